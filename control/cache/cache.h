@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The cache as its one writer sees it: opening it, and the threads that work on it.
+
+#pragma once
+
+#include "store/reader.h"
+
+enum rule_action {
+	RULE_REJECT,
+	RULE_WARN,
+};
+
+struct pool_settings {
+	char name[POOL_NAME_BYTES];
+	// Memory that other pools cannot take. The wildcard's is whatever the others leave.
+	uint64_t share_bytes;
+	bool refuse_when_full; // rather than evict; it then never grows past its share
+	bool ttl_required;
+	enum rule_action ttl_required_action;
+	uint64_t ttl_limit_s; // 0 for none
+	enum rule_action ttl_limit_action;
+	uint64_t value_limit_bytes; // 0 for none
+	enum rule_action value_limit_action;
+};
+
+struct pool_plan {
+	size_t named_count; // pools 1 to named_count follow POOL_WILDCARD
+	struct pool_settings pools[POOL_LIMIT];
+	size_t prefix_count;
+	struct pool_prefix prefixes[PREFIX_LIMIT]; // in any order
+	bool strict; // reject keys that would fall into the wildcard
+};
+
+struct cache_settings {
+	const char *store_path; // NULL for a private store
+	uint64_t size_bytes;
+	bool discard_unusable; // --discard-store: replace a file that cannot be adopted
+	uint64_t cold_after_s; // --cold-after: start empty after a longer outage; 0 for never
+	bool lock_memory;
+	uint64_t recovery_threads;
+	uint64_t value_limit_bytes;
+	uint64_t smallest_chunk_bytes;
+	double growth_factor;
+	bool refuse_when_full; // in every pool
+	bool cas_disabled;
+	uint64_t lease_s;
+	uint64_t stale_s;
+	struct pool_plan plan;
+	// Told of each eviction of a live value, from any thread, with locks held. May be NULL.
+	void (*on_eviction)(void *context, struct span key);
+	void *eviction_context;
+};
+
+struct cache;
+struct cache_worker;
+
+// Makes or adopts the store. Every thread that it starts has ended when it returns.
+int cache_open(const struct cache_settings *settings, struct cache **cache, struct error *error);
+// Every worker must have left.
+void cache_close(struct cache *cache);
+
+const struct store *cache_store(const struct cache *cache);
+const struct cache_settings *cache_settings(const struct cache *cache);
+
+// Makes the calling thread a worker, and an RCU reader that is offline. NULL if memory is short.
+// A thread is one worker at a time. Its counters outlive it.
+struct cache_worker *cache_worker_join(struct cache *cache);
+void cache_worker_leave(struct cache_worker *worker);
+
+// Bracket each batch of lookups and operations, and never block between them: memory is not
+// reused while a worker is online. cache_worker_begin() also refreshes the reader's clock.
+void cache_worker_begin(struct cache_worker *worker);
+void cache_worker_end(struct cache_worker *worker);
+
+struct reader *cache_worker_reader(struct cache_worker *worker);
+struct cache *cache_worker_cache(struct cache_worker *worker);
+
+#define CACHE_TICK_MS 20
+
+// A bounded step of the heartbeat, expiry and reclamation. One offline worker calls it every
+// CACHE_TICK_MS, and again at once while it returns true.
+bool cache_tick(struct cache_worker *worker);

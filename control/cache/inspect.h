@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// What the cache holds and has done, for stats, dumps and audits.
+
+#pragma once
+
+#include "cache/cache.h"
+
+// Counts here only rise, except those of what is held now.
+struct class_report {
+	uint32_t chunk_bytes;
+	uint32_t chunks_per_page;
+	bool chained; // the last class: each item takes as many chunks as it needs
+	uint64_t pages;
+	uint64_t free_chunks;
+	uint64_t values; // not deleted; dead ones count until they are freed
+	uint64_t value_bytes; // with headers and keys
+	uint64_t deleted_values;
+	uint64_t guards;
+	uint64_t oldest_age_s;
+	uint64_t stored;
+	uint64_t evicted;
+	uint64_t evicted_with_ttl;
+	uint64_t evicted_age_s; // of the latest victim
+	uint64_t reclaimed;
+	uint64_t out_of_memory;
+};
+
+struct pool_report {
+	uint64_t share_bytes;
+	uint64_t page_bytes; // of all the pages that it has now
+	uint64_t values;
+	uint64_t value_bytes;
+	uint64_t evicted;
+	uint64_t out_of_memory;
+	uint64_t rule_warnings;
+	uint64_t rule_rejections;
+};
+
+struct memory_report {
+	uint64_t index_bytes;
+	uint64_t free_page_bytes;
+	uint64_t retired_bytes; // waiting for a grace period
+	bool readers_stalled;
+};
+
+// Classes are numbered from 1 to this.
+unsigned cache_class_count(const struct cache *cache);
+// Adds up one class over all pools.
+struct class_report cache_class_report(struct cache_worker *worker, unsigned class_number);
+struct pool_report cache_pool_report(struct cache *cache, unsigned pool);
+struct memory_report cache_memory_report(struct cache *cache);
+
+// Calls `visit` on the lane of every worker, past or present, then on every lane of the store.
+void cache_visit_lanes(struct cache *cache,
+		       void (*visit)(void *context, struct lane *lane, bool is_data_plane),
+		       void *context);
+
+// An estimate of the seconds since the item was written. Reads record no time.
+uint32_t cache_age_s(struct cache_worker *worker, const struct item *item);
+
+// A walk over the live values. Zero it to start. A key that stays throughout is seen exactly once.
+struct cache_cursor {
+	uint32_t position;
+	bool finished;
+};
+
+struct cache_sighting {
+	const struct item *item;
+	unsigned class_number;
+	unsigned pool;
+	bool fetched;
+};
+
+// Visits the few values of the next bucket, with its lock held: `visit` must not call operations.
+// The worker is online, and may go offline between steps.
+void cache_walk_step(struct cache_worker *worker, struct cache_cursor *cursor,
+		     void (*visit)(void *context, const struct cache_sighting *sighting),
+		     void *context);

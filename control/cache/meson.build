@@ -1,0 +1,1 @@
+cache = declare_dependency(dependencies: store, include_directories: control_includes)

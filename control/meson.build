@@ -1,0 +1,6 @@
+control_includes = include_directories('.')
+
+subdir('cache')
+subdir('reports')
+subdir('commands')
+subdir('server')

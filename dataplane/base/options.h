@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// Options declared once, in a table that feeds the parser, the defaults and --help.
+
+#pragma once
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define OPTION_LIST_LIMIT 64
+
+struct option_list {
+	size_t count;
+	const char *values[OPTION_LIST_LIMIT];
+};
+
+// Each type names the C type of the field that it fills.
+enum option_type {
+	OPTION_FLAG, // bool
+	OPTION_COUNT, // uint64_t: how often it was given
+	OPTION_NUMBER, // uint64_t
+	OPTION_OCTAL, // uint64_t
+	OPTION_BYTES, // uint64_t, from a number that may end in k, m or g
+	OPTION_REAL, // double
+	OPTION_TEXT, // const char *
+	OPTION_LIST, // struct option_list: one value each time it is given
+	OPTION_CHOICE, // uint64_t: the position of the word in `argument`, as in "auto|on|off"
+	OPTION_IGNORED, // no field: draws a warning, with `help` as the reason
+	OPTION_REFUSED, // no field: an error, with `help` as the reason
+};
+
+struct option_row {
+	const char *name;
+	char letter; // 0 for none
+	enum option_type type;
+	size_t offset; // of the field in the settings
+	const char *argument; // its name or unit in --help; NULL if it takes none
+	const char *fallback; // the default, as a user would write it
+	uint64_t minimum;
+	uint64_t maximum; // 0 for no bound
+	const char *help;
+};
+
+struct option_table {
+	const char *command; // "memlane get"
+	const char *operands; // "KEY..."; NULL if it takes none
+	const char *summary;
+	const struct option_row *rows;
+	size_t row_count;
+};
+
+// Gives every option that has a default its default.
+void options_set_defaults(const struct option_table *table, void *settings);
+
+// Stores one value. Texts are kept by reference, so `text` must outlive the settings.
+int option_assign(const struct option_row *row, void *settings, const char *text,
+		  struct error *error);
+
+// Applies a command line. Returns the position in argv of the first operand, or a negative errno.
+// On --help it prints the table and exits.
+int options_parse(const struct option_table *table, void *settings, int argc, char **argv,
+		  struct error *error);

@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// A view of bytes that someone else owns. It need not end in NUL.
+
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+struct span {
+	const char *data;
+	size_t length;
+};
+
+#define SPAN(literal) ((struct span){"" literal, sizeof(literal) - 1})
+// The two arguments of printf's "%.*s".
+#define SPAN_FORMAT(span) (int)(span).length, (span).data
+
+static inline struct span span_of(const char *text) {
+	return (struct span){text, strlen(text)};
+}
+
+static inline bool span_starts_with(struct span text, struct span prefix) {
+	return text.length >= prefix.length &&
+	       (prefix.length == 0 || memcmp(text.data, prefix.data, prefix.length) == 0);
+}
+
+static inline bool span_equal(struct span left, struct span right) {
+	return left.length == right.length && span_starts_with(left, right);
+}
+
+static inline struct span span_skip(struct span text, size_t count) {
+	return (struct span){text.data + count, text.length - count};
+}
+
+// Takes the next word from the front of `rest`, past any spaces. It is empty when none is left.
+struct span span_take_word(struct span *rest);
+
+// Reads decimal digits and nothing else. False if there are none or they exceed 64 bits.
+bool span_to_unsigned(struct span text, uint64_t *number);

@@ -1,0 +1,9 @@
+shared_includes = include_directories('.')
+
+subdir('base')
+subdir('store')
+subdir('proto')
+subdir('udp')
+if dpdk.found()
+  subdir('daemon')
+endif

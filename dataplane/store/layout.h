@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The front of the store's file. docs/format.md describes the whole of it.
+
+#pragma once
+
+#include "store/lane.h"
+
+#define STORE_MAGIC "memlane"
+#define STORE_FORMAT_VERSION 1
+#define BOOT_ID_BYTES 40
+
+// Every format version begins with these fields. Writer: the control plane that made the store.
+struct store_identity {
+	char magic[8];
+	uint32_t format_version;
+	// Writer: the control plane that discards the store. Readers then let go of it.
+	_Atomic uint32_t retired;
+	uint64_t size_bytes;
+};
+
+struct pool_prefix {
+	uint8_t pool;
+	uint8_t length;
+	char text[PREFIX_LIMIT_BYTES];
+};
+
+// Writer of every field: the control plane, unless another is named. Fields share a cache line
+// only with others that change as seldom.
+struct store_header {
+	struct store_identity identity;
+	uint64_t hash_seed;
+	// Added to the time since boot to give the store's clock, which carries on across reboots.
+	_Atomic uint64_t clock_offset_ms;
+	// Items with a lower serial were flushed.
+	_Atomic uint64_t flushed_below_serial;
+	// When a delayed flush is due, or 0. Cleared with release once it has been carried out.
+	_Atomic uint32_t flush_deadline_s;
+	// Whether clients see CAS values. When not, they see 0.
+	_Atomic uint32_t cas_enabled;
+	_Atomic uint32_t prefix_count;
+
+	// Stored with release by index_split(), loaded with acquire by index_bucket_count().
+	alignas(CACHE_LINE_BYTES) _Atomic uint32_t bucket_count;
+
+	alignas(CACHE_LINE_BYTES) _Atomic uint64_t heartbeat_ms; // on the store's clock
+	_Atomic uint64_t heartbeat_wall_ms;
+	char boot_id[BOOT_ID_BYTES];
+	// No serial at or above this has been given out.
+	_Atomic uint64_t serial_high_water;
+
+	// The two halves of a grace period; see store/grace.h.
+	alignas(CACHE_LINE_BYTES) _Atomic uint32_t epoch_requested;
+	_Atomic uint32_t epoch_done; // writer: the data plane's grace thread
+	// 1 while the consumer of hand-offs sleeps. Writers: it sets, and an lcore clears.
+	alignas(CACHE_LINE_BYTES) _Atomic uint32_t handoff_sleeping;
+
+	alignas(CACHE_LINE_BYTES) uint32_t class_chunk_bytes[CLASS_LIMIT]; // 0 past the last class
+	char pool_names[POOL_LIMIT][POOL_NAME_BYTES];
+	struct pool_prefix prefixes[PREFIX_LIMIT]; // longest first
+};
+
+// What a page holds, when it is not items of a size class.
+enum page_use {
+	PAGE_FREE = 0,
+	PAGE_OVERFLOW_BUCKETS = 254,
+	PAGE_INDEX_SEGMENT = 255,
+};
+
+// Writer: the control plane, while no reader can reach the page.
+struct page_entry {
+	uint8_t use; // a size class or an enum page_use
+	uint8_t pool;
+};

@@ -1,0 +1,1 @@
+memlane_sources += files('bench.c', )

@@ -1,0 +1,1 @@
+memlane_sources += files('audit.c', 'hot.c', )

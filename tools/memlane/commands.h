@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The subcommands of memlane. Each gets the arguments from its own name on, and returns the exit
+// status.
+
+#pragma once
+
+// X(name, summary)
+#define MEMLANE_COMMANDS(X)                                               \
+	X(up, "run the control plane and the data plane on an interface") \
+	X(get, "read keys, over TCP or UDP")                              \
+	X(set, "store a value")                                           \
+	X(delete, "delete a key")                                         \
+	X(stats, "print a server's statistics")                           \
+	X(audit, "show what is in the cache, by key prefix")              \
+	X(hot, "show the most read keys")                                 \
+	X(bench, "load a server and check every reply")                   \
+	X(fsck, "check a store that is not in use")
+
+// The exit status of a command that was called wrongly.
+#define EXIT_USAGE 2
+
+#define COMMAND_DECLARATION(name, summary) int command_##name(int argc, char **argv);
+MEMLANE_COMMANDS(COMMAND_DECLARATION)

@@ -1,0 +1,15 @@
+tool_includes = include_directories('.')
+memlane_sources = files('memlane/main.c')
+memlane_dependencies = [base]
+
+subdir('remote')
+subdir('up')
+subdir('insight')
+subdir('bench')
+subdir('fsck')
+
+executable('memlane', memlane_sources,
+  include_directories: tool_includes,
+  dependencies: memlane_dependencies,
+  install: true,
+)

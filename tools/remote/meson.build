@@ -1,0 +1,1 @@
+memlane_sources += files('get.c', 'set.c', 'delete.c', 'stats.c', )

@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "base/log.h"
+#include "memlane/commands.h"
+
+int command_set(UNUSED int argc, UNUSED char **argv) {
+	log_error("set is not built yet");
+	return EXIT_USAGE;
+}
