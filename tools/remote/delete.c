@@ -3,8 +3,35 @@
 
 #include "base/log.h"
 #include "memlane/commands.h"
+#include "remote/command.h"
 
-int command_delete(UNUSED int argc, UNUSED char **argv) {
-	log_error("delete is not built yet");
-	return EXIT_USAGE;
+static const struct option_row rows[] = {REMOTE_SERVER_OPTION(struct invocation)};
+
+static int delete_key(struct invocation *invocation, struct error *error) {
+	buffer_append_format(&invocation->request, "delete %s\r\n", invocation->operands[0]);
+	struct span line;
+	int status = invocation_send(invocation, error);
+	if (status == 0)
+		status = remote_read_line(&invocation->remote, &line, error);
+	if (status < 0 || span_equal(line, SPAN("DELETED")))
+		return status;
+	if (!span_equal(line, SPAN("NOT_FOUND")))
+		return remote_refuse_line(&invocation->remote, line, error);
+	log_info("'%s' is not in the cache", invocation->operands[0]);
+	return EXIT_ABSENT;
+}
+
+int command_delete(int argc, char **argv) {
+	static const struct remote_command command = {
+		.options =
+			{"memlane delete", "KEY",
+			 "Delete a key, over TCP. Exits with 1 if it is absent, and with 2 on an "
+			 "error.",
+			 rows, ARRAY_LENGTH(rows)},
+		.fewest_operands = 1,
+		.most_operands = 1,
+		.most_keys = 1,
+		.run = delete_key,
+	};
+	return remote_command_main(&command, argc, argv);
 }

@@ -3,8 +3,64 @@
 
 #include "base/log.h"
 #include "memlane/commands.h"
+#include "remote/command.h"
 
-int command_get(UNUSED int argc, UNUSED char **argv) {
-	log_error("get is not built yet");
-	return EXIT_USAGE;
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const struct option_row rows[] = {
+	REMOTE_SERVER_OPTION(struct invocation),
+	{"udp", 'u', OPTION_FLAG, offsetof(struct invocation, udp), .help = "ask over UDP"},
+};
+
+// One value in a pipe is its bytes and nothing else, so that it can be a file.
+static void print_value(const char *key, struct span value, bool one_of_many) {
+	if (one_of_many) {
+		output_bytes(span_of(key));
+		putchar(' ');
+	}
+	output_bytes(value);
+	if (one_of_many || isatty(STDOUT_FILENO))
+		putchar('\n');
+}
+
+static int get_key(struct invocation *invocation, const char *key, struct error *error) {
+	buffer_append_format(&invocation->request, "get %s\r\n", key);
+	int status = invocation_send(invocation, error);
+	if (status < 0)
+		return status;
+	struct span value;
+	status = remote_read_value(&invocation->remote, span_of(key), &value, error);
+	if (status > 0)
+		print_value(key, value, invocation->operand_count > 1);
+	if (status == 0)
+		log_info("'%s' is not in the cache", key);
+	return status;
+}
+
+static int get_keys(struct invocation *invocation, struct error *error) {
+	int hits = 0;
+	for (int i = 0; i < invocation->operand_count; i++) {
+		int status = get_key(invocation, invocation->operands[i], error);
+		if (status < 0)
+			return status;
+		hits += status;
+	}
+	return hits == invocation->operand_count ? EXIT_SUCCESS : EXIT_ABSENT;
+}
+
+int command_get(int argc, char **argv) {
+	static const struct remote_command command = {
+		.options = {"memlane get", "KEY...",
+			    "Print a key's value, or a line 'KEY VALUE' for each of several keys.\n"
+			    "Exits with 1 if a key is absent, and with 2 on an error.",
+			    rows, ARRAY_LENGTH(rows)},
+		.fewest_operands = 1,
+		.most_operands = INT_MAX,
+		.most_keys = INT_MAX,
+		.run = get_keys,
+	};
+	return remote_command_main(&command, argc, argv);
 }

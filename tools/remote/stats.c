@@ -1,10 +1,41 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "base/log.h"
 #include "memlane/commands.h"
+#include "remote/command.h"
 
-int command_stats(UNUSED int argc, UNUSED char **argv) {
-	log_error("stats is not built yet");
-	return EXIT_USAGE;
+#include <stdio.h>
+
+static const struct option_row rows[] = {REMOTE_SERVER_OPTION(struct invocation)};
+
+static int print_stats(struct invocation *invocation, struct error *error) {
+	buffer_append(&invocation->request, SPAN("stats"));
+	if (invocation->operand_count > 0)
+		buffer_append_format(&invocation->request, " %s", invocation->operands[0]);
+	buffer_append(&invocation->request, SPAN("\r\n"));
+	int status = invocation_send(invocation, error);
+	if (status < 0)
+		return status;
+	struct span name, value;
+	while ((status = remote_read_stat(&invocation->remote, &name, &value, error)) > 0) {
+		output_bytes(name);
+		putchar(' ');
+		output_bytes(value);
+		putchar('\n');
+	}
+	return status;
+}
+
+int command_stats(int argc, char **argv) {
+	static const struct remote_command command = {
+		.options =
+			{"memlane stats", "[GROUP]",
+			 "Print a line 'NAME VALUE' for each statistic, or for those of a group\n"
+			 "such as settings, items or slabs.",
+			 rows, ARRAY_LENGTH(rows)},
+		.most_operands = 1,
+		.most_keys = 1, // a group is one word, as a key is
+		.run = print_stats,
+	};
+	return remote_command_main(&command, argc, argv);
 }

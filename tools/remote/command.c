@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "remote/command.h"
+
+#include "base/log.h"
+#include "memlane/commands.h"
+#include "store/limits.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static int check_key(const char *key, struct error *error) {
+	if (key[0] == '\0' || strlen(key) > KEY_LIMIT_BYTES || strpbrk(key, " \r\n") != NULL)
+		return error_set(error, -EINVAL,
+				 "a key is 1 to %d bytes with no space or line end, not '%.60s'",
+				 KEY_LIMIT_BYTES, key);
+	return 0;
+}
+
+static int parse(const struct remote_command *command, struct invocation *invocation, int argc,
+		 char **argv, struct error *error) {
+	options_set_defaults(&command->options, invocation);
+	int first = options_parse(&command->options, invocation, argc, argv, error);
+	if (first < 0)
+		return first;
+	int count = argc - first;
+	if (count < command->fewest_operands || count > command->most_operands)
+		return error_set(error, -EINVAL, "usage: %s [OPTION]... %s",
+				 command->options.command, command->options.operands);
+	invocation->operands = argv + first;
+	invocation->operand_count = count;
+	int status = 0;
+	for (int i = 0; i < MIN(count, command->most_keys) && status == 0; i++)
+		status = check_key(invocation->operands[i], error);
+	return status;
+}
+
+static int connect_and_run(const struct remote_command *command, struct invocation *invocation,
+			   struct error *error) {
+	int status = remote_open(&invocation->remote, invocation->server,
+				 invocation->udp ? REMOTE_UDP : REMOTE_TCP, error);
+	if (status < 0)
+		return status;
+	status = command->run(invocation, error);
+	remote_close(&invocation->remote);
+	buffer_free(&invocation->request);
+	if (fflush(stdout) != 0 || ferror(stdout))
+		return error_set(error, -errno, "cannot write the output: %s", strerror(errno));
+	return status;
+}
+
+int remote_command_main(const struct remote_command *command, int argc, char **argv) {
+	struct invocation invocation = {.request = buffer_growing(2 * VALUE_LIMIT_BYTES)};
+	struct error error;
+	int status = parse(command, &invocation, argc, argv, &error);
+	if (status == 0)
+		status = connect_and_run(command, &invocation, &error);
+	if (status >= 0)
+		return status;
+	log_error("%s", error.text);
+	return EXIT_USAGE;
+}
+
+int invocation_send(struct invocation *invocation, struct error *error) {
+	if (invocation->request.overflowed)
+		return error_set(error, -ENOMEM, "no memory for the request");
+	int status = remote_send(&invocation->remote, buffer_span(&invocation->request), error);
+	buffer_truncate(&invocation->request, 0);
+	return status;
+}
+
+void output_bytes(struct span bytes) {
+	struct buffer escaped = buffer_growing(SIZE_MAX);
+	if (isatty(STDOUT_FILENO)) {
+		buffer_append_escaped(&escaped, bytes);
+		bytes = buffer_span(&escaped);
+	}
+	if (bytes.length > 0)
+		fwrite(bytes.data, 1, bytes.length, stdout);
+	buffer_free(&escaped);
+}

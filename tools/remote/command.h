@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// What get, set, delete and stats have in common.
+
+#pragma once
+
+#include "remote/remote.h"
+
+// The exit status when the key is absent. Any other failure gives EXIT_USAGE, as with grep.
+#define EXIT_ABSENT 1
+
+struct invocation {
+	const char *server;
+	bool udp;
+	uint64_t ttl_s;
+	uint64_t flags;
+	char **operands;
+	int operand_count;
+	struct remote remote;
+	struct buffer request;
+};
+
+struct remote_command {
+	struct option_table options;
+	int fewest_operands, most_operands;
+	int most_keys; // how many of the first operands are keys
+	// Returns an exit status or a negative errno.
+	int (*run)(struct invocation *invocation, struct error *error);
+};
+
+// Parses the arguments, connects, runs the command and reports its failure.
+int remote_command_main(const struct remote_command *command, int argc, char **argv);
+
+// Sends what has been appended to `request`, and empties it.
+int invocation_send(struct invocation *invocation, struct error *error);
+
+// Writes to standard output: escaped for a terminal, as it is otherwise.
+void output_bytes(struct span bytes);
