@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "udp/gate.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+int udp_gate_init(struct udp_gate *gate, const struct udp_settings *settings,
+		  const struct network_list *own, struct error *error) {
+	*gate = (struct udp_gate){
+		.reply_limit_bytes = settings->reply_limit_bytes,
+		.key_limit = settings->key_limit,
+		.writes = settings->writes,
+	};
+	network_list_add_broadcasts(&gate->broadcasts, own);
+	if (settings->allow.count == 0)
+		gate->allowed = *own;
+	for (size_t i = 0; i < settings->allow.count; i++) {
+		int status = network_list_parse(&gate->allowed, settings->allow.values[i], error);
+		if (status < 0)
+			return status;
+	}
+	if (settings->source_limit_bytes == 0)
+		return 0;
+	gate->throttle = throttle_create(settings->source_limit_bytes);
+	return gate->throttle ? 0 : error_set(error, -ENOMEM, "no memory for --udp-source-limit");
+}
+
+void udp_gate_free(struct udp_gate *gate) {
+	free(gate->throttle);
+	gate->throttle = NULL;
+}
+
+static bool is_one_host(const struct udp_gate *gate, const struct in6_addr *source) {
+	if (!address_is_ipv4(source))
+		return !IN6_IS_ADDR_MULTICAST(source) && !IN6_IS_ADDR_UNSPECIFIED(source);
+	in_addr_t ipv4 = ntohl(source->s6_addr32[3]);
+	return ipv4 >> IN_CLASSA_NSHIFT != 0 && !IN_MULTICAST(ipv4) && ipv4 != INADDR_BROADCAST &&
+	       !network_list_contains(&gate->broadcasts, source);
+}
+
+bool udp_gate_admit_source(struct udp_gate *gate, struct counters *counters,
+			   const struct in6_addr *source) {
+	bool one_host = is_one_host(gate, source);
+	if (LIKELY(one_host && network_list_contains(&gate->allowed, source)))
+		return true;
+	if (one_host)
+		COUNT(counters, udp_dropped_not_allowed);
+	else
+		COUNT(counters, udp_dropped_bad_source);
+	if (log_limit_allows(&gate->refusals))
+		log_warning("refused UDP from %s, which %s", address_format(source).text,
+			    one_host ? "is outside the allow-list; see --udp-allow"
+				     : "is not the address of one host");
+	return false;
+}
+
+bool udp_gate_admit(struct udp_gate *gate, struct counters *counters,
+		    const struct handoff_route *route, struct span datagram, uint64_t now_ms) {
+	COUNT(counters, udp_requests);
+	if (!udp_gate_admit_source(gate, counters, &route->client_address) ||
+	    !udp_gate_admit_datagram(gate, counters, route, datagram, now_ms))
+		return false;
+	COUNT_MANY(counters, udp_bytes_read, datagram.length - FRAME_HEADER_BYTES);
+	return true;
+}
+
+// Only get, gets, gat and gats take many keys.
+static size_t count_keys_in_line(struct span line) {
+	struct span command = span_take_word(&line);
+	bool touches = span_starts_with(command, SPAN("gat"));
+	if (!touches && !span_starts_with(command, SPAN("get")))
+		return 0;
+	if (touches)
+		span_take_word(&line);
+	size_t count = 0;
+	for (struct span key; (key = span_take_word(&line)).length > 0;)
+		count += !span_equal(key, SPAN("\r"));
+	return count;
+}
+
+static size_t count_keys(struct span body) {
+	size_t count = 0;
+	for (const char *end; (end = memchr(body.data, '\n', body.length)) != NULL;) {
+		size_t length = (size_t)(end - body.data);
+		count += count_keys_in_line((struct span){body.data, length});
+		body = span_skip(body, length + 1);
+	}
+	return count;
+}
+
+bool udp_gate_refuse_keys(const struct udp_gate *gate, struct counters *counters, struct span body,
+			  struct buffer *reply) {
+	// A key and its space take two bytes or more.
+	if (body.length / 2 <= gate->key_limit || count_keys(body) <= gate->key_limit)
+		return false;
+	COUNT(counters, udp_refused_too_large);
+	buffer_append(reply, SPAN("SERVER_ERROR too many keys for UDP; use TCP\r\n"));
+	return true;
+}
+
+void udp_gate_limit_reply(const struct udp_gate *gate, struct counters *counters,
+			  struct buffer *reply) {
+	if (!reply->overflowed && reply->length <= gate->reply_limit_bytes)
+		return;
+	COUNT(counters, udp_refused_too_large);
+	buffer_truncate(reply, 0);
+	buffer_append(reply, SPAN("SERVER_ERROR reply too large for UDP; use TCP\r\n"));
+}

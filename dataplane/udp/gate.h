@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// Which datagrams get an answer, and how large. Both planes put every request through a gate, and
+// all of a plane's threads may share one.
+
+#pragma once
+
+#include "base/buffer.h"
+#include "base/log.h"
+#include "store/lane.h"
+#include "udp/frame.h"
+#include "udp/network.h"
+#include "udp/settings.h"
+#include "udp/throttle.h"
+
+#define BINARY_REQUEST_FIRST_BYTE 0x80
+
+struct udp_gate {
+	struct throttle *throttle; // NULL if sources have no limit
+	size_t reply_limit_bytes;
+	size_t key_limit;
+	bool writes;
+	struct network_list allowed;
+	struct network_list broadcasts;
+	struct log_limit refusals;
+};
+
+struct udp_request {
+	uint16_t id;
+	struct span body;
+};
+
+// `own` holds the networks that the service is on, which are allowed unless the settings name any.
+int udp_gate_init(struct udp_gate *gate, const struct udp_settings *settings,
+		  const struct network_list *own, struct error *error);
+void udp_gate_free(struct udp_gate *gate);
+
+// The checks that depend on the source's address alone. Counts a refusal under its reason.
+bool udp_gate_admit_source(struct udp_gate *gate, struct counters *counters,
+			   const struct in6_addr *source);
+
+// A command begins with a small letter or the binary request magic, and no reply of ours does. So a
+// reply that is reflected to us, or to another memlane, dies there and cannot start a loop.
+static inline bool udp_body_is_request(struct span body) {
+	unsigned char first = body.length > 0 ? (unsigned char)body.data[0] : 0;
+	return (first >= 'a' && first <= 'z') || first == BINARY_REQUEST_FIRST_BYTE;
+}
+
+// Takes the frame header off a datagram that is at least that long.
+static inline struct udp_request udp_request_of(struct span datagram) {
+	return (struct udp_request){frame_header_read(datagram.data).request_id,
+				    span_skip(datagram, FRAME_HEADER_BYTES)};
+}
+
+// The checks that follow udp_gate_admit_source(). Counts a refusal under its reason.
+static inline bool udp_gate_admit_datagram(struct udp_gate *gate, struct counters *counters,
+					   const struct handoff_route *route, struct span datagram,
+					   uint64_t now_ms) {
+	if (UNLIKELY(route->client_port == 0))
+		COUNT(counters, udp_dropped_bad_source);
+	else if (UNLIKELY(datagram.length < FRAME_HEADER_BYTES))
+		COUNT(counters, udp_dropped_malformed);
+	else if (UNLIKELY(frame_header_read(datagram.data).total != 1))
+		COUNT(counters, udp_dropped_multipart);
+	else if (UNLIKELY(!udp_body_is_request(udp_request_of(datagram).body)))
+		COUNT(counters, udp_dropped_not_request);
+	else if (gate->throttle && !throttle_allows(gate->throttle, &route->client_address, now_ms))
+		COUNT(counters, udp_dropped_rate_limited);
+	else
+		return true;
+	return false;
+}
+
+// Counts a datagram from a socket as received, and either admits it or counts why not. The caller
+// of an admitted one counts how it ends.
+bool udp_gate_admit(struct udp_gate *gate, struct counters *counters,
+		    const struct handoff_route *route, struct span datagram, uint64_t now_ms);
+
+// If the request names too many keys, puts the error in the empty `reply` and returns true.
+bool udp_gate_refuse_keys(const struct udp_gate *gate, struct counters *counters, struct span body,
+			  struct buffer *reply);
+
+// Replaces a reply that has overflowed or is longer than the limit with an error.
+void udp_gate_limit_reply(const struct udp_gate *gate, struct counters *counters,
+			  struct buffer *reply);
+
+// Charges a reply to the source that drew it.
+static inline void udp_gate_charge(struct udp_gate *gate, const struct in6_addr *source,
+				   size_t reply_bytes, uint64_t now_ms) {
+	if (gate->throttle != NULL)
+		throttle_charge(gate->throttle, source, now_ms,
+				reply_bytes +
+					(size_t)frame_count(reply_bytes) * FRAME_HEADER_BYTES);
+}
