@@ -2,10 +2,18 @@ base_sources = files(
   'buffer.c',
   'error.c',
   'log.c',
+  'option_values.c',
   'options.c',
   'span.c',
 )
 base = declare_dependency(
   link_with: static_library('base', base_sources, include_directories: shared_includes),
   include_directories: shared_includes,
+)
+
+# Apart from base, so that only the programs that read a file link inih.
+inih = dependency('inih')
+config = declare_dependency(
+  link_with: static_library('config', 'config.c', dependencies: [base, inih]),
+  dependencies: base,
 )

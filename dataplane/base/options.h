@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #define OPTION_LIST_LIMIT 64
+#define COMMAND_LINE_LIMIT 256
 
 struct option_list {
 	size_t count;
@@ -25,6 +26,8 @@ enum option_type {
 	OPTION_NUMBER, // uint64_t
 	OPTION_OCTAL, // uint64_t
 	OPTION_BYTES, // uint64_t, from a number that may end in k, m or g
+	OPTION_MEBIBYTES, // uint64_t bytes: the same, but a bare number counts mebibytes
+	OPTION_SECONDS, // uint64_t, from a number that may end in s, m, h or d
 	OPTION_REAL, // double
 	OPTION_TEXT, // const char *
 	OPTION_LIST, // struct option_list: one value each time it is given
@@ -57,10 +60,36 @@ struct option_table {
 void options_set_defaults(const struct option_table *table, void *settings);
 
 // Stores one value. Texts are kept by reference, so `text` must outlive the settings.
+// A flag or a count takes "" for its bare mention, or else a value as a file gives it.
 int option_assign(const struct option_row *row, void *settings, const char *text,
 		  struct error *error);
+
+// NULL if the table has no such name.
+const struct option_row *option_find(const struct option_table *table, const char *name);
+
+// The name in the table that takes the fewest edits to reach.
+const char *option_nearest_name(const struct option_table *table, const char *name);
 
 // Applies a command line. Returns the position in argv of the first operand, or a negative errno.
 // On --help it prints the table and exits.
 int options_parse(const struct option_table *table, void *settings, int argc, char **argv,
+		  struct error *error);
+
+// options_parse() in two steps, for a command that reads a file in between, or that takes another
+// program's options beside its own.
+struct command_line {
+	size_t count;
+	struct given_option {
+		const struct option_table *table;
+		const struct option_row *row;
+		const char *text;
+	} given[COMMAND_LINE_LIMIT];
+};
+
+// `tables` ends in NULL. Its first table names the command, and wins a name that two share.
+int options_scan(const struct option_table *const *tables, int argc, char **argv,
+		 struct command_line *line, struct error *error);
+
+// Applies one table's part of the line. A list or a count there replaces what the settings held.
+int options_apply(const struct command_line *line, const struct option_table *table, void *settings,
 		  struct error *error);

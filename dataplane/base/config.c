@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "base/config.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <ini.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LINE_LIMIT_BYTES 8192
+#define FILE_LIMIT_LINES 100000
+
+struct loader {
+	FILE *file;
+	struct config_entry **tail;
+	unsigned line;
+	unsigned section_line;
+	const char *fault; // why reading stopped at `line`
+};
+
+// Reads CRLF and a lone CR as LF.
+static int next_byte(FILE *file) {
+	int byte = getc(file);
+	if (byte != '\r')
+		return byte;
+	byte = getc(file);
+	if (byte != '\n')
+		ungetc(byte, file);
+	return '\n';
+}
+
+// Left to itself, inih would read the tail of a long line as another line, and tell no line
+// numbers.
+static char *read_line(char *line, int capacity, void *context) {
+	struct loader *loader = context;
+	int length = 0;
+	int byte = next_byte(loader->file);
+	if (byte == EOF || loader->fault != NULL)
+		return NULL;
+	for (; byte != EOF && byte != '\n' && byte != '\0' && length < capacity - 1; length++) {
+		line[length] = (char)byte;
+		byte = next_byte(loader->file);
+	}
+	line[length] = '\0';
+	if (++loader->line > FILE_LIMIT_LINES)
+		loader->fault = "the file is too long to be a configuration";
+	else if (byte == '\0')
+		loader->fault = "this is not UTF-8 text; save the file as UTF-8";
+	else if (byte != EOF && byte != '\n')
+		loader->fault = "the line is over 8 KiB long; give a list's key on several lines";
+	if (line[strspn(line, " \t\xef\xbb\xbf")] == '[')
+		loader->section_line = loader->line;
+	return loader->fault == NULL ? line : NULL;
+}
+
+// Copies words in lower case, one space apart. Returns the place after the copy.
+static char *copy_name(char *target, const char *name, char underscore) {
+	for (name += strspn(name, " \t"); *name != '\0'; name++) {
+		if (!isblank((unsigned char)*name))
+			*target++ =
+				(char)(*name == '_' ? underscore : tolower((unsigned char)*name));
+		else if (name[1] != '\0' && !isblank((unsigned char)name[1]))
+			*target++ = ' ';
+	}
+	*target = '\0';
+	return target + 1;
+}
+
+static void copy_unquoted(char *target, const char *value) {
+	size_t length = strlen(value);
+	bool quoted = (*value == '"' || *value == '\'') &&
+		      strchr(value + 1, *value) == value + length - 1;
+	*(char *)mempcpy(target, value + quoted, quoted ? length - 2 : length) = '\0';
+}
+
+static int add_entry(void *context, const char *section, const char *key, const char *value) {
+	struct loader *loader = context;
+	struct config_entry *entry =
+		malloc(sizeof(*entry) + strlen(section) + strlen(key) + strlen(value) + 3);
+	if (entry == NULL) {
+		loader->fault = "out of memory";
+		return false;
+	}
+	*entry = (struct config_entry){.section_line = loader->section_line, .line = loader->line};
+	char *key_copy = copy_name(entry->storage, section, '_');
+	char *value_copy = copy_name(key_copy, key, '-');
+	copy_unquoted(value_copy, value);
+	entry->section = entry->storage;
+	entry->key = key_copy;
+	entry->value = value_copy;
+	*loader->tail = entry;
+	loader->tail = &entry->next;
+	return true;
+}
+
+static int parse(struct loader *loader) {
+	ini_max_line = LINE_LIMIT_BYTES + 1;
+	ini_allow_multiline = false; // an indented key is a key
+	ini_inline_comment_prefixes = ini_start_comment_prefixes;
+	return ini_parse_stream(read_line, loader, add_entry, loader);
+}
+
+int config_load(struct config *config, const char *path, struct error *error) {
+	*config = (struct config){.path = path};
+	struct loader loader = {.file = fopen(path, "re"), .tail = &config->entries};
+	int bad_line = loader.file != NULL ? parse(&loader) : 0;
+	int failure = loader.file == NULL || ferror(loader.file) ? errno : 0;
+	if (loader.file != NULL)
+		fclose(loader.file);
+	if (failure != 0)
+		return error_set(error, -failure, "cannot read %s: %s; check --config", path,
+				 strerror(failure));
+	if (loader.fault != NULL)
+		return config_refuse(config, loader.line, error, "%s", loader.fault);
+	if (bad_line != 0)
+		return config_refuse(config, (unsigned)bad_line, error,
+				     "expected 'key = value', '[section]' or a comment");
+	return 0;
+}
+
+void config_free(struct config *config) {
+	while (config->entries != NULL) {
+		struct config_entry *entry = config->entries;
+		config->entries = entry->next;
+		free(entry);
+	}
+}
+
+int config_blame(const struct config *config, unsigned line, struct error *error) {
+	struct error cause = *error;
+	// A file spells an option without its dashes.
+	return error_set(error, -EINVAL, "%s:%u: %s", config->path, line,
+			 cause.text + strspn(cause.text, "-"));
+}
+
+int config_assign(const struct config *config, const struct config_entry *entry,
+		  const struct option_table *table, void *settings, struct error *error) {
+	const struct option_row *row = option_find(table, entry->key);
+	if (row == NULL)
+		return config_refuse(config, entry->line, error,
+				     "'%s' is not a key of [%s]; the nearest is '%s'", entry->key,
+				     entry->section, option_nearest_name(table, entry->key));
+	if (entry->value[0] == '\0')
+		return config_refuse(config, entry->line, error,
+				     "%s has no value; give one, or remove the line", entry->key);
+	if (option_assign(row, settings, entry->value, error) < 0)
+		return config_blame(config, entry->line, error);
+	return 0;
+}
