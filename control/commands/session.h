@@ -22,6 +22,7 @@ struct service {
 	struct reports *reports;
 	enum session_protocol protocol;
 	bool flush_disabled;
+	bool dumps_disabled; // nothing lists keys
 	bool udp_writes;
 };
 
@@ -40,8 +41,7 @@ struct session_turn {
 struct session_outcome {
 	enum session_status status;
 	size_t consumed_bytes; // the caller drops these from the front of its input
-	size_t wanted_bytes; // with SESSION_NEEDS_INPUT: the whole request's length, or 0 if
-			     // unknown
+	size_t wanted_bytes; // with SESSION_NEEDS_INPUT: the request's length, or 0 if unknown
 };
 
 struct session;
