@@ -39,7 +39,7 @@ def _server_starter(spawn, *command):
         port = port or free_port()
         server = spawn(*wrapper, *command, "-l", Server.host, "-p", port,
                        *(("-U", port) if udp else ()), *flags, kind=Server, port=port, **options)
-        server.wait_until_listening()
+        server.wait_until_serving()
         return server
     return start
 

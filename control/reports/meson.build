@@ -1,1 +1,23 @@
-reports = cache
+reports_sources = files(
+  'audit.c',
+  'census.c',
+  'dump.c',
+  'evictions.c',
+  'general.c',
+  'hot.c',
+  'memory.c',
+  'prefix.c',
+  'report.c',
+  'reports.c',
+  'settings.c',
+  'sink.c',
+  'sizes.c',
+  'sketch.c',
+  'summary.c',
+  'totals.c',
+)
+reports_dependencies = [cache, compiler.find_library('m')]
+reports = declare_dependency(
+  link_with: static_library('reports', reports_sources, dependencies: reports_dependencies),
+  dependencies: reports_dependencies,
+)

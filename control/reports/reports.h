@@ -7,12 +7,7 @@
 
 #include "base/buffer.h"
 #include "cache/cache.h"
-
-// Receives one statistic, to put in the words of a protocol.
-struct stat_sink {
-	void (*emit)(void *context, struct span name, struct span value);
-	void *context;
-};
+#include "reports/sink.h"
 
 // What only the socket side knows. Any worker may call these.
 struct server_facts {
@@ -40,7 +35,7 @@ void reports_reset(struct reports *reports, struct cache_worker *worker);
 // A report in progress. Those that walk the cache take many steps, so that they stall nobody.
 struct report;
 
-// `stats` with its arguments: none, settings, items, slabs, sizes, conns, pools, audit, hot.
+// `stats` with its arguments: none, settings, items, slabs, sizes, conns, pools, udp, audit, hot.
 // -ENOENT for any other, or -ENOMEM.
 int report_open_stats(struct reports *reports, struct span arguments, struct report **report);
 // `stats cachedump CLASS LIMIT` and `lru_crawler metadump all|hash|CLASS,...`, given the words

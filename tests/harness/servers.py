@@ -3,6 +3,7 @@
 
 """A server of the memcached protocol on a loopback port."""
 
+import contextlib
 import socket
 
 from .clients import Client, UdpClient
@@ -19,11 +20,15 @@ class Server(Process):
         self.endpoint = f"{self.host}:{port}"
         self._clients = []
 
-    def wait_until_listening(self):
-        def accepts():
-            with socket.socket() as probe:
-                return probe.connect_ex(self.address) == 0
-        self.wait_for(accepts, f"a listener on port {self.port}")
+    def wait_until_serving(self):
+        # The kernel completes a connection for a server that is not ready; only one that is
+        # closes it in an orderly way.
+        def serves():
+            with contextlib.suppress(OSError), socket.create_connection(self.address, 5) as probe:
+                probe.shutdown(socket.SHUT_WR)
+                return probe.recv(1) == b""
+            return False
+        self.wait_for(serves, f"a server on port {self.port}")
 
     def connect(self):
         self._clients.append(Client(self.address))

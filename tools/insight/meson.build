@@ -1,1 +1,2 @@
-memlane_sources += files('audit.c', 'hot.c', )
+memlane_sources += files('audit.c', 'hot.c', 'insight.c')
+memlane_dependencies += dependency('jansson')
