@@ -1,0 +1,1 @@
+test('parser', executable('parser_test', 'parser_test.c', dependencies: [proto, cmocka]))
