@@ -2,9 +2,98 @@
 // Copyright (c) 2026 The memlane authors
 
 #include "base/log.h"
+#include "bench/scenario.h"
 #include "memlane/commands.h"
 
-int command_bench(UNUSED int argc, UNUSED char **argv) {
-	log_error("bench is not built yet");
-	return EXIT_USAGE;
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+// A key keeps room for a number of 64 bits.
+#define PREFIX_TEXT_LIMIT_BYTES (KEY_LIMIT_BYTES - 2 * KEY_DIGITS)
+
+static const struct scenario_row {
+	const char *name;
+	const struct scenario *scenario;
+} scenarios[] = {
+#define SCENARIO_ROW(name, summary) {#name, &scenario_##name},
+	BENCH_SCENARIOS(SCENARIO_ROW)};
+
+static const struct scenario *find_scenario(const char *name) {
+	for (size_t i = 0; i < ARRAY_LENGTH(scenarios); i++)
+		if (strcmp(name, scenarios[i].name) == 0)
+			return scenarios[i].scenario;
+	return NULL;
+}
+
+static int describe_dataset(struct bench *bench, struct error *error) {
+	const struct bench_settings *settings = &bench->settings;
+	struct span prefix = span_of(settings->prefix);
+	if (prefix.length > PREFIX_TEXT_LIMIT_BYTES || strpbrk(prefix.data, " \r\n") != NULL)
+		return error_set(error, -EINVAL,
+				 "--prefix takes up to %d bytes with no space or line end",
+				 PREFIX_TEXT_LIMIT_BYTES);
+	uint64_t key_bytes = MAX(settings->key_bytes, prefix.length + KEY_DIGITS);
+	bench->dataset = (struct dataset){
+		.prefix = prefix,
+		.sizes = (enum sizes)settings->sizes,
+		.key_bytes = (uint32_t)key_bytes,
+		.value_bytes = (uint32_t)settings->value_bytes,
+	};
+	return 0;
+}
+
+static int parse_and_run(struct bench *bench, int argc, char **argv, struct error *error) {
+	bool named = argc > 1 && argv[1][0] != '-';
+	const struct scenario *scenario = named ? find_scenario(argv[1]) : scenarios[0].scenario;
+	if (scenario == NULL)
+		return error_set(error, -EINVAL, "'%s' is not a scenario; see memlane bench --help",
+				 argv[1]);
+	argc -= named;
+	argv += named;
+	options_set_defaults(&scenario->options, &bench->settings);
+	int first = options_parse(&scenario->options, &bench->settings, argc, argv, error);
+	if (first < 0)
+		return first;
+	if (argc - first > 1)
+		return error_set(error, -EINVAL, "usage: %s [OPTION]... %s",
+				 scenario->options.command, scenario->options.operands);
+	bench->settings.operand = argv[first];
+	int status = describe_dataset(bench, error);
+	return status < 0 ? status : scenario->run(bench, error);
+}
+
+static int conclude(const struct bench *bench) {
+	report_print(bench->report, bench->settings.json);
+	if (fflush(stdout) != 0) {
+		log_error("cannot write the report: %s", strerror(errno));
+		return EXIT_USAGE;
+	}
+	if (bench->fault.text[0] == '\0')
+		return EXIT_SUCCESS;
+	log_error("%s", bench->fault.text);
+	return EXIT_FAILURE;
+}
+
+int bench_main(int argc, char **argv, const struct dpdk_services *dpdk) {
+	struct bench bench = {
+		.dpdk = dpdk,
+		.arguments = argv,
+		.progress = progress_start(),
+		.pipeline.remote.socket = -1,
+		.report = json_object(),
+	};
+	struct error error;
+	int status = parse_and_run(&bench, argc, argv, &error);
+	progress_clear(&bench.progress);
+	if (status < 0)
+		log_error("%s", error.text);
+	status = status < 0 ? EXIT_USAGE : conclude(&bench);
+	pipeline_close(&bench.pipeline);
+	json_decref(bench.report);
+	return status;
+}
+
+int command_bench(int argc, char **argv) {
+	return bench_main(argc, argv, NULL);
 }

@@ -1,1 +1,38 @@
-memlane_sources += files('bench.c', )
+bench_dependencies = [
+  remote,
+  threads,
+  xxhash,
+  dependency('jansson'),
+  compiler.find_library('m'),
+]
+bench = declare_dependency(
+  link_with: static_library('bench',
+    files(
+      'bench.c',
+      'datagram.c',
+      'dataset.c',
+      'herd.c',
+      'histogram.c',
+      'load.c',
+      'pipeline.c',
+      'progress.c',
+      'reply.c',
+      'report.c',
+      'scenario.c',
+      'scenarios/density.c',
+      'scenarios/echo.c',
+      'scenarios/expiry.c',
+      'scenarios/get.c',
+      'scenarios/herd.c',
+      'scenarios/replay.c',
+      'scenarios/shift.c',
+      'tcp.c',
+      'trace.c',
+      'twitter.c',
+      'udp.c',
+    ),
+    dependencies: bench_dependencies,
+  ),
+  dependencies: bench_dependencies,
+)
+memlane_dependencies += bench

@@ -63,14 +63,6 @@ int remote_command_main(const struct remote_command *command, int argc, char **a
 	return EXIT_USAGE;
 }
 
-int invocation_send(struct invocation *invocation, struct error *error) {
-	if (invocation->request.overflowed)
-		return error_set(error, -ENOMEM, "no memory for the request");
-	int status = remote_send(&invocation->remote, buffer_span(&invocation->request), error);
-	buffer_truncate(&invocation->request, 0);
-	return status;
-}
-
 void output_bytes(struct span bytes) {
 	struct buffer escaped = buffer_growing(SIZE_MAX);
 	if (isatty(STDOUT_FILENO)) {

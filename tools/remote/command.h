@@ -32,8 +32,5 @@ struct remote_command {
 // Parses the arguments, connects, runs the command and reports its failure.
 int remote_command_main(const struct remote_command *command, int argc, char **argv);
 
-// Sends what has been appended to `request`, and empties it.
-int invocation_send(struct invocation *invocation, struct error *error);
-
 // Writes to standard output: escaped for a terminal, as it is otherwise.
 void output_bytes(struct span bytes);

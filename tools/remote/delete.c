@@ -8,15 +8,9 @@
 static const struct option_row rows[] = {REMOTE_SERVER_OPTION(struct invocation)};
 
 static int delete_key(struct invocation *invocation, struct error *error) {
-	buffer_append_format(&invocation->request, "delete %s\r\n", invocation->operands[0]);
-	struct span line;
-	int status = invocation_send(invocation, error);
-	if (status == 0)
-		status = remote_read_line(&invocation->remote, &line, error);
-	if (status < 0 || span_equal(line, SPAN("DELETED")))
-		return status;
-	if (!span_equal(line, SPAN("NOT_FOUND")))
-		return remote_refuse_line(&invocation->remote, line, error);
+	int status = remote_delete(&invocation->remote, invocation->operands[0], error);
+	if (status != 0)
+		return MIN(status, 0);
 	log_info("'%s' is not in the cache", invocation->operands[0]);
 	return EXIT_ABSENT;
 }

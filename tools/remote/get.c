@@ -28,7 +28,7 @@ static void print_value(const char *key, struct span value, bool one_of_many) {
 
 static int get_key(struct invocation *invocation, const char *key, struct error *error) {
 	buffer_append_format(&invocation->request, "get %s\r\n", key);
-	int status = invocation_send(invocation, error);
+	int status = remote_flush(&invocation->remote, &invocation->request, error);
 	if (status < 0)
 		return status;
 	struct span value;

@@ -4,8 +4,9 @@
 #include "remote/remote.h"
 
 #include "remote/connection.h"
+#include "store/limits.h"
+#include "udp/frame.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -15,10 +16,6 @@
 // The largest item that a memcached can be set to hold.
 #define DATA_LIMIT_BYTES GIBIBYTE
 #define SHOWN_BYTES 120
-
-struct frame {
-	uint16_t request_id, sequence, total, reserved;
-};
 
 static int socket_type(const struct remote *remote) {
 	return remote->transport == REMOTE_UDP ? SOCK_DGRAM : SOCK_STREAM;
@@ -47,8 +44,9 @@ void remote_close(struct remote *remote) {
 }
 
 static int send_datagram(struct remote *remote, struct span request, struct error *error) {
-	struct frame frame = {.request_id = htons(++remote->request_id), .total = htons(1)};
-	struct iovec parts[] = {{&frame, sizeof(frame)}, {(char *)request.data, request.length}};
+	char frame[FRAME_HEADER_BYTES];
+	frame_header_write(frame, (struct frame_header){++remote->request_id, .total = 1});
+	struct iovec parts[] = {{frame, sizeof(frame)}, {(char *)request.data, request.length}};
 	remote->next_sequence = 0;
 	if (sendmsg(remote->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0) < 0)
 		return fail(remote, errno, error);
@@ -67,17 +65,26 @@ int remote_send(struct remote *remote, struct span request, struct error *error)
 	return 0;
 }
 
+int remote_flush(struct remote *remote, struct buffer *request, struct error *error) {
+	if (request->overflowed)
+		return error_set(error, -ENOMEM, "no memory for the request");
+	int status = remote_send(remote, buffer_span(request), error);
+	buffer_truncate(request, 0);
+	return status;
+}
+
 static int receive_datagram(struct remote *remote, struct error *error) {
-	struct frame frame;
-	struct iovec parts[] = {{&frame, sizeof(frame)},
+	char frame[FRAME_HEADER_BYTES];
+	struct iovec parts[] = {{frame, sizeof(frame)},
 				{remote->input.data + remote->input.length, READ_BYTES}};
 	ssize_t length =
 		recvmsg(remote->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0);
 	if (length < 0)
 		return errno == EINTR ? 0 : fail(remote, errno, error);
-	if (length < (ssize_t)sizeof(frame) || ntohs(frame.request_id) != remote->request_id)
+	if (length < (ssize_t)sizeof(frame) ||
+	    frame_header_read(frame).request_id != remote->request_id)
 		return 0;
-	if (ntohs(frame.sequence) != remote->next_sequence++)
+	if (frame_header_read(frame).sequence != remote->next_sequence++)
 		return error_set(error, -EPROTO,
 				 "part of the reply from %s was lost or out of order; use TCP",
 				 remote->server);
@@ -173,6 +180,11 @@ int remote_read_data(struct remote *remote, uint64_t length, struct span *data,
 	return read_block(remote, length, SPAN("\r\n"), data, error);
 }
 
+int remote_read_last_data(struct remote *remote, uint64_t length, struct span *data,
+			  struct error *error) {
+	return read_block(remote, length, SPAN("\r\nEND\r\n"), data, error);
+}
+
 int remote_read_value(struct remote *remote, struct span key, struct span *value,
 		      struct error *error) {
 	struct span line;
@@ -186,7 +198,7 @@ int remote_read_value(struct remote *remote, struct span key, struct span *value
 	    !span_to_unsigned(span_take_word(&rest), &flags) ||
 	    !span_to_unsigned(span_take_word(&rest), &length))
 		return remote_refuse_line(remote, line, error);
-	status = read_block(remote, length, SPAN("\r\nEND\r\n"), value, error);
+	status = remote_read_last_data(remote, length, value, error);
 	return status < 0 ? status : 1;
 }
 
@@ -202,4 +214,17 @@ int remote_read_stat(struct remote *remote, struct span *name, struct span *valu
 	*name = span_take_word(value);
 	*value = span_skip(*value, MIN(value->length, 1));
 	return 1;
+}
+
+int remote_delete(struct remote *remote, const char *key, struct error *error) {
+	char storage[2 * KEY_LIMIT_BYTES];
+	struct buffer request = buffer_fixed(storage, sizeof(storage));
+	buffer_append_format(&request, "delete %s\r\n", key);
+	struct span line;
+	int status = remote_flush(remote, &request, error);
+	if (status == 0)
+		status = remote_read_line(remote, &line, error);
+	if (status < 0 || span_equal(line, SPAN("NOT_FOUND")))
+		return status;
+	return span_equal(line, SPAN("DELETED")) ? 1 : remote_refuse_line(remote, line, error);
 }

@@ -41,6 +41,9 @@ void remote_close(struct remote *remote);
 // Sends whole commands, line ends included. Over UDP they make one datagram.
 int remote_send(struct remote *remote, struct span request, struct error *error);
 
+// Sends what the buffer holds, and empties it.
+int remote_flush(struct remote *remote, struct buffer *request, struct error *error);
+
 // What the reads below hand out lasts until the next read.
 
 // Reads a line, without its end. The protocol's error lines fail with -EREMOTEIO.
@@ -50,6 +53,10 @@ int remote_read_line(struct remote *remote, struct span *line, struct error *err
 int remote_read_data(struct remote *remote, uint64_t length, struct span *data,
 		     struct error *error);
 
+// Reads a data block, and the END that follows it.
+int remote_read_last_data(struct remote *remote, uint64_t length, struct span *data,
+			  struct error *error);
+
 // Reads the reply to a get of `key` alone: 1 for a hit, 0 for a miss.
 int remote_read_value(struct remote *remote, struct span key, struct span *value,
 		      struct error *error);
@@ -57,6 +64,9 @@ int remote_read_value(struct remote *remote, struct span key, struct span *value
 // Reads one line of a reply to stats: 1 for "STAT name value", 0 for the line that ends it.
 int remote_read_stat(struct remote *remote, struct span *name, struct span *value,
 		     struct error *error);
+
+// Deletes a key: 1 if it was there, 0 if not.
+int remote_delete(struct remote *remote, const char *key, struct error *error);
 
 // Fails with a message that shows a line which the caller did not expect.
 int remote_refuse_line(const struct remote *remote, struct span line, struct error *error);

@@ -45,7 +45,7 @@ static int store(struct invocation *invocation, struct span value, struct error 
 	buffer_append(&invocation->request, value);
 	buffer_append(&invocation->request, SPAN("\r\n"));
 	struct span line;
-	int status = invocation_send(invocation, error);
+	int status = remote_flush(&invocation->remote, &invocation->request, error);
 	if (status == 0)
 		status = remote_read_line(&invocation->remote, &line, error);
 	if (status == 0 && !span_equal(line, SPAN("STORED")))

@@ -13,7 +13,7 @@ static int print_stats(struct invocation *invocation, struct error *error) {
 	if (invocation->operand_count > 0)
 		buffer_append_format(&invocation->request, " %s", invocation->operands[0]);
 	buffer_append(&invocation->request, SPAN("\r\n"));
-	int status = invocation_send(invocation, error);
+	int status = remote_flush(&invocation->remote, &invocation->request, error);
 	if (status < 0)
 		return status;
 	struct span name, value;

@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// A load's requests and replies in memcached's UDP framing.
+
+#pragma once
+
+#include "bench/load.h"
+#include "udp/frame.h"
+
+// Appends the next request, frame header first. It takes FRAME_LIMIT_BYTES at most.
+void datagram_issue(struct load *load, struct buffer *datagram);
+
+// A reply may be numbered as one message or, as memcached does, as one message for each key. A
+// datagram that is missing or out of order loses the request, as it does for real clients.
+void datagram_take(struct load *load, struct span datagram);

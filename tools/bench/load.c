@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "bench/load.h"
+
+#include "base/random.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define SECOND_NS 1000000000
+// Waking a sleeper costs the server's core, so the load sleeps only once replies have stopped.
+#define SPIN_NS 200000
+#define SLEEP_LIMIT_NS 1000000
+#define PROGRESS_PERIOD_NS 100000000
+
+struct load *load_create(const struct load_plan *plan) {
+	size_t number_count = (size_t)LOAD_REQUEST_LIMIT * plan->keys_per_get;
+	struct load *load = calloc(1, sizeof(*load) + number_count * sizeof(load->numbers[0]));
+	if (load == NULL)
+		return NULL;
+	load->plan = *plan;
+	load->random = plan->seed;
+	for (size_t id = 0; id < LOAD_REQUEST_LIMIT; id++)
+		load->requests[id].query = (struct query){
+			.numbers = &load->numbers[id * plan->keys_per_get],
+			.count = plan->keys_per_get,
+		};
+	return load;
+}
+
+static void drop_parts(struct request *request) {
+	if (request->parts == NULL)
+		return;
+	buffer_free(request->parts);
+	free(request->parts);
+	request->parts = NULL;
+}
+
+void load_destroy(struct load *load) {
+	for (size_t id = 0; id < LOAD_REQUEST_LIMIT; id++)
+		drop_parts(&load->requests[id]);
+	free(load);
+}
+
+static void keep_first(struct sample *sample, struct span text) {
+	if (sample->text[0] != '\0')
+		return;
+	struct buffer escaped = buffer_fixed(sample->text, sizeof(sample->text));
+	buffer_append_escaped(&escaped,
+			      (struct span){text.data, MIN(text.length, LOAD_SAMPLE_BYTES)});
+}
+
+enum verdict load_check(struct load *load, struct request *request, struct span *text) {
+	struct span whole = *text;
+	enum verdict verdict = reply_check(&load->plan.dataset, &request->query, text);
+	if (UNLIKELY(verdict == REPLY_REFUSED))
+		keep_first(&load->refusal_sample,
+			   (struct span){whole.data, whole.length - text->length});
+	return verdict;
+}
+
+void load_settle(struct load *load, struct request *request, enum verdict verdict,
+		 struct span text) {
+	struct load_tally *tally = &load->tally;
+	if (LIKELY(verdict == REPLY_RIGHT)) {
+		tally->answered++;
+		tally->hits += request->query.hits;
+		histogram_add(&tally->latency_ns, load->now_ns - request->due_ns);
+		load->last_reply_ns = load->now_ns;
+	} else if (verdict == REPLY_UNFINISHED) {
+		tally->lost++;
+		request->id_was_lost = true;
+	} else if (verdict == REPLY_REFUSED) {
+		tally->refused++;
+	} else {
+		tally->wrong++;
+		keep_first(&load->wrong_sample, text);
+	}
+	drop_parts(request);
+	request->waiting = false;
+	load->waiting--;
+}
+
+// When an open loop should send its next request.
+static uint64_t next_due_ns(const struct load *load) {
+	return load->start_ns +
+	       (uint64_t)((double)load->tally.sent * SECOND_NS / (double)load->plan.rate);
+}
+
+uint16_t load_issue(struct load *load, struct buffer *text) {
+	uint16_t id = (uint16_t)load->tally.sent;
+	struct request *request = &load->requests[id];
+	struct query *query = &request->query;
+	for (unsigned i = 0; i < query->count; i++)
+		query->numbers[i] = (uint32_t)random_below(&load->random, load->plan.key_count);
+	query->passed = query->hits = request->next_sequence = 0;
+	request->due_ns = load->plan.rate > 0 ? MIN(next_due_ns(load), load->now_ns) : load->now_ns;
+	request->sent_ns = load->now_ns;
+	request->waiting = true;
+	load->waiting++;
+	load->tally.sent++;
+	query_append(text, &load->plan.dataset, query);
+	return id;
+}
+
+// A request is lost if it was sent before `limit_ns`, or when the next burst needs its id.
+static void give_up_on_oldest(struct load *load, uint64_t limit_ns) {
+	for (; load->oldest < load->tally.sent; load->oldest++) {
+		struct request *request = &load->requests[(uint16_t)load->oldest];
+		if (!request->waiting)
+			continue;
+		if (request->sent_ns >= limit_ns &&
+		    load->tally.sent - load->oldest <= LOAD_REQUEST_LIMIT - LOAD_BURST)
+			return;
+		load_settle(load, request, REPLY_UNFINISHED, SPAN(""));
+	}
+}
+
+static bool is_sending(const struct load *load) {
+	return load->now_ns - load->start_ns < load->plan.duration_ns;
+}
+
+static unsigned count_due(const struct load *load) {
+	const struct load_plan *plan = &load->plan;
+	if (!is_sending(load))
+		return 0;
+	uint64_t due = plan->window - MIN(plan->window, load->waiting);
+	if (plan->rate > 0) {
+		double elapsed_s = (double)(load->now_ns - load->start_ns) / SECOND_NS;
+		due = (uint64_t)(elapsed_s * (double)plan->rate) + 1 - load->tally.sent;
+	}
+	return (unsigned)MIN(due, LOAD_BURST);
+}
+
+static void rest(const struct load *load, struct transport *transport) {
+	uint64_t pause_ns = SLEEP_LIMIT_NS;
+	if (load->plan.rate > 0 && is_sending(load)) {
+		uint64_t due_ns = next_due_ns(load);
+		pause_ns = MIN(pause_ns, due_ns - MIN(due_ns, load->now_ns + SPIN_NS));
+	}
+	if (transport->wait != NULL && pause_ns > 0)
+		transport->wait(transport, pause_ns);
+}
+
+static void show_progress(const struct load *load, struct progress *progress) {
+	progress_show(progress, "%.0f s: %" PRIu64 " replies, %" PRIu64 " lost, %" PRIu64 " wrong",
+		      (double)(load->now_ns - load->start_ns) / SECOND_NS, load->tally.answered,
+		      load->tally.lost, load->tally.wrong);
+}
+
+// Returns how much arrived. Nothing times out while more replies may be queued, so a load that was
+// itself held up does not blame the server.
+static int exchange(struct load *load, struct transport *transport, struct error *error) {
+	load_read_clock(load);
+	uint64_t limit_ns = load->now_ns - MIN(load->now_ns, load->plan.timeout_ns);
+	int received = transport->receive(transport, load, error);
+	if (received < 0)
+		return received;
+	give_up_on_oldest(load, received < LOAD_BURST ? limit_ns : 0);
+	int status = transport->send(transport, load, count_due(load), error);
+	return status < 0 ? status : received;
+}
+
+int load_run(struct load *load, struct transport *transport, struct progress *progress,
+	     struct error *error) {
+	load->start_ns = load->now_ns = clock_steady_ns();
+	uint64_t busy_ns = load->now_ns, shown_ns = 0;
+	while ((is_sending(load) || load->waiting > 0) && !load->out_of_step) {
+		int received = exchange(load, transport, error);
+		if (received < 0)
+			return received;
+		if (received > 0)
+			busy_ns = load->now_ns;
+		else if (load->now_ns - busy_ns > SPIN_NS)
+			rest(load, transport);
+		if (load->now_ns - shown_ns > PROGRESS_PERIOD_NS) {
+			shown_ns = load->now_ns;
+			show_progress(load, progress);
+		}
+	}
+	load->tally.lost += load->waiting;
+	return 0;
+}

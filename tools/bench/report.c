@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "bench/report.h"
+
+#include <stdio.h>
+
+#define NAME_COLUMNS 32
+#define SIGNIFICANT_DIGITS 6
+
+void report_count(json_t *report, const char *name, uint64_t count) {
+	json_object_set_new(report, name, json_integer((json_int_t)count));
+}
+
+void report_real(json_t *report, const char *name, double number) {
+	json_object_set_new(report, name, json_real(number));
+}
+
+json_t *report_ratio(double numerator, double denominator) {
+	return denominator > 0 ? json_real(numerator / denominator) : json_null();
+}
+
+static void print_cell(const json_t *value) {
+	if (json_is_integer(value))
+		printf(" %12" JSON_INTEGER_FORMAT, json_integer_value(value));
+	else if (json_is_real(value))
+		printf(" %12.*f", json_real_value(value) < 10 ? 4 : 1, json_real_value(value));
+	else
+		printf(" %12s", json_is_string(value) ? json_string_value(value) : "-");
+}
+
+static void print_row(const char *name, const json_t *value) {
+	int column = 0;
+	for (; name[column] != '\0'; column++)
+		putchar(name[column] == '_' ? ' ' : name[column]);
+	printf("%*s", NAME_COLUMNS - column, "");
+	if (!json_is_array(value))
+		print_cell(value);
+	for (size_t i = 0; i < json_array_size(value); i++)
+		print_cell(json_array_get(value, i));
+	putchar('\n');
+}
+
+void report_print(json_t *report, bool as_json) {
+	if (as_json) {
+		json_dumpf(report, stdout,
+			   JSON_INDENT(2) | JSON_REAL_PRECISION(SIGNIFICANT_DIGITS));
+		putchar('\n');
+		return;
+	}
+	const char *name;
+	json_t *value;
+	json_object_foreach(report, name, value) {
+		print_row(name, value);
+	}
+}

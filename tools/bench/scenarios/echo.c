@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "bench/scenario.h"
+#include "udp/frame.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+static const struct option_row rows[] = {
+	PREFIX_ROW,
+	LENGTH_ROWS("32"),
+	SECONDS_ROW("0", "how long to answer; 0 for until a signal"),
+	LINK_ROWS,
+};
+
+// A load of one key can then check every reply, and does the work that it does for a real server.
+static void append_first_hit(struct buffer *reply, const struct dataset *dataset) {
+	struct entry entry = dataset_entry(dataset, 0);
+	buffer_append(reply, SPAN("VALUE "));
+	key_append(reply, dataset->prefix, entry);
+	struct span key = span_skip(buffer_span(reply), strlen("VALUE "));
+	buffer_append_format(reply, " 0 %" PRIu32 "\r\n", entry.value_bytes);
+	value_append(reply, key, entry.value_bytes);
+	buffer_append(reply, SPAN("\r\nEND\r\n"));
+}
+
+static int run(struct bench *bench, struct error *error) {
+	char storage[FRAME_BODY_BYTES];
+	struct buffer reply = buffer_fixed(storage, sizeof(storage));
+	append_first_hit(&reply, &bench->dataset);
+	if (reply.overflowed)
+		return error_set(error, -EMSGSIZE,
+				 "the reply is one datagram; lower --value-bytes");
+	uint64_t count = 0;
+	int status = bench_require_dpdk(bench, error);
+	if (status == 0)
+		status = bench->dpdk->echo(&bench->settings, buffer_span(&reply), &count, error);
+	report_count(bench->report, "answered", count);
+	return status;
+}
+
+const struct scenario scenario_echo = {
+	{"memlane bench echo", NULL,
+	 "Answer every datagram on a DPDK port with the first key's value, with no lookup and no\n"
+	 "UDP checksum. Load it with --keys 1 --no-preload.",
+	 rows, ARRAY_LENGTH(rows)},
+	run,
+};

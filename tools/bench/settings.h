@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The settings of every scenario, and the option rows that several of them share.
+
+#pragma once
+
+#include "bench/dataset.h"
+#include "remote/remote.h"
+#include "store/limits.h"
+
+#define TRANSPORT_CHOICES "udp|tcp|dpdk"
+enum transport_kind {
+	TRANSPORT_UDP,
+	TRANSPORT_TCP,
+	TRANSPORT_DPDK
+};
+
+struct link_settings {
+	const char *interface, *vdev;
+	const char *address, *target, *target_mac;
+	struct option_list eal;
+};
+
+struct bench_settings {
+	const char *server, *prefix;
+	bool json, evict, no_preload;
+	uint64_t keys, sizes, key_bytes, value_bytes, seed;
+	double seconds;
+	uint64_t transport, multiget, window, rate, timeout_ms;
+	struct link_settings link;
+	uint64_t clients, backing_ms, invalidate_ms, leases;
+	uint64_t large_bytes, passes, pause_ms;
+	uint64_t ttl_s, format;
+	const char *operand;
+};
+
+#define SETTING(field) offsetof(struct bench_settings, field)
+
+// clang-format off
+#define PREFIX_ROW \
+	{"prefix", 0, OPTION_TEXT, SETTING(prefix), "TEXT", "mlbench:", \
+	 .help = "start every key with this; no other key is written or deleted"}
+#define COMMON_ROWS \
+	REMOTE_SERVER_OPTION(struct bench_settings), PREFIX_ROW, \
+	{"json", 0, OPTION_FLAG, SETTING(json), .help = "print JSON in place of a table"}
+#define KEYS_ROW(fallback, most) \
+	{"keys", 'k', OPTION_NUMBER, SETTING(keys), "COUNT", fallback, 1, most, "how many keys"}
+#define SECONDS_ROW(fallback, help) \
+	{"seconds", 'd', OPTION_REAL, SETTING(seconds), "SECONDS", fallback, 0, 86400, help}
+#define LENGTH_ROWS(value_fallback) \
+	{"key-bytes", 0, OPTION_NUMBER, SETTING(key_bytes), "BYTES", "16", KEY_DIGITS, \
+	 KEY_LIMIT_BYTES, "a key's length, if its prefix and eight digits take no more"}, \
+	{"value-bytes", 0, OPTION_BYTES, SETTING(value_bytes), "BYTES", value_fallback, 0, \
+	 VALUE_LIMIT_BYTES, "a value's length"}
+#define SIZES_ROW(fallback) \
+	{"sizes", 0, OPTION_CHOICE, SETTING(sizes), SIZES_CHOICES, fallback, \
+	 .help = "varied: values span a sixteenfold range around their length; etc: Facebook's mix"}
+#define EVICT_ROW \
+	{"evict", 0, OPTION_FLAG, SETTING(evict), \
+	 .help = "fill the cache even if it holds items, which will be evicted"}
+#define LINK_ROWS \
+	{"interface", 0, OPTION_TEXT, SETTING(link.interface), "NAME", \
+	 .help = "DPDK: use this interface, through AF_XDP"}, \
+	{"vdev", 0, OPTION_TEXT, SETTING(link.vdev), "DEVICE", \
+	 .help = "DPDK: use this virtual device, such as net_memif0,role=client"}, \
+	{"eal", 0, OPTION_LIST, SETTING(link.eal), "ARGUMENT", \
+	 .help = "DPDK: pass an argument on, such as --allow=PCI_ADDRESS for a NIC"}
+// clang-format on
