@@ -1,6 +1,7 @@
 udp_sources = files(
   'gate.c',
   'network.c',
+  'packet.c',
   'throttle.c',
 )
 udp = declare_dependency(

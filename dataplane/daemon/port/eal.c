@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "port/eal.h"
+
+#include "base/buffer.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_log.h>
+
+#define ARGUMENT_LIMIT 128
+#define BASE_MEGABYTES 32
+#define QUEUE_MEGABYTES 40
+
+static bool read_range(struct span text, uint64_t *first, uint64_t *last) {
+	const char *dash = memchr(text.data, '-', text.length);
+	struct span front = {text.data, dash != NULL ? (size_t)(dash - text.data) : text.length};
+	struct span back = dash != NULL ? span_skip(text, front.length + 1) : front;
+	return span_to_unsigned(front, first) && span_to_unsigned(back, last) && *first <= *last;
+}
+
+int cpu_list_parse(struct cpu_list *list, const char *text, struct error *error) {
+	long present = sysconf(_SC_NPROCESSORS_CONF);
+	list->count = 0;
+	for (const char *rest = text;; rest++) {
+		struct span range = {rest, strcspn(rest, ",")};
+		uint64_t first;
+		uint64_t last;
+		if (!read_range(range, &first, &last))
+			return error_set(error, -EINVAL,
+					 "'%s' is not a list of CPUs, such as 2,4-7", text);
+		if (last >= (uint64_t)present)
+			return error_set(error, -EINVAL,
+					 "'%s' names a CPU that this host lacks; it has 0 to %ld",
+					 text, present - 1);
+		if (list->count + last - first >= CPU_LIST_LIMIT)
+			return error_set(error, -E2BIG, "'%s' names more than %d CPUs", text,
+					 CPU_LIST_LIMIT);
+		while (first <= last)
+			list->cpus[list->count++] = (unsigned)first++;
+		rest += range.length;
+		if (*rest == '\0')
+			return 0;
+	}
+}
+
+static cpu_set_t spare_cpus(const struct cpu_list *workers) {
+	cpu_set_t allowed;
+	sched_getaffinity(0, sizeof(allowed), &allowed);
+	cpu_set_t spare = allowed;
+	for (size_t i = 0; i < workers->count; i++)
+		CPU_CLR(workers->cpus[i], &spare);
+	return CPU_COUNT(&spare) > 0 ? spare : allowed;
+}
+
+// As in --lcores=0@(0,1),1@2,2@3
+static void write_lcore_map(struct buffer *map, const struct cpu_list *workers) {
+	cpu_set_t spare = spare_cpus(workers);
+	const char *separator = "--lcores=0@(";
+	for (unsigned cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		if (CPU_ISSET(cpu, &spare)) {
+			buffer_append_format(map, "%s%u", separator, cpu);
+			separator = ",";
+		}
+	}
+	buffer_append(map, SPAN(")"));
+	for (size_t i = 0; i < workers->count; i++)
+		buffer_append_format(map, ",%u@%u", eal_worker_lcore(i), workers->cpus[i]);
+}
+
+int eal_start(const struct eal_plan *plan, struct error *error) {
+	char map_text[8 * CPU_SETSIZE] = "";
+	struct buffer map = buffer_fixed(map_text, sizeof(map_text) - 1);
+	write_lcore_map(&map, &plan->workers);
+	char memory[32];
+	snprintf(memory, sizeof(memory), "-m%zu",
+		 BASE_MEGABYTES + QUEUE_MEGABYTES * plan->workers.count);
+
+	const char *arguments[ARGUMENT_LIMIT] = {program_invocation_short_name, map_text,
+						 "--log-level=warning"};
+	const char *defaults[] = {"--no-pci", "--no-huge", "--no-shconf", "--no-telemetry", memory};
+	size_t fixed_count = 3;
+	size_t count = plan->argument_count > 0 ? plan->argument_count : ARRAY_LENGTH(defaults);
+	if (fixed_count + count >= ARGUMENT_LIMIT)
+		return error_set(error, -E2BIG, "too many arguments for DPDK");
+	for (size_t i = 0; i < count; i++)
+		arguments[fixed_count + i] =
+			plan->argument_count > 0 ? plan->arguments[i] : defaults[i];
+
+	rte_openlog_stream(stderr);
+	if (rte_eal_init((int)(fixed_count + count), (char **)arguments) < 0)
+		return error_set(error, -rte_errno, "DPDK did not start: %s; its log is above",
+				 rte_strerror(rte_errno));
+	return 0;
+}

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "port/interface.h"
+
+#include "udp/frame.h"
+
+#include <errno.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <netinet/ip6.h>
+#include <netinet/udp.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define MTU_NEEDED_BYTES ((int)(sizeof(struct ip6_hdr) + sizeof(struct udphdr)) + FRAME_LIMIT_BYTES)
+
+static int check_link(int control, struct ifreq request, struct error *error) {
+	const char *name = request.ifr_name;
+	if (ioctl(control, SIOCGIFHWADDR, &request) < 0 ||
+	    request.ifr_hwaddr.sa_family != ARPHRD_ETHER)
+		return error_set(
+			error, -ENOTSUP,
+			"%s is not an Ethernet interface; name one, or try memlane up --sandbox",
+			name);
+	if (ioctl(control, SIOCGIFFLAGS, &request) < 0 || !(request.ifr_flags & IFF_UP))
+		return error_set(error, -ENETDOWN, "%s is down; run: ip link set %s up", name,
+				 name);
+	if (ioctl(control, SIOCGIFMTU, &request) < 0 || request.ifr_mtu < MTU_NEEDED_BYTES)
+		return error_set(error, -EMSGSIZE,
+				 "replies need an MTU of %d; run: ip link set %s mtu 1500",
+				 MTU_NEEDED_BYTES, name);
+	return 0;
+}
+
+static int check_queues(int control, struct ifreq request, unsigned queue_count,
+			struct error *error) {
+	struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
+	request.ifr_data = (char *)&channels;
+	// A driver that knows nothing of channels has one queue, and leaves the counts at 0.
+	ioctl(control, SIOCETHTOOL, &request);
+	unsigned present = MAX(channels.combined_count + channels.rx_count, 1);
+	if (present == queue_count)
+		return 0;
+	const char *name = request.ifr_name;
+	char wanted[32];
+	if (channels.combined_count > 0)
+		snprintf(wanted, sizeof(wanted), "combined %u", queue_count);
+	else
+		snprintf(wanted, sizeof(wanted), "rx %u tx %u", queue_count, queue_count);
+	return error_set(error, -EINVAL,
+			 "each queue needs one core, but %s has %u and --cores names %u; "
+			 "name %u, or run: ethtool -L %s %s",
+			 name, present, queue_count, present, name, wanted);
+}
+
+int interface_check(const char *name, unsigned queue_count, struct error *error) {
+	struct ifreq request = {0};
+	if (snprintf(request.ifr_name, IFNAMSIZ, "%s", name) >= IFNAMSIZ ||
+	    if_nametoindex(name) == 0)
+		return error_set(error, -ENODEV,
+				 "there is no interface '%s'; see: ip -brief address", name);
+	int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (control < 0)
+		return error_set(error, -errno, "cannot examine %s: %m", name);
+	int status = check_link(control, request, error);
+	if (status == 0)
+		status = check_queues(control, request, queue_count, error);
+	close(control);
+	return status;
+}

@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// Whether a kernel interface can carry the service through AF_XDP.
+
+#pragma once
+
+#include "base/error.h"
+
+// Refuses, with the cure, an interface that is missing, down, not Ethernet or too narrow for a
+// reply, or whose receive queues do not number `queue_count`.
+int interface_check(const char *name, unsigned queue_count, struct error *error);

@@ -1,0 +1,27 @@
+# clang has no system include path for BPF, and the kernel's headers need the host's asm/.
+multiarch = run_command(compiler.cmd_array(), '-print-multiarch', check: true).stdout().strip()
+steer_image = custom_target(
+  input: 'steer.bpf.c',
+  output: 'steer.bpf.o',
+  depend_files: 'steering.h',
+  command: [
+    find_program('clang'), '-target', 'bpf', '-O2', '-g', '-Wall', '-Werror',
+    '-idirafter', '/usr/include' / multiarch, '-c', '@INPUT@', '-o', '@OUTPUT@',
+  ],
+)
+steer_bytes = custom_target(
+  input: steer_image,
+  output: 'steer_image.h',
+  command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'],
+  capture: true,
+)
+
+port_dependencies = [udp, dpdk, dependency('libbpf')]
+ports = declare_dependency(
+  link_with: static_library('ports', 'eal.c', 'interface.c', 'port.c', 'xdp.c', steer_bytes,
+    include_directories: daemon_includes,
+    dependencies: port_dependencies,
+  ),
+  include_directories: daemon_includes,
+  dependencies: port_dependencies,
+)

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// A started ethdev with pairs of queues, each pair with a pool of mbufs of its own.
+
+#pragma once
+
+#include "port/eal.h"
+#include "udp/network.h"
+
+#include <rte_ethdev.h>
+
+#define PORT_DEFAULT_MBUFS 8191
+
+// With neither an interface nor a vdev, the port is the one that DPDK's own arguments named.
+struct port_plan {
+	const char *interface; // a kernel interface, shared through AF_XDP
+	const char *vdev; // as in DPDK's --vdev
+	uint16_t queue_count;
+	unsigned mbuf_count; // for each queue; 0 for the default
+	// On an interface, UDP to these addresses and ports comes to us, and the rest to the
+	// kernel.
+	const struct network_list *addresses;
+	uint16_t first_udp_port;
+	uint16_t last_udp_port;
+};
+
+struct port {
+	uint16_t id;
+	struct rte_ether_addr mac;
+	int xdp_link; // -1 unless the port is on an interface
+	struct rte_mempool *pools[CPU_LIST_LIMIT];
+};
+
+// Call it after eal_start(). After a failure, the process is to exit.
+int port_open(struct port *port, const struct port_plan *plan, struct error *error);
+
+// Needs no privileges.
+void port_close(struct port *port);

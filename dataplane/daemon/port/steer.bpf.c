@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// Sends our UDP to the AF_XDP socket of its queue. All else goes on to the kernel, and so do the
+// datagrams that an lcore cannot take: fragments, those with IP options, and those on a queue that
+// has no socket.
+
+#include "steering.h"
+
+#include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <linux/in.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/udp.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#define IPV4_FRAGMENT_BITS 0x3fff
+
+// DPDK's driver looks for this name.
+struct {
+	__uint(type, BPF_MAP_TYPE_XSKMAP);
+	__uint(max_entries, STEERING_QUEUE_LIMIT);
+	__type(key, __u32);
+	__type(value, __u32);
+} xsks_map SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, STEERING_ADDRESS_LIMIT);
+	__type(key, struct steering_address);
+	__type(value, struct steering_ports);
+} addresses SEC(".maps");
+
+static const struct udphdr *parse_ipv4(const struct iphdr *ip, const void *end,
+				       struct steering_address *destination) {
+	if ((const void *)(ip + 1) > end || ip->protocol != IPPROTO_UDP ||
+	    ip->ihl != sizeof(*ip) / 4 || (ip->frag_off & bpf_htons(IPV4_FRAGMENT_BITS)) != 0)
+		return NULL;
+	*destination = (struct steering_address){{0, 0, bpf_htonl(0xffff), ip->daddr}};
+	return (const void *)(ip + 1);
+}
+
+static const struct udphdr *parse_ipv6(const struct ipv6hdr *ip, const void *end,
+				       struct steering_address *destination) {
+	if ((const void *)(ip + 1) > end || ip->nexthdr != IPPROTO_UDP)
+		return NULL;
+	*destination = *(const struct steering_address *)&ip->daddr;
+	return (const void *)(ip + 1);
+}
+
+SEC("xdp")
+int memlane_steer(struct xdp_md *context) {
+	const struct ethhdr *ethernet = (const void *)(long)context->data;
+	const void *end = (const void *)(long)context->data_end;
+	if ((const void *)(ethernet + 1) > end ||
+	    (const void *)ethernet + STEERING_FRAME_LIMIT_BYTES < end)
+		return XDP_PASS;
+
+	struct steering_address destination;
+	const struct udphdr *udp = NULL;
+	if (ethernet->h_proto == bpf_htons(ETH_P_IP))
+		udp = parse_ipv4((const void *)(ethernet + 1), end, &destination);
+	else if (ethernet->h_proto == bpf_htons(ETH_P_IPV6))
+		udp = parse_ipv6((const void *)(ethernet + 1), end, &destination);
+	if (udp == NULL || (const void *)(udp + 1) > end)
+		return XDP_PASS;
+
+	__u16 port = bpf_ntohs(udp->dest);
+	const struct steering_ports *ports = bpf_map_lookup_elem(&addresses, &destination);
+	if (ports == NULL || port < ports->first || port > ports->last)
+		return XDP_PASS;
+	return (int)bpf_redirect_map(&xsks_map, context->rx_queue_index, XDP_PASS);
+}
+
+char program_license[] SEC("license") = "Dual MIT/GPL";

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "port/xdp.h"
+
+#include <errno.h>
+#include <net/if.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#define PROGRAM_NAME "memlane_steer"
+#define MAP_LIMIT 4
+
+// The compiled steer.bpf.c travels inside the executable.
+static const unsigned char steer_image[] = {
+#include "steer_image.h"
+};
+
+struct program {
+	int descriptor;
+	struct bpf_prog_info info;
+	__u32 map_ids[MAP_LIMIT];
+};
+
+// -ENOENT if the interface has no program.
+static int program_open(struct program *program, int interface_index) {
+	*program = (struct program){
+		.info = {.nr_map_ids = MAP_LIMIT, .map_ids = (uintptr_t)program->map_ids}};
+	__u32 id = 0;
+	int status = bpf_xdp_query_id(interface_index, 0, &id);
+	if (status < 0 || id == 0)
+		return status < 0 ? status : -ENOENT;
+	program->descriptor = bpf_prog_get_fd_by_id(id);
+	if (program->descriptor < 0)
+		return program->descriptor;
+	__u32 length = sizeof(program->info);
+	status = bpf_obj_get_info_by_fd(program->descriptor, &program->info, &length);
+	if (status < 0)
+		close(program->descriptor);
+	return status;
+}
+
+int xdp_clear(const char *interface, struct error *error) {
+	int index = (int)if_nametoindex(interface);
+	struct program program;
+	libbpf_set_print(NULL);
+	int status = program_open(&program, index);
+	if (status == -ENOENT)
+		return 0;
+	if (status < 0)
+		return error_set(error, status, "cannot examine XDP on %s: %s; run as root",
+				 interface, strerror(-status));
+	close(program.descriptor);
+	if (strcmp(program.info.name, PROGRAM_NAME) != 0)
+		return error_set(error, -EEXIST,
+				 "%s already runs the XDP program '%s'; remove it with: "
+				 "ip link set %s xdp off",
+				 interface, program.info.name, interface);
+	status = bpf_xdp_detach(index, 0, NULL);
+	if (status < 0)
+		return error_set(error, status, "another memlane is using %s (%s); stop it first",
+				 interface, strerror(-status));
+	return 0;
+}
+
+int xdp_open_image(struct error *error) {
+	int image = memfd_create(PROGRAM_NAME, MFD_CLOEXEC);
+	if (image >= 0 && write(image, steer_image, sizeof(steer_image)) == sizeof(steer_image))
+		return image;
+	int status = error_set(error, -errno, "cannot unpack the XDP program: %m");
+	if (image >= 0)
+		close(image);
+	return status;
+}
+
+static int open_address_map(const struct program *program) {
+	for (__u32 i = 0; i < MIN(program->info.nr_map_ids, MAP_LIMIT); i++) {
+		struct bpf_map_info info = {0};
+		__u32 length = sizeof(info);
+		int map = bpf_map_get_fd_by_id(program->map_ids[i]);
+		if (map < 0 || (bpf_obj_get_info_by_fd(map, &info, &length) == 0 &&
+				info.type == BPF_MAP_TYPE_HASH))
+			return map;
+		close(map);
+	}
+	return -ENOENT;
+}
+
+static int fill_address_map(const struct program *program, const struct network_list *addresses,
+			    struct steering_ports ports) {
+	int map = open_address_map(program);
+	if (map < 0)
+		return map;
+	int status = 0;
+	for (size_t i = 0; i < addresses->count && status == 0; i++)
+		status = bpf_map_update_elem(map, &addresses->networks[i].address, &ports, BPF_ANY);
+	close(map);
+	return status;
+}
+
+// The driver's way of attaching outlasts the process, and takes privileges to undo. A link does
+// not.
+static int attach_as_link(const struct program *program, int interface_index) {
+	int status = bpf_xdp_detach(interface_index, 0, NULL);
+	return status < 0 ? status
+			  : bpf_link_create(program->descriptor, interface_index, BPF_XDP, NULL);
+}
+
+int xdp_adopt(const char *interface, const struct network_list *addresses,
+	      struct steering_ports ports, struct error *error) {
+	int index = (int)if_nametoindex(interface);
+	struct program program;
+	int status = program_open(&program, index);
+	if (status == 0) {
+		status = fill_address_map(&program, addresses, ports);
+		if (status == 0)
+			status = attach_as_link(&program, index);
+		close(program.descriptor);
+	}
+	if (status < 0)
+		return error_set(error, status, "cannot set up the XDP program on %s: %s",
+				 interface, strerror(-status));
+	return status;
+}
