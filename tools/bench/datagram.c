@@ -3,16 +3,14 @@
 
 #include "bench/datagram.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 #define MESSAGE_LIMIT_BYTES ((size_t)UINT16_MAX * FRAME_BODY_BYTES)
 
-void datagram_issue(struct load *load, struct buffer *datagram) {
-	char *header = buffer_extend(datagram, FRAME_HEADER_BYTES);
-	assert(header != NULL);
-	frame_header_write(header, (struct frame_header){load_issue(load, datagram), .total = 1});
-	assert(!datagram->overflowed);
+size_t datagram_issue(struct load *load, char *datagram) {
+	struct buffer body = buffer_fixed(datagram + FRAME_HEADER_BYTES, FRAME_BODY_BYTES);
+	frame_header_write(datagram, (struct frame_header){load_issue(load, &body), .total = 1});
+	return FRAME_HEADER_BYTES + body.length;
 }
 
 static void take_message(struct load *load, struct request *request, struct span text) {

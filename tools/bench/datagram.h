@@ -8,8 +8,8 @@
 #include "bench/load.h"
 #include "udp/frame.h"
 
-// Appends the next request, frame header first. It takes FRAME_LIMIT_BYTES at most.
-void datagram_issue(struct load *load, struct buffer *datagram);
+// Writes the next request and returns its length, which is FRAME_LIMIT_BYTES at most.
+size_t datagram_issue(struct load *load, char *datagram);
 
 // A reply may be numbered as one message or, as memcached does, as one message for each key. A
 // datagram that is missing or out of order loses the request, as it does for real clients.

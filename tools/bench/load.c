@@ -22,10 +22,7 @@ struct load *load_create(const struct load_plan *plan) {
 	load->plan = *plan;
 	load->random = plan->seed;
 	for (size_t id = 0; id < LOAD_REQUEST_LIMIT; id++)
-		load->requests[id].query = (struct query){
-			.numbers = &load->numbers[id * plan->keys_per_get],
-			.count = plan->keys_per_get,
-		};
+		load->requests[id].query.numbers = &load->numbers[id * plan->keys_per_get];
 	return load;
 }
 
@@ -65,6 +62,7 @@ void load_settle(struct load *load, struct request *request, enum verdict verdic
 	struct load_tally *tally = &load->tally;
 	if (LIKELY(verdict == REPLY_RIGHT)) {
 		tally->answered++;
+		tally->keys += request->query.count;
 		tally->hits += request->query.hits;
 		histogram_add(&tally->latency_ns, load->now_ns - request->due_ns);
 		load->last_reply_ns = load->now_ns;
@@ -92,6 +90,7 @@ uint16_t load_issue(struct load *load, struct buffer *text) {
 	uint16_t id = (uint16_t)load->tally.sent;
 	struct request *request = &load->requests[id];
 	struct query *query = &request->query;
+	query->count = load->plan.keys_per_get;
 	for (unsigned i = 0; i < query->count; i++)
 		query->numbers[i] = (uint32_t)random_below(&load->random, load->plan.key_count);
 	query->passed = query->hits = request->next_sequence = 0;

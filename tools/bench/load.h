@@ -31,7 +31,7 @@ struct load_plan {
 // In the end, sent = answered + refused + wrong + lost.
 struct load_tally {
 	uint64_t sent, answered, refused, wrong, lost;
-	uint64_t hits; // keys, in the answered requests
+	uint64_t keys, hits; // in the answered requests
 	uint64_t stray; // datagrams that no request was waiting for
 	struct histogram latency_ns;
 };

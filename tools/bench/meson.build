@@ -36,3 +36,10 @@ bench = declare_dependency(
   dependencies: bench_dependencies,
 )
 memlane_dependencies += bench
+
+if dpdk.found()
+  executable('memlane-load', 'dpdk/echo.c', 'dpdk/link.c', 'dpdk/main.c', 'dpdk/transport.c',
+    dependencies: [bench, ports],
+    install: true,
+  )
+endif

@@ -7,11 +7,16 @@
 
 #define LINE_LIMIT_BYTES 512
 
-void query_append(struct buffer *buffer, const struct dataset *dataset, const struct query *query) {
+void query_append(struct buffer *buffer, const struct dataset *dataset, struct query *query) {
 	buffer_append(buffer, SPAN("get"));
-	for (unsigned i = 0; i < query->count; i++) {
+	for (uint16_t i = 0; i < query->count; i++) {
+		struct entry entry = dataset_entry(dataset, query->numbers[i]);
+		if (entry.key_bytes + strlen(" \r\n") > buffer->limit - buffer->length) {
+			query->count = i;
+			break;
+		}
 		buffer_append(buffer, SPAN(" "));
-		key_append(buffer, dataset->prefix, dataset_entry(dataset, query->numbers[i]));
+		key_append(buffer, dataset->prefix, entry);
 	}
 	buffer_append(buffer, SPAN("\r\n"));
 }

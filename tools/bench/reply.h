@@ -23,7 +23,8 @@ enum verdict {
 	REPLY_DAMAGED,
 };
 
-void query_append(struct buffer *buffer, const struct dataset *dataset, const struct query *query);
+// Drops from the query any keys that the buffer has no room for.
+void query_append(struct buffer *buffer, const struct dataset *dataset, struct query *query);
 
 // Takes what is right from the front of `text`, in whole values, and a refusal likewise.
 enum verdict reply_check(const struct dataset *dataset, struct query *query, struct span *text);

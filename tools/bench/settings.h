@@ -60,10 +60,8 @@ struct bench_settings {
 	{"evict", 0, OPTION_FLAG, SETTING(evict), \
 	 .help = "fill the cache even if it holds items, which will be evicted"}
 #define LINK_ROWS \
-	{"interface", 0, OPTION_TEXT, SETTING(link.interface), "NAME", \
-	 .help = "DPDK: use this interface, through AF_XDP"}, \
 	{"vdev", 0, OPTION_TEXT, SETTING(link.vdev), "DEVICE", \
 	 .help = "DPDK: use this virtual device, such as net_memif0,role=client"}, \
 	{"eal", 0, OPTION_LIST, SETTING(link.eal), "ARGUMENT", \
-	 .help = "DPDK: pass an argument on, such as --allow=PCI_ADDRESS for a NIC"}
+	 .help = "DPDK: an argument in place of the defaults, such as --allow=PCI_ADDRESS"}
 // clang-format on

@@ -54,11 +54,8 @@ static int udp_receive(struct transport *transport, struct load *load, struct er
 }
 
 static void build_requests(struct udp_transport *udp, struct load *load, unsigned count) {
-	for (unsigned i = 0; i < count; i++) {
-		struct buffer datagram = buffer_fixed(udp->requests.datagrams[i], DATAGRAM_BYTES);
-		datagram_issue(load, &datagram);
-		udp->requests.vectors[i].iov_len = datagram.length;
-	}
+	for (unsigned i = 0; i < count; i++)
+		udp->requests.vectors[i].iov_len = datagram_issue(load, udp->requests.datagrams[i]);
 	udp->built = count;
 	udp->sent = 0;
 }

@@ -33,13 +33,23 @@ static int resolve(const char *server, int type, struct addrinfo **addresses, st
 	const char *port;
 	if (!split_server(server, &host, &port))
 		return error_set(error, -EINVAL,
-				 "--server takes HOST:PORT or [ADDRESS]:PORT, not '%s'", server);
+				 "a server is HOST:PORT or [ADDRESS]:PORT, not '%s'", server);
 	char name[NI_MAXHOST];
 	snprintf(name, sizeof(name), "%.*s", SPAN_FORMAT(host));
 	int status = getaddrinfo(name, port, &(struct addrinfo){.ai_socktype = type}, addresses);
 	if (status != 0)
 		return error_set(error, -EHOSTUNREACH, "cannot find host '%s': %s; check --server",
 				 name, gai_strerror(status));
+	return 0;
+}
+
+int connection_resolve(const char *server, struct sockaddr_storage *address, struct error *error) {
+	struct addrinfo *addresses;
+	int status = resolve(server, SOCK_DGRAM, &addresses, error);
+	if (status < 0)
+		return status;
+	memcpy(address, addresses->ai_addr, addresses->ai_addrlen);
+	freeaddrinfo(addresses);
 	return 0;
 }
 

@@ -5,6 +5,11 @@
 
 #include "base/error.h"
 
+#include <sys/socket.h>
+
+// Finds the first address of "HOST", "HOST:PORT" or "[ADDRESS]:PORT".
+int connection_resolve(const char *server, struct sockaddr_storage *address, struct error *error);
+
 // Returns a connected, blocking socket of `type` whose calls time out, or a negative errno.
 int connection_open(const char *server, int type, struct error *error);
 

@@ -42,8 +42,8 @@ static int run(struct bench *bench, struct error *error) {
 
 const struct scenario scenario_echo = {
 	{"memlane bench echo", NULL,
-	 "Answer every datagram on a DPDK port with the first key's value, with no lookup and no\n"
-	 "UDP checksum. Load it with --keys 1 --no-preload.",
+	 "Answer every datagram on a DPDK port with the first key's value, with no lookup.\n"
+	 "Load it with --keys 1 --no-preload.",
 	 rows, ARRAY_LENGTH(rows)},
 	run,
 };

@@ -31,6 +31,8 @@ static const struct option_row rows[] = {
 	{"seed", 0, OPTION_NUMBER, SETTING(seed), "NUMBER", "1", .help = "picks the order of keys"},
 	{"no-preload", 0, OPTION_FLAG, SETTING(no_preload),
 	 .help = "use the keys that an earlier run stored, with the same sizes"},
+	{"interface", 0, OPTION_TEXT, SETTING(link.interface), "NAME",
+	 .help = "DPDK: use this interface, through AF_XDP"},
 	LINK_ROWS,
 	{"address", 0, OPTION_TEXT, SETTING(link.address), "ADDRESS",
 	 .help = "DPDK: send from this address, in place of the interface's"},
@@ -41,19 +43,18 @@ static const struct option_row rows[] = {
 };
 // clang-format on
 
+// Where key lengths vary, each get ends when its datagram is full.
 static int check_request_size(const struct bench *bench, struct error *error) {
 	const struct bench_settings *settings = &bench->settings;
-	if (settings->transport == TRANSPORT_TCP)
+	if (settings->transport == TRANSPORT_TCP || bench->dataset.sizes == SIZES_ETC)
 		return 0;
-	uint32_t longest = dataset_entry(&bench->dataset, 0).key_bytes;
-	for (uint64_t i = 1; bench->dataset.sizes == SIZES_ETC && i < settings->keys; i++)
-		longest = MAX(longest, dataset_entry(&bench->dataset, i).key_bytes);
-	size_t most = (FRAME_BODY_BYTES - strlen("get\r\n")) / (longest + 1);
+	uint32_t key_bytes = bench->dataset.key_bytes;
+	size_t most = (FRAME_BODY_BYTES - strlen("get\r\n")) / (key_bytes + 1);
 	if (settings->multiget > most)
 		return error_set(
 			error, -EMSGSIZE,
 			"a datagram holds %zu keys of %u bytes; lower --multiget or use TCP", most,
-			longest);
+			key_bytes);
 	return 0;
 }
 
@@ -100,7 +101,7 @@ static void report_rates(json_t *report, const struct load *load) {
 	const struct load_tally *tally = &load->tally;
 	uint64_t end_ns = MAX(load->last_reply_ns, load->start_ns + load->plan.duration_ns);
 	double seconds = (double)(end_ns - load->start_ns) / 1e9;
-	double keys = (double)tally->answered * load->plan.keys_per_get;
+	double keys = (double)tally->keys;
 	report_count(report, "gets_per_second", (uint64_t)((double)tally->answered / seconds));
 	report_count(report, "keys_per_second", (uint64_t)(keys / seconds));
 	if (load->plan.rate > 0)

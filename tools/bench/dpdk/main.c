@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// memlane-load: `memlane bench` with DPDK linked in. memlane runs it when a scenario needs that.
+
+#include "bench/dpdk/link.h"
+
+int main(int argc, char **argv) {
+	static const struct dpdk_services services = {dpdk_transport_open, dpdk_echo};
+	return bench_main(argc, argv, &services);
+}
