@@ -3,8 +3,33 @@ control_settings = declare_dependency(
   link_with: static_library('control_settings',
     files('extended.c', 'option_table.c', 'pool_config.c', 'settings.c'),
     include_directories: control_includes,
-    dependencies: [config, store],
+    dependencies: [config, udp],
   ),
   include_directories: control_includes,
-  dependencies: [config, store],
+  dependencies: [config, udp],
 )
+
+server_sources = files(
+  'acceptor.c',
+  'backlog.c',
+  'budget.c',
+  'connection.c',
+  'facts.c',
+  'handoffs.c',
+  'listeners.c',
+  'maintenance.c',
+  'outbox.c',
+  'process.c',
+  'responder.c',
+  'server.c',
+  'worker.c',
+)
+server_dependencies = [
+  commands, control_settings, reports, udp, dependency('libcap'), dependency('libsystemd'),
+]
+server = declare_dependency(
+  link_with: static_library('server', server_sources, dependencies: server_dependencies),
+  dependencies: server_dependencies,
+)
+
+# executable('memlane-control', 'main.c', dependencies: server, install: true)

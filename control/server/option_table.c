@@ -13,12 +13,12 @@ static const struct option_row rows[] = {
 	// name, letter, type, field, argument, default, minimum, maximum, help
 	{"listen", 'l', OPTION_LIST, FIELD(listen), "HOST[:PORT],...", NULL, 0, 0,
 	 "addresses to serve (default 127.0.0.1)"},
-	{"port", 'p', OPTION_NUMBER, FIELD(tcp_port), "PORT", "11211", 0, UINT16_MAX,
-	 "TCP port; 0 for none"},
+	{"port", 'p', OPTION_NUMBER, FIELD(tcp_port), "PORT", NULL, 0, UINT16_MAX,
+	 "TCP port; 0 for none (default: the UDP port if there is one, or else 11211)"},
 	{"udp-port", 'U', OPTION_NUMBER, FIELD(udp_port), "PORT", "0", 0, UINT16_MAX,
 	 "UDP port; 0 for none"},
 	{"unix-socket", 's', OPTION_TEXT, FIELD(unix_path), "PATH", NULL, 0, 0,
-	 "serve this Unix socket, and the network only if --listen is given too"},
+	 "serve this Unix socket in place of the network"},
 	{"unix-mask", 'a', OPTION_OCTAL, FIELD(unix_mode), "MODE", "700", 0, 0777,
 	 "permissions of the Unix socket, in octal"},
 	{"listen-backlog", 'b', OPTION_NUMBER, FIELD(backlog), "COUNT", "1024", 1, INT32_MAX,
@@ -68,8 +68,9 @@ static const struct option_row rows[] = {
 	 "connections open at once"},
 	{"max-reqs-per-event", 'R', OPTION_NUMBER, FIELD(turn_requests), "COUNT", "128", 1, INT32_MAX,
 	 "requests of one connection before the others have their turn"},
-	{"buffer-limit", 0, OPTION_MEBIBYTES, FIELD(buffer_limit_bytes), "SIZE", "64", MEBIBYTE, 0,
-	 "memory for all unfinished requests and unsent replies"},
+	{"buffer-limit", 0, OPTION_MEBIBYTES, FIELD(buffer_limit_bytes), "SIZE", NULL, MEBIBYTE, 0,
+	 "memory for all unfinished requests and unsent replies "
+	 "(default: 64m, an eighth of the store or four of the largest values, whichever is most)"},
 	{"idle-timeout", 0, OPTION_SECONDS, FIELD(idle_timeout_s), "SECONDS", "0", 0, 365 * DAY_S,
 	 "close a connection that has been silent for this long; 0 for never"},
 

@@ -5,15 +5,18 @@
 
 #include "server/extended.h"
 #include "server/pool_config.h"
+#include "udp/network.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 // memcached's -n leaves the item's header out.
 #define ITEM_OVERHEAD_BYTES 24
 #define SMALLEST_CHUNK_BYTES 64
+#define DEFAULT_PORT 11211
+#define PORT_NOT_GIVEN UINT64_MAX
+#define DEFAULT_BUFFER_LIMIT_BYTES (64 * MEBIBYTE)
 
 static bool is_flag_only(const char *key) {
 	return strcmp(key, "config") == 0 || strcmp(key, "check-config") == 0 ||
@@ -59,6 +62,30 @@ static int apply_file(struct control_settings *settings,
 	return status;
 }
 
+// The gate reads the list again. This is so that --check-config finds a mistake in it.
+static int check_allow_list(const struct option_list *allow, struct error *error) {
+	struct network_list networks = {0};
+	int status = 0;
+	for (size_t i = 0; i < allow->count && status == 0; i++)
+		status = network_list_parse(&networks, allow->values[i], error);
+	return status;
+}
+
+static int derive_socket_settings(struct control_settings *settings, struct error *error) {
+	if (settings->tcp_port == PORT_NOT_GIVEN)
+		settings->tcp_port = settings->udp_port != 0 ? settings->udp_port : DEFAULT_PORT;
+	uint64_t value_bytes = settings->cache.value_limit_bytes;
+	uint64_t ample_bytes = MAX(settings->cache.size_bytes / 8, 4 * value_bytes);
+	if (settings->buffer_limit_bytes == 0)
+		settings->buffer_limit_bytes = MAX(ample_bytes, DEFAULT_BUFFER_LIMIT_BYTES);
+	if (settings->buffer_limit_bytes < 2 * value_bytes)
+		return error_set(
+			error, -EINVAL,
+			"--buffer-limit must hold twice --max-item-size; give %llum or more",
+			howmany(2 * value_bytes, MEBIBYTE));
+	return check_allow_list(&settings->udp.allow, error);
+}
+
 static int derive_cache_settings(struct control_settings *settings, struct error *error) {
 	struct cache_settings *cache = &settings->cache;
 	cache->recovery_threads = settings->threads;
@@ -79,7 +106,7 @@ static int derive_cache_settings(struct control_settings *settings, struct error
 int control_settings_load(struct control_settings *settings,
 			  const struct supervisor_options *supervisor, int argc, char **argv,
 			  struct error *error) {
-	*settings = (struct control_settings){0};
+	*settings = (struct control_settings){.tcp_port = PORT_NOT_GIVEN};
 	options_set_defaults(&control_options, settings);
 	const struct option_table *tables[] = {supervisor ? supervisor->table : NULL,
 					       &control_options, NULL};
@@ -95,6 +122,8 @@ int control_settings_load(struct control_settings *settings,
 	// A supervisor leaves the warnings to the control plane that it starts.
 	if (status == 0)
 		status = extended_options_apply(settings, supervisor == NULL, error);
+	if (status == 0)
+		status = derive_socket_settings(settings, error);
 	return status < 0 ? status : derive_cache_settings(settings, error);
 }
 

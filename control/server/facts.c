@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The statistics that only the socket side knows, under memcached's names where it has them.
+
+#include "reports/reports.h"
+#include "server/connection.h"
+
+#include <inttypes.h>
+#include <sys/epoll.h>
+
+static void emit_flag(const struct stat_sink *sink, const char *name, bool flag) {
+	stat_text(sink, name, flag ? "yes" : "no");
+}
+
+static void emit_list(const struct stat_sink *sink, const char *name,
+		      const struct option_list *list, const char *fallback) {
+	char storage[1024];
+	struct buffer text = buffer_fixed(storage, sizeof(storage));
+	for (size_t i = 0; i < list->count; i++) {
+		buffer_append(&text, i > 0 ? SPAN(",") : SPAN(""));
+		buffer_append_escaped(&text, span_of(list->values[i]));
+	}
+	sink->emit(sink->context, span_of(name),
+		   text.length > 0 ? buffer_span(&text) : span_of(fallback));
+}
+
+static void emit_general(void *context, const struct stat_sink *sink) {
+	struct server *server = context;
+	uint64_t connection_count = server->connection_count;
+	stat_number(sink, "threads", server->settings->threads);
+	stat_number(sink, "max_connections", server->connection_limit);
+	stat_number(sink, "curr_connections", connection_count);
+	stat_number(sink, "connection_structures", connection_count + server->listeners.count);
+	stat_number(sink, "accepting_conns", server->accepting);
+	stat_number(sink, "buffer_bytes", server->budget.held_bytes);
+}
+
+static void emit_socket_settings(const struct control_settings *settings,
+				 const struct stat_sink *sink) {
+	static const char *const protocols[] = {[PROTOCOL_AUTO] = "auto-negotiate",
+						[PROTOCOL_ASCII] = "ascii",
+						[PROTOCOL_BINARY] = "binary"};
+	stat_number(sink, "tcpport", settings->tcp_port);
+	stat_number(sink, "udpport", settings->udp_port);
+	emit_list(sink, "inter", &settings->listen, settings->unix_path ? "NULL" : "127.0.0.1");
+	stat_escaped(sink, "domain_socket",
+		     span_of(settings->unix_path ? settings->unix_path : "NULL"));
+	stat_format(sink, "umask", "%" PRIo64, settings->unix_mode);
+	stat_number(sink, "tcp_backlog", settings->backlog);
+	stat_text(sink, "binding_protocol", protocols[settings->protocol]);
+	emit_list(sink, "udp_allow", &settings->udp.allow, "NULL");
+	stat_number(sink, "udp_source_limit", settings->udp.source_limit_bytes);
+	stat_number(sink, "udp_reply_limit", settings->udp.reply_limit_bytes);
+	stat_number(sink, "udp_key_limit", settings->udp.key_limit);
+	emit_flag(sink, "udp_writes", settings->udp.writes);
+}
+
+static void emit_settings(void *context, const struct stat_sink *sink) {
+	const struct server *server = context;
+	const struct control_settings *settings = server->settings;
+	emit_socket_settings(settings, sink);
+	stat_number(sink, "maxconns", server->connection_limit);
+	stat_number(sink, "verbosity", settings->verbosity);
+	stat_number(sink, "num_threads", settings->threads);
+	stat_number(sink, "reqs_per_event", settings->turn_requests);
+	stat_number(sink, "idle_timeout", settings->idle_timeout_s);
+	stat_number(sink, "buffer_limit", settings->buffer_limit_bytes);
+	emit_flag(sink, "flush_enabled", !settings->flush_disabled);
+	emit_flag(sink, "dump_enabled", !settings->dumps_disabled);
+}
+
+static void emit_address(const struct stat_sink *sink, const char *name,
+			 const union socket_address *address, int type) {
+	stat_escaped(sink, name, span_of(socket_name_of(address, type).text));
+}
+
+static void emit_listener(const struct listener *listener, const struct stat_sink *outer) {
+	struct stat_scope scope;
+	const struct stat_sink *sink = stat_scope_open(&scope, outer, "%d:", listener->descriptor);
+	emit_address(sink, "addr", &listener->address, listener->type);
+	stat_text(sink, "state", listener->type == SOCK_STREAM ? "conn_listening" : "conn_read");
+}
+
+static void emit_connection(const struct connection *connection, const struct stat_sink *outer) {
+	union socket_address peer = {0};
+	union socket_address local = {0};
+	if (getpeername(connection->descriptor, &peer.any, &(socklen_t){sizeof(peer)}) < 0 ||
+	    getsockname(connection->descriptor, &local.any, &(socklen_t){sizeof(local)}) < 0)
+		return;
+	struct stat_scope scope;
+	const struct stat_sink *sink =
+		stat_scope_open(&scope, outer, "%d:", connection->descriptor);
+	// A Unix socket's client has no name of its own.
+	emit_address(sink, "addr", local.any.sa_family == AF_UNIX ? &local : &peer, SOCK_STREAM);
+	emit_address(sink, "listen_addr", &local, SOCK_STREAM);
+	stat_text(sink, "state", connection->events == EPOLLOUT ? "conn_mwrite" : "conn_waiting");
+	stat_number(sink, "secs_since_last_cmd", connection_idle_ms(connection) / 1000);
+}
+
+static void emit_connections(void *context, const struct stat_sink *sink) {
+	struct server *server = context;
+	for (size_t i = 0; i < server->listeners.count; i++)
+		emit_listener(&server->listeners.sockets[i], sink);
+	for (size_t i = 0; i < server->settings->threads; i++) {
+		struct worker *worker = &server->workers[i];
+		pthread_mutex_lock(&worker->connections_lock);
+		for (const struct connection *connection = LIST_FIRST(&worker->connections);
+		     connection != NULL; connection = LIST_NEXT(connection, link))
+			emit_connection(connection, sink);
+		pthread_mutex_unlock(&worker->connections_lock);
+	}
+}
+
+void facts_start_reports(struct server *server) {
+	struct server_facts facts = {emit_general, emit_settings, emit_connections, server};
+	reports_start(server->service.reports, server->service.cache, &facts);
+}

@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "server/listeners.h"
+
+#include "base/log.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// Room for a burst of requests, and for the longest reply.
+#define UDP_SOCKET_BUFFER_BYTES (4 << 20)
+
+struct socket_name socket_name_of(const union socket_address *address, int type) {
+	struct socket_name name;
+	if (address->any.sa_family == AF_UNIX) {
+		snprintf(name.text, sizeof(name.text), "unix:%.*s",
+			 (int)sizeof(address->local.sun_path), address->local.sun_path);
+		return name;
+	}
+	struct in6_addr host = address_from_socket(&address->any);
+	snprintf(name.text, sizeof(name.text),
+		 address->any.sa_family == AF_INET6 ? "%s6:[%s]:%u" : "%s:%s:%u",
+		 type == SOCK_DGRAM ? "udp" : "tcp", address_format(&host).text,
+		 ntohs(socket_address_port(address)));
+	return name;
+}
+
+static int set_option(int descriptor, int level, int name, int value) {
+	return setsockopt(descriptor, level, name, &value, sizeof(value));
+}
+
+// Only a privileged process may exceed the host's limit. Any other gets as much as that allows.
+static void enlarge_buffer(int descriptor, int forced_name, int name) {
+	if (set_option(descriptor, SOL_SOCKET, forced_name, UDP_SOCKET_BUFFER_BYTES) < 0)
+		set_option(descriptor, SOL_SOCKET, name, UDP_SOCKET_BUFFER_BYTES);
+}
+
+// Accepted sockets inherit these.
+static void configure(const struct listener *listener) {
+	int descriptor = listener->descriptor;
+	bool ipv6 = listener->address.any.sa_family == AF_INET6;
+	if (ipv6)
+		set_option(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, true);
+	if (listener->type == SOCK_DGRAM) {
+		set_option(descriptor, ipv6 ? IPPROTO_IPV6 : IPPROTO_IP,
+			   ipv6 ? IPV6_RECVPKTINFO : IP_PKTINFO, true);
+		enlarge_buffer(descriptor, SO_RCVBUFFORCE, SO_RCVBUF);
+		enlarge_buffer(descriptor, SO_SNDBUFFORCE, SO_SNDBUF);
+	} else if (listener->address.any.sa_family != AF_UNIX) {
+		set_option(descriptor, SOL_SOCKET, SO_REUSEADDR, true);
+		set_option(descriptor, SOL_SOCKET, SO_KEEPALIVE, true);
+		set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, true);
+	}
+}
+
+static const char *cure_for(int failure, const struct listener *listener) {
+	if (listener->address.any.sa_family == AF_UNIX)
+		return "choose another --unix-socket";
+	if (failure == EADDRINUSE)
+		return "stop the server that has it, or choose another port with -p and -U";
+	if (failure == EACCES)
+		return "choose a port above 1023, or start as root with -u";
+	return "give --listen an address of this host";
+}
+
+static int add_socket(struct listeners *listeners, struct listener listener, int backlog,
+		      struct error *error) {
+	for (size_t i = 0; i < listeners->count; i++) {
+		const struct listener *other = &listeners->sockets[i];
+		if (strcmp(socket_name_of(&other->address, other->type).text,
+			   socket_name_of(&listener.address, listener.type).text) == 0)
+			return 0;
+	}
+	if (listeners->count == LISTENER_LIMIT)
+		return error_set(
+			error, -E2BIG,
+			"--listen asks for over %d sockets; use 0.0.0.0 or ::", LISTENER_LIMIT);
+	listener.descriptor = socket(listener.address.any.sa_family,
+				     listener.type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (listener.descriptor >= 0) {
+		configure(&listener);
+		if (bind(listener.descriptor, &listener.address.any,
+			 sizeof(listener.address.local)) == 0 &&
+		    (listener.type == SOCK_DGRAM || listen(listener.descriptor, backlog) == 0)) {
+			listeners->sockets[listeners->count++] = listener;
+			return 0;
+		}
+	}
+	int failure = errno;
+	if (listener.descriptor >= 0)
+		close(listener.descriptor);
+	return error_set(error, -failure, "cannot listen on %s: %s; %s",
+			 socket_name_of(&listener.address, listener.type).text, strerror(failure),
+			 cure_for(failure, &listener));
+}
+
+// A name such as localhost may stand for a family that this host has switched off.
+static int add_host(struct listeners *listeners, const char *host, uint64_t port, int type,
+		    int backlog, struct error *error) {
+	struct addrinfo hints = {.ai_socktype = type, .ai_flags = AI_PASSIVE};
+	struct addrinfo *entries;
+	int status = getaddrinfo(strcmp(host, "*") == 0 ? NULL : host, "0", &hints, &entries);
+	if (status != 0)
+		return error_set(error, -EINVAL,
+				 "cannot resolve '%s': %s; give --listen an address of this host",
+				 host, gai_strerror(status));
+	bool bound = false;
+	bool absent = false;
+	for (const struct addrinfo *entry = entries; entry && (status == 0 || absent);
+	     entry = entry->ai_next) {
+		struct listener listener = {.type = type};
+		memcpy(&listener.address, entry->ai_addr, entry->ai_addrlen);
+		listener.address.ipv4.sin_port = htons((uint16_t)port);
+		status = add_socket(listeners, listener, backlog, error);
+		bound |= status == 0;
+		absent = status == -EADDRNOTAVAIL || status == -EAFNOSUPPORT;
+	}
+	freeaddrinfo(entries);
+	return bound && absent ? 0 : status;
+}
+
+// Takes HOST, HOST:PORT, [IPV6]:PORT or IPV6 apart in place. `port` stays as it is if none is
+// named.
+static bool split_endpoint(char **host, uint64_t *port) {
+	char *rest = strchr(*host, ':');
+	if (**host == '[') {
+		rest = strchr(++*host, ']');
+		if (rest == NULL)
+			return false;
+		*rest++ = '\0';
+	} else if (rest != strrchr(*host, ':')) {
+		return true;
+	}
+	if (rest == NULL || *rest == '\0')
+		return true;
+	bool valid = *rest == ':' && span_to_unsigned(span_of(rest + 1), port) && *port >= 1 &&
+		     *port <= UINT16_MAX;
+	*rest = '\0';
+	return valid;
+}
+
+static int add_endpoints(struct listeners *listeners, const struct control_settings *settings,
+			 const char *text, int type, struct error *error) {
+	char *list = strdup(text);
+	if (list == NULL)
+		return error_set(error, -ENOMEM, "out of memory");
+	int status = 0;
+	char *rest = list;
+	for (char *host; status == 0 && (host = strtok_r(NULL, ",; ", &rest)) != NULL;) {
+		uint64_t port = type == SOCK_DGRAM ? settings->udp_port : settings->tcp_port;
+		if (!split_endpoint(&host, &port))
+			status = error_set(
+				error, -EINVAL,
+				"--listen takes HOST, HOST:PORT or [IPV6]:PORT, not '%s'", text);
+		else if (port != 0)
+			status = add_host(listeners, host, port, type, (int)settings->backlog,
+					  error);
+	}
+	free(list);
+	return status;
+}
+
+static int add_network_sockets(struct listeners *listeners, const struct control_settings *settings,
+			       int type, struct error *error) {
+	if (settings->listen.count == 0)
+		return add_endpoints(listeners, settings, "127.0.0.1", type, error);
+	int status = 0;
+	for (size_t i = 0; i < settings->listen.count && status == 0; i++)
+		status =
+			add_endpoints(listeners, settings, settings->listen.values[i], type, error);
+	return status;
+}
+
+// A server that was killed leaves its socket's file behind. Any other file is not ours to remove.
+static void remove_if_abandoned(const union socket_address *address) {
+	struct stat file;
+	if (lstat(address->local.sun_path, &file) < 0 || !S_ISSOCK(file.st_mode))
+		return;
+	int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (probe < 0)
+		return;
+	if (connect(probe, &address->any, sizeof(address->local)) < 0 && errno == ECONNREFUSED)
+		unlink(address->local.sun_path);
+	close(probe);
+}
+
+static int add_unix_socket(struct listeners *listeners, const struct control_settings *settings,
+			   struct error *error) {
+	struct listener listener = {.type = SOCK_STREAM, .address.local.sun_family = AF_UNIX};
+	size_t length = strlen(settings->unix_path);
+	if (length == 0 || length >= sizeof(listener.address.local.sun_path))
+		return error_set(error, -EINVAL, "--unix-socket takes a path of 1 to %zu bytes",
+				 sizeof(listener.address.local.sun_path) - 1);
+	if (settings->listen.count > 0 || settings->udp_port != 0)
+		log_warning("--listen and --udp-port have no effect: --unix-socket turns the "
+			    "network off");
+	memcpy(listener.address.local.sun_path, settings->unix_path, length);
+	remove_if_abandoned(&listener.address);
+	mode_t previous_mask = umask(~settings->unix_mode & ACCESSPERMS);
+	int status = add_socket(listeners, listener, (int)settings->backlog, error);
+	umask(previous_mask);
+	if (status == 0)
+		listeners->unix_path = realpath(settings->unix_path, NULL);
+	return status;
+}
+
+int listeners_open(struct listeners *listeners, const struct control_settings *settings,
+		   struct error *error) {
+	*listeners = (struct listeners){0};
+	if (settings->unix_path != NULL)
+		return add_unix_socket(listeners, settings, error);
+	// UDP comes first, so that whoever can connect can count on it too.
+	int status = settings->udp_port != 0
+			     ? add_network_sockets(listeners, settings, SOCK_DGRAM, error)
+			     : 0;
+	if (status == 0)
+		status = add_network_sockets(listeners, settings, SOCK_STREAM, error);
+	if (status == 0 && listeners->count == 0)
+		return error_set(error, -EINVAL,
+				 "there is nothing to listen on; give -l an address and -p a port");
+	return status;
+}
+
+void listeners_close(struct listeners *listeners) {
+	while (listeners->count > 0)
+		close(listeners->sockets[--listeners->count].descriptor);
+	if (listeners->unix_path != NULL)
+		unlink(listeners->unix_path);
+	free(listeners->unix_path);
+	listeners->unix_path = NULL;
+}
+
+int listeners_udp_networks(const struct listeners *listeners, struct network_list *networks,
+			   struct error *error) {
+	int status = 0;
+	for (size_t i = 0; i < listeners->count && status == 0; i++) {
+		if (listeners->sockets[i].type != SOCK_DGRAM)
+			continue;
+		struct in6_addr address = address_from_socket(&listeners->sockets[i].address.any);
+		status = network_list_add_around(networks, &address, error);
+	}
+	return status;
+}
+
+// Each datagram names its own source address, so any socket of the family on that port will do.
+const struct listener *listeners_find_udp(const struct listeners *listeners,
+					  const struct in6_addr *address, in_port_t port) {
+	int family = address_is_ipv4(address) ? AF_INET : AF_INET6;
+	for (size_t i = 0; i < listeners->count; i++) {
+		const struct listener *listener = &listeners->sockets[i];
+		if (listener->type == SOCK_DGRAM && listener->address.any.sa_family == family &&
+		    socket_address_port(&listener->address) == port)
+			return listener;
+	}
+	return NULL;
+}

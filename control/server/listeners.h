@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The sockets that clients reach us on.
+
+#pragma once
+
+#include "server/settings.h"
+#include "udp/network.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#define LISTENER_LIMIT 128
+
+union socket_address {
+	struct sockaddr any;
+	struct sockaddr_in ipv4;
+	struct sockaddr_in6 ipv6;
+	struct sockaddr_un local;
+};
+
+struct listener {
+	int descriptor;
+	int type; // SOCK_STREAM or SOCK_DGRAM
+	union socket_address address;
+};
+
+// It does not change once it is open.
+struct listeners {
+	size_t count;
+	struct listener sockets[LISTENER_LIMIT];
+	char *unix_path; // absolute; NULL unless we made the socket's file
+};
+
+// End with listeners_close(), also after a failure.
+int listeners_open(struct listeners *listeners, const struct control_settings *settings,
+		   struct error *error);
+void listeners_close(struct listeners *listeners);
+
+// Adds the networks that the UDP sockets are on.
+int listeners_udp_networks(const struct listeners *listeners, struct network_list *networks,
+			   struct error *error);
+
+// The UDP socket that can send from this address and port, or NULL.
+const struct listener *listeners_find_udp(const struct listeners *listeners,
+					  const struct in6_addr *address, in_port_t port);
+
+// In network order. Both families keep it in the same place.
+static inline in_port_t socket_address_port(const union socket_address *address) {
+	return address->ipv4.sin_port;
+}
+
+struct socket_name {
+	char text[sizeof("unix:") + sizeof(struct sockaddr_un)];
+};
+
+// As memcached writes it: tcp:127.0.0.1:11211, udp6:[::1]:11211 or unix:/run/socket.
+struct socket_name socket_name_of(const union socket_address *address, int type);

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "server/pool_config.h"
+#include "server/server.h"
+
+#include <stdlib.h>
+
+#define EXIT_USAGE 2
+
+static int run(const struct control_settings *settings, struct error *error) {
+	if (settings->print_version)
+		puts("memlane-control " MEMLANE_VERSION);
+	else if (settings->check_config)
+		pool_config_print(&settings->cache.plan, stdout);
+	else if (server_run(settings, error) < 0)
+		return EXIT_FAILURE;
+	return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv) {
+	struct control_settings settings;
+	struct error error;
+	bool usable = control_settings_load(&settings, NULL, argc, argv, &error) == 0;
+	int status = usable ? run(&settings, &error) : EXIT_USAGE;
+	if (status != EXIT_SUCCESS)
+		log_error("%s", error.text);
+	control_settings_free(&settings);
+	return status;
+}

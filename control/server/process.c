@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "server/process.h"
+
+#include "base/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <inttypes.h>
+#include <malloc.h>
+#include <pwd.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+// Besides connections: the standard streams, the store and a few listeners, and each worker's
+// three.
+#define SPARE_DESCRIPTORS 24
+#define WORKER_DESCRIPTORS 3
+#define HEAP_BLOCK_LIMIT_BYTES (4 << 20)
+
+static int find_user(struct process *process, struct error *error) {
+	const char *name = process->settings->user;
+	if (name == NULL)
+		return 0;
+	const struct passwd *user = getpwnam(name);
+	if (geteuid() != 0) {
+		if (user == NULL || user->pw_uid != geteuid())
+			log_warning("--user has no effect: only root can become another user");
+		return 0;
+	}
+	if (user == NULL)
+		return error_set(error, -ENOENT,
+				 "there is no user '%s'; create it, or give --user another", name);
+	process->changes_user = user->pw_uid != 0;
+	process->user_id = user->pw_uid;
+	process->group_id = user->pw_gid;
+	return 0;
+}
+
+// Returns the limit that holds afterwards. Only a privileged process can pass the hard limit.
+static rlim_t raise_limit(int resource, rlim_t wanted) {
+	struct rlimit limit;
+	getrlimit(resource, &limit);
+	if (limit.rlim_cur >= wanted ||
+	    setrlimit(resource, &(struct rlimit){wanted, MAX(wanted, limit.rlim_max)}) == 0)
+		return wanted;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(resource, &limit);
+	return limit.rlim_max;
+}
+
+static int raise_limits(struct process *process, struct error *error) {
+	const struct control_settings *settings = process->settings;
+	if (settings->core_dumps)
+		raise_limit(RLIMIT_CORE, RLIM_INFINITY);
+	if (settings->cache.lock_memory)
+		raise_limit(RLIMIT_MEMLOCK, RLIM_INFINITY);
+	uint64_t spare = SPARE_DESCRIPTORS + WORKER_DESCRIPTORS * settings->threads +
+			 2 * settings->listen.count;
+	uint64_t descriptors = raise_limit(RLIMIT_NOFILE, settings->connection_limit + spare);
+	if (descriptors <= spare)
+		return error_set(error, -EMFILE,
+				 "%" PRIu64
+				 " open files are too few; raise ulimit -n, or lower --threads",
+				 descriptors);
+	process->connection_limit = descriptors - spare;
+	if (process->connection_limit < settings->connection_limit)
+		log_warning("the limit on open files leaves room for %" PRIu64
+			    " connections, not %" PRIu64 "; raise ulimit -n",
+			    process->connection_limit, settings->connection_limit);
+	return 0;
+}
+
+// With a heap for each thread, each could keep a whole --buffer-limit of freed buffers. And a value
+// of the usual megabyte is not worth the page faults of a mapping of its own.
+static void tune_heap(void) {
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MMAP_THRESHOLD, HEAP_BLOCK_LIMIT_BYTES);
+	mallopt(M_TRIM_THRESHOLD, 2 * HEAP_BLOCK_LIMIT_BYTES);
+}
+
+static _Noreturn void await_child(pid_t child, int ready_pipe) {
+	char ready;
+	int status = 0;
+	if (read(ready_pipe, &ready, 1) != 1)
+		waitpid(child, &status, 0);
+	_exit(WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE);
+}
+
+static int fork_daemon(struct process *process, struct error *error) {
+	int ends[2];
+	pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+	if (child < 0)
+		return error_set(error, -errno, "cannot go into the background: %m");
+	close(ends[child > 0 ? 1 : 0]);
+	if (child > 0)
+		await_child(child, ends[0]);
+	process->parent_pipe = ends[1];
+	setsid();
+	return 0;
+}
+
+// A signal that comes during start-up waits, and then stops the server cleanly.
+static int catch_signals(struct process *process, struct error *error) {
+	static const int numbers[] = {SIGINT, SIGTERM, SIGUSR1, SIGHUP};
+	sigset_t set;
+	sigemptyset(&set);
+	for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
+		sigaddset(&set, numbers[i]);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	process->signals = signalfd(-1, &set, SFD_CLOEXEC);
+	return process->signals < 0 ? error_set(error, -errno, "cannot catch signals: %m") : 0;
+}
+
+// Were a standard stream closed, the store could take its number and a log line would land in it.
+static void fill_standard_streams(void) {
+	int null;
+	do
+		null = open("/dev/null", O_RDWR);
+	while (null >= 0 && null <= STDERR_FILENO);
+	if (null >= 0)
+		close(null);
+}
+
+int process_begin(struct process *process, const struct control_settings *settings,
+		  struct error *error) {
+	*process = (struct process){.settings = settings, .parent_pipe = -1, .signals = -1};
+	fill_standard_streams();
+	tune_heap();
+	int status = find_user(process, error);
+	if (status == 0)
+		status = raise_limits(process, error);
+	if (status == 0 && settings->daemon)
+		status = fork_daemon(process, error);
+	return status < 0 ? status : catch_signals(process, error);
+}
+
+// The directory often belongs to the user, who must not be able to aim root's write with a link.
+static int write_pid_file(struct process *process, struct error *error) {
+	const char *path = process->settings->pid_path;
+	int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+	int failure = descriptor < 0 || dprintf(descriptor, "%d\n", getpid()) < 0 ? errno : 0;
+	if (descriptor >= 0)
+		close(descriptor);
+	if (failure != 0)
+		return error_set(error, -failure, "cannot write %s: %s; choose another --pidfile",
+				 path, strerror(failure));
+	process->pid_path = realpath(path, NULL);
+	return 0;
+}
+
+static int become_user(const struct process *process, int store_descriptor, const char *unix_path,
+		       struct error *error) {
+	const char *name = process->settings->user;
+	uid_t user = process->user_id;
+	gid_t group = process->group_id;
+	if ((process->settings->cache.store_path != NULL &&
+	     fchown(store_descriptor, user, group) < 0) ||
+	    (unix_path != NULL && lchown(unix_path, user, group) < 0))
+		return error_set(error, -errno,
+				 "cannot give our files to %s: %m; start as that user", name);
+	if (initgroups(name, group) < 0 || setgid(group) < 0 || setuid(user) < 0)
+		return error_set(error, -errno, "cannot become %s: %m; start as that user", name);
+	return 0;
+}
+
+static int drop_capabilities(struct error *error) {
+	cap_t none = cap_init();
+	int failure =
+		cap_set_proc(none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? errno : 0;
+	cap_free(none);
+	return failure != 0 ? error_set(error, -failure, "cannot drop capabilities: %s",
+					strerror(failure))
+			    : 0;
+}
+
+int process_settle(struct process *process, int store_descriptor, const char *unix_path,
+		   struct error *error) {
+	int status = process->settings->pid_path != NULL ? write_pid_file(process, error) : 0;
+	if (status == 0 && process->changes_user)
+		status = become_user(process, store_descriptor, unix_path, error);
+	// A change of user turns dumps off.
+	if (status == 0 && process->settings->core_dumps)
+		prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+	return status < 0 ? status : drop_capabilities(error);
+}
+
+// As memcached does, a verbose daemon keeps its output, and one that may dump core its directory.
+static void leave_terminal(const struct control_settings *settings) {
+	if (!settings->core_dumps && chdir("/") < 0)
+		log_warning("cannot leave the working directory: %m");
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+	if (null < 0)
+		return;
+	int last_stream = settings->verbosity > 0 ? STDIN_FILENO : STDERR_FILENO;
+	for (int stream = STDIN_FILENO; stream <= last_stream; stream++)
+		dup2(null, stream);
+	close(null);
+}
+
+void process_announce_ready(struct process *process) {
+	sd_notifyf(false, "READY=1\nMAINPID=%d", getpid());
+	if (process->parent_pipe < 0)
+		return;
+	leave_terminal(process->settings);
+	if (write(process->parent_pipe, "", 1) < 0)
+		log_warning("the process that started this daemon has gone");
+	close(process->parent_pipe);
+	process->parent_pipe = -1;
+}
+
+void process_end(struct process *process) {
+	if (process->pid_path != NULL)
+		unlink(process->pid_path);
+	free(process->pid_path);
+	if (process->signals >= 0)
+		close(process->signals);
+}

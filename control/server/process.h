@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The control plane as a Unix process: its limits, its user, its pid file and its parent.
+
+#pragma once
+
+#include "server/settings.h"
+
+#include <sys/types.h>
+
+struct process {
+	const struct control_settings *settings;
+	bool changes_user;
+	uid_t user_id;
+	gid_t group_id;
+	int parent_pipe; // a daemon's parent waits on it; otherwise -1
+	char *pid_path; // absolute; NULL unless we wrote the file
+	int signals; // a signalfd
+	uint64_t connection_limit; // the settings', or as many as there are descriptors for
+};
+
+// Call it before any thread starts. With --daemon it returns in a child, while the parent waits for
+// process_announce_ready() or for the child's exit status. End with process_end() in any case.
+int process_begin(struct process *process, const struct control_settings *settings,
+		  struct error *error);
+
+// Writes the pid file, gives the store and any Unix socket to the user, becomes that user and drops
+// every capability. No other thread may exist, since each has capabilities of its own.
+int process_settle(struct process *process, int store_descriptor, const char *unix_path,
+		   struct error *error);
+
+// Tells a daemon's parent, and whoever listens on NOTIFY_SOCKET, that clients are being served.
+void process_announce_ready(struct process *process);
+
+void process_end(struct process *process);

@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// Starts and stops the control plane's parts, in order.
+
+#include "server/server.h"
+
+#include "base/futex.h"
+#include "reports/reports.h"
+#include "server/process.h"
+#include "server/worker.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <systemd/sd-daemon.h>
+
+static void *thread_main(void *argument) {
+	struct server_thread *thread = argument;
+	int status = -ENOMEM;
+	thread->cache_worker = cache_worker_join(thread->server->service.cache);
+	if (thread->cache_worker != NULL) {
+		thread->counters = cache_worker_reader(thread->cache_worker)->counters;
+		status = thread->run(thread);
+		cache_worker_leave(thread->cache_worker);
+	}
+	if (status < 0) {
+		log_error("a thread cannot go on: %s", strerror(-status));
+		thread->server->failed = true;
+		kill(getpid(), SIGTERM);
+	}
+	return NULL;
+}
+
+static int thread_start(struct server_thread *thread, const char *name, struct error *error) {
+	int failure = pthread_create(&thread->id, NULL, thread_main, thread);
+	if (failure != 0)
+		return error_set(error, -failure, "cannot start a thread: %s; lower --threads",
+				 strerror(failure));
+	thread->started = true;
+	pthread_setname_np(thread->id, name);
+	return 0;
+}
+
+static void thread_join(struct server_thread *thread) {
+	if (thread->started)
+		pthread_join(thread->id, NULL);
+}
+
+static int start_workers(struct server *server, struct error *error) {
+	int status = 0;
+	for (size_t i = 0; i < server->settings->threads; i++)
+		worker_init(&server->workers[i], server);
+	for (size_t i = 0; i < server->settings->threads && status == 0; i++)
+		status = worker_open(&server->workers[i], error);
+	for (size_t i = 0; i < server->settings->threads && status == 0; i++)
+		status = thread_start(&server->workers[i].thread, "memlane-worker", error);
+	return status;
+}
+
+// Workers wake one another and read one another's lists, so all end before any is closed.
+static void stop_workers(struct server *server) {
+	for (size_t i = 0; i < server->settings->threads; i++)
+		worker_stop(&server->workers[i]);
+	for (size_t i = 0; i < server->settings->threads; i++)
+		thread_join(&server->workers[i].thread);
+	for (size_t i = 0; i < server->settings->threads; i++)
+		worker_close(&server->workers[i]);
+}
+
+static void log_listeners(const struct listeners *listeners) {
+	for (size_t i = 0; i < listeners->count; i++)
+		log_info("serving %s",
+			 socket_name_of(&listeners->sockets[i].address, listeners->sockets[i].type)
+				 .text);
+}
+
+static int run_threads(struct server *server, struct process *process, struct error *error) {
+	struct server_thread maintenance = {.server = server, .run = maintenance_run};
+	struct server_thread handoffs = {.server = server, .run = handoffs_run};
+	int status = start_workers(server, error);
+	if (status == 0)
+		status = thread_start(&maintenance, "memlane-upkeep", error);
+	if (status == 0 && server->settings->cache.store_path != NULL)
+		status = thread_start(&handoffs, "memlane-handoff", error);
+	if (status == 0) {
+		if (server->settings->verbosity > 0)
+			log_listeners(&server->listeners);
+		process_announce_ready(process);
+		status = acceptor_run(server, process->signals, error);
+		sd_notify(false, "STOPPING=1");
+	}
+	handoffs.stopping = true;
+	store_wake_handoff_consumer(cache_store(server->service.cache));
+	stop_workers(server);
+	thread_join(&handoffs);
+	// Last, since a write that is under way may be waiting for the memory that it frees.
+	maintenance.stopping = true;
+	futex_wake(&maintenance.stopping);
+	thread_join(&maintenance);
+	return status == 0 && server->failed ? error_set(error, -EIO, "stopped after a failure")
+					     : status;
+}
+
+static int run_cache(struct server *server, struct process *process, struct error *error) {
+	struct cache_settings settings = server->settings->cache;
+	settings.on_eviction = reports_note_eviction;
+	settings.eviction_context = server->service.reports;
+	int status = cache_open(&settings, &server->service.cache, error);
+	if (status < 0)
+		return status;
+	status = process_settle(process, cache_store(server->service.cache)->descriptor,
+				server->listeners.unix_path, error);
+	if (status == 0) {
+		facts_start_reports(server);
+		status = run_threads(server, process, error);
+	}
+	cache_close(server->service.cache);
+	return status;
+}
+
+// Sockets come before the store: clients queue while it is rebuilt, and a clash leaves it
+// untouched.
+static int open_sockets(struct server *server, struct error *error) {
+	struct network_list own = {0};
+	int status = listeners_open(&server->listeners, server->settings, error);
+	if (status == 0)
+		status = listeners_udp_networks(&server->listeners, &own, error);
+	return status < 0 ? status
+			  : udp_gate_init(&server->gate, &server->settings->udp, &own, error);
+}
+
+static int run_process(struct process *process, struct error *error) {
+	const struct control_settings *settings = process->settings;
+	struct server server = {
+		.settings = settings,
+		.service.reports = reports_create(),
+		.service.protocol = settings->protocol,
+		.service.flush_disabled = settings->flush_disabled,
+		.service.dumps_disabled = settings->dumps_disabled,
+		.service.udp_writes = settings->udp.writes,
+		.workers = aligned_alloc(alignof(struct worker),
+					 settings->threads * sizeof(struct worker)),
+		.connection_limit = process->connection_limit,
+		.accepting = true,
+	};
+	budget_init(&server.budget, settings->buffer_limit_bytes);
+	int status = server.service.reports != NULL && server.workers != NULL
+			     ? open_sockets(&server, error)
+			     : error_set(error, -ENOMEM, "out of memory");
+	if (status == 0)
+		status = run_cache(&server, process, error);
+	udp_gate_free(&server.gate);
+	listeners_close(&server.listeners);
+	free(server.workers);
+	if (server.service.reports != NULL)
+		reports_destroy(server.service.reports);
+	return status;
+}
+
+int server_run(const struct control_settings *settings, struct error *error) {
+	struct process process;
+	int status = process_begin(&process, settings, error);
+	if (status == 0)
+		status = run_process(&process, error);
+	process_end(&process);
+	return status;
+}

@@ -1,0 +1,198 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The memlane authors
+
+"""Flags and the configuration file."""
+
+import re
+
+import pytest
+from control_program import MIB, control, refusal
+from harness import ROOT
+
+pytestmark = pytest.mark.control_only
+
+CONFIG = """\
+# A comment
+[memlane]
+memory-limit = 100
+strict-pools = yes
+
+[pool sessions]
+prefix = Sess:, login_
+share = 25%
+when-full = refuse
+require-ttl = yes
+max-ttl = 2h
+max-ttl-action = warn
+
+[pool wildcard]
+max-value = 4k
+"""
+POOLS = f"""\
+[pool wildcard]
+when-full = evict
+max-value = 4096
+max-value-action = reject
+[pool sessions]
+prefix = Sess:
+prefix = login_
+share = {25 * MIB}b
+when-full = refuse
+require-ttl = 1
+require-ttl-action = reject
+max-ttl = 7200
+max-ttl-action = warn
+"""
+POOL = "[pool a]\nprefix = a\nshare = 1m\n"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text):
+        path = tmp_path / "memlane.ini"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+    return save
+
+
+def test_flags_reach_the_server(start_memlane):
+    server = start_memlane("-m", "32m", "-t2", "--conn-limit=77", "-R", 5, "-b", 99, "-I", "2m",
+                           "-f", 1.25, "-MCF", "-o", "idle_timeout=600,read_buf_mem_limit=9")
+    expected = {"maxbytes": 32 * MIB, "num_threads": 2, "maxconns": 77, "reqs_per_event": 5,
+                "tcp_backlog": 99, "item_size_max": 2 * MIB, "growth_factor": "1.25",
+                "evictions": "off", "cas_enabled": "no", "flush_enabled": "no",
+                "idle_timeout": 600, "buffer_limit": 9 * MIB, "tcpport": server.port}
+    assert expected.items() <= server.stats("settings").items()
+
+
+@pytest.mark.parametrize("flag, command", [("-F", "flush_all"), ("-X", "lru_crawler metadump all"),
+                                           ("-X", "stats cachedump 1 0")])
+def test_a_command_can_be_switched_off(start_memlane, flag, command):
+    client = start_memlane(flag).connect()
+    client.set("secret", "kept")
+    assert b"not allowed" in client.command(command)
+    assert client.get("secret") == b"kept"
+
+
+@pytest.mark.parametrize("flags", [["-L"], ["-A"], ["-D", ":"], ["-e", "/nowhere"],
+                                   ["-o", "modern,no_lru_crawler,hashpower=20"]], ids=" ".join)
+def test_a_meaningless_flag_draws_a_warning(flags):
+    assert "has no effect" in control("--check-config", *flags).stderr
+
+
+@pytest.mark.parametrize("flags, message", [
+    ("-Z", "no TLS"),
+    ("-S", "no authentication"),
+    ("-Y users", "no authentication"),
+    ("-o modern,ssl_key=k", "no TLS"),
+    ("-o ext_path=/x:1G", "no values on disk"),
+    ("-o nonsense", "-o nonsense is not an option"),
+    ("-o idle_timeout", "--idle-timeout takes SECONDS"),
+    ("--thraeds 2", "the nearest is --threads"),
+    ("-z", "-z is not an option"),
+    ("--daemon=yes", "takes no value"),
+    ("-p", "-p needs a value"),
+    ("stray", "'stray' is not an option"),
+    ("-p 65536", "from 0 to 65535, not '65536'"),
+    ("-m 1", "from 2m to 256g, not '1'"),
+    ("-m -64", "not '-64'"),
+    ("-m 64x", "not '64x'"),
+    ("-m 99999999999999999g", "from 2m to 256g"),
+    ("-m 2500k", "whole number of MiB"),
+    ("-t 0", "from 1 to 256"),
+    ("-a 9", "from 0 to 777"),
+    ("-f 1", "above 1"),
+    ("-f nan", "not 'nan'"),
+    ("-I 129m", "from 1k to 128m"),
+    ("-I 128m", "give -m 256 or more"),
+    ("-I 8m --buffer-limit 8", "give 16m or more"),
+    ("-B morse", "auto|ascii|binary"),
+    ("--udp-allow 10.0.0.0/33 --check-config", "is not a network"),
+    ("--strict-pools", "would reject every key"),
+    ("--config /nowhere/memlane.ini", "No such file"),
+    ("--config /", "Is a directory"),
+    ("--config /dev/zero", "not UTF-8"),
+])
+def test_a_bad_flag_gets_one_line(flags, message):
+    assert message in refusal(*flags.split())
+
+
+def test_flags_override_the_file(start_memlane, saved):
+    path = saved("[memlane]\nthreads = 3\nconn-limit = 50\nlisten = no.such.host.invalid\n"
+                 "disable-cas = no\ndisable-flush-all = on\n[dataplane]\ncores = 1\n")
+    expected = {"num_threads": 2, "maxconns": 50, "inter": "127.0.0.1", "cas_enabled": "yes",
+                "flush_enabled": "no"}
+    assert expected.items() <= start_memlane("-t", 2, "--config", path).stats("settings").items()
+
+
+@pytest.mark.parametrize("text", [
+    pytest.param(CONFIG, id="clean"),
+    pytest.param(CONFIG.replace("\n", "\r\n"), id="crlf"),
+    pytest.param(CONFIG.replace("\n", "\r"), id="cr"),
+    pytest.param("\ufeff" + CONFIG.partition("\n")[2], id="bom"),
+    pytest.param(CONFIG.rstrip(), id="no last newline"),
+    pytest.param(CONFIG.upper().replace("SESS:, LOGIN_", "Sess:, login_"), id="capitals"),
+    pytest.param(CONFIG.replace("-", "_"), id="underscores"),
+    pytest.param(CONFIG.replace("\n", " \n\t"), id="indented"),
+    pytest.param(CONFIG.replace("[pool ", "[ pool  ").replace("]", " ]"), id="spaced sections"),
+    pytest.param(CONFIG.replace("\n", " # why\n"), id="comments"),
+    pytest.param(re.sub(r"= (.*)", r'= "\1"', CONFIG), id="quoted"),
+    pytest.param(CONFIG.replace(", ", "," + " " * 5000), id="long line"),
+    pytest.param(CONFIG.replace("100", "100 MiB").replace("4k", "4 KB"), id="units"),
+    pytest.param("[memlane]\nmemory-limit = 100\n" + POOLS, id="its own output"),
+])
+def test_a_file_reads_the_same_however_it_is_saved(saved, text):
+    assert control("--check-config", "--config", saved(text)).stdout == POOLS
+
+
+def test_a_percentage_follows_the_flag_that_overrides_the_size(saved):
+    assert f"share = {50 * MIB}b" in control("--check-config", "-m", 200,
+                                             "--config", saved(CONFIG)).stdout
+
+
+@pytest.mark.parametrize("text, line, message", [
+    ("[memlane]\n\nthraeds = 2", 3, "the nearest is 'threads'"),
+    ("[memlane]\nmemory = 64", 2, "the nearest is 'memory-limit'"),
+    ("[memlane]\r\nport = http", 2, "port takes PORT from 0 to 65535, not 'http'"),
+    ("[memlane]\nudp-writes = maybe", 2, "takes yes or no"),
+    ("[memlane]\nudp-writes =", 2, "has no value"),
+    ("[memlane]\nudp-writes", 2, "expected 'key = value'"),
+    ("[memlane]\nenable-ssl = yes", 2, "no TLS"),
+    ("[memlane]\nconfig = other.ini", 2, "only as a flag"),
+    ("[memlane]\nuser = " + "x" * 9000, 2, "over 8 KiB"),
+    ("[memlane]\n\x1b[2J = 1", 2, r"'\x1b[2j' is not a key"),
+    ("port = 1", 1, "put [memlane] above it"),
+    ("\n[memcached]\n\nport = 1", 2, "[memcached] is not a section"),
+    ("[memlane]".encode("utf-16"), 1, "save the file as UTF-8"),
+    (POOL + "ttl = 5", 4, "the nearest is 'max-ttl'"),
+    (POOL + "when-full = drop", 4, "evict|refuse"),
+    (POOL + "share = 16", 4, "a size such as 16m"),
+    (POOL + "share = 0%", 4, "a percentage such as 25%"),
+    (POOL + "prefix = sess_*", 4, "no star"),
+    (POOL + "prefix = " + "p" * 63, 4, "62 bytes at most"),
+    (POOL + "prefix = " + " ".join(f"p{n}" for n in range(64)), 4, "64 prefixes at most"),
+    (POOL + "[pool b]\nprefix = a", 5, "pool a already has the prefix 'a'"),
+    (POOL + "[pool b]\nprefix = b\nshare = 69%", 6, "70.6% of the store, and 70% is the most"),
+    (POOL + "[pool b]\nprefix = b", 4, "pool b needs a line such as 'share"),
+    (POOL + "[pool b]\nshare = 1m", 4, "pool b needs a line such as 'prefix"),
+    (POOL + "[pool *]\nshare = 1m", 5, "remove its share"),
+    ("[pool a:b]\nprefix = a", 1, "letters, digits"),
+    ("".join(f"[pool p{n}]\nprefix = p{n}\n" for n in range(17)), 33, "16 named pools at most"),
+], ids=lambda value: ascii(value)[:30])
+def test_a_bad_file_gets_its_name_and_line(saved, text, line, message):
+    path = saved(text)
+    reply = refusal("--check-config", "--config", path)
+    assert f"{path}:{line}: " in reply and message in reply
+
+
+def test_the_manual_has_every_option():
+    manual = (ROOT / "docs/configuration.md").read_text()
+    names = re.findall(r"^  (?:-\w, )?(--[\w-]+)", control("--help").stdout, re.MULTILINE)
+    assert len(names) > 30
+    assert [name for name in names if not re.search(f"{name}[ `]", manual)] == []
+
+
+def test_the_example_in_the_manual_is_valid(saved):
+    manual = (ROOT / "docs/configuration.md").read_text()
+    example = re.search(r"```ini\n(.*?)```", manual, re.DOTALL)[1]
+    assert "[pool sessions]" in control("--check-config", "--config", saved(example)).stdout
