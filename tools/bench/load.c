@@ -21,9 +21,10 @@ struct load *load_create(const struct load_plan *plan) {
 		return NULL;
 	load->plan = *plan;
 	load->random = plan->seed;
-	for (size_t id = 0; id < LOAD_REQUEST_LIMIT; id++)
-		load->requests[id].query.numbers = &load->numbers[id * plan->keys_per_get];
-	return load;
+	if (stencil_init(&load->stencil, &plan->dataset, plan->keys_per_get))
+		return load;
+	load_destroy(load);
+	return NULL;
 }
 
 static void drop_parts(struct request *request) {
@@ -37,6 +38,7 @@ static void drop_parts(struct request *request) {
 void load_destroy(struct load *load) {
 	for (size_t id = 0; id < LOAD_REQUEST_LIMIT; id++)
 		drop_parts(&load->requests[id]);
+	stencil_free(&load->stencil);
 	free(load);
 }
 
@@ -49,7 +51,8 @@ static void keep_first(struct sample *sample, struct span text) {
 }
 
 enum verdict load_check(struct load *load, struct request *request, struct span *text) {
-	struct span whole = *text;
+	struct span whole = stencil_take_hits(&load->stencil, &request->query, *text);
+	*text = whole;
 	enum verdict verdict = reply_check(&load->plan.dataset, &request->query, text);
 	if (UNLIKELY(verdict == REPLY_REFUSED))
 		keep_first(&load->refusal_sample,
@@ -86,20 +89,33 @@ static uint64_t next_due_ns(const struct load *load) {
 	       (uint64_t)((double)load->tally.sent * SECOND_NS / (double)load->plan.rate);
 }
 
+static void append_get(const struct load *load, struct query *query, struct buffer *text) {
+	size_t length = load->stencil.get.length;
+	char *room = length > 0 ? buffer_extend(text, length) : NULL;
+	if (LIKELY(room != NULL))
+		stencil_write_get(&load->stencil, query, room);
+	else
+		query_append(text, &load->plan.dataset, query);
+}
+
 uint16_t load_issue(struct load *load, struct buffer *text) {
-	uint16_t id = (uint16_t)load->tally.sent;
+	uint16_t id = (uint16_t)load->tally.sent, count = load->plan.keys_per_get;
+	uint64_t random = load->random, key_count = load->plan.key_count;
 	struct request *request = &load->requests[id];
-	struct query *query = &request->query;
-	query->count = load->plan.keys_per_get;
-	for (unsigned i = 0; i < query->count; i++)
-		query->numbers[i] = (uint32_t)random_below(&load->random, load->plan.key_count);
-	query->passed = query->hits = request->next_sequence = 0;
-	request->due_ns = load->plan.rate > 0 ? MIN(next_due_ns(load), load->now_ns) : load->now_ns;
-	request->sent_ns = load->now_ns;
-	request->waiting = true;
+	uint32_t *numbers = &load->numbers[(size_t)id * count];
+	*request = (struct request){
+		.query = {numbers, .count = count},
+		.due_ns = load->plan.rate > 0 ? MIN(next_due_ns(load), load->now_ns) : load->now_ns,
+		.sent_ns = load->now_ns,
+		.waiting = true,
+		.id_was_lost = request->id_was_lost,
+	};
+	for (unsigned i = 0; i < count; i++)
+		numbers[i] = (uint32_t)random_below(&random, key_count);
+	load->random = random;
 	load->waiting++;
 	load->tally.sent++;
-	query_append(text, &load->plan.dataset, query);
+	append_get(load, &request->query, text);
 	return id;
 }
 

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "bench/histogram.h"
 #include "bench/progress.h"
-#include "bench/reply.h"
+#include "bench/stencil.h"
 
 // A request's id has 16 bits, and is its place in the table of requests.
 #define LOAD_REQUEST_LIMIT 65536
@@ -53,6 +53,7 @@ struct sample {
 
 struct load {
 	struct load_plan plan;
+	struct stencil stencil;
 	uint64_t random;
 	uint64_t now_ns, start_ns, last_reply_ns;
 	uint64_t oldest; // no request before this one is waiting

@@ -26,6 +26,7 @@ bench = declare_dependency(
       'scenarios/herd.c',
       'scenarios/replay.c',
       'scenarios/shift.c',
+      'stencil.c',
       'tcp.c',
       'trace.c',
       'twitter.c',

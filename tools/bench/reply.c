@@ -21,6 +21,15 @@ void query_append(struct buffer *buffer, const struct dataset *dataset, struct q
 	buffer_append(buffer, SPAN("\r\n"));
 }
 
+void reply_append_header(struct buffer *buffer, const struct dataset *dataset, uint32_t number) {
+	struct entry entry = dataset_entry(dataset, number);
+	buffer_append(buffer, SPAN("VALUE "));
+	key_append(buffer, dataset->prefix, entry);
+	buffer_append(buffer, SPAN(" 0 "));
+	buffer_append_unsigned(buffer, entry.value_bytes);
+	buffer_append(buffer, SPAN("\r\n"));
+}
+
 static inline bool take(struct span *text, struct span expected) {
 	if (!span_starts_with(*text, expected))
 		return false;

@@ -26,5 +26,8 @@ enum verdict {
 // Drops from the query any keys that the buffer has no room for.
 void query_append(struct buffer *buffer, const struct dataset *dataset, struct query *query);
 
+// Appends the line that comes before an entry's value.
+void reply_append_header(struct buffer *buffer, const struct dataset *dataset, uint32_t number);
+
 // Takes what is right from the front of `text`, in whole values, and a refusal likewise.
 enum verdict reply_check(const struct dataset *dataset, struct query *query, struct span *text);

@@ -20,13 +20,14 @@
 	X(expiry, "how soon unread items go once they expire")                 \
 	X(echo, "answer gets on a DPDK port with no lookup, as the link's limit")
 
+struct bench;
+
 // What only memlane-load can do, since memlane links no DPDK.
 struct dpdk_services {
 	int (*open_transport)(const struct bench_settings *settings, struct transport **transport,
 			      struct error *error);
-	// Answers every request with `reply` until a signal or the end of settings->seconds.
-	int (*echo)(const struct bench_settings *settings, struct span reply, uint64_t *count,
-		    struct error *error);
+	// Answers every request with `reply` until a signal or the end of --seconds.
+	int (*echo)(struct bench *bench, struct span reply, struct error *error);
 };
 
 struct bench {

@@ -41,9 +41,8 @@ struct bench_settings {
 #define PREFIX_ROW \
 	{"prefix", 0, OPTION_TEXT, SETTING(prefix), "TEXT", "mlbench:", \
 	 .help = "start every key with this; no other key is written or deleted"}
-#define COMMON_ROWS \
-	REMOTE_SERVER_OPTION(struct bench_settings), PREFIX_ROW, \
-	{"json", 0, OPTION_FLAG, SETTING(json), .help = "print JSON in place of a table"}
+#define JSON_ROW {"json", 0, OPTION_FLAG, SETTING(json), .help = "print JSON in place of a table"}
+#define COMMON_ROWS REMOTE_SERVER_OPTION(struct bench_settings), PREFIX_ROW, JSON_ROW
 #define KEYS_ROW(fallback, most) \
 	{"keys", 'k', OPTION_NUMBER, SETTING(keys), "COUNT", fallback, 1, most, "how many keys"}
 #define SECONDS_ROW(fallback, help) \

@@ -15,6 +15,7 @@
 struct echo {
 	struct port port;
 	struct span reply;
+	uint64_t answered, busy_cycles;
 	struct endpoint client;
 	size_t header_bytes, frame_bytes;
 	char frame[PACKET_HEADERS_LIMIT_BYTES + FRAME_LIMIT_BYTES]; // with a request id of 0
@@ -49,21 +50,25 @@ static void turn_around(const struct echo *echo, struct rte_mbuf *mbuf) {
 	link_set_length(mbuf, echo->frame_bytes);
 }
 
-static uint16_t answer_burst(struct echo *echo) {
+static void answer_burst(struct echo *echo) {
+	uint64_t start_cycles = rte_rdtsc();
 	struct rte_mbuf *burst[LOAD_BURST];
 	uint16_t count = rte_eth_rx_burst(echo->port.id, 0, burst, LOAD_BURST), sent = 0;
-	if (count > 0 && follow_client(echo, burst[0])) {
+	if (count == 0)
+		return;
+	if (follow_client(echo, burst[0])) {
 		for (uint16_t i = 0; i < count; i++)
 			turn_around(echo, burst[i]);
 		sent = rte_eth_tx_burst(echo->port.id, 0, burst, count);
 	}
 	if (sent < count)
 		rte_pktmbuf_free_bulk(burst + sent, count - sent);
-	return sent;
+	echo->answered += sent;
+	echo->busy_cycles += rte_rdtsc() - start_cycles;
 }
 
-int dpdk_echo(const struct bench_settings *settings, struct span reply, uint64_t *count,
-	      struct error *error) {
+int dpdk_echo(struct bench *bench, struct span reply, struct error *error) {
+	const struct bench_settings *settings = &bench->settings;
 	sigset_t stops;
 	sigemptyset(&stops);
 	sigaddset(&stops, SIGINT);
@@ -78,7 +83,9 @@ int dpdk_echo(const struct bench_settings *settings, struct span reply, uint64_t
 	while ((duration_ms == 0 || clock_steady_ms() - start_ms < duration_ms) &&
 	       sigtimedwait(&stops, NULL, &(struct timespec){0}) < 0)
 		for (int i = 0; i < POLLS_PER_LOOK; i++)
-			*count += answer_burst(&echo);
+			answer_burst(&echo);
 	port_close(&echo.port);
+	report_count(bench->report, "answered", echo.answered);
+	report_real(bench->report, "busy_seconds", (double)echo.busy_cycles / (double)rte_get_tsc_hz());
 	return 0;
 }

@@ -5,10 +5,10 @@
 #include "udp/frame.h"
 
 #include <errno.h>
-#include <inttypes.h>
 
 static const struct option_row rows[] = {
 	PREFIX_ROW,
+	JSON_ROW,
 	LENGTH_ROWS("32"),
 	SECONDS_ROW("0", "how long to answer; 0 for until a signal"),
 	LINK_ROWS,
@@ -16,12 +16,9 @@ static const struct option_row rows[] = {
 
 // A load of one key can then check every reply, and does the work that it does for a real server.
 static void append_first_hit(struct buffer *reply, const struct dataset *dataset) {
-	struct entry entry = dataset_entry(dataset, 0);
-	buffer_append(reply, SPAN("VALUE "));
-	key_append(reply, dataset->prefix, entry);
-	struct span key = span_skip(buffer_span(reply), strlen("VALUE "));
-	buffer_append_format(reply, " 0 %" PRIu32 "\r\n", entry.value_bytes);
-	value_append(reply, key, entry.value_bytes);
+	reply_append_header(reply, dataset, 0);
+	value_append(reply, (struct span){reply->data + strlen("VALUE "), dataset->key_bytes},
+		     dataset->value_bytes);
 	buffer_append(reply, SPAN("\r\nEND\r\n"));
 }
 
@@ -32,12 +29,8 @@ static int run(struct bench *bench, struct error *error) {
 	if (reply.overflowed)
 		return error_set(error, -EMSGSIZE,
 				 "the reply is one datagram; lower --value-bytes");
-	uint64_t count = 0;
 	int status = bench_require_dpdk(bench, error);
-	if (status == 0)
-		status = bench->dpdk->echo(&bench->settings, buffer_span(&reply), &count, error);
-	report_count(bench->report, "answered", count);
-	return status;
+	return status < 0 ? status : bench->dpdk->echo(bench, buffer_span(&reply), error);
 }
 
 const struct scenario scenario_echo = {
