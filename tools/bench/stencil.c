@@ -6,9 +6,9 @@
 #include <stdlib.h>
 
 bool stencil_init(struct stencil *stencil, const struct dataset *dataset, uint16_t key_count) {
-	*stencil = (struct stencil){buffer_growing(SIZE_MAX), buffer_growing(SIZE_MAX),
-				    dataset->prefix.length, dataset->key_bytes,
-				    dataset->value_bytes};
+	*stencil =
+		(struct stencil){buffer_growing(SIZE_MAX), buffer_growing(SIZE_MAX),
+				 dataset->prefix.length, dataset->key_bytes, dataset->value_bytes};
 	if (dataset->sizes != SIZES_FIXED)
 		return true;
 	struct query query = {calloc(key_count, sizeof(uint32_t)), .count = key_count};
@@ -47,7 +47,8 @@ static inline bool is_hit(const struct stencil *stencil, const char *text, uint3
 	struct span key = {text + strlen("VALUE "), stencil->key_bytes};
 	struct span value = {text + header.length, stencil->value_bytes};
 	size_t digits = strlen("VALUE ") + stencil->prefix_bytes, tail = digits + KEY_DIGITS;
-	return word_at(text + digits) == key_digits(number) && same_text(text, header.data, digits) &&
+	return word_at(text + digits) == key_digits(number) &&
+	       same_text(text, header.data, digits) &&
 	       same_text(text + tail, header.data + tail, header.length - tail) &&
 	       memcmp(value.data + value.length, "\r\n", 2) == 0 && value_matches(value, key);
 }

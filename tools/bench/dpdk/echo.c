@@ -86,6 +86,7 @@ int dpdk_echo(struct bench *bench, struct span reply, struct error *error) {
 			answer_burst(&echo);
 	port_close(&echo.port);
 	report_count(bench->report, "answered", echo.answered);
-	report_real(bench->report, "busy_seconds", (double)echo.busy_cycles / (double)rte_get_tsc_hz());
+	report_real(bench->report, "busy_seconds",
+		    (double)echo.busy_cycles / (double)rte_get_tsc_hz());
 	return 0;
 }

@@ -7,10 +7,8 @@
 #include <errno.h>
 
 static const struct option_row rows[] = {
-	PREFIX_ROW,
-	JSON_ROW,
-	LENGTH_ROWS("32"),
-	SECONDS_ROW("0", "how long to answer; 0 for until a signal"),
+	PREFIX_ROW,        JSON_ROW,
+	LENGTH_ROWS("32"), SECONDS_ROW("0", "how long to answer; 0 for until a signal"),
 	LINK_ROWS,
 };
 

@@ -1,0 +1,150 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The memlane authors
+
+"""Servers and loads, each pinned to its CPU. Whatever a rig starts or makes ends with it."""
+
+import contextlib
+import getpass
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Callable, Iterator, Optional, Sequence
+
+PATIENCE_S = 30
+SERVERS = ("memlane", "memcached")
+
+Report = dict[str, Any]
+Words = Sequence[object]
+
+
+class Failure(Exception):
+    """Why a figure cannot be had, in one line."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    programs: Path
+    server_cpu: int
+    load_cpu: int
+    runs: int
+    seconds: float
+    keys: int
+    traces: Optional[Path]
+
+
+@dataclass(frozen=True)
+class Server:
+    pid: int
+    endpoint: str
+    client: Words  # what to run a client under, to reach it
+
+    def resident_megabytes(self) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        sizes = re.findall(r"^(?:VmRSS|HugetlbPages):\s+(\d+) kB", status, re.MULTILINE)
+        return sum(map(int, sizes)) / 1024
+
+
+def run(*command: object, data: bytes = b"") -> str:
+    """Runs a command to its end, and returns its output."""
+    words = [str(word) for word in command]
+    result = subprocess.run(words, input=data, capture_output=True)
+    if result.returncode != 0:
+        raise Failure(f"`{' '.join(words)}` failed: {last_line(result.stderr)}")
+    return result.stdout.decode()
+
+
+def last_line(output: bytes) -> str:
+    return output.decode(errors="backslashreplace").strip().rpartition("\n")[2]
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def stop(process: "subprocess.Popen[bytes]") -> None:
+    process.terminate()
+    try:
+        process.wait(PATIENCE_S)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+class Rig(contextlib.ExitStack):
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self.plan = plan
+        self.memlane = plan.programs / "memlane"
+        # On tmpfs, for the sake of the store.
+        self.directory = Path(tempfile.mkdtemp(prefix="memlane-benchmark-", dir="/dev/shm"))
+        self.callback(shutil.rmtree, self.directory)
+
+    def start(self, command: Words, is_ready: Callable[[bytes], bool], name: str) -> int:
+        """Starts a program on the server's CPU, and waits until its output passes `is_ready`."""
+        words = [str(word) for word in ("taskset", "-c", self.plan.server_cpu, *command)]
+        log = self.directory / f"{name}.log"
+        with log.open("wb") as errors, (self.directory / f"{name}.out").open("wb") as output:
+            process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=output,
+                                       stderr=errors)
+        self.callback(stop, process)
+        deadline = time.monotonic() + PATIENCE_S
+        while not is_ready(log.read_bytes()):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise Failure(f"{name} did not start: {last_line(log.read_bytes())}")
+            time.sleep(0.02)
+        return process.pid
+
+    def start_server(self, name: str, *flags: object, host: str = "127.0.0.1", port: int = 0,
+                     inside: Words = (), client: Words = ()) -> Server:
+        """Starts memlane's control plane or memcached, with one worker thread."""
+        port = port or free_port()
+        endpoint = f"{host}:{port}"
+        program: Words = ("memcached", "-u", getpass.getuser())
+        if name == "memlane":
+            program = (self.plan.programs / "memlane-control",)
+
+        def answers(_: bytes) -> bool:
+            with contextlib.suppress(Failure):
+                return bool(run(*client, self.memlane, "stats", "--server", endpoint))
+            return False
+
+        command = (*inside, *program, "-l", host, "-p", port, "-t", 1, *flags)
+        return Server(self.start(command, answers, name), endpoint, client)
+
+    @contextlib.contextmanager
+    def polling(self, *command: object) -> Iterator[Callable[[], str]]:
+        """Runs a poller for the block alone. Calling what it yields ends it, for its output."""
+        with Rig(self.plan) as inner:
+            inner.start(command, lambda log: b"serving" in log, "the poller")
+            with (inner.directory / "the poller.out").open() as output:
+                def finish() -> str:
+                    inner.close()
+                    return output.read()
+                yield finish
+
+    def bench(self, server: Optional[Server], *arguments: object, data: bytes = b"") -> Report:
+        """Runs `memlane bench`, which fails on any wrong reply."""
+        client, target = (server.client, ("--server", server.endpoint)) if server else ((), ())
+        report: Report = json.loads(run(*client, "taskset", "-c", self.plan.load_cpu, self.memlane,
+                                        "bench", *arguments, *target, "--json", data=data))
+        return report
+
+    def stats(self, server: Server) -> dict[str, int]:
+        text = run(*server.client, self.memlane, "stats", "--server", server.endpoint)
+        return {name: int(number) for name, number in re.findall(r"^(\S+) (\d+)$", text, re.M)}
+
+    def make_namespace(self, role: str) -> str:
+        if os.geteuid() != 0:
+            raise Failure("network namespaces and AF_XDP need root; use sudo")
+        name = f"memlane-benchmark-{os.getpid()}-{role}"
+        run("ip", "netns", "add", name)
+        self.callback(run, "ip", "netns", "delete", name)
+        return name
