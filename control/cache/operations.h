@@ -79,6 +79,9 @@ struct cache_result cache_write(struct cache_worker *worker, const struct write_
 void cache_abandon_write(struct cache_worker *worker, struct span key, bool was_set,
 			 enum cache_status status);
 
+// Voids the lease if the token still holds it. For an abandoned fill, so that others need not wait.
+void cache_release_lease(struct cache_worker *worker, struct span key, uint64_t token);
+
 struct delete_request {
 	struct span key;
 	uint32_t holdoff_s;

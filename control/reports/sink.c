@@ -4,7 +4,7 @@
 #include "reports/sink.h"
 
 #include "base/buffer.h"
-#include "store/limits.h"
+#include "store/bounds.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -4,6 +4,7 @@ base_sources = files(
   'log.c',
   'option_values.c',
   'options.c',
+  'parallel.c',
   'span.c',
 )
 base = declare_dependency(

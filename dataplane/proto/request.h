@@ -6,7 +6,7 @@
 #pragma once
 
 #include "proto/command.h"
-#include "store/limits.h"
+#include "store/bounds.h"
 
 // Lengths include the line's end. The longer limit holds 30,000 keys of the greatest length.
 #define LINE_LIMIT_BYTES (8 * KIBIBYTE)

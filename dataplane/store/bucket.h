@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include "base/sanitizer.h"
 #include "store/item.h"
 
 #define BUCKET_SLOTS 7
@@ -66,7 +67,7 @@ static inline struct bucket *bucket_overflow(const struct store *store,
 }
 
 // bucket_match() sets bit N if slot N may hold the tag. It is a hint: load the slot to be sure.
-#if defined(__SSE2__) && !defined(__SANITIZE_THREAD__)
+#if defined(__SSE2__) && !THREAD_SANITIZER
 
 #include <emmintrin.h>
 

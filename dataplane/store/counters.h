@@ -6,11 +6,11 @@
 
 #pragma once
 
+#include "store/bounds.h"
 #include "store/counters/cache.h"
 #include "store/counters/commands.h"
 #include "store/counters/connections.h"
 #include "store/counters/udp.h"
-#include "store/limits.h"
 
 #include <stdatomic.h>
 #include <stdint.h>

@@ -27,11 +27,14 @@ struct index_match {
 	union slot *slot;
 };
 
+static inline uint32_t index_bucket_limit(const struct store *store) {
+	return (uint32_t)(store->geometry.size_bytes / sizeof(struct bucket) / 2);
+}
+
 // Pairs with the release in index_split().
 static inline uint32_t index_bucket_count(const struct store *store) {
 	uint32_t count = atomic_load_explicit(&store->header->bucket_count, memory_order_acquire);
-	uint64_t limit = store->geometry.size_bytes / sizeof(struct bucket) / 2;
-	return (uint32_t)MIN(MAX(count, INDEX_FIRST_BUCKETS), limit);
+	return MIN(MAX(count, INDEX_FIRST_BUCKETS), index_bucket_limit(store));
 }
 
 static inline uint32_t index_position(uint64_t hash, uint32_t bucket_count) {

@@ -28,7 +28,7 @@ enum item_state {
 	STATE_PLACE = 0x07, // an enum item_place
 	STATE_DELETED = 1 << 3, // kept only for lease-get
 	STATE_STALE = 1 << 4, // meta's X
-	STATE_WON = 1 << 5, // meta's W has been given out
+	STATE_WON = 1 << 5, // a value's W has been given out, or a guard's lease is not void
 	STATE_TIMED = 1 << 6, // on the ring of short lifetimes
 };
 
@@ -79,8 +79,7 @@ struct link {
 // What a key remembers while it has no value. It is an item of its own under the same key, so a
 // deleted value can stay beside it uncopied. Times are on the store's clock; past ones mean "none".
 struct guard {
-	uint64_t lease_token;
-	uint64_t lease_until_ms;
+	uint64_t lease_until_ms; // while the item has STATE_WON; the token is its serial
 	uint64_t holdoff_until_ms;
 	uint64_t version;
 	uint64_t version_until_ms;
@@ -159,7 +158,7 @@ static inline struct guard item_guard(const struct item *item) {
 	return guard;
 }
 
-// Pairs with the release in slab_move_link().
+// Pairs with the release in move_link().
 static inline struct link *link_at(const struct store *store, const _Atomic uint32_t *line) {
 	return store_at_line(store, atomic_load_explicit(line, memory_order_acquire));
 }

@@ -39,6 +39,7 @@ struct store_header {
 	_Atomic uint32_t flush_deadline_s;
 	// Whether clients see CAS values. When not, they see 0.
 	_Atomic uint32_t cas_enabled;
+	// While it is 0, every page is the wildcard's, whatever its label says.
 	_Atomic uint32_t prefix_count;
 
 	// Stored with release by index_split(), loaded with acquire by index_bucket_count().

@@ -97,6 +97,14 @@ static inline const struct item *reader_get(struct reader *reader, struct span k
 	return match.item;
 }
 
+// Whether a guard, which may be NULL, holds a lease that is still open.
+bool reader_sees_open_lease(const struct reader *reader, const struct item *guard);
+
+// Whether a live value only stands in until a lease holder replaces it.
+static inline bool item_awaits_fill(const struct item *item) {
+	return (item->shape & SHAPE_PLACEHOLDER) || (item_state(item) & STATE_STALE);
+}
+
 #define LEASE_TOKEN_WAIT 1
 
 // The answer to lease-get.
@@ -104,6 +112,9 @@ struct lease_answer {
 	uint64_t token; // 0 for a hit, LEASE_TOKEN_WAIT, or a lease
 	const struct item *item; // the hit, or else the stale value if there is one
 };
+
+// What lease-get offers in place of a hit, given the key's value item or NULL.
+const struct item *reader_stale_value(const struct reader *reader, const struct item *value);
 
 // Answers and counts a hit or a wait. False, with nothing counted, if a lease is to be granted.
 bool reader_lease_get(struct reader *reader, struct span key, uint64_t hash,

@@ -99,6 +99,7 @@ static inline uint32_t store_line_of(const struct store *store, const void *addr
 }
 
 // The pool whose prefix is the longest match for the key.
+uint8_t prefixes_match(const struct pool_prefix *prefixes, size_t count, struct span key);
 uint8_t store_pool_of(const struct store *store, struct span key);
 
 // An lcore calls this after a burst in which it pushed hand-offs.

@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include "base/buffer.h"
 #include "store/index.h"
 
 // X(name, is_damage, help). What is not damage is the trace of a write that a kill cut short.
@@ -30,9 +31,36 @@ struct survey_report {
 	uint64_t findings[FINDING_COUNT];
 };
 
-// Checks a store from store_inspect() and changes nothing. Fails if the header or the index's
-// directory is beyond use.
+struct survey {
+	const struct store *store;
+	struct survey_report report;
+	_Atomic uint64_t *reached; // a bit for each cache line in which a reachable chunk starts
+	struct buffer leftovers; // pointers to the slots that an adopter must clear
+};
+
+// Checks a store on several threads and changes nothing. -EUCLEAN if the header or the index's
+// directory is beyond use; other damage is in the report. End with survey_free() in any case.
+int survey_run(struct survey *survey, const struct store *store, unsigned thread_count,
+	       struct error *error);
+void survey_free(struct survey *survey);
+
+// The part of a survey that needs no walk.
+int survey_header(const struct store *store, struct error *error);
+
+// survey_run() on one thread, for a caller that wants only the report.
 int survey_check(const struct store *store, struct survey_report *report, struct error *error);
 
 // The number of findings that are damage.
 uint64_t survey_damage(const struct survey_report *report);
+
+static inline bool survey_reached(const struct survey *survey, const void *chunk) {
+	uint32_t line = store_line_of(survey->store, chunk);
+	return atomic_load_explicit(&survey->reached[line / 64], memory_order_relaxed) >>
+		       line % 64 &
+	       1;
+}
+
+static inline uint32_t index_segment_count(const struct store *store) {
+	return (uint32_t)howmany(index_bucket_count(store) * sizeof(struct bucket),
+				 store_page_bytes(store));
+}

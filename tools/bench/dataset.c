@@ -4,7 +4,7 @@
 #include "bench/dataset.h"
 
 #include "base/random.h"
-#include "store/limits.h"
+#include "store/bounds.h"
 
 #include <math.h>
 

@@ -7,7 +7,7 @@
 
 #include "bench/dataset.h"
 #include "remote/remote.h"
-#include "store/limits.h"
+#include "store/bounds.h"
 
 #define TRANSPORT_CHOICES "udp|tcp|dpdk"
 enum transport_kind {

@@ -3,7 +3,7 @@
 
 #include "bench/sockets.h"
 #include "remote/connection.h"
-#include "store/limits.h"
+#include "store/bounds.h"
 
 #include <errno.h>
 #include <stdlib.h>

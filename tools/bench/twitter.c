@@ -3,7 +3,7 @@
 
 #include "bench/twitter.h"
 
-#include "store/limits.h"
+#include "store/bounds.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -2,9 +2,71 @@
 // Copyright (c) 2026 The memlane authors
 
 #include "base/log.h"
+#include "base/options.h"
 #include "memlane/commands.h"
+#include "store/survey.h"
 
-int command_fsck(UNUSED int argc, UNUSED char **argv) {
-	log_error("fsck is not built yet");
-	return EXIT_USAGE;
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define EXIT_DAMAGED 1
+
+static const struct option_table fsck_options = {
+	.command = "memlane fsck",
+	.operands = "STORE",
+	.summary = "Checks a store that no control plane is using, and changes nothing.\n"
+		   "Exits 0 if it is sound, 1 if it is damaged, and 2 if it could not be checked.",
+};
+
+static const struct {
+	bool is_damage;
+	const char *help;
+} findings[] = {
+#define FINDING_ROW(name, is_damage, help) {is_damage, help},
+	SURVEY_FINDINGS(FINDING_ROW)};
+
+static int print_report(const struct store *store, const struct survey_report *report) {
+	printf("format %u, %llu MB, %u buckets, %" PRIu64 " items of %" PRIu64 " bytes in all\n",
+	       store->header->identity.format_version, store->geometry.size_bytes / MEBIBYTE,
+	       index_bucket_count(store), report->items, report->item_bytes);
+	for (size_t i = 0; i < ARRAY_LENGTH(findings); i++)
+		if (report->findings[i] > 0)
+			printf("%s: %" PRIu64 " %s\n",
+			       findings[i].is_damage ? "damage" : "harmless", report->findings[i],
+			       findings[i].help);
+	bool damaged = survey_damage(report) > 0;
+	puts(damaged ? "damaged; memlane-control --discard-store replaces it" : "sound");
+	return damaged ? EXIT_DAMAGED : EXIT_SUCCESS;
+}
+
+static int check_store(const struct store *store, const char *path) {
+	struct survey survey;
+	struct error error;
+	int status = survey_run(&survey, store, (unsigned)sysconf(_SC_NPROCESSORS_ONLN), &error);
+	survey_free(&survey);
+	if (status == 0)
+		return print_report(store, &survey.report);
+	log_error("%s: %s", path, error.text);
+	return status == -EUCLEAN ? EXIT_DAMAGED : EXIT_USAGE;
+}
+
+int command_fsck(int argc, char **argv) {
+	struct error error;
+	struct store store;
+	int operand = options_parse(&fsck_options, NULL, argc, argv, &error);
+	int status = operand;
+	if (status >= 0 && operand != argc - 1)
+		status = error_set(&error, -EINVAL, "give one store; see memlane fsck --help");
+	if (status >= 0)
+		status = store_inspect(&store, argv[operand], &error);
+	if (status < 0) {
+		log_error("%s", error.text);
+		return status == -EUCLEAN ? EXIT_DAMAGED : EXIT_USAGE;
+	}
+	status = check_store(&store, argv[operand]);
+	store_close(&store);
+	return status;
 }

@@ -1,1 +1,2 @@
-memlane_sources += files('fsck.c', )
+memlane_sources += files('fsck.c')
+memlane_dependencies += store

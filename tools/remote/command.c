@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "memlane/commands.h"
-#include "store/limits.h"
+#include "store/bounds.h"
 
 #include <errno.h>
 #include <stdio.h>

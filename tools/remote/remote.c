@@ -4,7 +4,7 @@
 #include "remote/remote.h"
 
 #include "remote/connection.h"
-#include "store/limits.h"
+#include "store/bounds.h"
 #include "udp/frame.h"
 
 #include <errno.h>

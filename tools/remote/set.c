@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "memlane/commands.h"
 #include "remote/command.h"
-#include "store/limits.h"
+#include "store/bounds.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// New items enter a small queue. Those read there move to a main queue, and the rest leave early
+// and are remembered as ghosts. A main queue sends an item round again for each of its marks.
+//
+// One pair of queues for the pool would evict in the best order, but into the wrong size classes.
+// So each step works on the class that such a pair would have reached, unless the needy class's own
+// victim is within a fifth of that age. A class left with a page's worth of room then gives up a
+// page. That margin is what keeps pages from bouncing.
+
+#include "cache/eviction.h"
+
+#include "cache/ghosts.h"
+#include "cache/inspect.h"
+#include "cache/shelf.h"
+
+#define SMALL_SHARE_DIVISOR 10
+#define AGE_MARGIN_DIVISOR 5
+#define PROMOTION_FREQUENCY 1
+// One lap of a main queue, in the units of main_turn.
+#define LAP (1ULL << 32)
+// A step ends after this part of a page, so that classes take turns finely.
+#define STEP_PAGE_DIVISOR 16
+
+void eviction_start_main_queue(const struct pool *pool, struct shelf *shelf) {
+	gauge_set(&shelf->main_turn, gauge_get(&pool->main_turn) + LAP);
+	shelf->lap_remaining = 0;
+}
+
+// A lap is the items that were in the queue when it began, however many follow them. Classes that
+// keep level in laps therefore keep items for the same time, with no clock in any item.
+static void advance_turn(struct shelf *shelf) {
+	if (shelf->lap_remaining == 0)
+		shelf->lap_length = shelf->lap_remaining =
+			MAX(gauge_get(&shelf->queues[PLACE_MAIN].count), 1);
+	shelf->lap_remaining--;
+	gauge_add(&shelf->main_turn, (int64_t)(LAP / shelf->lap_length));
+}
+
+// How long the front of a queue has waited: in laps for a main queue, else in writes.
+static int64_t front_age(struct cache *cache, const struct shelf *shelf, enum item_place place) {
+	if (place == PLACE_MAIN)
+		return (int64_t)(gauge_get(&shelf_pool(cache, shelf)->main_turn) + LAP -
+				 gauge_get(&shelf->main_turn));
+	return (int64_t)(gauge_get(&cache->next_serial) -
+			 gauge_get(&shelf->queues[place].oldest_serial));
+}
+
+static bool has_items(const struct shelf *shelf, enum item_place place) {
+	return gauge_get(&shelf->queues[place].count) > 0;
+}
+
+// PLACE_NONE if the pool is empty.
+static enum item_place choose_queue(struct cache *cache, unsigned pool) {
+	uint64_t bytes[PLACE_LAST + 1] = {0};
+	FOR_EACH_SHELF (shelf, cache, pool)
+		for (enum item_place place = PLACE_SMALL; place <= PLACE_LAST; place++)
+			bytes[place] += gauge_get(&shelf->queues[place].bytes);
+	if (bytes[PLACE_SMALL] * SMALL_SHARE_DIVISOR > bytes[PLACE_SMALL] + bytes[PLACE_MAIN])
+		return PLACE_SMALL;
+	if (bytes[PLACE_MAIN] > 0)
+		return PLACE_MAIN;
+	return bytes[PLACE_LAST] > 0 ? PLACE_LAST : PLACE_NONE;
+}
+
+static struct shelf *choose_shelf(struct cache *cache, unsigned pool, enum item_place place,
+				  struct shelf *needy) {
+	struct shelf *oldest = NULL;
+	int64_t oldest_age = INT64_MIN;
+	FOR_EACH_SHELF (shelf, cache, pool) {
+		int64_t age = has_items(shelf, place) ? front_age(cache, shelf, place) : INT64_MIN;
+		if (age > oldest_age) {
+			oldest = shelf;
+			oldest_age = age;
+		}
+	}
+	if (oldest != NULL && place == PLACE_MAIN) {
+		gauge_set(&cache->pools[pool].main_turn, gauge_get(&oldest->main_turn));
+		oldest_age = LAP;
+	}
+	bool own_is_close =
+		needy != NULL && needy->slab->label.pool == pool && has_items(needy, place) &&
+		front_age(cache, needy, place) > oldest_age - oldest_age / AGE_MARGIN_DIVISOR;
+	return own_is_close ? needy : oldest;
+}
+
+static void count_eviction(struct cache_worker *worker, struct shelf *shelf,
+			   const struct claim *claim) {
+	const struct cache_settings *settings = &worker->cache->settings;
+	const struct item *item = claim->item;
+	if (chunk_place(item) == PLACE_LAST)
+		COUNT(worker->reader.counters, guard_evictions);
+	if (item->shape & SHAPE_GUARD)
+		return;
+	COUNT(worker->reader.counters, evictions);
+	if (!(slot_mark(claim->slot) & MARK_FETCHED))
+		COUNT(worker->reader.counters, evicted_unfetched);
+	shelf->evicted++;
+	shelf->evicted_with_ttl += item_deadline_s(item) != DEADLINE_NEVER;
+	// The estimate is a search, and one victim in a few tells as much as all.
+	if (shelf->evicted % 16 == 1)
+		shelf->evicted_age_s = cache_age_s(worker, item);
+	if (settings->on_eviction != NULL)
+		settings->on_eviction(settings->eviction_context, item_key(item));
+}
+
+// Evicts the item at the front of a queue, or lets it stay for having been read.
+static void judge(struct cache_worker *worker, struct shelf *shelf, const struct claim *claim) {
+	struct cache *cache = worker->cache;
+	enum item_place place = chunk_place(claim->item);
+	uint8_t mark = slot_mark(claim->slot);
+	uint8_t frequency = mark & MARK_FREQUENCY;
+	if (place == PLACE_DELETED || reader_sees_dead(&worker->reader, claim->item)) {
+		shelf_count_reclaimed(worker, shelf, claim->item, mark);
+	} else if (frequency >= (place == PLACE_SMALL ? PROMOTION_FREQUENCY : 1)) {
+		slot_set_mark(claim->slot, mark - (place == PLACE_SMALL ? frequency : 1));
+		shelf_requeue(cache, shelf, claim->item, PLACE_MAIN);
+		claim_release(cache, claim);
+		return;
+	} else {
+		count_eviction(worker, shelf, claim);
+		if (place == PLACE_SMALL && !(claim->item->shape & SHAPE_GUARD))
+			ghost_remember(cache, shelf->slab->label.pool, claim->hash,
+				       item_total_bytes(claim->item));
+	}
+	claim_remove(worker, shelf, claim);
+}
+
+// The next victim's bucket and ghosts are cache misses that can overlap with this one's work.
+static void prefetch_successor(const struct cache *cache, const struct slab *slab,
+			       const struct item *item) {
+	if (item->queue.next == 0)
+		return;
+	const struct item *next = slab_chunk(slab, item->queue.next);
+	uint64_t hash = store_hash(&cache->store, item_key(next));
+	prefetch(index_bucket_of(&cache->store, hash));
+	ghost_prefetch(cache, hash);
+	prefetch(slab_chunk(slab, next->queue.next));
+}
+
+static void work_queue(struct cache_worker *worker, struct shelf *shelf, enum item_place place) {
+	int64_t budget_bytes = (int64_t)store_page_bytes(&worker->cache->store) / STEP_PAGE_DIVISOR;
+	slab_lock(shelf->slab);
+	// No item is judged twice in a step: readers must have a chance to mark it again.
+	for (uint64_t left = gauge_get(&shelf->queues[place].count); left > 0 && budget_bytes > 0;
+	     left--) {
+		struct item *item = list_front(shelf->slab, &shelf->queues[place].list);
+		struct claim claim;
+		if (item == NULL || !shelf_claim(worker->cache, shelf, item, &claim))
+			break;
+		prefetch_successor(worker->cache, shelf->slab, item);
+		budget_bytes -= (int64_t)item_total_bytes(item);
+		if (place == PLACE_MAIN)
+			advance_turn(shelf);
+		judge(worker, shelf, &claim);
+	}
+	slab_unlock(shelf->slab);
+}
+
+bool eviction_drop_deleted(struct cache_worker *worker, struct shelf *needy) {
+	struct cache *cache = worker->cache;
+	struct shelf *shelf = needy;
+	for (unsigned i = 0; shelf == NULL || !has_items(shelf, PLACE_DELETED); i++) {
+		if (i == heap_slab_count(&cache->heap))
+			return false;
+		shelf = &cache->shelves[i];
+	}
+	work_queue(worker, shelf, PLACE_DELETED);
+	return true;
+}
+
+bool eviction_step(struct cache_worker *worker, unsigned pool, struct shelf *needy) {
+	enum item_place place = choose_queue(worker->cache, pool);
+	if (place == PLACE_NONE)
+		return false;
+	struct shelf *shelf = choose_shelf(worker->cache, pool, place, needy);
+	if (shelf != NULL)
+		work_queue(worker, shelf, place);
+	return true;
+}

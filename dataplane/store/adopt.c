@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// Taking over a store that an earlier control plane left, or giving it up.
+
+#include "store/file.h"
+#include "store/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int store_adopt(struct store *store, const struct store_plan *plan, struct error *error) {
+	int status = store_open_file(store, plan->path, ROLE_WRITER, true, error);
+	if (status < 0)
+		return status;
+	struct stat file = {0};
+	fstat(store->descriptor, &file);
+	// The last holder of the lock discarded this file after we had opened it.
+	if (file.st_nlink == 0)
+		return error_set(error, -EBUSY, "another control plane is starting on %s",
+				 plan->path);
+	if (file.st_size == 0)
+		return error_set(error, -ENODATA, "%s is empty", plan->path);
+	struct store_identity identity;
+	status = store_identify(store, plan->path, &identity, error);
+	if (status < 0)
+		return status;
+	if (identity.retired != 0)
+		return error_set(error, -ENODATA, "the store %s was being discarded", plan->path);
+	if (identity.size_bytes != plan->size_bytes)
+		return error_set(error, -EUCLEAN, "the store %s has %llu MB, and -m asks for %llu",
+				 plan->path, identity.size_bytes / MEBIBYTE,
+				 plan->size_bytes / MEBIBYTE);
+	// A copy may have holes, and even reading a hole in a full tmpfs is a SIGBUS.
+	if ((uint64_t)file.st_blocks * 512 < identity.size_bytes &&
+	    fallocate(store->descriptor, 0, 0, file.st_size) < 0)
+		return error_set(error, -errno,
+				 "cannot fill the holes in the store %s: %m; make room there",
+				 plan->path);
+	return store_map(store, identity.size_bytes, true, error);
+}
+
+// Through a mapping, since hugetlbfs takes no write().
+static void mark_retired(const struct store *store) {
+	struct store_identity identity = {0};
+	struct stat file;
+	if (pread(store->descriptor, &identity, sizeof(identity), 0) != sizeof(identity) ||
+	    memcmp(identity.magic, STORE_MAGIC, sizeof(identity.magic)) != 0 ||
+	    fstat(store->descriptor, &file) < 0)
+		return;
+	size_t bytes = (size_t)file.st_blksize;
+	struct store_identity *mapped =
+		mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, store->descriptor, 0);
+	if (mapped == MAP_FAILED)
+		return;
+	atomic_store(&mapped->retired, 1);
+	munmap(mapped, bytes);
+}
+
+// Lcores must have let go before the new store takes a write (invariant 2). One that is stopped
+// looks at the mark before its next burst, so this wait is only for the memory that it holds.
+static void await_data_plane_exit(const struct store *store) {
+	for (int waited_ms = 0; waited_ms < 2000 && store_role_is_taken(store, ROLE_DATA_PLANE);
+	     waited_ms += 10)
+		usleep(10000);
+}
+
+int store_discard(struct store *store, const char *path, struct error *error) {
+	mark_retired(store);
+	if (unlink(path) < 0)
+		return error_set(error, -errno, "cannot remove the old store %s: %m", path);
+	await_data_plane_exit(store);
+	store_close(store);
+	return 0;
+}
+
+uint64_t store_outage_ms(const struct store *store) {
+	if (store_clock_is_current(store))
+		return store_silence_ms(store, store_now_ms(store));
+	uint64_t now_ms = clock_wall_ms();
+	return now_ms - MIN(now_ms, store->header->heartbeat_wall_ms);
+}
+
+int store_resume(struct store *store, struct error *error) {
+	struct store_header *header = store->header;
+	struct stat file;
+	if (fstat(store->descriptor, &file) < 0 ||
+	    ((file.st_mode & S_IRWXO) && fchmod(store->descriptor, 0600) < 0))
+		return error_set(error, -errno,
+				 "any user can open the store, and its mode cannot be changed: %m; "
+				 "make it 0600 or 0660");
+	if (!store_clock_is_current(store)) {
+		header->clock_offset_ms =
+			header->heartbeat_ms + store_outage_ms(store) - clock_steady_ms();
+		read_boot_id(header->boot_id);
+	}
+	store_seek_huge_pages(store);
+	return 0;
+}
+
+void store_beat(const struct store *store) {
+	atomic_store_explicit(&store->header->heartbeat_wall_ms, clock_wall_ms(),
+			      memory_order_relaxed);
+	atomic_store_explicit(&store->header->heartbeat_ms, store_now_ms(store),
+			      memory_order_relaxed);
+}
