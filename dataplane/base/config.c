@@ -21,15 +21,21 @@ struct loader {
 	const char *fault; // why reading stopped at `line`
 };
 
-// Reads CRLF and a lone CR as LF.
+static bool skip_byte(FILE *file, int expected) {
+	int byte = getc(file);
+	if (byte != expected)
+		ungetc(byte, file);
+	return byte == expected;
+}
+
+// Reads CRLF and a lone CR as LF, and the no-break space of text pasted from a page as a space.
 static int next_byte(FILE *file) {
 	int byte = getc(file);
-	if (byte != '\r')
-		return byte;
-	byte = getc(file);
-	if (byte != '\n')
-		ungetc(byte, file);
-	return '\n';
+	if (byte == '\r') {
+		skip_byte(file, '\n');
+		return '\n';
+	}
+	return byte == 0xc2 && skip_byte(file, 0xa0) ? ' ' : byte;
 }
 
 // Left to itself, inih would read the tail of a long line as another line, and tell no line

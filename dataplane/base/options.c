@@ -46,9 +46,12 @@ static size_t edit_distance(const char *from, const char *to) {
 	return costs[length];
 }
 
-// A name that holds the whole word, as memory-limit holds memory, is nearer than any misspelling.
+// A name that begins with the word, as memory-limit does with memory, is nearer than one that holds
+// it elsewhere, and both are nearer than any misspelling.
 static size_t name_distance(const char *word, const char *name) {
-	return edit_distance(word, name) + (strstr(name, word) != NULL ? 0 : NAME_LIMIT_BYTES);
+	const char *place = strstr(name, word);
+	size_t rank = (place != name) + (place == NULL);
+	return rank * NAME_LIMIT_BYTES + edit_distance(word, name);
 }
 
 const char *option_nearest_name(const struct option_table *table, const char *name) {
