@@ -32,4 +32,4 @@ server = declare_dependency(
   dependencies: server_dependencies,
 )
 
-# executable('memlane-control', 'main.c', dependencies: server, install: true)
+executable('memlane-control', 'main.c', dependencies: server, install: true)
