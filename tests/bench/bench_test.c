@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "base/random.h"
+#include "bench/datagram.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include <cmocka.h>
+
+#define TEXT_BYTES 16384
+
+static const struct dataset fixed = {{"test:", 5}, SIZES_FIXED, 19, 21};
+static const struct dataset etc = {{"test:", 5}, SIZES_ETC, 16, 32};
+
+struct exchange {
+	struct load *load;
+	struct request *request;
+	struct buffer reply;
+	char storage[TEXT_BYTES];
+};
+
+static void append_hit(struct buffer *reply, const struct dataset *dataset, uint32_t number) {
+	struct entry entry = dataset_entry(dataset, number);
+	struct span key = {reply->data + reply->length + strlen("VALUE "), entry.key_bytes};
+	reply_append_header(reply, dataset, number);
+	value_append(reply, key, entry.value_bytes);
+	buffer_append(reply, SPAN("\r\n"));
+}
+
+static void open_exchange(struct exchange *exchange, const struct dataset *dataset, uint16_t keys) {
+	exchange->load = load_create(&(struct load_plan){*dataset, 1000000, .keys_per_get = keys});
+	assert_non_null(exchange->load);
+}
+
+// Issues a get and makes the reply in which every key hits.
+static void ask(struct exchange *exchange) {
+	char datagram[FRAME_LIMIT_BYTES];
+	datagram_issue(exchange->load, datagram);
+	exchange->request = &exchange->load->requests[frame_header_read(datagram).request_id];
+	exchange->reply = buffer_fixed(exchange->storage, TEXT_BYTES);
+	const struct query *query = &exchange->request->query;
+	for (unsigned i = 0; i < query->count; i++)
+		append_hit(&exchange->reply, &exchange->load->plan.dataset, query->numbers[i]);
+	buffer_append(&exchange->reply, SPAN("END\r\n"));
+	assert_false(exchange->reply.overflowed);
+}
+
+static void deliver(struct exchange *exchange, uint16_t sequence, uint16_t total,
+		    struct span body) {
+	char datagram[TEXT_BYTES];
+	uint16_t id = (uint16_t)(exchange->request - exchange->load->requests);
+	frame_header_write(datagram, (struct frame_header){id, sequence, total});
+	memcpy(datagram + FRAME_HEADER_BYTES, body.data, body.length);
+	datagram_take(exchange->load, (struct span){datagram, FRAME_HEADER_BYTES + body.length});
+}
+
+static void no_flipped_bit_passes(UNUSED void **state) {
+	struct exchange exchange;
+	open_exchange(&exchange, &fixed, 3);
+	ask(&exchange);
+	size_t bits = 8 * exchange.reply.length;
+	for (size_t bit = 0; bit < bits; bit++) {
+		ask(&exchange);
+		((unsigned char *)exchange.storage)[bit / 8] ^= 1 << bit % 8;
+		deliver(&exchange, 0, 1, buffer_span(&exchange.reply));
+	}
+	assert_int_equal(exchange.load->tally.wrong, bits);
+	load_destroy(exchange.load);
+}
+
+static void a_reply_may_be_cut_anywhere(UNUSED void **state) {
+	const struct dataset *datasets[] = {&fixed, &etc};
+	for (size_t i = 0; i < ARRAY_LENGTH(datasets); i++) {
+		struct exchange exchange;
+		open_exchange(&exchange, datasets[i], 2);
+		for (uint64_t round = 1, random = 0; round <= 200; round++) {
+			ask(&exchange);
+			struct span reply = buffer_span(&exchange.reply);
+			size_t cut = 1 + random_below(&random, reply.length - 1);
+			deliver(&exchange, 0, 2, (struct span){reply.data, cut});
+			deliver(&exchange, 1, 2, span_skip(reply, cut));
+			assert_int_equal(exchange.load->tally.hits, 2 * round);
+		}
+		load_destroy(exchange.load);
+	}
+}
+
+static void a_missing_datagram_is_a_loss(UNUSED void **state) {
+	struct exchange exchange;
+	open_exchange(&exchange, &fixed, 1);
+	ask(&exchange);
+	deliver(&exchange, 1, 2, span_skip(buffer_span(&exchange.reply), 10));
+	assert_int_equal(exchange.load->tally.lost, 1);
+	assert_int_equal(exchange.load->tally.wrong, 0);
+	load_destroy(exchange.load);
+}
+
+static void answer_with_another_key(struct exchange *exchange) {
+	buffer_truncate(&exchange->reply, 0);
+	append_hit(&exchange->reply, &fixed, exchange->request->query.numbers[0] + 1);
+	buffer_append(&exchange->reply, SPAN("END\r\n"));
+	deliver(exchange, 0, 1, buffer_span(&exchange->reply));
+}
+
+static void another_key_is_wrong_unless_it_may_be_late(UNUSED void **state) {
+	struct exchange exchange;
+	open_exchange(&exchange, &fixed, 1);
+	for (size_t i = 0; i < LOAD_REQUEST_LIMIT; i++) {
+		ask(&exchange);
+		load_settle(exchange.load, exchange.request,
+			    i == 0 ? REPLY_UNFINISHED : REPLY_RIGHT, SPAN(""));
+	}
+	for (uint64_t wrong = 0; wrong <= 1; wrong++) {
+		ask(&exchange);
+		answer_with_another_key(&exchange);
+		assert_int_equal(exchange.load->tally.stray, 1);
+		assert_int_equal(exchange.load->tally.wrong, wrong);
+	}
+	load_destroy(exchange.load);
+}
+
+static void digits_are_hexadecimal(UNUSED void **state) {
+	for (uint64_t random = 0, i = 0; i < 10000; i++) {
+		uint32_t number = (uint32_t)random_next(&random);
+		uint64_t digits = key_digits(number);
+		char expected[KEY_DIGITS + 1];
+		snprintf(expected, sizeof(expected), "%08x", number);
+		assert_memory_equal(&digits, expected, KEY_DIGITS);
+	}
+}
+
+static void sizes_follow_their_distributions(UNUSED void **state) {
+	const struct dataset varied = {SPAN(""), SIZES_VARIED, 16, 1000};
+	uint64_t count = 100000, varied_bytes = 0, key_bytes = 0, two_bytes = 0, long_values = 0;
+	for (uint64_t number = 0; number < count; number++) {
+		struct entry entry = dataset_entry(&etc, number);
+		varied_bytes += dataset_entry(&varied, number).value_bytes;
+		key_bytes += entry.key_bytes;
+		two_bytes += entry.value_bytes == 2;
+		long_values += entry.value_bytes > FRAME_BODY_BYTES;
+	}
+	assert_in_range(varied_bytes / count, 990, 1010);
+	assert_int_equal(key_bytes / count, 36);
+	assert_in_range(two_bytes, 17300, 18300);
+	assert_in_range(long_values, 1700, 2100);
+}
+
+static void quantiles_are_within_a_bucket(UNUSED void **state) {
+	struct histogram histogram = {0};
+	assert_int_equal(histogram_quantile(&histogram, 0.5), 0);
+	for (uint64_t number = 1; number <= 100000; number++)
+		histogram_add(&histogram, number);
+	assert_int_equal(histogram_quantile(&histogram, 0.000495), 50);
+	assert_in_range(histogram_quantile(&histogram, 0.5), 50000, 50000 + 50000 / 64);
+	assert_in_range(histogram_quantile(&histogram, 0.99), 99000, 99000 + 99000 / 64);
+	histogram_add(&histogram, UINT64_MAX);
+	assert_int_equal(histogram_quantile(&histogram, 1), UINT64_MAX);
+}
+
+int main(void) {
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(no_flipped_bit_passes),
+		cmocka_unit_test(a_reply_may_be_cut_anywhere),
+		cmocka_unit_test(a_missing_datagram_is_a_loss),
+		cmocka_unit_test(another_key_is_wrong_unless_it_may_be_late),
+		cmocka_unit_test(digits_are_hexadecimal),
+		cmocka_unit_test(sizes_follow_their_distributions),
+		cmocka_unit_test(quantiles_are_within_a_bucket),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The memlane authors
+
+"""memlane bench's load of gets: against real servers, and against ones that lie."""
+
+import itertools
+import json
+
+import pytest
+from bench_support import MockServer, bench, hit, memlane
+
+pytestmark = pytest.mark.control_only
+
+BRIEF = ("--seconds", 0.2, "--keys", 200, "--window", 4)
+PATIENT = (*BRIEF, "--timeout-ms", 10_000)
+
+
+@pytest.fixture(params=["start_memlane", "start_memcached"])
+def either(request):
+    return request.getfixturevalue(request.param)(udp=True)
+
+
+@pytest.mark.parametrize("options", [
+    (),
+    ("--multiget", 24),
+    ("--multiget", 3, "--value-bytes", 3000),
+    ("--multiget", 100, "--sizes", "etc", "--window", 1),
+    ("--transport", "tcp", "--multiget", 300, "--sizes", "varied"),
+], ids=lambda options: " ".join(map(str, options)))
+def test_its_counts_match_the_servers(either, options):
+    report = bench(either, *PATIENT, *options)
+    assert report["sent"] == report["answered"] > 0
+    assert report["hit_ratio"] == 1
+    assert 0 < report["latency_p50_us"] <= report["latency_p99.9_us"]
+    keys_per_get = report["keys_per_second"] / report["gets_per_second"]
+    assert either.stats()["get_hits"] == pytest.approx(report["sent"] * keys_per_get, rel=0.1)
+
+
+def test_misses_are_counted_and_are_not_wrong(either):
+    bench(either, *PATIENT, "--keys", 100, "--seconds", 0.01)
+    before = either.stats()
+    report = bench(either, *PATIENT, "--no-preload", "--multiget", 5)
+    hits = either.stats()["get_hits"] - before["get_hits"]
+    assert 0 < hits < 5 * report["answered"]
+    assert report["hit_ratio"] == pytest.approx(hits / (5 * report["answered"]), rel=1e-4)
+
+
+def test_it_keeps_to_its_prefix(server, client):
+    client.set("theirs", "precious")
+    table = memlane(server, "bench", *PATIENT, "--prefix", "ours:").stdout
+    assert "gets per second" in table
+    assert client.get("theirs") == b"precious"
+    assert len(client.get("ours:000000c7---")) == 32
+    assert (server.stats()["curr_items"], server.stats()["cmd_flush"]) == (201, 0)
+
+
+def test_an_open_loop_sends_no_more_than_its_rate(server):
+    assert 0 < bench(server, *PATIENT, "--rate", 500)["sent"] <= 101
+
+
+def neighbour(key, items):
+    return next(other for other in items if other != key)
+
+
+LIES = {
+    "one bit": lambda key, items: hit(key, items[key][:-1] + bytes([items[key][-1] ^ 1])),
+    "another key's value": lambda key, items: hit(key, items[neighbour(key, items)]),
+    "another key": lambda key, items: hit(other := neighbour(key, items), items[other]),
+    "torn": lambda key, items: hit(key, items[key][:16] + items[neighbour(key, items)][16:]),
+    "short": lambda key, items: hit(key, items[key][:24]),
+    "flags": lambda key, items: hit(key, items[key], flags=1),
+    "twice": lambda key, items: hit(key, items[key])[:-5] + hit(key, items[key]),
+    "error": lambda *_: b"ERROR\r\n",
+}
+
+
+def once(misbehave):
+    """An answer that is honest but for the third get."""
+    numbers = itertools.count()
+    return lambda key, items: misbehave(key, items) if next(numbers) == 2 else hit(key, items[key])
+
+
+@pytest.mark.parametrize("transport", ["udp", "tcp"])
+@pytest.mark.parametrize("lie", LIES)
+def test_one_lie_fails_the_run(lie, transport):
+    with MockServer(once(LIES[lie])) as mock:
+        result = memlane(mock, "bench", *PATIENT, "--transport", transport, "--json", status=1)
+    assert json.loads(result.stdout)["wrong"] == 1
+    assert "1 wrong replies" in result.stderr
+
+
+def test_a_dropped_reply_is_a_loss():
+    with MockServer(once(lambda *_: None)) as mock:
+        report = bench(mock, *BRIEF, "--timeout-ms", 1500)
+    assert (report["lost"], report["wrong"], report["answered"]) == (1, 0, report["sent"] - 1)
+
+
+def test_a_refusal_is_counted_and_shown():
+    with MockServer(once(lambda *_: b"SERVER_ERROR busy\r\n")) as mock:
+        result = memlane(mock, "bench", *PATIENT, "--json")
+    assert json.loads(result.stdout)["refused"] == 1 and "busy" in result.stderr
+
+
+def test_silence_fails_the_run():
+    with MockServer(lambda *_: None) as mock:
+        assert "no get was answered" in memlane(mock, "bench", *BRIEF, status=1).stderr
+
+
+@pytest.mark.parametrize("arguments, message", [
+    (("stampede",), "not a scenario"),
+    (("--transport", "pigeon"), "udp|tcp|dpdk"),
+    (("--keys", 0), "--keys takes"),
+    (("--seconds", 0), "--seconds takes"),
+    (("--multiget", 100), "lower --multiget"),
+    (("--prefix", "a b"), "--prefix takes"),
+    (("--vdev", "net_null0"), "--transport dpdk"),
+    (("--keys", 1, "--value-bytes", "2m"), "too large"),
+    (("--keys", 1), "(-U)"),
+    (("herd", "--multiget", 2), "not an option"),
+])
+def test_a_mistake_gets_one_line(start_memlane, arguments, message):
+    result = memlane(start_memlane(), "bench", *arguments, status=2)
+    assert message in result.stderr and result.stderr.count("\n") == 1 and result.stdout == ""

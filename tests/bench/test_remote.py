@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The memlane authors
+
+"""memlane get, set, delete and stats."""
+
+import random
+import subprocess
+import time
+
+import pytest
+from bench_support import MockServer, hit, memlane, on_terminal
+from harness import free_port, program, run
+
+pytestmark = pytest.mark.control_only
+
+
+@pytest.mark.parametrize("transport", [(), ("--udp",)])
+@pytest.mark.parametrize("size", [0, 1, 1392, 50_000])
+def test_a_value_comes_back_whole_through_pipes(server, transport, size):
+    value = random.Random(size).randbytes(size)
+    command = program("memlane")
+    subprocess.run([command, "set", "-s", server.endpoint, "key"], input=value, check=True)
+    assert subprocess.check_output([command, "get", "-s", server.endpoint, *transport,
+                                    "key"]) == value
+
+
+def test_an_absent_key_gives_status_1(server):
+    memlane(server, "set", "a", "one")
+    result = memlane(server, "get", "a", "b", "a", status=1)
+    assert (result.stdout, "'b' is not in the cache" in result.stderr) == ("a one\na one\n", True)
+    memlane(server, "delete", "a")
+    memlane(server, "delete", "a", status=1)
+    memlane(server, "get", "--udp", "a", status=1)
+
+
+@pytest.mark.parametrize("ttl_s", [100, 40 * 24 * 3600])
+def test_a_ttl_counts_from_now_however_long(server, client, ttl_s):
+    started = time.monotonic()
+    memlane(server, "set", "--ttl", ttl_s, "--flags", 7, "key", "value")
+    _, flags, left = client.command("mg key f t").split()
+    assert flags == b"f7"
+    assert abs(ttl_s - int(left[1:])) <= time.monotonic() - started + 2
+
+
+def test_a_terminal_gets_text_only(server, client):
+    client.set(b"k\x1b", b"\x1b[2J\x07\xff")
+    assert on_terminal(server, "get", "k\x1b") == rb"\x1b[2J\x07\xff" + b"\r\n"
+    assert b"\x1b" not in on_terminal(server, "get", "k\x1b", "absent\x1b")
+
+
+def test_stats_are_names_and_values(server, client):
+    client.set("key", "value")
+    assert "\ncurr_items 1\n" in memlane(server, "stats").stdout
+    assert f"tcpport {server.port}\n" in memlane(server, "stats", "settings").stdout
+
+
+@pytest.mark.parametrize("arguments, message", [
+    (("get",), "usage: memlane get"),
+    (("set", "a", "b", "c"), "usage: memlane set"),
+    (("get", "two words"), "no space"),
+    (("delete", "a\r\nflush_all"), "no space or line end"),
+    (("get", "k" * 251), "1 to 250 bytes"),
+    (("set", "--ttl", "soon", "a", "b"), "--ttl takes"),
+    (("set", "--ttl", "2000000000", "a", "b"), "2038"),
+    (("stats", "nonsense"), "ERROR"),
+])
+def test_a_mistake_gets_one_line(server, arguments, message):
+    result = memlane(server, *arguments, status=2)
+    assert message in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_a_refused_value_shows_the_reason(server):
+    assert "too large" in memlane(server, "set", "key", input="v" * 2_000_000, status=2).stderr
+
+
+@pytest.mark.parametrize("endpoint", ["", ":1", "127.0.0.1:", "127.0.0.1:70000", "[::1", "[::1]1"])
+def test_a_malformed_server_is_refused(endpoint):
+    assert "HOST:PORT" in run(program("memlane"), "get", "-s", endpoint, "key", status=2).stderr
+
+
+@pytest.mark.parametrize("transport, cure", [((), "server is running"), (("--udp",), "(-U)")])
+def test_a_closed_port_names_the_cure(transport, cure):
+    assert cure in run(program("memlane"), "get", "-s", f"127.0.0.1:{free_port()}", *transport,
+                       "key", status=2).stderr
+
+
+@pytest.mark.parametrize("reply, message", [
+    (None, "no answer"),
+    (hit(b"other", b"value"), "unexpected reply"),
+    (b"VALUE key 0 2\r\nlonger\r\nEND\r\n", "unexpected reply"),
+    (b"VALUE key 0 99999999999\r\n", "over 1 GB"),
+    (b"x" * 100_000, "unexpected reply"),
+], ids=["silence", "another key", "wrong length", "huge value", "endless line"])
+def test_a_broken_server_prints_no_value(reply, message):
+    with MockServer(lambda *_: reply) as mock:
+        result = memlane(mock, "get", "key", status=2)
+    assert message in result.stderr and result.stdout == ""
