@@ -99,7 +99,7 @@ static void a_missing_datagram_is_a_loss(UNUSED void **state) {
 }
 
 static void answer_with_another_key(struct exchange *exchange) {
-	buffer_truncate(&exchange->reply, 0);
+	exchange->reply = buffer_fixed(exchange->storage, TEXT_BYTES);
 	append_hit(&exchange->reply, &fixed, exchange->request->query.numbers[0] + 1);
 	buffer_append(&exchange->reply, SPAN("END\r\n"));
 	deliver(exchange, 0, 1, buffer_span(&exchange->reply));

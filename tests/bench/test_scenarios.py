@@ -92,7 +92,8 @@ def test_with_room_for_all_only_first_reads_miss(server, tmp_path):
     "\ufeff" + TWITTER.replace("\n", "\r\n").rstrip(),
     "timestamp,key,Key Size,Value Size,client id,operation,TTL\n\n" + TWITTER.upper() + ",,,,,,\n",
     TWITTER.replace("b,with,commas", '"b,with,commas"').replace(",get,", ', "get" ,'),
-], ids=["plain", "windows", "spreadsheet", "quoted"])
+    TWITTER.replace("\n", "\r"),
+], ids=["plain", "windows", "spreadsheet", "quoted", "carriage returns"])
 def test_twitters_format_is_read_as_people_save_it(server, text):
     report = bench(server, "replay", input=text, encoding="utf-8")
     assert {name: report[name] for name in TWITTER_COUNTS} == TWITTER_COUNTS
@@ -113,6 +114,8 @@ def test_a_replay_checks_its_values():
     (b"", (), "no requests"),
     (TWITTER.encode() + b"4,c,3,big,1,get,0\n", (), "line 8: 'big' is not a value size"),
     (b"0,a,1,1,1,fetch,0\n", (), "line 1: 'fetch' is not an operation"),
+    (b"0,,1,1,1,get,0\n", (), "not a key"),
+    (b"0,a,1,1,1,get,0\r0,b,1,1,1,get,0\n", (), "not a key"),
     (b"0;a;1;1;1;get;0\n", (), "between commas"),
     (b"x" * 100_000, (), "no line end"),
     (bytes(8), (), "--format be32"),

@@ -46,8 +46,8 @@ struct herd_client {
 	int status;
 };
 
-// Reads keys look-aside until the herd stops. It is a thread's function.
-void *herd_client_run(void *client);
+// A thread's function, given its client. It reads keys look-aside until the herd stops.
+void *herd_client_run(void *argument);
 
 // Commits a new version of a row, and then deletes its key.
 int herd_invalidate(struct herd_row *row, struct remote *remote, struct error *error);

@@ -70,6 +70,7 @@ int trace_open(struct trace *trace, const char *path, enum trace_format format,
 	if (fstat(fileno(trace->file), &file) == 0 && S_ISREG(file.st_mode))
 		trace->size_bytes = (uint64_t)file.st_size;
 	int status = refill(trace, error);
+	trace->line_end = memchr(trace->block, '\n', trace->unread.length) != NULL ? '\n' : '\r';
 	if (status == 0)
 		status = check_kind(trace, error);
 	if (status < 0)
@@ -98,13 +99,13 @@ static int next_key(struct trace *trace, struct step *step, struct error *error)
 }
 
 static int next_line(struct trace *trace, struct span *line, struct error *error) {
-	bool whole = memchr(trace->unread.data, '\n', trace->unread.length) != NULL;
+	bool whole = memchr(trace->unread.data, trace->line_end, trace->unread.length) != NULL;
 	int status = whole ? 0 : refill(trace, error);
 	if (status < 0 || trace->unread.length == 0)
 		return status;
 	trace->lines++;
 	*line = trace->unread;
-	const char *end = memchr(line->data, '\n', line->length);
+	const char *end = memchr(line->data, trace->line_end, line->length);
 	if (end == NULL && line->length == sizeof(trace->block))
 		return error_set(error, -EINVAL, "%s, line %" PRIu64 ": no line end in %zu bytes",
 				 trace->name, trace->lines, line->length);

@@ -22,6 +22,7 @@ struct trace {
 	const struct dataset *dataset; // gives the sizes that a format lacks
 	uint64_t size_bytes; // 0 for a pipe
 	uint64_t read_bytes, lines, requests;
+	char line_end;
 	struct span unread; // in `block`
 	char block[64 * KIBIBYTE];
 };

@@ -104,6 +104,8 @@ int twitter_parse(struct span line, struct span prefix, struct step *step, struc
 		return refuse("a row", line, error);
 	if (is_heading(columns))
 		return 0;
+	if (columns[KEY].length == 0 || memchr(columns[KEY].data, '\r', columns[KEY].length))
+		return refuse("a key", columns[KEY], error);
 	uint64_t key_bytes, value_bytes;
 	const struct operation *operation = find_operation(columns[OPERATION]);
 	if (operation == NULL)

@@ -182,7 +182,7 @@ static int run(struct bench *bench, struct error *error) {
 	int status = check_settings(bench, error);
 	if (status == 0)
 		status = open_transport(bench, &transport, error);
-	if (status < 0)
+	if (status != 0)
 		return status;
 	if (!bench->settings.no_preload)
 		status = preload(bench, error);
