@@ -102,7 +102,7 @@ static void answer_with_another_key(struct exchange *exchange) {
 	exchange->reply = buffer_fixed(exchange->storage, TEXT_BYTES);
 	append_hit(&exchange->reply, &fixed, exchange->request->query.numbers[0] + 1);
 	buffer_append(&exchange->reply, SPAN("END\r\n"));
-	deliver(exchange, 0, 1, buffer_span(&exchange->reply));
+	deliver(exchange, 0, 1, (struct span){exchange->storage, exchange->reply.length});
 }
 
 static void another_key_is_wrong_unless_it_may_be_late(UNUSED void **state) {

@@ -224,7 +224,7 @@ int remote_delete(struct remote *remote, const char *key, struct error *error) {
 	int status = remote_flush(remote, &request, error);
 	if (status == 0)
 		status = remote_read_line(remote, &line, error);
-	if (status < 0 || span_equal(line, SPAN("NOT_FOUND")))
+	if (status != 0 || span_equal(line, SPAN("NOT_FOUND")))
 		return status;
 	return span_equal(line, SPAN("DELETED")) ? 1 : remote_refuse_line(remote, line, error);
 }

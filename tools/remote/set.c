@@ -59,7 +59,7 @@ static int set_key(struct invocation *invocation, struct error *error) {
 	struct buffer value = buffer_growing(VALUE_LIMIT_BYTES);
 	int status = read_standard_input(&value, error);
 	if (status == 0)
-		status = store(invocation, buffer_span(&value), error);
+		status = store(invocation, value.data ? buffer_span(&value) : SPAN(""), error);
 	buffer_free(&value);
 	return status;
 }
