@@ -2,6 +2,7 @@ tool_includes = include_directories('.')
 memlane_sources = files('memlane/main.c')
 memlane_dependencies = [base]
 
+subdir('client')
 subdir('remote')
 subdir('up')
 subdir('insight')
@@ -13,3 +14,5 @@ executable('memlane', memlane_sources,
   dependencies: memlane_dependencies,
   install: true,
 )
+
+subdir('sync')
