@@ -20,6 +20,7 @@ struct hot_keys {
 	// All sampled gets and the time that they took, faded alike, so their ratio is a rate.
 	double gets;
 	double window_ms;
+	double credited_gets; // those that went to some key
 	uint64_t faded_at_ms;
 };
 

@@ -95,6 +95,12 @@ class Client(_Endpoint):
     def read_line(self):
         return _read_line(self._stream)
 
+    def read_raw_line(self):
+        """A line with its end, which may be a bare LF."""
+        line = self._stream.readline()
+        assert line.endswith(b"\n"), f"the reply ends in {line!r}"
+        return line
+
     def read_block(self, length):
         return _read_block(self._stream, length)
 

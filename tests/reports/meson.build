@@ -1,0 +1,3 @@
+foreach name : ['census', 'hot']
+  test(name, executable(name + '_test', name + '_test.c', dependencies: [reports, cmocka]))
+endforeach
