@@ -35,6 +35,13 @@ static void print_process(const struct reports *reports, const struct stat_sink 
 	print_seconds(sink, "rusage_system", usage.ru_stime);
 }
 
+// memcached's bytes_read and bytes_written cover datagrams as well as connections.
+static void fold_udp_bytes(struct totals *totals) {
+	uint64_t *named = totals->named[PLANE_CONTROL];
+	named[COUNTER_bytes_read] += totals_of(totals, COUNTER_udp_bytes_read);
+	named[COUNTER_bytes_written] += totals_of(totals, COUNTER_udp_bytes_written);
+}
+
 static void print_counters(const struct totals *totals, const struct stat_sink *sink) {
 	stat_number(sink, "cmd_get",
 		    totals_of(totals, COUNTER_get_hits) + totals_of(totals, COUNTER_get_misses));
@@ -70,6 +77,7 @@ static void print_store(struct cache *cache, const struct stat_sink *sink) {
 
 void stats_general(struct reports *reports, const struct report_turn *turn) {
 	struct totals totals = totals_since(&reports->baseline, reports->cache);
+	fold_udp_bytes(&totals);
 	print_process(reports, turn->sink);
 	reports->facts.general(reports->facts.server, turn->sink);
 	print_counters(&totals, turn->sink);

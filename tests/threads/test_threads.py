@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The memlane authors
+
+"""Every thread of memlane-control at once, for a build with ThreadSanitizer to watch."""
+
+import contextlib
+import os
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import Client, UdpClient
+
+# flush_all holds more locks than the deadlock detector can track.
+ENVIRONMENT = {**os.environ, "TSAN_OPTIONS": "detect_deadlocks=0 verbosity=1"}
+SECONDS = int(os.environ.get("MEMLANE_THREADS_SECONDS", 20))
+# The load must have led to each of these, or it has shown nothing about them.
+MUST_HAPPEN = ["evictions", "slabs_moved", "reclaimed", "grace_periods", "lease_grants",
+               "udp_answered_control", "cmd_flush"]
+
+WITH_VALUE = ["set {key} 1 {ttl} {length}"] * 8 + [
+    "add {key} 0 {ttl} {length}", "append {key} 0 0 {length}", "cas {key} 0 0 {length} {small}",
+    "lease-set {key} {small} 0 0 {length}", "ms {key} {length} V{small} T{ttl}"]
+WITHOUT_VALUE = ["get {key} {key}"] * 4 + [
+    "gat {ttl} {key}", "touch {key} {ttl}", "delete {key}", "delete {key} 1", "lease-get {key}",
+    "mg {key} v c t l h N1 R5", "md {key} I T1", "md {key} V{small} T1", "ma n{small} N1 v",
+    "me {key}", "metaget {key}"]
+REPORTS = [f"stats {group}" for group in
+           ["", "settings", "items", "slabs", "sizes", "conns", "pools", "udp", "audit", "hot",
+            "cachedump 1 0"]] + ["lru_crawler metadump all"]
+
+
+def random_key(chance):
+    """Half are from a few keys that the threads fight over, and half from many that evict."""
+    return chance.choice(["a:", "b:", "kept:"]) + str(chance.randrange(chance.choice([8, 30000])))
+
+
+def random_request(chance):
+    # The usual size changes every two seconds, so that pages must move.
+    usual_length = [20, 900, 12000][int(time.monotonic() / 2) % 3]
+    fields = {"key": random_key(chance), "ttl": chance.choice([0, 0, 1, 100]),
+              "small": chance.randrange(8), "length": chance.choice([1] + [usual_length] * 3)}
+    if chance.random() < 0.5:
+        return chance.choice(WITH_VALUE).format(**fields) + "\r\n" + "5" * fields["length"]
+    return chance.choice(WITHOUT_VALUE).format(**fields)
+
+
+def exchange(address, requests):
+    """Pipelines the requests on a new connection, and reads the replies while it sends."""
+    with Client(address, timeout_s=60) as client, ThreadPoolExecutor(1) as reader:
+        replies = reader.submit(client.read)
+        client.send("\r\n".join([*requests, "mn", "quit", ""]))
+        assert replies.result().endswith(b"MN\r\n")
+
+
+def write_and_read(address, chance):
+    exchange(address, [random_request(chance) for _ in range(1000)])
+
+
+def report(address, chance):
+    exchange(address, chance.sample(REPORTS, 3))
+    time.sleep(0.05)
+
+
+def read_over_udp(address, chance):
+    with UdpClient(address, timeout_s=0.2) as client, contextlib.suppress(TimeoutError):
+        for _ in range(50):
+            client.request(f"{chance.choice(['get', 'lease-get'])} {random_key(chance)}\r\n")
+
+
+def flush_now_and_then(address, chance):
+    time.sleep(4)
+    exchange(address, [f"flush_all {chance.randrange(2)}"])
+
+
+def reset(address, _):
+    exchange(address, ["stats reset"])
+    time.sleep(0.1)
+
+
+def apply_load(server, seconds, jobs):
+    deadline = time.monotonic() + seconds
+
+    def repeat(seed, job):
+        chance = random.Random(seed)
+        while time.monotonic() < deadline:
+            job(server.address, chance)
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        list(pool.map(repeat, range(len(jobs)), jobs))
+
+
+def test_mixed_load_and_recovery_have_no_race(start_memlane, store_path, tmp_path):
+    config = tmp_path / "memlane.conf"
+    config.write_text("[pool kept]\nprefix = kept:\nshare = 1m\nwhen-full = refuse\n")
+    flags = "-m", 8, "-t", 4, "--store", store_path, "--config", config
+    jobs = [write_and_read] * 4 + [report, read_over_udp]
+
+    server = start_memlane(*flags, udp=True, env=ENVIRONMENT)
+    assert "Running under ThreadSanitizer" in server.log, "run this as tools/check threads"
+    first_index_bytes = server.stats()["hash_bytes"]
+    apply_load(server, SECONDS, jobs + [flush_now_and_then])
+    stats = server.stats()
+    print({name: stats[name] for name in ["cmd_get", "cmd_set", *MUST_HAPPEN]})
+    assert all(stats[name] > 0 for name in MUST_HAPPEN)
+    assert stats["hash_bytes"] > first_index_bytes
+    apply_load(server, 1, jobs)
+    server.kill()
+
+    server = start_memlane(*flags, udp=True, env=ENVIRONMENT)
+    apply_load(server, SECONDS / 5, jobs + [reset])
+    assert server.stop() == 0
