@@ -57,6 +57,27 @@ def lines(conversations):
     return [conversation.encode() + b"\r\n" for conversation in conversations]
 
 
+def record(wrapping, data):
+    return struct.pack("<BH", wrapping, len(data)) + data
+
+
+def bursts():
+    """For packet_fuzz, whose store holds k0 to k99."""
+    requests = lines([
+        "get k1", "get k3", "get absent", "gets k1 k2 k3 k64 k10", "get" + " k1" * 60, "version",
+        "lease-get k10", "lease-get k5", "lease-get absent", "metaget k1", "stats", "delete k1",
+        "mg k4 v c f t s k O1 V\r\nmg k13 v q\r\nmn", "mg azE= b v", "mg absent N5"])
+    datagrams = [struct.pack("!HHHH", 1, 0, 1, 0) + body for body in [*requests, binary(0, b"k1")]]
+    for datagram in datagrams:
+        yield record(0, datagram) + record(1, datagram)
+    udp = struct.pack("!HHHH", 40000, 11211, 8 + len(datagrams[0]), 0) + datagrams[0]
+    ipv4 = struct.pack("!BBHHHBBH4B4B", 0x45, 0, 20 + len(udp), 0, 0, 64, 17, 0,
+                       10, 0, 0, 2, 10, 0, 0, 1)
+    ipv6 = struct.pack("!IHBBH13xBH13xB", 6 << 28, len(udp), 17, 64, 0xfd00, 2, 0xfd00, 1)
+    yield record(3, bytes(12) + b"\x08\x00" + ipv4 + udp)
+    yield record(2, bytes(12) + b"\x86\xdd" + ipv6 + udp)
+
+
 def wounds():
     for part in range(5):
         for kind in range(4):
@@ -65,6 +86,7 @@ def wounds():
 
 # For each target: its program, its seeds, and its longest input.
 TARGETS = {
+    "packet": ("packet_fuzz", list(bursts()), 4000),
     "text": ("session_fuzz", list(in_several_manners(lines(TEXT))), 6000),
     "meta": ("session_fuzz", list(in_several_manners(lines(META))), 6000),
     "binary": ("session_fuzz", list(in_several_manners(binary_requests())), 6000),
