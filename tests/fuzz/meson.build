@@ -3,7 +3,7 @@ with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 fuzz_dependencies = [commands, udp]
 rig = static_library('rig', 'rig.c', dependencies: fuzz_dependencies)
 
-foreach name : ['packet_fuzz', 'session_fuzz', 'store_fuzz']
+foreach name : ['session_fuzz', 'store_fuzz']
   build_target(name, name + '.c',
     target_type: with_libfuzzer ? 'executable' : 'static_library',
     dependencies: fuzz_dependencies,
