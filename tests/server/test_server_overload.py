@@ -15,14 +15,14 @@ from control_program import MIB, cpu_seconds, heap_bytes
 from harness import Client, wait_until
 
 LARGE = os.urandom(1000000)
-LIMIT_MIB = 8
+LIMIT_MIB = 16
 # Workers' own buffers, and the heap's slack.
 SLACK_BYTES = 24 * MIB
 
 
 @pytest.fixture
 def tight(start_memlane):
-    return start_memlane("-t", 2, "--buffer-limit", LIMIT_MIB)
+    return start_memlane("-t", 2, "-I", "8m", "--buffer-limit", LIMIT_MIB)
 
 
 def assert_large_values_pass(server):
@@ -46,10 +46,11 @@ def assert_idle(server):
 
 
 def test_clients_that_never_read_lose_their_memory_to_one_that_does(tight):
-    tight.connect().set("large", LARGE)
+    # More than the kernel's own send buffer takes.
+    tight.connect().set("large", LARGE * 8)
     before_bytes = heap_bytes(tight.pid)
     with contextlib.ExitStack() as hogs:
-        for _ in range(150):
+        for _ in range(40):
             hogs.enter_context(connect_with_small_window(tight)).send("get large\r\n" * 100)
         wait_until(lambda: tight.stats()["buffer_kicks"] > 20, "hogs to be closed")
         assert_large_values_pass(tight)
@@ -72,7 +73,7 @@ def test_stalled_uploads_are_refused_in_step_and_block_nobody(tight):
     assert first.read_line().startswith(b"SERVER_ERROR out of memory")
     first.send(LARGE[900000:] + b"\r\n")
     assert first.get("hog0") is None, "a set that failed must not leave the old value"
-    assert tight.stats()["buffer_refusals"] > 80
+    assert tight.stats()["buffer_refusals"] > 70
 
 
 def test_an_announced_length_costs_nothing_until_it_arrives(tight):

@@ -101,7 +101,7 @@ def test_a_rejection_names_the_pool_and_the_rule(start):
 def test_a_rule_that_warns_lets_the_write_through(start):
     server = start()
     assert server.connect().set("lock:a", "x" * 101, 30) == b"STORED"
-    server.wait_for_log("locks.*max-value")
+    server.wait_for_log("max-value of pool locks")
 
 
 def test_strict_mode_rejects_keys_outside_every_pool(start):

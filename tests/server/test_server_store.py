@@ -61,7 +61,7 @@ def test_a_second_writer_is_refused(start, store_path, flags):
     client.set("key", "value")
     line = refusal("-p", free_port(), "--store", store_path, "-m", SIZE_MIB, *flags,
                    status=EXIT_FAILURE)
-    assert str(store_path) in line and "another" in line
+    assert str(store_path) in line and "in use" in line
     assert client.get("key") == b"value"
 
 
