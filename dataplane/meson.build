@@ -4,6 +4,7 @@ subdir('base')
 subdir('store')
 subdir('proto')
 subdir('udp')
+subdir('plan')
 if dpdk.found()
   subdir('daemon')
 endif

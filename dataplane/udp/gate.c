@@ -60,10 +60,10 @@ bool udp_gate_admit(struct udp_gate *gate, struct counters *counters,
 		    const struct handoff_route *route, struct span datagram, uint64_t now_ms) {
 	COUNT(counters, udp_requests);
 	if (!udp_gate_admit_source(gate, counters, &route->client_address) ||
-	    !udp_gate_admit_datagram(gate, counters, route, datagram, now_ms))
+	    !udp_admit_datagram(counters, route->client_port, datagram))
 		return false;
 	COUNT_MANY(counters, udp_bytes_read, datagram.length - FRAME_HEADER_BYTES);
-	return true;
+	return udp_gate_admit_rate(gate, counters, &route->client_address, now_ms);
 }
 
 // Only get, gets, gat and gats take many keys.

@@ -8,13 +8,12 @@
 
 #include "base/buffer.h"
 #include "base/log.h"
+#include "proto/request.h"
 #include "store/lane.h"
 #include "udp/frame.h"
 #include "udp/network.h"
 #include "udp/settings.h"
 #include "udp/throttle.h"
-
-#define BINARY_REQUEST_FIRST_BYTE 0x80
 
 struct udp_gate {
 	struct throttle *throttle; // NULL if sources have no limit
@@ -40,11 +39,16 @@ void udp_gate_free(struct udp_gate *gate);
 bool udp_gate_admit_source(struct udp_gate *gate, struct counters *counters,
 			   const struct in6_addr *source);
 
-// A command begins with a small letter or the binary request magic, and no reply of ours does. So a
-// reply that is reflected to us, or to another memlane, dies there and cannot start a loop.
+static inline bool udp_body_is_binary(struct span body) {
+	return span_starts_with(body, SPAN("\x80"));
+}
+
+// No reply of ours passes this test. So one that is reflected to us, or to another memlane, dies
+// there and cannot start a loop.
 static inline bool udp_body_is_request(struct span body) {
-	unsigned char first = body.length > 0 ? (unsigned char)body.data[0] : 0;
-	return (first >= 'a' && first <= 'z') || first == BINARY_REQUEST_FIRST_BYTE;
+	return request_may_start(body) &&
+	       (body.data[body.length - 1] == '\n' || udp_body_is_binary(body) ||
+		memchr(body.data, '\n', body.length) != NULL);
 }
 
 // Takes the frame header off a datagram that is at least that long.
@@ -53,11 +57,10 @@ static inline struct udp_request udp_request_of(struct span datagram) {
 				    span_skip(datagram, FRAME_HEADER_BYTES)};
 }
 
-// The checks that follow udp_gate_admit_source(). Counts a refusal under its reason.
-static inline bool udp_gate_admit_datagram(struct udp_gate *gate, struct counters *counters,
-					   const struct handoff_route *route, struct span datagram,
-					   uint64_t now_ms) {
-	if (UNLIKELY(route->client_port == 0))
+// The checks of the datagram itself. Counts a refusal under its reason.
+static inline bool udp_admit_datagram(struct counters *counters, uint16_t source_port,
+				      struct span datagram) {
+	if (UNLIKELY(source_port == 0))
 		COUNT(counters, udp_dropped_bad_source);
 	else if (UNLIKELY(datagram.length < FRAME_HEADER_BYTES))
 		COUNT(counters, udp_dropped_malformed);
@@ -65,10 +68,17 @@ static inline bool udp_gate_admit_datagram(struct udp_gate *gate, struct counter
 		COUNT(counters, udp_dropped_multipart);
 	else if (UNLIKELY(!udp_body_is_request(udp_request_of(datagram).body)))
 		COUNT(counters, udp_dropped_not_request);
-	else if (gate->throttle && !throttle_allows(gate->throttle, &route->client_address, now_ms))
-		COUNT(counters, udp_dropped_rate_limited);
 	else
 		return true;
+	return false;
+}
+
+// The check of the source's budget, which comes just before the answer. Counts a refusal.
+static inline bool udp_gate_admit_rate(struct udp_gate *gate, struct counters *counters,
+				       const struct in6_addr *source, uint64_t now_ms) {
+	if (LIKELY(gate->throttle == NULL) || throttle_allows(gate->throttle, source, now_ms))
+		return true;
+	COUNT(counters, udp_dropped_rate_limited);
 	return false;
 }
 

@@ -1,7 +1,9 @@
 udp_sources = files(
+  'datagram.c',
   'gate.c',
   'network.c',
   'packet.c',
+  'responder.c',
   'throttle.c',
 )
 udp = declare_dependency(

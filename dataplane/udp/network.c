@@ -112,7 +112,8 @@ static int add_host_networks(struct network_list *list, const char *name,
 	for (const struct ifaddrs *entry = entries; entry && status == 0; entry = entry->ifa_next) {
 		struct network network;
 		if (network_of_entry(entry, &network) &&
-		    (name == NULL || is_on_interface(entry, name)) &&
+		    (name == NULL ||
+		     (is_on_interface(entry, name) && !IN6_IS_ADDR_LINKLOCAL(&network.address))) &&
 		    (member == NULL || network_contains(&network, member)))
 			status = network_list_add(list, network, error);
 	}

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include <rte_eal.h>
 #include <rte_errno.h>
@@ -16,39 +15,8 @@
 
 #define ARGUMENT_LIMIT 128
 #define BASE_MEGABYTES 32
-#define QUEUE_MEGABYTES 40
-
-static bool read_range(struct span text, uint64_t *first, uint64_t *last) {
-	const char *dash = memchr(text.data, '-', text.length);
-	struct span front = {text.data, dash != NULL ? (size_t)(dash - text.data) : text.length};
-	struct span back = dash != NULL ? span_skip(text, front.length + 1) : front;
-	return span_to_unsigned(front, first) && span_to_unsigned(back, last) && *first <= *last;
-}
-
-int cpu_list_parse(struct cpu_list *list, const char *text, struct error *error) {
-	long present = sysconf(_SC_NPROCESSORS_CONF);
-	list->count = 0;
-	for (const char *rest = text;; rest++) {
-		struct span range = {rest, strcspn(rest, ",")};
-		uint64_t first;
-		uint64_t last;
-		if (!read_range(range, &first, &last))
-			return error_set(error, -EINVAL,
-					 "'%s' is not a list of CPUs, such as 2,4-7", text);
-		if (last >= (uint64_t)present)
-			return error_set(error, -EINVAL,
-					 "'%s' names a CPU that this host lacks; it has 0 to %ld",
-					 text, present - 1);
-		if (list->count + last - first >= CPU_LIST_LIMIT)
-			return error_set(error, -E2BIG, "'%s' names more than %d CPUs", text,
-					 CPU_LIST_LIMIT);
-		while (first <= last)
-			list->cpus[list->count++] = (unsigned)first++;
-		rest += range.length;
-		if (*rest == '\0')
-			return 0;
-	}
-}
+// An mbuf takes a page at most, and its pool a little more.
+#define MBUFS_PER_MEGABYTE 240
 
 static cpu_set_t spare_cpus(const struct cpu_list *workers) {
 	cpu_set_t allowed;
@@ -78,9 +46,11 @@ int eal_start(const struct eal_plan *plan, struct error *error) {
 	char map_text[8 * CPU_SETSIZE] = "";
 	struct buffer map = buffer_fixed(map_text, sizeof(map_text) - 1);
 	write_lcore_map(&map, &plan->workers);
+	size_t mbuf_count =
+		plan->queue_mbuf_count != 0 ? plan->queue_mbuf_count : DEFAULT_QUEUE_MBUFS;
 	char memory[32];
 	snprintf(memory, sizeof(memory), "-m%zu",
-		 BASE_MEGABYTES + QUEUE_MEGABYTES * plan->workers.count);
+		 BASE_MEGABYTES + plan->workers.count * mbuf_count / MBUFS_PER_MEGABYTE);
 
 	const char *arguments[ARGUMENT_LIMIT] = {program_invocation_short_name, map_text,
 						 "--log-level=warning"};

@@ -5,28 +5,19 @@
 
 #pragma once
 
-#include "base/error.h"
+#include "plan/cpus.h"
 
-#include <stddef.h>
-
-#define CPU_LIST_LIMIT 64
-
-struct cpu_list {
-	size_t count;
-	unsigned cpus[CPU_LIST_LIMIT];
-};
+#define DEFAULT_QUEUE_MBUFS 8191
 
 struct eal_plan {
 	// Lcore n + 1 is pinned to the CPU at position n. Lcore 0, the calling thread, keeps off
 	// these CPUs if it has any others.
 	struct cpu_list workers;
+	size_t queue_mbuf_count; // to set memory aside for; 0 for the default
 	// If there are any, they replace the defaults: ordinary pages and no PCI devices.
 	char **arguments;
 	size_t argument_count;
 };
-
-// Reads a list such as "2,4-7".
-int cpu_list_parse(struct cpu_list *list, const char *text, struct error *error);
 
 int eal_start(const struct eal_plan *plan, struct error *error);
 

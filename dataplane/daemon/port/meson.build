@@ -16,9 +16,9 @@ steer_bytes = custom_target(
   capture: true,
 )
 
-port_dependencies = [udp, dpdk, dependency('libbpf')]
+port_dependencies = [plan, dpdk, dependency('libbpf')]
 ports = declare_dependency(
-  link_with: static_library('ports', 'eal.c', 'interface.c', 'port.c', 'xdp.c', steer_bytes,
+  link_with: static_library('ports', 'eal.c', 'port.c', 'xdp.c', steer_bytes,
     include_directories: daemon_includes,
     dependencies: port_dependencies,
   ),

@@ -3,7 +3,7 @@
 
 #include "port/port.h"
 
-#include "port/interface.h"
+#include "plan/interface.h"
 #include "port/xdp.h"
 
 #include <errno.h>
@@ -26,7 +26,7 @@ static struct rte_mempool *pool_create(const struct port *port, const struct por
 				       uint16_t queue) {
 	char name[RTE_MEMPOOL_NAMESIZE];
 	snprintf(name, sizeof(name), "port%u_queue%u", port->id, queue);
-	unsigned count = plan->mbuf_count != 0 ? plan->mbuf_count : PORT_DEFAULT_MBUFS;
+	unsigned count = plan->mbuf_count != 0 ? plan->mbuf_count : DEFAULT_QUEUE_MBUFS;
 	unsigned flags = 0;
 	if (plan->interface != NULL)
 		flags = RTE_MEMPOOL_F_NO_SPREAD;

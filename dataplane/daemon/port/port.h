@@ -10,8 +10,6 @@
 
 #include <rte_ethdev.h>
 
-#define PORT_DEFAULT_MBUFS 8191
-
 // With neither an interface nor a vdev, the port is the one that DPDK's own arguments named.
 struct port_plan {
 	const char *interface; // a kernel interface, shared through AF_XDP

@@ -30,7 +30,6 @@
 	X(udp_handoffs_answered, "handed-off requests that the control plane answered")           \
 	X(udp_handoffs_lost, "handed-off requests whose reply the control plane could not send")  \
 	X(udp_refused_too_large, "requests answered with an error for their keys or reply size")  \
-	X(udp_refused_commands, "stats and writes that an lcore answered with an error")          \
 	X(udp_bytes_read, "bytes of admitted requests, without the frame header")                 \
 	X(udp_bytes_written, "bytes of replies, without the frame headers")                       \
 	X(dataplane_bursts, "polls that brought at least one packet")                             \

@@ -5,8 +5,12 @@
 
 #pragma once
 
-#include "base/error.h"
+#include "udp/network.h"
 
 // Refuses, with the cure, an interface that is missing, down, not Ethernet or too narrow for a
 // reply, or whose receive queues do not number `queue_count`.
 int interface_check(const char *name, unsigned queue_count, struct error *error);
+
+// The same, and adds the interface's addresses, of which it must have one.
+int interface_survey(const char *name, unsigned queue_count, struct network_list *addresses,
+		     struct error *error);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "port/interface.h"
+#include "plan/interface.h"
 
 #include "udp/frame.h"
 
@@ -70,5 +70,17 @@ int interface_check(const char *name, unsigned queue_count, struct error *error)
 	if (status == 0)
 		status = check_queues(control, request, queue_count, error);
 	close(control);
+	return status;
+}
+
+int interface_survey(const char *name, unsigned queue_count, struct network_list *addresses,
+		     struct error *error) {
+	int status = interface_check(name, queue_count, error);
+	if (status == 0)
+		status = network_list_add_interface(addresses, name, error);
+	if (status == 0 && addresses->count == 0)
+		return error_set(error, -EADDRNOTAVAIL,
+				 "%s has no address; run: ip address add ADDRESS/BITS dev %s", name,
+				 name);
 	return status;
 }

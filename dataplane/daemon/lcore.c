@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "lcore.h"
+
+#include <sys/prctl.h>
+#include <urcu/urcu-qsbr.h>
+
+#include <rte_cycles.h>
+#include <rte_ethdev.h>
+
+#define REPLY_LIMIT_FRAMES howmany(UDP_REPLY_CEILING_BYTES, FRAME_BODY_BYTES)
+// An idle lcore spins for this long, and then sleeps for a share of the time that it has been idle.
+// So a steady trickle never waits for a wake-up, and a pause adds little to the next latency.
+#define IDLE_SPIN_US 200
+#define IDLE_SLEEP_DIVISOR 16
+#define TIMER_SLACK_NS 1000
+
+static struct counters *counters_of(const struct lcore *lcore) {
+	return lcore->responder.reader.counters;
+}
+
+static void set_length(struct rte_mbuf *mbuf, size_t length) {
+	mbuf->data_len = (uint16_t)length;
+	mbuf->pkt_len = (uint32_t)length;
+	mbuf->ol_flags = 0;
+}
+
+// An lcore never waits for room: it frees what the queue will not take. Returns how many it took.
+static uint16_t transmit(const struct lcore *lcore, struct rte_mbuf **mbufs, uint16_t count) {
+	uint16_t sent = 0;
+	for (uint16_t taken = 1; sent < count && taken > 0; sent += taken)
+		taken = rte_eth_tx_burst(lcore->port_id, lcore->queue, mbufs + sent, count - sent);
+	if (UNLIKELY(sent < count))
+		rte_pktmbuf_free_bulk(mbufs + sent, count - sent);
+	return sent;
+}
+
+static void send_long_reply(void *context, const struct long_reply *reply) {
+	struct lcore *lcore = context;
+	struct rte_mbuf *mbufs[REPLY_LIMIT_FRAMES];
+	uint16_t count = frame_count(reply->text.length);
+	if (rte_pktmbuf_alloc_bulk(lcore->pool, mbufs, count) < 0) {
+		COUNT(counters_of(lcore), udp_dropped_no_buffer);
+		return;
+	}
+	for (uint16_t i = 0; i < count; i++)
+		set_length(mbufs[i],
+			   long_reply_write(reply, i, rte_pktmbuf_mtod(mbufs[i], char *)));
+	if (transmit(lcore, mbufs, count) == count)
+		COUNT(counters_of(lcore), udp_answered_dataplane);
+	else
+		COUNT(counters_of(lcore), udp_dropped_transmit);
+}
+
+// An mbuf that could not hold a reply is shown as an empty frame, and counts as malformed.
+static struct frame frame_of(struct rte_mbuf *mbuf) {
+	bool usable = rte_pktmbuf_is_contiguous(mbuf) &&
+		      (size_t)(mbuf->buf_len - mbuf->data_off) >= FRAME_ROOM_BYTES;
+	struct frame frame = {rte_pktmbuf_mtod(mbuf, char *), usable ? mbuf->data_len : 0};
+	prefetch(frame.data);
+	return frame;
+}
+
+static void serve_burst(struct lcore *lcore, struct rte_mbuf **mbufs, uint16_t count) {
+	struct frame frames[BURST_FRAMES];
+	for (uint16_t i = 0; i < count; i++)
+		frames[i] = frame_of(mbufs[i]);
+	responder_serve(&lcore->responder, frames, count);
+
+	uint16_t reply_count = 0;
+	for (uint16_t i = 0; i < count; i++) {
+		if (LIKELY(frames[i].length > 0)) {
+			set_length(mbufs[i], frames[i].length);
+			mbufs[reply_count++] = mbufs[i];
+		} else {
+			rte_pktmbuf_free(mbufs[i]);
+		}
+	}
+	uint16_t sent = transmit(lcore, mbufs, reply_count);
+	COUNT_MANY(counters_of(lcore), udp_answered_dataplane, sent);
+	COUNT_MANY(counters_of(lcore), udp_dropped_transmit, reply_count - sent);
+}
+
+static void count_burst(struct lcore *lcore, uint64_t cycles, uint64_t cycles_per_us) {
+	lcore->busy_cycles += cycles;
+	COUNT(counters_of(lcore), dataplane_bursts);
+	COUNT_MANY(counters_of(lcore), dataplane_busy_us, lcore->busy_cycles / cycles_per_us);
+	lcore->busy_cycles %= cycles_per_us;
+}
+
+// A sleeper goes offline, so that no grace period waits for it.
+static void rest(const struct lcore *lcore, uint64_t idle_us) {
+	if (lcore->idle_sleep_us == 0)
+		return;
+	uint64_t sleep_us = MIN(idle_us / IDLE_SLEEP_DIVISOR, lcore->idle_sleep_us);
+	urcu_qsbr_thread_offline();
+	nanosleep(&(struct timespec){.tv_nsec = (long)sleep_us * 1000}, NULL);
+	urcu_qsbr_thread_online();
+}
+
+// Drivers take back sent mbufs only when asked to send, and receive nothing without free ones.
+static void recover_mbufs(const struct lcore *lcore) {
+	struct rte_mbuf *mbufs[BURST_FRAMES];
+	if (rte_pktmbuf_alloc_bulk(lcore->pool, mbufs, BURST_FRAMES) == 0)
+		rte_pktmbuf_free_bulk(mbufs, BURST_FRAMES);
+	else if (rte_eth_tx_done_cleanup(lcore->port_id, lcore->queue, 0) < 0)
+		rte_eth_tx_burst(lcore->port_id, lcore->queue, mbufs, 0);
+}
+
+static void poll_until_stopped(struct lcore *lcore) {
+	uint64_t cycles_per_us = MAX(rte_get_tsc_hz() / US_PER_S, 1);
+	uint64_t last_burst_end = rte_rdtsc();
+	while (!atomic_load_explicit(&lcore->stopping, memory_order_relaxed)) {
+		struct rte_mbuf *mbufs[BURST_FRAMES];
+		uint64_t start = rte_rdtsc();
+		uint16_t count =
+			rte_eth_rx_burst(lcore->port_id, lcore->queue, mbufs, BURST_FRAMES);
+		if (count > 0) {
+			serve_burst(lcore, mbufs, count);
+			last_burst_end = rte_rdtsc();
+			count_burst(lcore, last_burst_end - start, cycles_per_us);
+		} else if (start - last_burst_end > IDLE_SPIN_US * cycles_per_us) {
+			recover_mbufs(lcore);
+			rest(lcore, (start - last_burst_end) / cycles_per_us);
+		}
+		// Every value of the burst has been copied (invariant 1).
+		urcu_qsbr_quiescent_state();
+		COUNT(counters_of(lcore), dataplane_turns);
+	}
+}
+
+int lcore_run(void *argument) {
+	struct lcore *lcore = argument;
+	lcore->responder.send_long_reply = send_long_reply;
+	lcore->responder.context = lcore;
+	prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
+	urcu_qsbr_register_thread();
+	poll_until_stopped(lcore);
+	urcu_qsbr_unregister_thread();
+	return 0;
+}

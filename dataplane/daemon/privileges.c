@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "privileges.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <semaphore.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <rte_alarm.h>
+#include <rte_launch.h>
+#include <rte_lcore.h>
+
+struct errand {
+	sem_t done;
+	int status;
+};
+
+static int become_owner(const struct store *store) {
+	struct stat file;
+	if (fstat(store->descriptor, &file) < 0)
+		return -errno;
+	if (geteuid() != 0 || file.st_uid == 0)
+		return 0;
+	// A change of user cancels the signal by which a supervisor's death ends this process.
+	int death_signal = 0;
+	prctl(PR_GET_PDEATHSIG, &death_signal);
+	if (setgroups(0, NULL) < 0 || setgid(file.st_gid) < 0 || setuid(file.st_uid) < 0)
+		return -errno;
+	prctl(PR_SET_PDEATHSIG, death_signal);
+	return 0;
+}
+
+static int clear_capabilities(UNUSED void *argument) {
+	cap_t none = cap_init();
+	bool cleared = none != NULL && cap_set_proc(none) == 0 &&
+		       prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
+	cap_free(none);
+	return cleared ? 0 : -EPERM;
+}
+
+static void run_errand(void *argument) {
+	struct errand *errand = argument;
+	errand->status = clear_capabilities(NULL);
+	sem_post(&errand->done);
+}
+
+// DPDK runs alarms on its interrupt thread.
+static int clear_interrupt_thread(void) {
+	struct errand errand;
+	sem_init(&errand.done, 0, 0);
+	int status = rte_eal_alarm_set(1, run_errand, &errand);
+	if (status == 0 && TEMP_FAILURE_RETRY(sem_wait(&errand.done)) == 0)
+		status = errand.status;
+	sem_destroy(&errand.done);
+	return status;
+}
+
+// Capabilities belong to a thread, so each clears its own.
+static int clear_threads(void) {
+	int status = clear_interrupt_thread();
+	rte_eal_mp_remote_launch(clear_capabilities, NULL, CALL_MAIN);
+	unsigned lcore;
+	RTE_LCORE_FOREACH(lcore) {
+		int outcome = rte_eal_wait_lcore(lcore);
+		status = MIN(status, outcome);
+	}
+	return status;
+}
+
+int privileges_drop(const struct store *store, struct error *error) {
+	int status = become_owner(store);
+	if (status == 0)
+		status = clear_threads();
+	if (status < 0)
+		return error_set(error, status, "cannot drop privileges: %s", strerror(-status));
+	return 0;
+}

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "udp/datagram.h"
+
+#include "proto/answer.h"
+
+// As many lookups as are worth having in flight at once.
+#define STAGE_KEYS 32
+
+// Each loop asks for memory that the next one reads, so the cache misses of all the keys overlap.
+static void answer_stage(struct reader *reader, const struct span *keys, size_t count,
+			 bool with_cas, struct buffer *reply) {
+	uint64_t hashes[STAGE_KEYS];
+	const struct bucket *buckets[STAGE_KEYS];
+	for (size_t i = 0; i < count; i++) {
+		hashes[i] = store_hash(reader->store, keys[i]);
+		buckets[i] = index_bucket_of(reader->store, hashes[i]);
+		prefetch(buckets[i]);
+	}
+	for (size_t i = 0; i < count; i++)
+		index_prefetch_item(reader->store, buckets[i], hashes[i]);
+	for (size_t i = 0; i < count && !reply->overflowed; i++)
+		answer_get(reader, keys[i], hashes[i], with_cas, reply);
+}
+
+static void answer_multiget(struct reader *reader, const struct request *request,
+			    struct buffer *reply) {
+	struct span rest = request->arguments;
+	for (struct span key = request->key; key.length > 0 && !reply->overflowed;) {
+		struct span keys[STAGE_KEYS];
+		size_t count = 0;
+		for (; key.length > 0 && count < STAGE_KEYS; key = span_take_word(&rest))
+			keys[count++] = key;
+		answer_stage(reader, keys, count, request->command == COMMAND_GETS, reply);
+	}
+	reply_end(reply);
+}
+
+static void refuse(const struct request *request, const char *error, struct buffer *reply) {
+	if (!request->noreply)
+		reply_line(reply, error);
+}
+
+static bool answer_command(struct reader *reader, const struct udp_gate *gate,
+			   const struct request *request, struct buffer *reply) {
+	enum access access = command_table[request->command].access;
+	if (request->command == COMMAND_GET || request->command == COMMAND_GETS) {
+		answer_multiget(reader, request, reply);
+	} else if (access == ACCESS_STREAM || (access == ACCESS_WRITE && !gate->writes)) {
+		COUNT(reader->counters, udp_commands_refused);
+		refuse(request, access == ACCESS_WRITE ? ERROR_UDP_WRITE : ERROR_UDP_STREAM, reply);
+	} else {
+		return answer_request(reader, request, reply);
+	}
+	return true;
+}
+
+static bool answer_commands(struct reader *reader, const struct udp_gate *gate, struct span rest,
+			    struct buffer *reply) {
+	while (request_may_start(rest) && !reply->overflowed) {
+		struct request request;
+		enum parse_status status = request_parse(rest, &request);
+		if (status == PARSE_INCOMPLETE)
+			break;
+		if (status != PARSE_OK)
+			refuse(&request, request.error, reply);
+		else if (!answer_command(reader, gate, &request, reply))
+			return false;
+		if (status == PARSE_OVERSIZE)
+			break;
+		rest = span_skip(rest, MIN(rest.length, request.line_bytes + request.body_bytes));
+	}
+	return true;
+}
+
+bool datagram_answer(struct reader *reader, const struct udp_gate *gate, struct span body,
+		     struct buffer *reply) {
+	if (udp_body_is_binary(body))
+		return false;
+	if (udp_gate_refuse_keys(gate, reader->counters, body, reply))
+		return true;
+	if (!answer_commands(reader, gate, body, reply))
+		return false;
+	udp_gate_limit_reply(gate, reader->counters, reply);
+	return true;
+}

@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// A burst passes through four stages, each a loop over all its requests. The first two ask for the
+// memory that the next one reads, so a burst waits for its cache misses together, not in turn.
+
+#include "udp/responder.h"
+
+#include "proto/answer.h"
+#include "udp/datagram.h"
+
+// An admitted request on its way through the stages.
+struct exchange {
+	struct packet packet;
+	struct frame *frame;
+	struct udp_request request;
+	size_t reply_bytes; // of the text that lies in the frame; 0 if none does
+	// These three are set for a plain get. Otherwise the bucket is NULL.
+	const struct bucket *bucket;
+	struct span key;
+	uint64_t hash;
+};
+
+static bool is_for_us(const struct udp_service *service, const struct endpoint *destination) {
+	if (destination->port != service->port)
+		return false;
+	for (size_t i = 0; i < service->addresses.count; i++)
+		if (address_equal(&destination->address, &service->addresses.networks[i].address))
+			return true;
+	return false;
+}
+
+static bool admit_headers(const struct udp_service *service, struct counters *counters,
+			  struct span frame, struct packet *packet) {
+	enum packet_verdict verdict = packet_parse(frame, packet);
+	if (UNLIKELY(verdict == PACKET_MALFORMED))
+		COUNT(counters, udp_dropped_malformed);
+	else if (UNLIKELY(verdict == PACKET_BAD_CHECKSUM))
+		COUNT(counters, udp_dropped_checksum);
+	else if (UNLIKELY(verdict == PACKET_FOREIGN || !is_for_us(service, &packet->destination)))
+		COUNT(counters, udp_dropped_foreign);
+	else if (UNLIKELY(packet->source.mac.ether_addr_octet[0] & 1)) // a group address
+		COUNT(counters, udp_dropped_bad_source);
+	else
+		return true;
+	return false;
+}
+
+static bool admit(struct responder *responder, struct span frame, struct packet *packet) {
+	struct udp_service *service = responder->service;
+	struct counters *counters = responder->reader.counters;
+	if (!admit_headers(service, counters, frame, packet) ||
+	    !udp_gate_admit_source(&service->gate, counters, &packet->source.address))
+		return false;
+	packet->destination.mac = service->mac;
+	return udp_admit_datagram(counters, packet->source.port, packet->payload);
+}
+
+static bool stage_parse(struct responder *responder, struct frame *frame,
+			struct exchange *exchange) {
+	struct span bytes = {frame->data, frame->length};
+	frame->length = 0;
+	if (!admit(responder, bytes, &exchange->packet))
+		return false;
+	exchange->frame = frame;
+	exchange->request = udp_request_of(exchange->packet.payload);
+	exchange->reply_bytes = 0;
+	exchange->bucket = NULL;
+	COUNT_MANY(responder->reader.counters, udp_bytes_read, exchange->request.body.length);
+	if (LIKELY(request_is_plain_get(exchange->request.body, &exchange->key))) {
+		exchange->hash = store_hash(responder->reader.store, exchange->key);
+		exchange->bucket = index_bucket_of(responder->reader.store, exchange->hash);
+		prefetch(exchange->bucket);
+	}
+	return true;
+}
+
+// A reply's text starts where its request's did.
+static char *text_in_frame(const struct exchange *exchange) {
+	return (char *)exchange->request.body.data;
+}
+
+static void charge(struct responder *responder, const struct exchange *exchange, size_t bytes) {
+	COUNT_MANY(responder->reader.counters, udp_bytes_written, bytes);
+	udp_gate_charge(&responder->service->gate, &exchange->packet.source.address, bytes,
+			responder->reader.now_ms);
+}
+
+static void deliver(struct responder *responder, struct exchange *exchange, struct span text) {
+	if (text.length == 0) {
+		COUNT(responder->reader.counters, udp_answered_dataplane);
+	} else if (text.length <= FRAME_BODY_BYTES) {
+		memcpy(text_in_frame(exchange), text.data, text.length);
+		exchange->reply_bytes = text.length;
+	} else {
+		struct long_reply reply = {&exchange->packet, exchange->request.id, text};
+		responder->send_long_reply(responder->context, &reply);
+	}
+	charge(responder, exchange, text.length);
+}
+
+static void write_get_reply(const struct store *store, const struct item *item,
+			    struct buffer *reply) {
+	if (LIKELY(item != NULL))
+		reply_value(reply, store, item, false);
+	reply_end(reply);
+}
+
+static __attribute__((noinline)) void
+answer_long_get(struct responder *responder, struct exchange *exchange, const struct item *item) {
+	struct buffer reply = responder->scratch;
+	write_get_reply(responder->reader.store, item, &reply);
+	udp_gate_limit_reply(&responder->service->gate, responder->reader.counters, &reply);
+	deliver(responder, exchange, buffer_span(&reply));
+}
+
+static void answer_plain_get(struct responder *responder, struct exchange *exchange) {
+	const struct item *item = reader_get(&responder->reader, exchange->key, exchange->hash);
+	struct buffer reply = buffer_fixed(text_in_frame(exchange), FRAME_BODY_BYTES);
+	write_get_reply(responder->reader.store, item, &reply);
+	if (UNLIKELY(reply.overflowed)) {
+		answer_long_get(responder, exchange, item);
+		return;
+	}
+	exchange->reply_bytes = reply.length;
+	charge(responder, exchange, reply.length);
+}
+
+static bool hand_off(struct responder *responder, const struct packet *packet) {
+	struct handoff_route route = {packet->source.address, packet->destination.address,
+				      packet->source.port, packet->destination.port};
+	bool pushed = lane_push_handoff(responder->reader.lane, &route, packet->payload);
+	if (pushed)
+		COUNT(responder->reader.counters, udp_handed_off);
+	else
+		COUNT(responder->reader.counters, udp_dropped_handoff_full);
+	return pushed;
+}
+
+// True if the request went to the control plane.
+static bool stage_answer(struct responder *responder, struct exchange *exchange) {
+	struct udp_gate *gate = &responder->service->gate;
+	struct reader *reader = &responder->reader;
+	if (!udp_gate_admit_rate(gate, reader->counters, &exchange->packet.source.address,
+				 reader->now_ms))
+		return false;
+	if (LIKELY(exchange->bucket != NULL)) {
+		answer_plain_get(responder, exchange);
+		return false;
+	}
+	struct buffer reply = responder->scratch;
+	if (!datagram_answer(reader, gate, exchange->request.body, &reply))
+		return hand_off(responder, &exchange->packet);
+	deliver(responder, exchange, buffer_span(&reply));
+	return false;
+}
+
+// Puts every header in front of text that lies in the frame, and returns the frame's length.
+static size_t seal(char *frame, const struct packet *request, struct frame_header header,
+		   size_t text_bytes) {
+	frame_header_write(frame + packet_header_bytes(&request->source), header);
+	return packet_seal(frame, &request->destination, &request->source,
+			   FRAME_HEADER_BYTES + text_bytes);
+}
+
+static void stage_seal(const struct exchange *exchange) {
+	struct frame_header header = {.request_id = exchange->request.id, .total = 1};
+	if (LIKELY(exchange->reply_bytes > 0))
+		exchange->frame->length = seal(exchange->frame->data, &exchange->packet, header,
+					       exchange->reply_bytes);
+}
+
+// While the control plane is silent deletes cannot land, and once it has retired the store they
+// land elsewhere. Either way, what we hold may be stale (invariant 2).
+static bool store_is_current(const struct responder *responder) {
+	const struct reader *reader = &responder->reader;
+	return !store_is_retired(reader->store) &&
+	       store_silence_ms(reader->store, reader->now_ms) <=
+		       responder->service->silence_limit_ms;
+}
+
+__attribute__((flatten)) void responder_serve(struct responder *responder, struct frame *frames,
+					      size_t count) {
+	const struct store *store = responder->reader.store;
+	reader_refresh(&responder->reader);
+	COUNT_MANY(responder->reader.counters, udp_requests, count);
+	if (UNLIKELY(!store_is_current(responder))) {
+		COUNT_MANY(responder->reader.counters, udp_dropped_control_silent, count);
+		for (size_t i = 0; i < count; i++)
+			frames[i].length = 0;
+		return;
+	}
+
+	struct exchange exchanges[BURST_FRAMES];
+	size_t admitted = 0;
+	for (size_t i = 0; i < count; i++)
+		admitted += stage_parse(responder, &frames[i], &exchanges[admitted]);
+	for (size_t i = 0; i < admitted; i++)
+		if (LIKELY(exchanges[i].bucket != NULL))
+			index_prefetch_item(store, exchanges[i].bucket, exchanges[i].hash);
+	bool handed_off = false;
+	for (size_t i = 0; i < admitted; i++)
+		handed_off |= stage_answer(responder, &exchanges[i]);
+	for (size_t i = 0; i < admitted; i++)
+		stage_seal(&exchanges[i]);
+	if (handed_off)
+		store_wake_handoff_consumer(store);
+}
+
+size_t long_reply_write(const struct long_reply *reply, uint16_t sequence, char *frame) {
+	struct span part = frame_body(reply->text, sequence);
+	memcpy(frame + packet_header_bytes(&reply->request->source) + FRAME_HEADER_BYTES, part.data,
+	       part.length);
+	struct frame_header header = {reply->request_id, sequence, frame_count(reply->text.length)};
+	return seal(frame, reply->request, header, part.length);
+}
