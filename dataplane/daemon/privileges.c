@@ -26,12 +26,8 @@ static int become_owner(const struct store *store) {
 		return -errno;
 	if (geteuid() != 0 || file.st_uid == 0)
 		return 0;
-	// A change of user cancels the signal by which a supervisor's death ends this process.
-	int death_signal = 0;
-	prctl(PR_GET_PDEATHSIG, &death_signal);
 	if (setgroups(0, NULL) < 0 || setgid(file.st_gid) < 0 || setuid(file.st_uid) < 0)
 		return -errno;
-	prctl(PR_SET_PDEATHSIG, death_signal);
 	return 0;
 }
 

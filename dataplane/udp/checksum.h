@@ -14,23 +14,24 @@ static inline uint64_t checksum_add(uint64_t sum, uint64_t word) {
 	return sum + carry;
 }
 
+static inline uint64_t checksum_load(const char *bytes, size_t width) {
+	uint64_t word = 0;
+	memcpy(&word, bytes, width);
+	return word;
+}
+
 // The bytes start at an even offset of what is being summed.
 static inline uint64_t checksum_add_bytes(uint64_t sum, const void *bytes, size_t length) {
-	const char *next = bytes;
+	const char *start = bytes;
 	unsigned __int128 wide = sum;
-	for (; length >= sizeof(uint64_t); length -= sizeof(uint64_t), next += sizeof(uint64_t)) {
-		uint64_t word;
-		memcpy(&word, next, sizeof(word));
-		wide += word;
-	}
-	for (size_t width = sizeof(uint32_t); width > 0; width /= 2) {
-		if (length & width) {
-			uint32_t word = 0;
-			memcpy(&word, next, width);
-			wide += word;
-			next += width;
-		}
-	}
+	for (size_t offset = 0; offset + 8 <= length; offset += 8)
+		wide += checksum_load(start + offset, 8);
+	if (length & 4)
+		wide += checksum_load(start + (length & ~7UL), 4);
+	if (length & 2)
+		wide += checksum_load(start + (length & ~3UL), 2);
+	if (length & 1)
+		wide += checksum_load(start + (length & ~1UL), 1);
 	return checksum_add((uint64_t)wide, (uint64_t)(wide >> 64));
 }
 
