@@ -64,7 +64,7 @@ static inline bool network_list_contains(const struct network_list *list,
 // Adds "10.0.0.0/8", "fd00::/64" or a single address, or several of them between commas.
 int network_list_parse(struct network_list *list, const char *text, struct error *error);
 
-// Adds the addresses of an interface, but for link-local ones.
+// Adds the addresses of an interface, but for link-local ones; or of all, if `name` is NULL.
 int network_list_add_interface(struct network_list *list, const char *name, struct error *error);
 
 // Adds this host's networks that hold `address`, or all of them for 0.0.0.0 and ::.

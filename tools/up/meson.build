@@ -1,1 +1,2 @@
-memlane_sources += files('up.c', )
+memlane_sources += files('plane.c', 'sandbox.c', 'settings.c', 'supervisor.c', 'up.c')
+memlane_dependencies += [control_settings, plan]

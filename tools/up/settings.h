@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// What the operator asks of `memlane up`, and the command lines that follow from it.
+
+#pragma once
+
+#include "plan/cpus.h"
+#include "plan/settings.h"
+#include "server/settings.h"
+#include "udp/network.h"
+#include "up/plane.h"
+
+struct up_settings {
+	struct control_settings control;
+	struct polling_settings polling;
+	bool sandbox;
+	uint64_t stall_limit_s;
+
+	struct cpu_list cpus;
+	char default_cores[16];
+	uint64_t udp_port;
+	struct network_list addresses; // those that both planes serve
+};
+
+// End with control_settings_free(), also after a failure.
+int up_settings_load(struct up_settings *settings, int argc, char **argv, struct error *error);
+
+// Checks the interface, once it exists, and finds the addresses.
+int up_settings_resolve(struct up_settings *settings, struct error *error);
+
+void up_settings_write_control(const struct up_settings *settings, struct plane *plane);
+void up_settings_write_data(const struct up_settings *settings, struct plane *plane);
