@@ -43,11 +43,10 @@ static struct cache_result create_counter(struct entry *entry,
 		return result_of(CACHE_NOT_FOUND);
 	if (entry_bars_fill(entry, false))
 		return result_of(CACHE_NOT_STORED);
-	struct optional deadline_s =
-		request->deadline_s.given ? request->deadline_s : request->create_deadline_s;
-	struct draft draft = {.deadline_s = (uint32_t)deadline_s.value,
+	struct draft draft = {.deadline_s = (uint32_t)request->create_deadline_s.value,
 			      .chosen_cas = request->chosen_cas};
 	struct cache_result result = store_number(entry, draft, request->initial, 0, false);
+	result.previous_deadline_s = DEADLINE_NEVER;
 	result.created = true;
 	return result;
 }
@@ -57,6 +56,9 @@ static struct cache_result count_entry(struct entry *entry, const void *argument
 	uint64_t number;
 	if (entry->live == NULL)
 		return create_counter(entry, request);
+	// memcached objects to an empty value before it compares the CAS, and to others after.
+	if (item_value_bytes(entry->live) == 0)
+		return result_of(CACHE_NOT_NUMERIC);
 	if (request->compare_cas.given && request->compare_cas.value != 0 &&
 	    !entry_has_cas(entry, request->compare_cas.value))
 		return result_of(CACHE_EXISTS);
@@ -71,8 +73,11 @@ static struct cache_result count_entry(struct entry *entry, const void *argument
 		draft.deadline_s = (uint32_t)request->deadline_s.value;
 	// Counting is a use, although nobody reads the value.
 	reader_mark(entry->value.slot);
-	return store_number(entry, draft, number, item_value_bytes(entry->live),
-			    !request->deadline_s.given);
+	uint32_t previous_deadline_s = item_deadline_s(entry->live);
+	struct cache_result result = store_number(
+		entry, draft, number, item_value_bytes(entry->live), !request->deadline_s.given);
+	result.previous_deadline_s = previous_deadline_s;
+	return result;
 }
 
 struct cache_result cache_count(struct cache_worker *worker, const struct count_request *request) {

@@ -14,7 +14,7 @@ static struct cache_result rewrite_value(struct entry *entry,
 	draft.state = request->mark_stale ? STATE_STALE : 0;
 	if (request->empty_value) {
 		draft.copied = NULL;
-		draft.flags = 0;
+		draft.flags = request->flags;
 		draft.deadline_s = DEADLINE_NEVER;
 	}
 	if (request->deadline_s.given)

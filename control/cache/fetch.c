@@ -9,12 +9,10 @@
 
 static struct cache_result create_placeholder(struct entry *entry,
 					      const struct fetch_request *request) {
-	struct optional deadline_s =
-		request->deadline_s.given ? request->deadline_s : request->create_deadline_s;
 	struct draft draft = {
 		.shape = SHAPE_PLACEHOLDER,
 		.state = STATE_WON,
-		.deadline_s = (uint32_t)deadline_s.value,
+		.deadline_s = (uint32_t)request->create_deadline_s.value,
 		.chosen_cas = request->chosen_cas,
 	};
 	// If lease-get's holder has the lease, the placeholder ends with it and nobody wins here.
@@ -32,10 +30,12 @@ static struct cache_result create_placeholder(struct entry *entry,
 }
 
 // A placeholder is won as it is made, unless lease-get's holder had the lease then.
-static bool deserves_lease(const struct item *item, const struct fetch_request *request) {
+static bool deserves_lease(const struct item *item, const struct fetch_request *request,
+			   uint32_t previous_deadline_s) {
+	uint32_t deadline_s =
+		request->refresh_follows_touch ? item_deadline_s(item) : previous_deadline_s;
 	return item_awaits_fill(item) ||
-	       (request->refresh_before_s.given && item_deadline_s(item) != DEADLINE_NEVER &&
-		item_deadline_s(item) < request->refresh_before_s.value);
+	       (request->refresh_before_s.given && deadline_s < request->refresh_before_s.value);
 }
 
 static struct cache_result fetch_value(struct entry *entry, const struct fetch_request *request) {
@@ -55,7 +55,8 @@ static struct cache_result fetch_value(struct entry *entry, const struct fetch_r
 			return result_rejected(rule);
 		entry_set_deadline(entry, (uint32_t)request->deadline_s.value);
 	}
-	result.won = request->may_win && !result.already_won && deserves_lease(item, request);
+	result.won = request->may_win && !result.already_won &&
+		     deserves_lease(item, request, result.previous_deadline_s);
 	if (result.won)
 		chunk_change_state(item, STATE_WON, STATE_WON);
 	return result;
@@ -75,6 +76,7 @@ static struct cache_result fetch_entry(struct entry *entry, const void *argument
 	if (result.status == CACHE_OK && !request->leave_unmarked)
 		reader_mark(entry->value.slot);
 	COUNT_MANY(reader->counters, lease_grants, result.won);
+	COUNT_MANY(reader->counters, lease_waits, result.already_won);
 	if (request->is_get && found)
 		reader_count_hit(reader, entry->live);
 	else if (request->is_get)

@@ -30,13 +30,11 @@ struct optional {
 
 struct cache_result {
 	enum cache_status status;
-	// The value found or written, until the next operation. NULL if it expired as it was
-	// written.
-	const struct item *item;
+	const struct item *item; // the value found or written, until the next operation
 	uint64_t cas; // of what was written
 	uint64_t number; // cache_count()'s result
 	const char *rule; // with CACHE_REJECTED: a line that names the pool and the rule
-	// The rest are from cache_fetch().
+	// The rest are from cache_fetch(), and the first two also from cache_count().
 	uint32_t previous_deadline_s; // before any change that it made
 	bool created;
 	bool fetched_before;
@@ -87,11 +85,11 @@ struct delete_request {
 	uint32_t holdoff_s;
 	struct optional compare_cas;
 	struct optional chosen_cas;
-	struct optional
-		version; // leaves a tombstone; CACHE_NOT_STORED if the key holds a higher one
+	struct optional version; // leaves a tombstone; CACHE_NOT_STORED below the key's version
 	struct optional deadline_s; // meta T: of the tombstone or the stale value
 	bool mark_stale; // meta I
 	bool empty_value; // meta x
+	uint64_t flags; // of the emptied value
 };
 
 struct cache_result cache_delete(struct cache_worker *worker, const struct delete_request *request);
@@ -117,8 +115,8 @@ struct fetch_request {
 	bool may_win; // mg: take the lease on a stale value
 	struct optional deadline_s;
 	struct optional create_deadline_s; // meta N
-	struct optional
-		refresh_before_s; // meta R: win if the value's deadline is earlier than this
+	struct optional refresh_before_s; // meta R: win if the value's deadline is earlier
+	bool refresh_follows_touch; // R looks at the new deadline, not the previous one
 	struct optional chosen_cas;
 };
 

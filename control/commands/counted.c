@@ -9,6 +9,7 @@ bool counted_receive(struct session *session, struct incoming_value value,
 		*status = CACHE_TOO_LARGE;
 	} else if (session->input.length >= value.request_bytes) {
 		write->value = (struct span){session->input.data + value.offset, value.length};
+		COUNT(session->reader->counters, cmd_set);
 		*status = CACHE_OK;
 		return true;
 	} else if (session->refusing) {
@@ -19,13 +20,14 @@ bool counted_receive(struct session *session, struct incoming_value value,
 		return false;
 	}
 	cache_abandon_write(session->worker, write->key, value.replaces, *status);
+	if (write->mode == WRITE_LEASE_FILL)
+		cache_release_lease(session->worker, write->key, write->lease_token);
 	return true;
 }
 
 struct cache_result counted_write(struct session *session, const struct write_request *request) {
 	struct counters *counters = session->reader->counters;
 	struct cache_result result = cache_write(session->worker, request);
-	COUNT(counters, cmd_set);
 	if (request->compare_cas.given && request->mode == WRITE_SET) {
 		COUNT_MANY(counters, cas_hits, result.status == CACHE_OK);
 		COUNT_MANY(counters, cas_misses, result.status == CACHE_NOT_FOUND);

@@ -21,11 +21,12 @@ static struct optional flag_deadline(const struct session *session, const struct
 
 // Flags act from left to right, so what N creates lives as long as the later of N and T says.
 static struct optional create_deadline(const struct session *session, const struct meta *meta) {
-	if (!meta_has(meta, 'N') || !meta_has(meta, 'T'))
-		return flag_deadline(session, meta, 'N');
-	const char *create = memmem(meta->flags.data, meta->flags.length, " N", 2);
-	const char *touch = memmem(meta->flags.data, meta->flags.length, " T", 2);
-	return flag_deadline(session, meta, touch > create ? 'T' : 'N');
+	return flag_deadline(session, meta, meta_precedes(meta, 'N', 'T') ? 'T' : 'N');
+}
+
+static uint32_t interim_deadline_s(const struct session *session, const struct meta *meta) {
+	return (uint32_t)flag_deadline(session, meta, meta_precedes(meta, 'N', 'T') ? 'N' : 'T')
+		.value;
 }
 
 static struct optional chosen_cas(const struct meta *meta) {
@@ -51,6 +52,7 @@ static void meta_reply_fetched(struct session *session, const struct meta *meta,
 			       const struct cache_result *result) {
 	struct meta_facts facts = meta_facts_of(session->reader, result->item);
 	facts.previous_deadline_s = result->previous_deadline_s;
+	facts.interim_deadline_s = interim_deadline_s(session, meta);
 	facts.created = result->created;
 	facts.fetched_before = result->fetched_before;
 	facts.stale = result->stale;
@@ -78,12 +80,15 @@ static void meta_get(struct session *session, const struct meta *meta) {
 		.create_deadline_s = create_deadline(session, meta),
 		.refresh_before_s = {meta->refresh_exptime > 0,
 				     cache_deadline_s(session->worker, meta->refresh_exptime)},
+		.refresh_follows_touch = meta_precedes(meta, 'T', 'R'),
 		.chosen_cas = chosen_cas(meta),
 	};
 	struct cache_result result = counted_fetch(session, &fetch);
-	if (result.status == CACHE_OK && result.item != NULL)
+	if (result.status == CACHE_OK)
 		meta_reply_fetched(session, meta, &result);
-	else if (!text_reply_failure(session, &result) && !meta_has(meta, 'q'))
+	else if (result.status == CACHE_REJECTED)
+		text_reply_failure(session, &result);
+	else if (!meta_has(meta, 'q'))
 		meta_reply_code(session->output, meta, "EN");
 }
 
@@ -133,8 +138,7 @@ static void meta_set(struct session *session, const struct request *request,
 	struct meta_facts facts = {
 		.reported = META_FLAG('c') | META_FLAG('s'),
 		.cas = stored ? result.cas : 0,
-		.value_bytes = stored && result.item != NULL ? item_value_bytes(result.item)
-							     : write.value.length,
+		.value_bytes = stored ? item_value_bytes(result.item) : write.value.length,
 	};
 	meta_reply(session, meta, &result, &facts);
 }
@@ -148,6 +152,7 @@ static void meta_delete(struct session *session, const struct meta *meta) {
 		.deadline_s = flag_deadline(session, meta, 'T'),
 		.mark_stale = meta_has(meta, 'I'),
 		.empty_value = meta_has(meta, 'x'),
+		.flags = meta->client_flags,
 	};
 	struct cache_result result = counted_delete(session, &delete);
 	meta_reply(session, meta, &result, &(struct meta_facts){0});
@@ -161,6 +166,7 @@ static void meta_reply_counted(struct session *session, const struct meta *meta,
 		.now_s = session->reader->now_s,
 		.deadline_s = result->item != NULL ? item_deadline_s(result->item) : 0,
 		.previous_deadline_s = result->previous_deadline_s,
+		.interim_deadline_s = interim_deadline_s(session, meta),
 		.created = result->created,
 	};
 	if (result->status != CACHE_OK || !meta_has(meta, 'v') || meta_has(meta, 'q')) {

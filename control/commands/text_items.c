@@ -70,7 +70,7 @@ static bool read_holdoff(struct session *session, struct span words, uint32_t *h
 void text_delete(struct session *session, const struct request *request) {
 	struct delete_request delete = {.key = request->key};
 	if (!read_holdoff(session, request->arguments, &delete.holdoff_s)) {
-		text_reject(session, ERROR_BAD_FORMAT ".  Usage: delete <key> [seconds] [noreply]");
+		text_reject(session, "CLIENT_ERROR usage: delete KEY [SECONDS] [noreply]");
 		return;
 	}
 	struct cache_result result = counted_delete(session, &delete);

@@ -12,10 +12,16 @@ bool answer_lease_get(struct reader *reader, struct span key, struct buffer *out
 }
 
 // An R that is a Unix time is taken for a long span here, and the control plane has the last word.
-static bool meta_may_win(const struct meta *meta, const struct meta_facts *facts) {
+static bool meta_may_win(const struct meta *meta, const struct meta_facts *facts,
+			 const struct item *item) {
 	bool refresh_is_due = meta_has(meta, 'R') && facts->deadline_s != DEADLINE_NEVER &&
 			      facts->deadline_s < (int64_t)facts->now_s + meta->refresh_exptime;
-	return !facts->already_won && (facts->stale || refresh_is_due);
+	return !facts->already_won && (item_awaits_fill(item) || refresh_is_due);
+}
+
+static bool lease_get_holds_lease(const struct reader *reader, struct span key, uint64_t hash) {
+	return reader_sees_open_lease(reader,
+				      index_find(reader->store, key, hash, KIND_GUARD).item);
 }
 
 bool answer_meta_get(struct reader *reader, const struct meta *meta, struct buffer *output) {
@@ -32,7 +38,9 @@ bool answer_meta_get(struct reader *reader, const struct meta *meta, struct buff
 		return true;
 	}
 	struct meta_facts facts = meta_facts_of(reader, match.item);
-	if (meta_may_win(meta, &facts))
+	if (!facts.already_won && item_awaits_fill(match.item))
+		facts.already_won = lease_get_holds_lease(reader, meta->key, hash);
+	if (meta_may_win(meta, &facts, match.item))
 		return false;
 	facts.fetched_before = slot_mark(match.slot) & MARK_FETCHED;
 	if (!meta_has(meta, 'u'))

@@ -101,3 +101,12 @@ const char *meta_parse(const struct request *request, struct meta *meta) {
 	}
 	return NULL;
 }
+
+static const char *meta_find_flag(const struct meta *meta, char letter) {
+	return memmem(meta->flags.data, meta->flags.length, (char[]){' ', letter}, 2);
+}
+
+bool meta_precedes(const struct meta *meta, char first, char second) {
+	return meta_has(meta, first) && meta_has(meta, second) &&
+	       meta_find_flag(meta, first) < meta_find_flag(meta, second);
+}

@@ -38,6 +38,9 @@ static inline bool meta_has(const struct meta *meta, char letter) {
 	return (meta->given & META_FLAG(letter)) != 0;
 }
 
+// Whether both flags are given, and in this order.
+bool meta_precedes(const struct meta *meta, char first, char second);
+
 // What a reply can report. Flags that `reported` leaves out are passed over, but for k and O.
 struct meta_facts {
 	uint64_t reported; // META_FLAG bits
@@ -47,8 +50,10 @@ struct meta_facts {
 	uint64_t version;
 	uint32_t idle_s;
 	uint32_t now_s;
+	// t reports the deadline as the flags to its left have made it.
+	uint32_t previous_deadline_s;
+	uint32_t interim_deadline_s; // between N and T, when both set it
 	uint32_t deadline_s;
-	uint32_t previous_deadline_s; // for a t that comes before the flag that changed it
 	bool created;
 	bool fetched_before;
 	bool stale;

@@ -73,7 +73,9 @@ void meta_reply_flags(struct buffer *output, const struct meta *meta,
 		} else if (letter == 'k') {
 			append_key(output, meta);
 		} else if (letter == 'T' || (letter == 'N' && facts->created)) {
-			deadline_s = facts->deadline_s;
+			bool is_last = !facts->created ||
+				       !meta_precedes(meta, letter, letter == 'T' ? 'N' : 'T');
+			deadline_s = is_last ? facts->deadline_s : facts->interim_deadline_s;
 		} else if (letter == 't' && reported) {
 			append_ttl(output, deadline_s, facts->now_s);
 		} else if (reported) {

@@ -4,8 +4,8 @@
 """Random requests on which memlane and memcached 1.6.18 are meant to agree.
 
 Each maker takes a random generator and `cas_of`, which gives a key's CAS on the server at hand.
-Numbers and other values live under different keys: whether memcached pads a number that has
-become shorter depends on how the stream was cut, and an append would make that visible.
+Numbers live under keys of their own, which get no appends and no leases. memcached counts in place
+or in a new item as the cuts of the stream fall, and that decides its padding and its X and Z.
 """
 
 import base64
@@ -43,6 +43,10 @@ def line(random, *words):
 def some(random, *words):
     """A few of the words, in any order."""
     return random.sample(words, random.randint(0, min(len(words), 5)))
+
+
+def unless_number(key, *words):
+    return () if key in NUMBER_KEYS else words
 
 
 def noreply(random):
@@ -93,8 +97,8 @@ def meta_line(random, verb, key, length, *flags):
 def meta_get(random, _):
     key = random.choice(KEYS)
     flags = some(random, "v", "v", "c", "f", "t", "k", "Oabc", "q", "u", "Lhint", "N1000",
-                 random.choice(["R100", "R20000", f"T{random.choice(LIVE_TTLS)}"]),
-                 *["s"] * (key in TEXT_KEYS))
+                 f"T{random.choice(LIVE_TTLS)}",
+                 *unless_number(key, "s", random.choice(["R100", "R20000"])))
     return meta_line(random, "mg", key, [], *dict.fromkeys(flags))
 
 
@@ -103,14 +107,16 @@ def meta_set(random, cas_of):
     key = random.choice(TEXT_KEYS if mode in "AP" else KEYS)
     value = value_for(random, key)
     flags = some(random, "c", "k", "O1", "q", f"T{random.choice(TTLS)}",
-                 f"F{random.choice(FLAGS)}", f"C{some_cas(random, cas_of, key)}", "I")
+                 f"F{random.choice(FLAGS)}", f"C{some_cas(random, cas_of, key)}",
+                 *unless_number(key, "I"))
     return meta_line(random, "ms", key, [len(value)], f"M{mode}", *flags) + value + b"\r\n"
 
 
 def meta_delete(random, cas_of):
     key = random.choice(KEYS)
     return meta_line(random, "md", key, [], *some(
-        random, "k", "O2", "q", "I", "T1000", f"C{some_cas(random, cas_of, key)}"))
+        random, "k", "O2", "q", "T1000", f"C{some_cas(random, cas_of, key)}",
+        *unless_number(key, "I")))
 
 
 def meta_count(random, cas_of):
@@ -130,7 +136,7 @@ def binary_store(random, cas_of):
     key = random.choice(KEYS)
     opcode = random.choice([wire.SET, wire.SETQ, wire.ADD, wire.ADDQ, wire.REPLACE, wire.REPLACEQ])
     return wire.store_packet(opcode, key, value_for(random, key), random.choice(FLAGS),
-                             abs(random.choice(LIVE_TTLS + [2592001])),
+                             random.choice(LIVE_TTLS + [2592001]),
                              **binary_fields(random, cas_of, key))
 
 

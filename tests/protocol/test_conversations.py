@@ -26,6 +26,17 @@ def test_a_lease_in_mcrouters_words(client):
     assert exchange(client, f"lease-set k {token} 0 0 1|x|get k|") == "NOT_STORED|END|"
 
 
+def test_a_fill_that_is_too_large_frees_the_lease(client):
+    token = exchange(client, "lease-get k|").split()[2]
+    assert client.command(f"lease-set k {token} 0 0 2000000", bytes(2000000)).startswith(b"SERVER")
+    assert exchange(client, "lease-get k|").split()[2] not in ("1", token)
+
+
+def test_meta_clients_wait_for_the_holder_of_a_lease_get(client):
+    exchange(client, "lease-get k|")
+    assert exchange(client, "mg k N30|mg k N30|mg k|") == 3 * "HD Z|"
+
+
 def test_metaget_gives_a_unix_time(client):
     client.set("k", "x", ttl=1000)
     exptime = re.search(r"exptime: (\d+);", exchange(client, "metaget k|"))[1]

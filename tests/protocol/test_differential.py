@@ -76,8 +76,7 @@ class Peer:
             return code, *map(self.meta_flag, words[1:]), self.read_data(words[0])
         if code in (b"HD", b"NS", b"EX", b"NF"):
             return code, *map(self.meta_flag, words)
-        # The older memcached echoes neither k nor O on a miss.
-        return None if code == b"MN" else (code,) if code == b"EN" else (code, *words)
+        return None if code == b"MN" else (code, *words)
 
     def read_data(self, length):
         return unpadded(self.client.read_block(int(length)))

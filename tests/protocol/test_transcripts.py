@@ -70,7 +70,7 @@ TRANSCRIPTS = {
                                         "NOT_FOUND|NOT_STORED|STORED|" + OLD_IS_THERE),
     "a hold-off must be a number": (
         OLD + "delete k 10s|get k|",
-        BAD_FORMAT[:-1] + ".  Usage: delete <key> [seconds] [noreply]|" + OLD_IS_THERE),
+        "CLIENT_ERROR usage: delete KEY [SECONDS] [noreply]|" + OLD_IS_THERE),
     "metaget": (OLD + "metaget k|metaget j|",
                 "META k age: unknown; exptime: 0; from: unknown|END|END|"),
     "a miss echoes k and O": ("mg k v Oa k|mg k q|", "EN Oa kk|"),
@@ -80,6 +80,10 @@ TRANSCRIPTS = {
     "an opaque has 31 bytes": (f"mg k O{'o' * 31}|mg k O{'o' * 32}|",
                                f"EN O{'o' * 31}|CLIENT_ERROR opaque token too long|"),
     "flags act from left to right": ("mg k t N30|mg j N30 t|", "HD t-1 W|HD t30 W|"),
+    "the later of N and T counts": ("mg k T50 N30 t|mg j N30 T50 t|ma n T50 N30 t|ma n t T70|",
+                                    "HD t30 W|HD t50 W|HD t30|HD t30|"),
+    "what is made expired is reported once": ("mg k N-1 s|ma n N-1 v|ms j 1 T-1 s|x|get k n j|",
+                                              "HD s0 W|VA 1|0|HD s1|END|"),
     "h and u": (OLD + "mg k h u|mg k h|mg k h|", "HD h0|HD h0|HD h1|"),
     "a chosen CAS": ("ms k 1 E70 c|1|ma k E71 c|md k I E72|mg k c|mg j N30 E73 c|",
                      "HD c70|HD c71|HD|HD c72 X W|HD c73 W|"),
@@ -96,8 +100,8 @@ TRANSCRIPTS = {
                  f"HD|NS|VA 1 V{2**63}|x|HD|HD V0|"),
     "a tombstone wins ties": ("ms k 1 V4|x|md k V3 T100|md k V5 T100|ms k 1 V5|x|ms k 1 V6|x|",
                               "HD|NS|HD|NS|HD|"),
-    "administration": ("verbosity 1|verbosity 1 noreply|lru_crawler crawl all|stats reset|shutdown|",
-                       "OK|OK|RESET|SERVER_ERROR: shutdown not enabled|"),
+    "admin": ("verbosity 1|verbosity 1 noreply|lru_crawler crawl all|stats reset|shutdown|",
+              "OK|OK|RESET|SERVER_ERROR: shutdown not enabled|"),
 }
 
 
