@@ -23,9 +23,7 @@ int crew_init(struct crew *crew, const struct dataplane_settings *settings,
 		crew->lcores[i] = (struct lcore){
 			.responder = {.service = service,
 				      .scratch = buffer_fixed(scratch, scratch_bytes)},
-			.port_id = port->id,
-			.queue = (uint16_t)i,
-			.pool = port->pools[i],
+			.queue = port->queues[i],
 			.idle_sleep_us =
 				settings->polling.spin ? 0 : settings->polling.idle_sleep_us,
 		};

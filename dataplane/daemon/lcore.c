@@ -30,7 +30,8 @@ static void set_length(struct rte_mbuf *mbuf, size_t length) {
 static uint16_t transmit(const struct lcore *lcore, struct rte_mbuf **mbufs, uint16_t count) {
 	uint16_t sent = 0;
 	for (uint16_t taken = 1; sent < count && taken > 0; sent += taken)
-		taken = rte_eth_tx_burst(lcore->port_id, lcore->queue, mbufs + sent, count - sent);
+		taken = rte_eth_tx_burst(lcore->queue.device, lcore->queue.number, mbufs + sent,
+					 count - sent);
 	if (UNLIKELY(sent < count))
 		rte_pktmbuf_free_bulk(mbufs + sent, count - sent);
 	return sent;
@@ -40,7 +41,7 @@ static void send_long_reply(void *context, const struct long_reply *reply) {
 	struct lcore *lcore = context;
 	struct rte_mbuf *mbufs[REPLY_LIMIT_FRAMES];
 	uint16_t count = frame_count(reply->text.length);
-	if (rte_pktmbuf_alloc_bulk(lcore->pool, mbufs, count) < 0) {
+	if (rte_pktmbuf_alloc_bulk(lcore->queue.pool, mbufs, count) < 0) {
 		COUNT(counters_of(lcore), udp_dropped_no_buffer);
 		return;
 	}
@@ -102,10 +103,10 @@ static void rest(const struct lcore *lcore, uint64_t idle_us) {
 // Drivers take back sent mbufs only when asked to send, and receive nothing without free ones.
 static void recover_mbufs(const struct lcore *lcore) {
 	struct rte_mbuf *mbufs[BURST_FRAMES];
-	if (rte_pktmbuf_alloc_bulk(lcore->pool, mbufs, BURST_FRAMES) == 0)
+	if (rte_pktmbuf_alloc_bulk(lcore->queue.pool, mbufs, BURST_FRAMES) == 0)
 		rte_pktmbuf_free_bulk(mbufs, BURST_FRAMES);
-	else if (rte_eth_tx_done_cleanup(lcore->port_id, lcore->queue, 0) < 0)
-		rte_eth_tx_burst(lcore->port_id, lcore->queue, mbufs, 0);
+	else if (rte_eth_tx_done_cleanup(lcore->queue.device, lcore->queue.number, 0) < 0)
+		rte_eth_tx_burst(lcore->queue.device, lcore->queue.number, mbufs, 0);
 }
 
 static void poll_until_stopped(struct lcore *lcore) {
@@ -114,8 +115,8 @@ static void poll_until_stopped(struct lcore *lcore) {
 	while (!atomic_load_explicit(&lcore->stopping, memory_order_relaxed)) {
 		struct rte_mbuf *mbufs[BURST_FRAMES];
 		uint64_t start = rte_rdtsc();
-		uint16_t count =
-			rte_eth_rx_burst(lcore->port_id, lcore->queue, mbufs, BURST_FRAMES);
+		uint16_t count = rte_eth_rx_burst(lcore->queue.device, lcore->queue.number, mbufs,
+						  BURST_FRAMES);
 		if (count > 0) {
 			serve_burst(lcore, mbufs, count);
 			last_burst_end = rte_rdtsc();

@@ -5,17 +5,14 @@
 
 #pragma once
 
+#include "port/port.h"
 #include "udp/responder.h"
-
-#include <rte_mempool.h>
 
 // Writer of every field: the main thread before the launch and the lcore after it, unless another
 // is named.
 struct lcore {
 	alignas(CACHE_LINE_BYTES) struct responder responder;
-	uint16_t port_id;
-	uint16_t queue;
-	struct rte_mempool *pool;
+	struct port_queue queue;
 	uint64_t idle_sleep_us; // the longest; 0 to spin
 	uint64_t busy_cycles; // not yet counted
 	_Atomic bool stopping; // writer: the main thread

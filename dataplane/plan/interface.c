@@ -36,16 +36,28 @@ static int check_link(int control, struct ifreq request, struct error *error) {
 	return 0;
 }
 
-static int check_queues(int control, struct ifreq request, unsigned queue_count,
-			struct error *error) {
+// A driver that knows nothing of channels has one queue, and leaves the counts at 0.
+static struct ethtool_channels channels_of(const char *name) {
 	struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
-	request.ifr_data = (char *)&channels;
-	// A driver that knows nothing of channels has one queue, and leaves the counts at 0.
-	ioctl(control, SIOCETHTOOL, &request);
+	struct ifreq request = {.ifr_data = (char *)&channels};
+	snprintf(request.ifr_name, IFNAMSIZ, "%s", name);
+	int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (control >= 0) {
+		ioctl(control, SIOCETHTOOL, &request);
+		close(control);
+	}
+	return channels;
+}
+
+bool interface_has_combined_queues(const char *name) {
+	return channels_of(name).combined_count > 0;
+}
+
+static int check_queues(const char *name, unsigned queue_count, struct error *error) {
+	struct ethtool_channels channels = channels_of(name);
 	unsigned present = MAX(channels.combined_count + channels.rx_count, 1);
 	if (present == queue_count)
 		return 0;
-	const char *name = request.ifr_name;
 	char wanted[32];
 	if (channels.combined_count > 0)
 		snprintf(wanted, sizeof(wanted), "combined %u", queue_count);
@@ -67,10 +79,8 @@ int interface_check(const char *name, unsigned queue_count, struct error *error)
 	if (control < 0)
 		return error_set(error, -errno, "cannot examine %s: %m", name);
 	int status = check_link(control, request, error);
-	if (status == 0)
-		status = check_queues(control, request, queue_count, error);
 	close(control);
-	return status;
+	return status < 0 ? status : check_queues(name, queue_count, error);
 }
 
 int interface_survey(const char *name, unsigned queue_count, struct network_list *addresses,

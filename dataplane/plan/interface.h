@@ -11,6 +11,9 @@
 // reply, or whose receive queues do not number `queue_count`.
 int interface_check(const char *name, unsigned queue_count, struct error *error);
 
-// The same, and adds the interface's addresses, of which it must have one.
+// Whether the driver pairs its receive and transmit queues into combined channels.
+bool interface_has_combined_queues(const char *name);
+
+// As interface_check(), and adds the interface's addresses, of which it must have one.
 int interface_survey(const char *name, unsigned queue_count, struct network_list *addresses,
 		     struct error *error);

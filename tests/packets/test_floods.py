@@ -14,7 +14,7 @@ from packets.appliance import status_of
 FLOOD_REQUESTS = 30_000
 GROWTH_LIMIT_KB = 4096
 # A packet socket that honours the interface's qdisc, so that a test can block it.
-AF_PACKET = ("--vdev", "net_af_packet0,iface=wire,qdisc_bypass=0,framecnt=64",
+AF_PACKET = ("--vdev", "net_af_packet0,iface=wire,qdisc_bypass=0",
              "--address", "192.0.2.1/24")
 
 
@@ -70,25 +70,39 @@ def test_a_full_hand_off_ring_delays_no_get(appliance):
     assert 0 < counters["dropped_handoff_full"] == 1000 - counters["handed_off"]
 
 
-def test_a_blocked_transmit_queue(appliance, link):
+def start_on_a_packet_socket(appliance, *flags):
     appliance.start_control(udp=False)
     # The kernel sees these requests too, and must not answer that the port is closed.
-    link.server.socket(socket.AF_INET, socket.SOCK_DGRAM).bind(link.address)
-    link.server.ip("address add 198.51.100.1/32 dev lo")
-    appliance.start_data(port=AF_PACKET)
+    appliance.link.server.socket(socket.AF_INET, socket.SOCK_DGRAM).bind(appliance.link.address)
+    appliance.start_data(*flags, port=AF_PACKET)
+
+
+def test_a_blocked_transmit_queue(appliance, link):
+    start_on_a_packet_socket(appliance)
     appliance.tcp.set_many([("small", "v"), ("large", 20_000 * "v")])
     appliance.await_fast_path("small", b"v")
     memory_kb = private_memory_kb(appliance)
-    BLOCK
+    # Deletes come over loopback meanwhile, since nothing at all leaves by the wire.
+    appliance.tcp = link.server.connect(link.address)
+    link.client.ip(f"neighbour replace {link.server_ipv4} lladdr {link.server_mac} dev wire")
+    link.server.run(*"tc qdisc add dev wire root pfifo limit 0".split())
     flood(appliance, lambda number: f"get {'small' if number % 2 else 'large'}\r\n", 5000)
-    UNBLOCK
+    link.server.run(*"tc qdisc delete dev wire root".split())
     assert assert_recovered(appliance, memory_kb)["dropped_transmit"] > 100
 
 
 def test_mbufs_run_out(appliance):
+    start_on_a_packet_socket(appliance, "--packet-buffers", 64)
+    appliance.tcp.set_many([("small", "v"), ("large", 100_000 * "v")])
+    memory_kb = private_memory_kb(appliance)
+    flood(appliance, lambda number: f"get {'small' if number % 2 else 'large'}\r\n", 5000)
+    assert assert_recovered(appliance, memory_kb)["dropped_no_buffer"] > 0
+
+
+def test_the_longest_replies_do_not_wedge_the_smallest_af_xdp_pool(appliance):
     appliance.start_control("-I", "4m")
     appliance.start_data("--packet-buffers", 4096, "--udp-reply-limit", "2m")
     appliance.tcp.set_many([("small", "v"), ("huge", 2_000_000 * "v")])
     memory_kb = private_memory_kb(appliance)
-    flood(appliance, lambda number: "get huge\r\n", 200)
-    assert assert_recovered(appliance, memory_kb)["dropped_no_buffer"] > 0
+    flood(appliance, lambda number: "get huge\r\n", 100)
+    assert assert_recovered(appliance, memory_kb)["requests"] > 100

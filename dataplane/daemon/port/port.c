@@ -22,10 +22,9 @@ static unsigned object_bytes(const struct port_plan *plan, unsigned flags) {
 				       : sizeof(struct rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE;
 }
 
-static struct rte_mempool *pool_create(const struct port *port, const struct port_plan *plan,
-				       uint16_t queue) {
+static struct rte_mempool *pool_create(const struct port_plan *plan, struct port_queue queue) {
 	char name[RTE_MEMPOOL_NAMESIZE];
-	snprintf(name, sizeof(name), "port%u_queue%u", port->id, queue);
+	snprintf(name, sizeof(name), "port%u_queue%u", queue.device, queue.number);
 	unsigned count = plan->mbuf_count != 0 ? plan->mbuf_count : DEFAULT_QUEUE_MBUFS;
 	unsigned flags = 0;
 	if (plan->interface != NULL)
@@ -35,12 +34,12 @@ static struct rte_mempool *pool_create(const struct port *port, const struct por
 	return rte_mempool_create(
 		name, count, object_bytes(plan, flags), MIN(POOL_CACHE_MBUFS, count / 4),
 		sizeof(struct rte_pktmbuf_pool_private), rte_pktmbuf_pool_init, NULL,
-		rte_pktmbuf_init, NULL, rte_eth_dev_socket_id(port->id), flags);
+		rte_pktmbuf_init, NULL, rte_eth_dev_socket_id(queue.device), flags);
 }
 
-static int configure(const struct port *port, uint16_t queue_count) {
+static int configure(uint16_t device, uint16_t queue_count) {
 	struct rte_eth_dev_info info;
-	int status = rte_eth_dev_info_get(port->id, &info);
+	int status = rte_eth_dev_info_get(device, &info);
 	if (status < 0)
 		return status;
 	struct rte_eth_conf conf = {0};
@@ -49,43 +48,47 @@ static int configure(const struct port *port, uint16_t queue_count) {
 		conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
 	else
 		conf.rx_adv_conf.rss_conf.rss_hf = 0;
-	return rte_eth_dev_configure(port->id, queue_count, queue_count, &conf);
+	return rte_eth_dev_configure(device, queue_count, queue_count, &conf);
 }
 
-static int set_up_queue(const struct port *port, uint16_t queue) {
+static int set_up_queue(struct port_queue queue) {
 	uint16_t receive_count = DESCRIPTOR_COUNT;
 	uint16_t transmit_count = DESCRIPTOR_COUNT;
-	unsigned node = (unsigned)rte_eth_dev_socket_id(port->id);
-	int status = rte_eth_dev_adjust_nb_rx_tx_desc(port->id, &receive_count, &transmit_count);
+	unsigned node = (unsigned)rte_eth_dev_socket_id(queue.device);
+	int status =
+		rte_eth_dev_adjust_nb_rx_tx_desc(queue.device, &receive_count, &transmit_count);
 	if (status == 0)
-		status = rte_eth_rx_queue_setup(port->id, queue, receive_count, node, NULL,
-						port->pools[queue]);
+		status = rte_eth_rx_queue_setup(queue.device, queue.number, receive_count, node,
+						NULL, queue.pool);
 	if (status == 0)
-		status = rte_eth_tx_queue_setup(port->id, queue, transmit_count, node, NULL);
+		status = rte_eth_tx_queue_setup(queue.device, queue.number, transmit_count, node,
+						NULL);
 	return status;
 }
 
-static int start(struct port *port, const struct port_plan *plan, struct error *error) {
-	port->id = (uint16_t)rte_eth_find_next(0);
-	if (rte_eth_dev_count_avail() != 1)
-		return error_set(error, -ENODEV, "DPDK found %u ports; name exactly one",
-				 rte_eth_dev_count_avail());
-	int status = configure(port, plan->queue_count);
-	for (uint16_t queue = 0; queue < plan->queue_count && status == 0; queue++) {
-		port->pools[queue] = pool_create(port, plan, queue);
-		if (port->pools[queue] == NULL)
+// Starts a device, and adds its queues to the port.
+static int start(struct port *port, const struct port_plan *plan, uint16_t device,
+		 uint16_t queue_count, struct error *error) {
+	int status = configure(device, queue_count);
+	for (uint16_t number = 0; number < queue_count && status == 0; number++) {
+		struct port_queue queue = {.device = device, .number = number};
+		queue.pool = pool_create(plan, queue);
+		if (queue.pool == NULL)
 			return error_set(error, -ENOMEM,
-					 "no memory for the packet buffers of queue %u", queue);
-		status = set_up_queue(port, queue);
+					 "no memory for packet buffers; lower --packet-buffers");
+		port->queues[port->queue_count++] = queue;
+		status = set_up_queue(queue);
 	}
 	if (status == 0)
-		status = rte_eth_dev_start(port->id);
+		status = rte_eth_dev_start(device);
 	if (status == 0)
-		status = rte_eth_macaddr_get(port->id, &port->mac);
+		status = rte_eth_macaddr_get(device, &port->mac);
 	if (status < 0)
 		return error_set(error, status, "cannot start the port with %u queues: %s%s",
 				 plan->queue_count, rte_strerror(-status),
-				 plan->interface != NULL ? "; AF_XDP needs root" : "");
+				 plan->interface != NULL
+					 ? "; AF_XDP needs root, and queues that nothing else holds"
+					 : "");
 	return 0;
 }
 
@@ -97,20 +100,37 @@ static int probe(const char *device, struct error *error) {
 	return 0;
 }
 
-static int start_on_interface(struct port *port, const struct port_plan *plan,
-			      struct error *error) {
+static int start_af_xdp(struct port *port, const struct port_plan *plan, uint16_t queue_count,
+			struct error *error) {
 	int image = xdp_open_image(error);
 	if (image < 0)
 		return image;
-	char device[128];
-	snprintf(device, sizeof(device),
-		 "net_af_xdp,iface=%s,queue_count=%u,xdp_prog=/proc/self/fd/%d", plan->interface,
-		 plan->queue_count, image);
-	int status = probe(device, error);
-	if (status == 0)
-		status = start(port, plan, error);
+	char name[32];
+	char arguments[160];
+	snprintf(name, sizeof(name), "net_af_xdp%u", port->queue_count);
+	snprintf(arguments, sizeof(arguments),
+		 "%s,iface=%s,start_queue=%u,queue_count=%u,xdp_prog=/proc/self/fd/%d", name,
+		 plan->interface, port->queue_count, queue_count, image);
+	uint16_t device;
+	int status = probe(arguments, error);
+	if (status == 0 && rte_eth_dev_get_port_by_name(name, &device) == 0)
+		status = start(port, plan, device, queue_count, error);
 	close(image);
 	return status;
+}
+
+// The driver counts only combined channels. Where an interface has none, as a veth does not, each
+// queue becomes a device.
+static int start_on_interface(struct port *port, const struct port_plan *plan,
+			      struct xdp_plan *steering, struct error *error) {
+	uint16_t step = interface_has_combined_queues(plan->interface) ? plan->queue_count : 1;
+	int status = start_af_xdp(port, plan, step, error);
+	for (uint16_t queue = step; queue < plan->queue_count && status == 0; queue++) {
+		status = xdp_set_aside(steering, error);
+		if (status == 0)
+			status = start_af_xdp(port, plan, 1, error);
+	}
+	return status < 0 ? status : xdp_adopt(steering, error);
 }
 
 static int open_interface(struct port *port, const struct port_plan *plan, struct error *error) {
@@ -119,14 +139,17 @@ static int open_interface(struct port *port, const struct port_plan *plan, struc
 		status = xdp_clear(plan->interface, error);
 	if (status < 0)
 		return status;
-	status = start_on_interface(port, plan, error);
-	if (status < 0) {
-		struct error ignored;
+	struct xdp_plan steering = {
+		.interface = plan->interface,
+		.addresses = plan->addresses,
+		.ports = {plan->first_udp_port, plan->last_udp_port},
+	};
+	port->xdp_link = start_on_interface(port, plan, &steering, error);
+	for (uint32_t i = 0; i < steering.socket_map_count; i++)
+		close(steering.socket_maps[i]);
+	struct error ignored;
+	if (port->xdp_link < 0)
 		xdp_clear(plan->interface, &ignored);
-		return status;
-	}
-	struct steering_ports ports = {plan->first_udp_port, plan->last_udp_port};
-	port->xdp_link = xdp_adopt(plan->interface, plan->addresses, ports, error);
 	return MIN(port->xdp_link, 0);
 }
 
@@ -135,14 +158,18 @@ int port_open(struct port *port, const struct port_plan *plan, struct error *err
 	if (plan->interface != NULL)
 		return open_interface(port, plan, error);
 	int status = plan->vdev != NULL ? probe(plan->vdev, error) : 0;
-	return status < 0 ? status : start(port, plan, error);
+	if (status < 0)
+		return status;
+	if (rte_eth_dev_count_avail() != 1)
+		return error_set(error, -ENODEV, "DPDK found %u ports; name exactly one",
+				 rte_eth_dev_count_avail());
+	return start(port, plan, (uint16_t)rte_eth_find_next(0), plan->queue_count, error);
 }
 
 void port_close(struct port *port) {
-	rte_eth_dev_stop(port->id);
 	// Closing an AF_XDP device would detach whichever program the interface has by then.
 	if (port->xdp_link >= 0)
 		close(port->xdp_link);
-	else
-		rte_eth_dev_close(port->id);
+	else if (rte_eth_dev_stop(port->queues[0].device) == 0)
+		rte_eth_dev_close(port->queues[0].device);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A started ethdev with pairs of queues, each pair with a pool of mbufs of its own.
+// A started port with pairs of queues, each pair with a pool of mbufs of its own.
 
 #pragma once
 
@@ -23,11 +23,25 @@ struct port_plan {
 	uint16_t last_udp_port;
 };
 
+// The arguments of rte_eth_rx_burst() and rte_eth_tx_burst(). A port may be several devices.
+struct port_queue {
+	uint16_t device;
+	uint16_t number;
+	struct rte_mempool *pool;
+};
+
 struct port {
-	uint16_t id;
 	struct rte_ether_addr mac;
 	int xdp_link; // -1 unless the port is on an interface
-	struct rte_mempool *pools[CPU_LIST_LIMIT];
+	uint16_t queue_count;
+	union {
+		struct port_queue queues[CPU_LIST_LIMIT];
+		// The first queue, for a port that has no others.
+		struct {
+			uint16_t id;
+			struct rte_mempool *pools[1];
+		};
+	};
 };
 
 // Call it after eal_start(). After a failure, the process is to exit.

@@ -19,13 +19,23 @@
 
 #define IPV4_FRAGMENT_BITS 0x3fff
 
-// DPDK's driver looks for this name.
-struct {
+struct socket_map {
 	__uint(type, BPF_MAP_TYPE_XSKMAP);
 	__uint(max_entries, STEERING_QUEUE_LIMIT);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+};
+
+// DPDK's driver looks for this name.
+struct socket_map xsks_map SEC(".maps");
+
+// For each queue whose socket is in the map of another copy of this program, that map.
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, STEERING_QUEUE_LIMIT);
 	__type(key, __u32);
-	__type(value, __u32);
-} xsks_map SEC(".maps");
+	__array(values, struct socket_map);
+} borrowed_maps SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -51,6 +61,13 @@ static const struct udphdr *parse_ipv6(const struct ipv6hdr *ip, const void *end
 	return (const void *)(ip + 1);
 }
 
+static int redirect(__u32 queue) {
+	void *borrowed = bpf_map_lookup_elem(&borrowed_maps, &queue);
+	if (borrowed != NULL)
+		return (int)bpf_redirect_map(borrowed, queue, XDP_PASS);
+	return (int)bpf_redirect_map(&xsks_map, queue, XDP_PASS);
+}
+
 SEC("xdp")
 int memlane_steer(struct xdp_md *context) {
 	const struct ethhdr *ethernet = (const void *)(long)context->data;
@@ -72,7 +89,7 @@ int memlane_steer(struct xdp_md *context) {
 	const struct steering_ports *ports = bpf_map_lookup_elem(&addresses, &destination);
 	if (ports == NULL || port < ports->first || port > ports->last)
 		return XDP_PASS;
-	return (int)bpf_redirect_map(&xsks_map, context->rx_queue_index, XDP_PASS);
+	return redirect(context->rx_queue_index);
 }
 
 char program_license[] SEC("license") = "Dual MIT/GPL";

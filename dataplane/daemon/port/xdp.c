@@ -76,27 +76,58 @@ int xdp_open_image(struct error *error) {
 	return status;
 }
 
-static int open_address_map(const struct program *program) {
+static int open_map(const struct program *program, enum bpf_map_type type) {
 	for (__u32 i = 0; i < MIN(program->info.nr_map_ids, MAP_LIMIT); i++) {
 		struct bpf_map_info info = {0};
 		__u32 length = sizeof(info);
 		int map = bpf_map_get_fd_by_id(program->map_ids[i]);
-		if (map < 0 || (bpf_obj_get_info_by_fd(map, &info, &length) == 0 &&
-				info.type == BPF_MAP_TYPE_HASH))
+		if (map < 0 ||
+		    (bpf_obj_get_info_by_fd(map, &info, &length) == 0 && info.type == type))
 			return map;
 		close(map);
 	}
 	return -ENOENT;
 }
 
-static int fill_address_map(const struct program *program, const struct network_list *addresses,
-			    struct steering_ports ports) {
-	int map = open_address_map(program);
+static int refuse_set_up(const struct xdp_plan *plan, int status, struct error *error) {
+	return error_set(error, status, "cannot set up the XDP program on %s: %s", plan->interface,
+			 strerror(-status));
+}
+
+int xdp_set_aside(struct xdp_plan *plan, struct error *error) {
+	int index = (int)if_nametoindex(plan->interface);
+	struct program program;
+	int status = program_open(&program, index);
+	if (status < 0)
+		return refuse_set_up(plan, status, error);
+	int map = open_map(&program, BPF_MAP_TYPE_XSKMAP);
+	close(program.descriptor);
+	if (map < 0)
+		return refuse_set_up(plan, map, error);
+	plan->socket_maps[plan->socket_map_count++] = map;
+	status = bpf_xdp_detach(index, 0, NULL);
+	return status < 0 ? refuse_set_up(plan, status, error) : 0;
+}
+
+static int fill_addresses(const struct program *program, const struct xdp_plan *plan) {
+	int map = open_map(program, BPF_MAP_TYPE_HASH);
 	if (map < 0)
 		return map;
 	int status = 0;
-	for (size_t i = 0; i < addresses->count && status == 0; i++)
-		status = bpf_map_update_elem(map, &addresses->networks[i].address, &ports, BPF_ANY);
+	for (size_t i = 0; i < plan->addresses->count && status == 0; i++)
+		status = bpf_map_update_elem(map, &plan->addresses->networks[i].address,
+					     &plan->ports, BPF_ANY);
+	close(map);
+	return status;
+}
+
+static int fill_borrowed_maps(const struct program *program, const struct xdp_plan *plan) {
+	int map = open_map(program, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	if (map < 0)
+		return map;
+	int status = 0;
+	for (uint32_t queue = 0; queue < plan->socket_map_count && status == 0; queue++)
+		status = bpf_map_update_elem(map, &queue, &plan->socket_maps[queue], BPF_ANY);
 	close(map);
 	return status;
 }
@@ -109,19 +140,17 @@ static int attach_as_link(const struct program *program, int interface_index) {
 			  : bpf_link_create(program->descriptor, interface_index, BPF_XDP, NULL);
 }
 
-int xdp_adopt(const char *interface, const struct network_list *addresses,
-	      struct steering_ports ports, struct error *error) {
-	int index = (int)if_nametoindex(interface);
+int xdp_adopt(const struct xdp_plan *plan, struct error *error) {
+	int index = (int)if_nametoindex(plan->interface);
 	struct program program;
 	int status = program_open(&program, index);
-	if (status == 0) {
-		status = fill_address_map(&program, addresses, ports);
-		if (status == 0)
-			status = attach_as_link(&program, index);
-		close(program.descriptor);
-	}
 	if (status < 0)
-		return error_set(error, status, "cannot set up the XDP program on %s: %s",
-				 interface, strerror(-status));
-	return status;
+		return refuse_set_up(plan, status, error);
+	status = fill_addresses(&program, plan);
+	if (status == 0)
+		status = fill_borrowed_maps(&program, plan);
+	if (status == 0)
+		status = attach_as_link(&program, index);
+	close(program.descriptor);
+	return status < 0 ? refuse_set_up(plan, status, error) : status;
 }

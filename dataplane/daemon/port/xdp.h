@@ -9,13 +9,25 @@
 #include "port/steering.h"
 #include "udp/network.h"
 
+struct xdp_plan {
+	const char *interface;
+	const struct network_list *addresses;
+	struct steering_ports ports;
+	// From xdp_set_aside(), for the first queues. The attached program has the others' sockets.
+	int socket_maps[STEERING_QUEUE_LIMIT];
+	uint32_t socket_map_count;
+};
+
 // Removes a program of ours that a killed process left on the interface. Refuses any other.
 int xdp_clear(const char *interface, struct error *error);
 
 // Returns a descriptor of a file that holds the program.
 int xdp_open_image(struct error *error);
 
+// Each device insists on attaching a copy of its own. This keeps the attached copy's one socket,
+// and detaches it to make way for the next.
+int xdp_set_aside(struct xdp_plan *plan, struct error *error);
+
 // Tells the attached program what to steer, and ties it to the descriptor that it returns. From
 // then on the kernel takes the program off when this process ends, however it ends.
-int xdp_adopt(const char *interface, const struct network_list *addresses,
-	      struct steering_ports ports, struct error *error);
+int xdp_adopt(const struct xdp_plan *plan, struct error *error);
