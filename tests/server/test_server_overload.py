@@ -164,3 +164,14 @@ def test_only_silent_connections_time_out(start_memlane):
     wait_until(lambda: busy.stats()["idle_kicks"] == 1, "the timeout")
     assert silent.read() == b""
     assert busy.set("key", "value") == b"STORED"
+
+
+def test_a_low_limit_on_open_files_lowers_the_connection_limit(start_memlane):
+    # Without this capability not even root can raise a hard limit.
+    powerless = ["setpriv", "--bounding-set=-sys_resource"] if os.geteuid() == 0 else []
+    server = start_memlane(wrapper=["prlimit", "--nofile=64", *powerless])
+    first = server.connect()
+    limit = first.stats()["max_connections"]
+    assert f"room for {limit} connections, not 1024" in server.log
+    assert [server.connect() for _ in range(limit)][-1].read_line().startswith(b"ERROR Too many")
+    assert first.stats()["listen_disabled_num"] == 0

@@ -8,7 +8,7 @@ import socket
 
 import pytest
 from control_program import require_root
-from harness import UdpClient, program, run, wait_until
+from harness import UdpClient, built_program, program, run, wait_until
 
 pytestmark = pytest.mark.control_only
 
@@ -114,3 +114,27 @@ def test_bad_datagrams_are_counted_and_leave_no_trace(start_memlane):
     assert [stats[f"udp_dropped_{reason}"] for reason in
             ("malformed", "not_request", "multipart")] == [2, 2, 1]
     assert server.connect_udp().request("get key\r\n") == b"END\r\n"
+
+
+def hand_off(store_path, udp, service_port, line):
+    """As if an lcore had received this for 127.0.0.2, with the request id 7."""
+    run(built_program("tests/server/hand_off"), store_path, udp.socket.getsockname()[1],
+        service_port, line)
+
+
+def test_a_hand_off_is_answered_from_the_service_address(start_memlane, store_path):
+    # The lcore has applied the allow-list, so this one must not be applied again.
+    server = start_memlane("--store", store_path, "--udp-allow", "127.0.9.9", udp=True)
+    with UdpClient(("127.0.0.2", server.port)) as udp:
+        hand_off(store_path, udp, server.port, "lease-get key")
+        token = int(udp.receive(7)[0].split()[2])
+    assert server.connect().command(f"lease-set key {token} 0 0 1", "x") == b"STORED"
+    wait_until(lambda: server.stats()["udp_handoffs_answered"] == 1, "the count")
+    assert server.stats()["udp_answered_control"] == 0
+
+
+def test_a_hand_off_that_cannot_be_answered_takes_no_lease(start_memlane, store_path):
+    server = start_memlane("--store", store_path)
+    hand_off(store_path, server.connect_udp(), server.port, "lease-get key")
+    server.wait_for_log(f"start with -l 127.0.0.2 -U {server.port}")
+    assert (server.stats()["udp_handoffs_lost"], server.stats()["lease_grants"]) == (1, 0)
