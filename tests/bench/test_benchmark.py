@@ -36,9 +36,9 @@ def test_each_link_gives_a_rate(spawn, section, rows):
 def test_an_interrupted_run_leaves_nothing(spawn):
     require(os.geteuid() == 0 and len(os.sched_getaffinity(0)) > 1, "root and two CPUs")
     process = spawn(*benchmark("--seconds", 30, "veth"))
-    children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
-    # Two servers, the data plane and one of the programs that come and go.
-    process.wait_for(lambda: len(children.read_text().split()) == 4, "a run")
+    # The data plane is the last thing that a run starts before its load.
+    process.wait_for(lambda: run("pgrep", "--parent", process.pid, "--full", "memlane-dataplane",
+                                 status=None).stdout, "a run")
     assert len(leftovers(process.pid)) == 4
     assert process.stop() == 128 + signal.SIGTERM
     assert leftovers(process.pid) == []
