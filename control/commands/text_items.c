@@ -23,7 +23,13 @@ static bool take_number(struct span *words, uint64_t *number) {
 	return span_to_unsigned(span_take_word(words), number);
 }
 
-// [TOKEN] FLAGS EXPTIME LENGTH [CAS]. Further words are ignored, since memcached's proxy turns
+// The V<n> that may end a lease-set.
+static bool read_version(struct span word, struct optional *version) {
+	version->given = span_starts_with(word, SPAN("V"));
+	return !version->given || span_to_unsigned(span_skip(word, 1), &version->value);
+}
+
+// [TOKEN] FLAGS EXPTIME LENGTH [CAS|V<n>]. Further words are ignored, since memcached's proxy turns
 // noreply into an unknown word when it wants the reply.
 static bool read_storage_line(struct session *session, const struct request *request,
 			      struct write_request *write) {
@@ -36,6 +42,8 @@ static bool read_storage_line(struct session *session, const struct request *req
 		return false;
 	write->deadline_s = cache_deadline_s(session->worker, exptime);
 	span_take_word(&words);
+	if (write->mode == WRITE_LEASE_FILL)
+		return read_version(span_take_word(&words), &write->version);
 	write->compare_cas.given = request->command == COMMAND_CAS;
 	return !write->compare_cas.given || take_number(&words, &write->compare_cas.value);
 }

@@ -5,7 +5,8 @@
 
 Each maker takes a random generator and `cas_of`, which gives a key's CAS on the server at hand.
 Numbers live under keys of their own, which get no appends and no leases. memcached counts in place
-or in a new item as the cuts of the stream fall, and that decides its padding and its X and Z.
+or in a new item as the cuts of the stream fall, and that decides its padding, its X and Z, and
+whether ma's T has any effect.
 """
 
 import base64
@@ -16,7 +17,8 @@ import wire
 TEXT_KEYS = [b"a", b"bb", b"tab\tand\xff", b"k" * 250]
 NUMBER_KEYS = [b"n", b"m:2"]
 KEYS = TEXT_KEYS + NUMBER_KEYS
-NUMBERS = [0, 1, 9, 10, 99, 2**32, 2**63, 2**64 - 1]
+# From 2**63 up, memcached 1.6.18 looks past the end of a value for a minus sign.
+NUMBERS = [0, 1, 9, 10, 99, 2**32, 2**53 + 1]
 LIVE_TTLS = [0, 1000, 50000, 2592000]
 TTLS = 3 * LIVE_TTLS + [-1, 2592001]
 FLAGS = [0, 0, 1, 2**16, 2**32 - 1]
@@ -122,7 +124,7 @@ def meta_delete(random, cas_of):
 def meta_count(random, cas_of):
     key = random.choice(NUMBER_KEYS)
     return meta_line(random, "ma", key, [], *some(
-        random, "v", "t", "c", "k", "O3", "N1000", "T50000", f"J{random.choice(NUMBERS)}",
+        random, "v", "t", "c", "k", "O3", "N1000", f"J{random.choice(NUMBERS)}",
         f"D{random.choice(NUMBERS)}", f"M{random.choice('I+D-')}",
         f"C{some_cas(random, cas_of, key)}"))
 

@@ -26,6 +26,14 @@ def test_a_lease_in_mcrouters_words(client):
     assert exchange(client, f"lease-set k {token} 0 0 1|x|get k|") == "NOT_STORED|END|"
 
 
+@pytest.mark.parametrize("version, replies", [
+    ("V6", "STORED|HD V6|"), ("V5", "NOT_STORED|EN|"), ("", "NOT_STORED|EN|"),
+    ("Vx", "CLIENT_ERROR bad command line format|EN|")])
+def test_a_fill_needs_a_higher_version_to_pass_a_tombstone(client, version, replies):
+    token = exchange(client, "md k V5 T100 q|lease-get k|").split()[2]
+    assert exchange(client, f"lease-set k {token} 0 0 1 {version}|x|mg k V|") == replies
+
+
 def test_a_fill_that_is_too_large_frees_the_lease(client):
     token = exchange(client, "lease-get k|").split()[2]
     assert client.command(f"lease-set k {token} 0 0 2000000", bytes(2000000)).startswith(b"SERVER")

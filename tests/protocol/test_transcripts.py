@@ -82,6 +82,7 @@ TRANSCRIPTS = {
     "flags act from left to right": ("mg k t N30|mg j N30 t|", "HD t-1 W|HD t30 W|"),
     "the later of N and T counts": ("mg k T50 N30 t|mg j N30 T50 t|ma n T50 N30 t|ma n t T70|",
                                     "HD t30 W|HD t50 W|HD t30|HD t30|"),
+    "ma T holds when the number grows": ("ms k 1|9|ma k T70 t|", "HD|HD t70|"),
     "what is made expired is reported once": ("mg k N-1 s|ma n N-1 v|ms j 1 T-1 s|x|get k n j|",
                                               "HD s0 W|VA 1|0|HD s1|END|"),
     "h and u": (OLD + "mg k h u|mg k h|mg k h|", "HD h0|HD h0|HD h1|"),
