@@ -8,11 +8,12 @@ import os
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from harness import Client, UdpClient
+from harness import Client, UdpClient, program
 
 # flush_all holds more locks than the deadlock detector can track.
-ENVIRONMENT = {**os.environ, "TSAN_OPTIONS": "detect_deadlocks=0 verbosity=1"}
+ENVIRONMENT = {**os.environ, "TSAN_OPTIONS": "detect_deadlocks=0"}
 SECONDS = int(os.environ.get("MEMLANE_THREADS_SECONDS", 20))
 # The load must have led to each of these, or it has shown nothing about them.
 MUST_HAPPEN = ["evictions", "slabs_moved", "reclaimed", "grace_periods", "lease_grants",
@@ -91,13 +92,13 @@ def apply_load(server, seconds, jobs):
 
 
 def test_mixed_load_and_recovery_have_no_race(start_memlane, store_path, tmp_path):
+    assert b"__tsan_init" in Path(program("memlane-control")).read_bytes(), "see tools/check"
     config = tmp_path / "memlane.conf"
     config.write_text("[pool kept]\nprefix = kept:\nshare = 1m\nwhen-full = refuse\n")
     flags = "-m", 8, "-t", 4, "--store", store_path, "--config", config
     jobs = [write_and_read] * 4 + [report, read_over_udp]
 
     server = start_memlane(*flags, udp=True, env=ENVIRONMENT)
-    assert "Running under ThreadSanitizer" in server.log, "run this as tools/check threads"
     first_index_bytes = server.stats()["hash_bytes"]
     apply_load(server, SECONDS, jobs + [flush_now_and_then])
     stats = server.stats()
