@@ -39,7 +39,8 @@ bench = declare_dependency(
 memlane_dependencies += bench
 
 if dpdk.found()
-  executable('memlane-load', 'dpdk/echo.c', 'dpdk/link.c', 'dpdk/main.c', 'dpdk/transport.c',
+  executable('memlane-load',
+    files('dpdk/echo.c', 'dpdk/link.c', 'dpdk/main.c', 'dpdk/transport.c', 'dpdk/unchecked.c'),
     dependencies: [bench, ports],
     install: true,
   )

@@ -26,6 +26,7 @@ struct bench;
 struct dpdk_services {
 	int (*open_transport)(const struct bench_settings *settings, struct transport **transport,
 			      struct error *error);
+	uint64_t (*count_replies)(struct transport *transport, struct load *load);
 	// Answers every request with `reply` until a signal or the end of --seconds.
 	int (*echo)(struct bench *bench, struct span reply, struct error *error);
 };

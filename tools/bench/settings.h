@@ -24,7 +24,7 @@ struct link_settings {
 
 struct bench_settings {
 	const char *server, *prefix;
-	bool json, evict, no_preload;
+	bool json, evict, no_preload, unchecked;
 	uint64_t keys, sizes, key_bytes, value_bytes, seed;
 	double seconds;
 	uint64_t transport, multiget, window, rate, timeout_ms;

@@ -91,9 +91,9 @@ class Rig(contextlib.ExitStack):
         """Starts a program on the server's CPU, and waits until its output passes `is_ready`."""
         words = [str(word) for word in ("taskset", "-c", self.plan.server_cpu, *command)]
         log = self.directory / f"{name}.log"
-        with log.open("wb") as errors, (self.directory / f"{name}.out").open("wb") as output:
+        with log.open("wb") as output:
             process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=output,
-                                       stderr=errors)
+                                       stderr=output)
         self.callback(stop, process)
         deadline = time.monotonic() + PATIENCE_S
         while not is_ready(log.read_bytes()):
@@ -120,21 +120,17 @@ class Rig(contextlib.ExitStack):
         return Server(self.start(command, answers, name), endpoint, client)
 
     @contextlib.contextmanager
-    def polling(self, *command: object) -> Iterator[Callable[[], str]]:
-        """Runs a poller for the block alone. Calling what it yields ends it, for its output."""
+    def polling(self, *command: object) -> Iterator[None]:
+        """Runs a poller for the block alone."""
         with Rig(self.plan) as inner:
             inner.start(command, lambda log: b"serving" in log, "the poller")
-            with (inner.directory / "the poller.out").open() as output:
-                def finish() -> str:
-                    inner.close()
-                    return output.read()
-                yield finish
+            yield
 
-    def bench(self, server: Optional[Server], *arguments: object, data: bytes = b"") -> Report:
+    def bench(self, server: Server, *arguments: object, data: bytes = b"") -> Report:
         """Runs `memlane bench`, which fails on any wrong reply."""
-        client, target = (server.client, ("--server", server.endpoint)) if server else ((), ())
-        report: Report = json.loads(run(*client, "taskset", "-c", self.plan.load_cpu, self.memlane,
-                                        "bench", *arguments, *target, "--json", data=data))
+        report: Report = json.loads(run(
+            *server.client, "taskset", "-c", self.plan.load_cpu, self.memlane, "bench", *arguments,
+            "--server", server.endpoint, "--json", data=data))
         return report
 
     def stats(self, server: Server) -> dict[str, int]:

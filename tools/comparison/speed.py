@@ -3,10 +3,9 @@
 
 """Gets a second on virtual links: medians of interleaved runs, with one core for each server."""
 
-import json
 from dataclasses import dataclass
 from statistics import median
-from typing import Callable
+from typing import Callable, Optional
 
 from .rig import Failure, Report, Rig, Server, Words, run
 from .table import Table
@@ -41,7 +40,7 @@ class Contender:
                              for name in ("udp_answered_dataplane", "dataplane_busy_us"))
         if answered < report["answered"]:
             raise Failure(f"the data plane sent only {answered} of {report['answered']} replies")
-        return {**report, "busy_ns_per_get": 1000 * busy_us / answered}
+        return {**report, "busy": busy_us / 1e6 / self.rig.plan.seconds}
 
 
 def load(rig: Rig, server: Server, *options: object) -> Report:
@@ -99,16 +98,16 @@ def spread(reports: list[Report], name: str = "gets_per_second") -> str:
 
 
 def compare(table: Table, label: str, ours: list[Report], theirs: list[Report],
-            target: float) -> None:
+            target: Optional[float] = None) -> None:
     ratio = middle(ours) / middle(theirs)
-    table.add(label, spread(ours), spread(theirs), f"{ratio:.2f}", target=str(target),
-              met=ratio >= target)
+    table.add(label, spread(ours), spread(theirs), f"{ratio:.2f}", f"{middle(ours, 'busy'):.0%}",
+              target=str(target), met=None if target is None else ratio >= target)
 
 
 def veth(rig: Rig) -> Table:
     """gets on a veth against memcached, under a socket load and an AF_XDP load (needs root)"""
     ours, theirs = start_on_veth(rig, "memlane"), start_on_veth(rig, "memcached")
-    table = Table("Load", "memlane, M gets/s", "memcached", "Ratio")
+    table = Table("Load", "memlane, M gets/s", "memcached", "Ratio", "Lcore busy")
     for label, transport, target in ("Socket", (), 1.7), ("AF_XDP", ours.dpdk_load, 3):
         options = (*transport, "--window", VETH_WINDOW)
         results = interleave(rig, lambda: ours.measure(*options), lambda: theirs.measure(*options))
@@ -126,18 +125,18 @@ def memif(rig: Rig) -> Table:
                       "--target", f"192.0.2.1:{PORT}", "--target-mac", SERVER_MAC,
                       "--window", MEMIF_WINDOW))
 
-    def echo() -> Report:
-        with rig.polling(rig.memlane, "bench", "echo", "--json", *serve) as finish:
-            report = load(rig, ours.server, *ours.dpdk_load, "--keys", 1)
-            own = json.loads(finish())
-        return {**report, "busy_ns_per_get": 1e9 * own["busy_seconds"] / own["answered"]}
+    def echo(*options: object) -> Report:
+        with rig.polling(rig.memlane, "bench", "echo", *serve):
+            return rig.bench(ours.server, *ours.dpdk_load, "--no-preload", "--keys", 1,
+                             "--seconds", rig.plan.seconds, *options)
 
-    gets, echoes = interleave(rig, lambda: ours.measure(*ours.dpdk_load), echo)
-    table = Table("Measure", "memlane", "Echo", "Ratio")
-    compare(table, "M gets/s", gets, echoes, 0.45)
-    get_ns, echo_ns = middle(gets, "busy_ns_per_get"), middle(echoes, "busy_ns_per_get")
-    table.add("Server's busy ns a get", f"{get_ns:.0f}", f"{echo_ns:.0f}",
-              f"{echo_ns / get_ns:.2f}")
+    def bare_echo() -> Report:
+        return {"gets_per_second": echo("--unchecked")["unchecked_datagrams_per_second"]}
+
+    gets, limits, ceilings = interleave(rig, lambda: ours.measure(*ours.dpdk_load), bare_echo, echo)
+    table = Table("Echo's load", "memlane, M gets/s", "Echo", "Ratio", "Lcore busy")
+    compare(table, "Unchecked: the link's limit", gets, limits, 0.45)
+    compare(table, "Checked: the load's limit", gets, ceilings)
     return table
 
 

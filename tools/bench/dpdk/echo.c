@@ -15,7 +15,7 @@
 struct echo {
 	struct port port;
 	struct span reply;
-	uint64_t answered, busy_cycles;
+	uint64_t answered;
 	struct endpoint client;
 	size_t header_bytes, frame_bytes;
 	char frame[PACKET_HEADERS_LIMIT_BYTES + FRAME_LIMIT_BYTES]; // with a request id of 0
@@ -51,20 +51,19 @@ static void turn_around(const struct echo *echo, struct rte_mbuf *mbuf) {
 }
 
 static void answer_burst(struct echo *echo) {
-	uint64_t start_cycles = rte_rdtsc();
 	struct rte_mbuf *burst[LOAD_BURST];
-	uint16_t count = rte_eth_rx_burst(echo->port.id, 0, burst, LOAD_BURST), sent = 0;
+	uint16_t count = rte_eth_rx_burst(echo->port.queues[0].device, 0, burst, LOAD_BURST),
+		 sent = 0;
 	if (count == 0)
 		return;
 	if (follow_client(echo, burst[0])) {
 		for (uint16_t i = 0; i < count; i++)
 			turn_around(echo, burst[i]);
-		sent = rte_eth_tx_burst(echo->port.id, 0, burst, count);
+		sent = rte_eth_tx_burst(echo->port.queues[0].device, 0, burst, count);
 	}
 	if (sent < count)
 		rte_pktmbuf_free_bulk(burst + sent, count - sent);
 	echo->answered += sent;
-	echo->busy_cycles += rte_rdtsc() - start_cycles;
 }
 
 int dpdk_echo(struct bench *bench, struct span reply, struct error *error) {
@@ -86,7 +85,5 @@ int dpdk_echo(struct bench *bench, struct span reply, struct error *error) {
 			answer_burst(&echo);
 	port_close(&echo.port);
 	report_count(bench->report, "answered", echo.answered);
-	report_real(bench->report, "busy_seconds",
-		    (double)echo.busy_cycles / (double)rte_get_tsc_hz());
 	return 0;
 }

@@ -21,6 +21,4 @@ static inline void link_set_length(struct rte_mbuf *mbuf, size_t length) {
 	mbuf->pkt_len = mbuf->data_len = (uint16_t)length;
 }
 
-int dpdk_transport_open(const struct bench_settings *settings, struct transport **transport,
-			struct error *error);
 int dpdk_echo(struct bench *bench, struct span reply, struct error *error);

@@ -3,9 +3,10 @@
 
 // memlane-load: `memlane bench` with DPDK linked in. memlane runs it when a scenario needs that.
 
-#include "bench/dpdk/link.h"
+#include "bench/dpdk/transport.h"
 
 int main(int argc, char **argv) {
-	static const struct dpdk_services services = {dpdk_transport_open, dpdk_echo};
+	static const struct dpdk_services services = {dpdk_transport_open, dpdk_count_replies,
+						      dpdk_echo};
 	return bench_main(argc, argv, &services);
 }

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+#include "bench/dpdk/transport.h"
+
 #include "bench/datagram.h"
-#include "bench/dpdk/link.h"
 #include "remote/connection.h"
 
 #include <errno.h>
@@ -12,21 +13,12 @@
 // Where no kernel shares the port, any will do.
 #define SOURCE_PORT 49152
 
-struct dpdk_transport {
-	struct transport transport;
-	struct port port;
-	struct endpoint source, target;
-	int placeholder; // on an interface, a socket that keeps others off the source port
-	uint16_t built, sent; // of `requests`
-	struct rte_mbuf *requests[LOAD_BURST];
-};
-
 // A reply with a bad checksum is dropped, as a client's kernel would drop it.
 static int dpdk_receive(struct transport *transport, struct load *load,
 			UNUSED struct error *error) {
 	const struct dpdk_transport *dpdk = (struct dpdk_transport *)transport;
 	struct rte_mbuf *replies[LOAD_BURST];
-	uint16_t count = rte_eth_rx_burst(dpdk->port.id, 0, replies, LOAD_BURST);
+	uint16_t count = rte_eth_rx_burst(dpdk->port.queues[0].device, 0, replies, LOAD_BURST);
 	if (count == 0)
 		return 0;
 	load_read_clock(load);
@@ -45,7 +37,8 @@ static int dpdk_receive(struct transport *transport, struct load *load,
 
 // Sealing is a pass of its own, since a checksum that reads text just written stalls the CPU.
 static void build_requests(struct dpdk_transport *dpdk, struct load *load, unsigned count) {
-	if (count == 0 || rte_pktmbuf_alloc_bulk(dpdk->port.pools[0], dpdk->requests, count) < 0)
+	if (count == 0 ||
+	    rte_pktmbuf_alloc_bulk(dpdk->port.queues[0].pool, dpdk->requests, count) < 0)
 		return;
 	size_t header_bytes = packet_header_bytes(&dpdk->source), lengths[LOAD_BURST];
 	for (unsigned i = 0; i < count; i++) {
@@ -67,8 +60,9 @@ static int dpdk_send(struct transport *transport, struct load *load, unsigned co
 	if (dpdk->sent == dpdk->built)
 		build_requests(dpdk, load, count);
 	if (dpdk->sent < dpdk->built)
-		dpdk->sent += rte_eth_tx_burst(dpdk->port.id, 0, &dpdk->requests[dpdk->sent],
-					       dpdk->built - dpdk->sent);
+		dpdk->sent +=
+			rte_eth_tx_burst(dpdk->port.queues[0].device, 0,
+					 &dpdk->requests[dpdk->sent], dpdk->built - dpdk->sent);
 	return 0;
 }
 
@@ -129,7 +123,7 @@ static int await_link(const struct port *port, struct error *error) {
 	for (uint64_t end_ms = clock_steady_ms() + REMOTE_TIMEOUT_S * 1000UL;
 	     clock_steady_ms() < end_ms; bench_sleep_ms(1)) {
 		struct rte_eth_link link;
-		if (rte_eth_link_get_nowait(port->id, &link) < 0 || link.link_status)
+		if (rte_eth_link_get_nowait(port->queues[0].device, &link) < 0 || link.link_status)
 			return 0;
 	}
 	return error_set(error, -ENETDOWN, "the port's link is down; start its other end first");

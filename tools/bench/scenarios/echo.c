@@ -34,7 +34,7 @@ static int run(struct bench *bench, struct error *error) {
 const struct scenario scenario_echo = {
 	{"memlane bench echo", NULL,
 	 "Answer every datagram on a DPDK port with the first key's value, with no lookup.\n"
-	 "Load it with --keys 1 --no-preload.",
+	 "Load it with --keys 1 --no-preload, and with --unchecked to find the link's limit.",
 	 rows, ARRAY_LENGTH(rows)},
 	run,
 };

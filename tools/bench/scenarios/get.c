@@ -40,6 +40,8 @@ static const struct option_row rows[] = {
 	 .help = "DPDK: send gets here, in place of --server"},
 	{"target-mac", 0, OPTION_TEXT, SETTING(link.target_mac), "MAC",
 	 .help = "DPDK: the Ethernet address of the server or the next hop"},
+	{"unchecked", 0, OPTION_FLAG, SETTING(unchecked),
+	 .help = "DPDK: repeat one get and only count the replies, to find a link's limit"},
 };
 // clang-format on
 
@@ -149,17 +151,33 @@ static void judge(struct bench *bench, const struct load *load) {
 			       "allows this host, or use --transport tcp");
 }
 
-static int measure(struct bench *bench, struct transport *transport, struct error *error) {
-	struct load_plan plan = plan_load(bench);
-	struct load *load = load_create(&plan);
-	if (load == NULL)
-		return error_set(error, -ENOMEM, "no memory for the load; lower --multiget");
+static int run_checked(struct bench *bench, struct load *load, struct transport *transport,
+		       struct error *error) {
 	int status = load_run(load, transport, &bench->progress, error);
 	if (status == 0) {
 		report_rates(bench->report, load);
 		report_outcomes(bench->report, &load->tally);
 		judge(bench, load);
 	}
+	return status;
+}
+
+static int run_unchecked(struct bench *bench, struct load *load, struct transport *transport) {
+	uint64_t replies = bench->dpdk->count_replies(transport, load);
+	report_count(bench->report, "unchecked_datagrams_per_second",
+		     (uint64_t)((double)replies / bench->settings.seconds));
+	if (replies == 0)
+		error_describe(&bench->fault, "no get was answered; check --target and the link");
+	return 0;
+}
+
+static int measure(struct bench *bench, struct transport *transport, struct error *error) {
+	struct load_plan plan = plan_load(bench);
+	struct load *load = load_create(&plan);
+	if (load == NULL)
+		return error_set(error, -ENOMEM, "no memory for the load; lower --multiget");
+	int status = bench->settings.unchecked ? run_unchecked(bench, load, transport)
+					       : run_checked(bench, load, transport, error);
 	load_destroy(load);
 	return status;
 }
@@ -172,7 +190,7 @@ static int check_settings(const struct bench *bench, struct error *error) {
 		return bench_require_dpdk(bench, error);
 	if (bench->settings.transport != TRANSPORT_DPDK &&
 	    (link->interface || link->vdev || link->address || link->target || link->target_mac ||
-	     link->eal.count > 0))
+	     link->eal.count > 0 || bench->settings.unchecked))
 		return error_set(error, -EINVAL, "the options for DPDK need --transport dpdk");
 	return check_request_size(bench, error);
 }
