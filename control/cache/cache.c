@@ -40,6 +40,7 @@ static int init_state(struct cache *cache, struct error *error) {
 	pthread_mutex_init(&cache->workers_lock, NULL);
 	cache->next_serial = cache->store.header->serial_high_water;
 	pools_init(cache);
+	worth_init(cache);
 	return 0;
 }
 

@@ -133,14 +133,29 @@ static struct item *build_item(const struct entry *entry, const struct draft *dr
 	return item;
 }
 
-// A key keeps its standing through an overwrite.
-static enum item_place choose_place(const struct entry *entry, const struct item *old) {
+struct standing {
+	enum item_place place;
+	uint8_t mark;
+};
+
+static struct standing choose_standing(const struct entry *entry, const struct draft *draft) {
+	struct cache_worker *worker = entry->worker;
+	const struct item *old = entry->value.item;
+	if (draft->shape & SHAPE_GUARD)
+		return (struct standing){draft->place, 0};
+	// A key keeps its standing through an overwrite. The mark stays short of saturation, so
+	// that the next read records that the new value was fetched.
 	if (old != NULL)
-		return chunk_place(old) == PLACE_MAIN ? PLACE_MAIN : PLACE_SMALL;
-	if (!ghost_recall(entry->worker->cache, entry->pool, entry->hash))
-		return PLACE_SMALL;
-	COUNT(entry->worker->reader.counters, ghost_hits);
-	return PLACE_MAIN;
+		return (struct standing){
+			chunk_place(old) == PLACE_MAIN ? PLACE_MAIN : PLACE_SMALL,
+			MIN(slot_mark(entry->value.slot) & MARK_FREQUENCY, MARK_FREQUENCY - 1)};
+	if (!ghost_recall(worker->cache, entry->pool, entry->hash))
+		return (struct standing){PLACE_SMALL, 0};
+	COUNT(worker->reader.counters, ghost_hits);
+	worker->cache->worth.ghost_hits[worker->hoard.shelf->slab->label.use]++;
+	// The miss that brought it back counts as a read, or a new working set would lose to the
+	// marks that an old one has left.
+	return (struct standing){PLACE_MAIN, 1};
 }
 
 static void swap_on_shelves(struct cache_worker *worker, struct item *old, struct item *item,
@@ -172,12 +187,11 @@ bool entry_put(struct entry *entry, const struct draft *draft) {
 	if (slot == NULL)
 		return false;
 	struct item *item = build_item(entry, draft, shape);
-	// Short of saturation, so that the next read records that this value was fetched.
-	uint8_t mark = old ? MIN(slot_mark(slot) & MARK_FREQUENCY, MARK_FREQUENCY - 1) : 0;
+	struct standing standing = choose_standing(entry, draft);
 	CRASH_POINT(item_built);
-	index_publish(worker->reader.store, slot, hash_tag(entry->hash), item, mark);
+	index_publish(worker->reader.store, slot, hash_tag(entry->hash), item, standing.mark);
 	CRASH_POINT(item_published);
-	swap_on_shelves(worker, old, item, is_guard ? draft->place : choose_place(entry, old));
+	swap_on_shelves(worker, old, item, standing.place);
 	worker->entry_change += old == NULL;
 	*match = (struct index_match){item, slot};
 	if (!is_guard)

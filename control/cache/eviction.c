@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// New items enter a small queue. Those read there move to a main queue, and the rest leave early
-// and are remembered as ghosts. A main queue sends an item round again for each of its marks.
+// New items enter a small queue. Those read there move to a main queue, and the rest leave early.
+// A main queue sends an item round again for each of its marks. Whatever leaves becomes a ghost.
 //
 // One pair of queues for the pool would evict in the best order, but into the wrong size classes.
 // So each step works on the class that such a pair would have reached, unless the needy class's own
@@ -17,25 +17,29 @@
 
 #define SMALL_SHARE_DIVISOR 10
 #define AGE_MARGIN_DIVISOR 5
-#define PROMOTION_FREQUENCY 1
-// One lap of a main queue, in the units of main_turn.
+// One lap of an average main queue, in the units of main_turn.
 #define LAP (1ULL << 32)
 // A step ends after this part of a page, so that classes take turns finely.
 #define STEP_PAGE_DIVISOR 16
 
-void eviction_start_main_queue(const struct pool *pool, struct shelf *shelf) {
-	gauge_set(&shelf->main_turn, gauge_get(&pool->main_turn) + LAP);
+static uint64_t lap_duration(const struct cache *cache, const struct shelf *shelf) {
+	return LAP / RETENTION_UNIT * gauge_get(&cache->worth.retention[shelf->slab->label.use]);
+}
+
+void eviction_start_main_queue(struct cache *cache, struct shelf *shelf) {
+	gauge_set(&shelf->main_turn,
+		  gauge_get(&shelf_pool(cache, shelf)->main_turn) + lap_duration(cache, shelf));
 	shelf->lap_remaining = 0;
 }
 
-// A lap is the items that were in the queue when it began, however many follow them. Classes that
-// keep level in laps therefore keep items for the same time, with no clock in any item.
-static void advance_turn(struct shelf *shelf) {
+// A lap is the items that were in the queue when it began, however many follow them. So a class's
+// turn measures how long it keeps its items, with no clock in any item.
+static void advance_turn(const struct cache *cache, struct shelf *shelf) {
 	if (shelf->lap_remaining == 0)
 		shelf->lap_length = shelf->lap_remaining =
 			MAX(gauge_get(&shelf->queues[PLACE_MAIN].count), 1);
 	shelf->lap_remaining--;
-	gauge_add(&shelf->main_turn, (int64_t)(LAP / shelf->lap_length));
+	gauge_add(&shelf->main_turn, (int64_t)(lap_duration(cache, shelf) / shelf->lap_length));
 }
 
 // How long the front of a queue has waited: in laps for a main queue, else in writes.
@@ -113,14 +117,14 @@ static void judge(struct cache_worker *worker, struct shelf *shelf, const struct
 	uint8_t frequency = mark & MARK_FREQUENCY;
 	if (place == PLACE_DELETED || reader_sees_dead(&worker->reader, claim->item)) {
 		shelf_count_reclaimed(worker, shelf, claim->item, mark);
-	} else if (frequency >= (place == PLACE_SMALL ? PROMOTION_FREQUENCY : 1)) {
+	} else if (frequency > 0) {
 		slot_set_mark(claim->slot, mark - (place == PLACE_SMALL ? frequency : 1));
 		shelf_requeue(cache, shelf, claim->item, PLACE_MAIN);
 		claim_release(cache, claim);
 		return;
 	} else {
 		count_eviction(worker, shelf, claim);
-		if (place == PLACE_SMALL && !(claim->item->shape & SHAPE_GUARD))
+		if (!(claim->item->shape & SHAPE_GUARD))
 			ghost_remember(cache, shelf->slab->label.pool, claim->hash,
 				       item_total_bytes(claim->item));
 	}
@@ -140,22 +144,24 @@ static void prefetch_successor(const struct cache *cache, const struct slab *sla
 }
 
 static void work_queue(struct cache_worker *worker, struct shelf *shelf, enum item_place place) {
-	int64_t budget_bytes = (int64_t)store_page_bytes(&worker->cache->store) / STEP_PAGE_DIVISOR;
+	uint64_t budget_bytes = store_page_bytes(&worker->cache->store) / STEP_PAGE_DIVISOR;
+	uint64_t judged_bytes = 0;
 	slab_lock(shelf->slab);
 	// No item is judged twice in a step: readers must have a chance to mark it again.
-	for (uint64_t left = gauge_get(&shelf->queues[place].count); left > 0 && budget_bytes > 0;
-	     left--) {
+	for (uint64_t left = gauge_get(&shelf->queues[place].count);
+	     left > 0 && judged_bytes < budget_bytes; left--) {
 		struct item *item = list_front(shelf->slab, &shelf->queues[place].list);
 		struct claim claim;
 		if (item == NULL || !shelf_claim(worker->cache, shelf, item, &claim))
 			break;
 		prefetch_successor(worker->cache, shelf->slab, item);
-		budget_bytes -= (int64_t)item_total_bytes(item);
+		judged_bytes += item_total_bytes(item);
 		if (place == PLACE_MAIN)
-			advance_turn(shelf);
+			advance_turn(worker->cache, shelf);
 		judge(worker, shelf, &claim);
 	}
 	slab_unlock(shelf->slab);
+	worth_note_judged(worker->cache, judged_bytes);
 }
 
 bool eviction_drop_deleted(struct cache_worker *worker, struct shelf *needy) {

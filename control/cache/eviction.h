@@ -13,4 +13,4 @@ bool eviction_drop_deleted(struct cache_worker *worker, struct shelf *needy);
 bool eviction_step(struct cache_worker *worker, unsigned pool, struct shelf *needy);
 
 // For a main queue that gets its first item. The caller holds the slab's lock.
-void eviction_start_main_queue(const struct pool *pool, struct shelf *shelf);
+void eviction_start_main_queue(struct cache *cache, struct shelf *shelf);

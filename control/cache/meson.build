@@ -22,6 +22,7 @@ cache_sources = files(
   'startup.c',
   'upkeep.c',
   'worker.c',
+  'worth.c',
   'write.c',
 )
 cache = declare_dependency(

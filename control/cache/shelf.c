@@ -28,7 +28,7 @@ static void enqueue(struct cache *cache, struct shelf *shelf, struct item *item,
 	if (queue->list.front == 0) {
 		gauge_set(&queue->oldest_serial, item_serial(item));
 		if (place == PLACE_MAIN)
-			eviction_start_main_queue(shelf_pool(cache, shelf), shelf);
+			eviction_start_main_queue(cache, shelf);
 	}
 	list_append(shelf->slab, &queue->list, LIST_QUEUE, item);
 	gauge_add(&queue->count, 1);

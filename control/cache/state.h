@@ -10,6 +10,7 @@
 #include "cache/ages.h"
 #include "cache/cache.h"
 #include "cache/list.h"
+#include "cache/worth.h"
 
 #define TIMER_RING_SECONDS 64
 #define RULE_TEXT_BYTES 128
@@ -66,7 +67,7 @@ struct pool {
 	struct log_limit warning_limit;
 	_Atomic uint64_t rule_warnings;
 	_Atomic uint64_t rule_rejections;
-	_Atomic uint64_t ghost_clock_bytes; // all that has left its small queues unread
+	_Atomic uint64_t ghost_clock_bytes; // all that it has evicted
 	gauge_t main_turn; // of the main queue that was last due
 };
 
@@ -90,6 +91,7 @@ struct cache {
 	struct pool pools[POOL_LIMIT];
 	struct expiry expiry;
 	struct ages ages;
+	struct worth worth;
 	pthread_mutex_t move_lock; // one page is emptied at a time; taken after a room_lock
 	pthread_mutex_t workers_lock;
 	struct cache_worker *workers; // writer: the holder of workers_lock
