@@ -11,7 +11,7 @@
 #include "store/lane.h"
 
 #define HOT_HALF_LIFE_MS 5000
-#define HOT_KEYS_SHOWN 50
+#define HOT_KEYS_SHOWN 100
 
 // Zero it to start. One thread uses it at a time.
 struct hot_keys {

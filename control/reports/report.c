@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-// A client that stops reading keeps its report open, and an audit is a fifth of a megabyte. Large
+// A client that stops reading keeps its report open, and an audit is a quarter of a megabyte. Large
 // reports are refused past this sum; small ones cost less than the connections that hold them.
 #define OPEN_LIMIT_BYTES (4 * MEBIBYTE)
 #define SMALL_REPORT_BYTES KIBIBYTE

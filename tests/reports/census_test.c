@@ -3,7 +3,9 @@
 
 #include "base/random.h"
 #include "reports/census.h"
+#include "reports/reports.h"
 
+#include <errno.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -132,6 +134,22 @@ static void any_bytes_make_a_key(void **state) {
 	assert_rows_add_up(fixture);
 }
 
+static void only_so_many_audits_are_open_at_once(void **state) {
+	(void)state;
+	struct reports *reports = reports_create();
+	struct report *audits[17], *another;
+	for (size_t i = 0; i < ARRAY_LENGTH(audits); i++)
+		assert_int_equal(report_open_stats(reports, SPAN("audit"), &audits[i]), 0);
+	assert_int_equal(report_open_stats(reports, SPAN("audit"), &another), -ENOMEM);
+	assert_int_equal(report_open_stats(reports, SPAN(""), &another), 0);
+	report_close(another);
+	report_close(audits[0]);
+	assert_int_equal(report_open_stats(reports, SPAN("audit"), &audits[0]), 0);
+	for (size_t i = 0; i < ARRAY_LENGTH(audits); i++)
+		report_close(audits[i]);
+	reports_destroy(reports);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -141,6 +159,7 @@ int main(void) {
 		TEST(one_namespace_is_split_into_its_kinds),
 		TEST(a_heavy_prefix_is_found_among_countless_others),
 		TEST(any_bytes_make_a_key),
+		TEST(only_so_many_audits_are_open_at_once),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

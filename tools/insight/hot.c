@@ -18,7 +18,7 @@ static void print_hot_keys(const json_t *report) {
 		printf("%5.1f%% %10.0f  %s\n", 100 * field_number(key, "share"),
 		       field_number(key, "gets_per_second"), field_text(key, "key"));
 	}
-	printf("\nEstimated from a sample of %.0f gets a second.\n",
+	printf("\n%.0f gets a second in all. Figures are estimated from samples.\n",
 	       field_number(report, "gets_per_second"));
 }
 
