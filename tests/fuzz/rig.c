@@ -122,6 +122,7 @@ void rig_fill(struct rig *rig, unsigned count) {
 	buffer_append(&script,
 		      SPAN("delete k10\r\nlease-get k10\r\ndelete k11 9000\r\n"
 			   "md k12 V9 T9000\r\nmd k13 I\r\ndelete k14\r\nmg k14 N9000\r\n"));
+	EXPECT(script.data != NULL && !script.overflowed);
 	rig_run(rig, buffer_span(&script));
 	buffer_free(&script);
 }
