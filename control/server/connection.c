@@ -13,7 +13,7 @@
 #define TURN_INPUT_BYTES (2 * MEBIBYTE)
 #define TURN_OUTPUT_BYTES (64 * KIBIBYTE)
 // An unfinished request up to this long is copied to the worker's buffer, to be continued there.
-#define CARRY_LIMIT_BYTES (WORKER_INPUT_BYTES / 4)
+#define CARRY_LIMIT_BYTES (WORKER_READ_BYTES / 4)
 // A worker's output buffer that has grown past this is given back.
 #define KEPT_OUTPUT_BYTES (2 * MEBIBYTE)
 
@@ -173,19 +173,32 @@ static bool run_backlog(struct connection *connection, bool refuse) {
 	return send_output(connection) && end_turn(connection, progressed);
 }
 
+// The rest of a long value is often in the socket already. Read now, it needs no memory of its own.
+static struct span finish_value(struct connection *connection, struct span begun) {
+	char *end = connection->worker->input + WORKER_READ_BYTES;
+	if (connection->status != SESSION_NEEDS_INPUT || connection->wanted_bytes <= begun.length ||
+	    connection->wanted_bytes > WORKER_INPUT_BYTES - WORKER_READ_BYTES)
+		return begun;
+	// If the stream is over, the next turn finds that out.
+	ssize_t count = receive(connection, end, connection->wanted_bytes - begun.length);
+	struct span input = {begun.data, begun.length + (size_t)MAX(count, 0)};
+	return span_skip(input, run_session(connection, input, false));
+}
+
 static bool read_and_run(struct connection *connection) {
 	struct span carried = backlog_span(&connection->input);
 	char *buffer = connection->worker->input;
 	ssize_t count =
-		receive(connection, buffer + carried.length, WORKER_INPUT_BYTES - carried.length);
+		receive(connection, buffer + carried.length, WORKER_READ_BYTES - carried.length);
 	if (count <= 0)
 		return count == 0;
 	memcpy(buffer, carried.data, carried.length);
 	struct span input = {buffer, carried.length + (size_t)count};
-	size_t consumed = run_session(connection, input, false);
-	return send_output(connection) &&
-	       backlog_assign(&connection->input, span_skip(input, consumed)) &&
-	       end_turn(connection, consumed > 0);
+	struct span rest = span_skip(input, run_session(connection, input, false));
+	if (UNLIKELY(input.length == WORKER_READ_BYTES))
+		rest = finish_value(connection, rest);
+	return send_output(connection) && backlog_assign(&connection->input, rest) &&
+	       end_turn(connection, rest.data != buffer);
 }
 
 // Memory for a long request doubles as its bytes arrive, whatever length it has announced.

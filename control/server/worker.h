@@ -7,7 +7,9 @@
 
 #include "server/server.h"
 
-#define WORKER_INPUT_BYTES (64 * KIBIBYTE)
+// A read takes this much, unless it is for the rest of a value.
+#define WORKER_READ_BYTES (64 * KIBIBYTE)
+#define WORKER_INPUT_BYTES (MEBIBYTE + 2 * WORKER_READ_BYTES)
 
 struct connection;
 
