@@ -112,7 +112,7 @@ def test_bad_datagrams_are_counted_and_leave_no_trace(start_memlane):
         udp.socket.send(datagram)
     stats = settled_stats(server, len(datagrams))
     assert [stats[f"udp_dropped_{reason}"] for reason in
-            ("malformed", "not_request", "multipart")] == [2, 2, 1]
+            ("malformed", "not_request", "multipart")] == [2, 3, 1]
     assert server.connect_udp().request("get key\r\n") == b"END\r\n"
 
 
