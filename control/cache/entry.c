@@ -86,12 +86,14 @@ static void entry_open(struct entry *entry) {
 }
 
 static bool make_room(struct cache_worker *worker) {
-	struct hoard *hoard = &worker->hoard;
-	cache_worker_end(worker);
 	// With the item's chunks in hand, what was missing is a page for the index.
-	bool made = hoard->chunks.count < hoard->wanted
-			    ? room_fill_hoard(worker)
-			    : reserve_is_short(worker->cache) && room_fill_reserve(worker);
+	bool for_item = worker->hoard.chunks.count < worker->hoard.wanted;
+	// Chunks held through the wait could pin the very page that has to be emptied, and two
+	// large writes that each kept half of the memory would both fail.
+	hoard_release(worker);
+	cache_worker_end(worker);
+	bool made = for_item ? room_fill_hoard(worker)
+			     : reserve_is_short(worker->cache) && room_fill_reserve(worker);
 	cache_worker_begin(worker);
 	return made;
 }

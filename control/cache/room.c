@@ -134,8 +134,6 @@ bool room_fill_hoard(struct cache_worker *worker) {
 	struct shelf *shelf = worker->hoard.shelf;
 	unsigned idle_rounds =
 		worker->hoard.replaces_own ? REPLACEMENT_IDLE_ROUND_LIMIT : IDLE_ROUND_LIMIT;
-	// Two large writes that each kept half of the memory would both fail.
-	hoard_release(worker);
 	pthread_mutex_lock(&shelf->room_lock);
 	bool filled;
 	while (!(filled = hoard_fill(worker, REACH_FREE_PAGES)) && idle_rounds > 0 &&

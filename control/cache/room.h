@@ -11,8 +11,8 @@
 bool hoard_fill(struct cache_worker *worker, enum reach reach);
 void hoard_release(struct cache_worker *worker);
 
-// The caller of these is offline and holds no lock. Both fail if the data plane is stalled, and
-// evict nothing then: it would empty the cache and free no memory.
+// The caller of these is offline, and holds no lock and no chunk. Both fail if the data plane is
+// stalled, and evict nothing then: it would empty the cache and free no memory.
 
 // Frees memory until the hoard is filled.
 bool room_fill_hoard(struct cache_worker *worker);
