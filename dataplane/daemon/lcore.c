@@ -103,8 +103,8 @@ static void rest(const struct lcore *lcore, uint64_t idle_us) {
 // Drivers take back sent mbufs only when asked to send, and receive nothing without free ones.
 static void recover_mbufs(const struct lcore *lcore) {
 	struct rte_mbuf *mbufs[BURST_FRAMES];
-	if (rte_pktmbuf_alloc_bulk(lcore->queue.pool, mbufs, BURST_FRAMES) == 0)
-		rte_pktmbuf_free_bulk(mbufs, BURST_FRAMES);
+	if (rte_mempool_get_bulk(lcore->queue.pool, (void **)mbufs, BURST_FRAMES) == 0)
+		rte_mempool_put_bulk(lcore->queue.pool, (void **)mbufs, BURST_FRAMES);
 	else if (rte_eth_tx_done_cleanup(lcore->queue.device, lcore->queue.number, 0) < 0)
 		rte_eth_tx_burst(lcore->queue.device, lcore->queue.number, mbufs, 0);
 }

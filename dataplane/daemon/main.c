@@ -134,16 +134,27 @@ static int open_port(struct daemon *daemon, struct error *error) {
 	return status;
 }
 
+// Finds any fault in the store before the interface is touched, and lets go again: the control
+// plane reuses no memory while a data plane holds the store and serves no grace periods.
+static int try_store(struct daemon *daemon, struct error *error) {
+	int status = attach(daemon, error);
+	if (status == 0)
+		store_close(&daemon->store);
+	return status;
+}
+
 static int run(struct daemon *daemon, struct error *error) {
 	int status = dataplane_settings_resolve(&daemon->settings, &daemon->service, error);
 	if (status == 0)
-		status = attach(daemon, error);
+		status = try_store(daemon, error);
 	if (status == 0)
 		status = open_port(daemon, error);
 	if (status < 0)
 		return status;
 	status =
 		crew_init(&daemon->crew, &daemon->settings, &daemon->service, &daemon->port, error);
+	if (status == 0)
+		status = attach(daemon, error);
 	if (status == 0)
 		status = privileges_drop(&daemon->store, error);
 	if (status == 0)

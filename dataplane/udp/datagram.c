@@ -4,22 +4,14 @@
 #include "udp/datagram.h"
 
 #include "proto/answer.h"
+#include "udp/lookup.h"
 
-// As many lookups as are worth having in flight at once.
-#define STAGE_KEYS 32
-
-// Each loop asks for memory that the next one reads, so the cache misses of all the keys overlap.
-static void answer_stage(struct reader *reader, const struct span *keys, size_t count,
+static void answer_batch(struct reader *reader, const struct span *keys, size_t count,
 			 bool with_cas, struct buffer *reply) {
-	uint64_t hashes[STAGE_KEYS];
-	const struct bucket *buckets[STAGE_KEYS];
-	for (size_t i = 0; i < count; i++) {
-		hashes[i] = store_hash(reader->store, keys[i]);
-		buckets[i] = index_bucket_of(reader->store, hashes[i]);
-		prefetch(buckets[i]);
-	}
+	uint64_t hashes[LOOKUP_BATCH];
 	for (size_t i = 0; i < count; i++)
-		index_prefetch_item(reader->store, buckets[i], hashes[i]);
+		hashes[i] = store_hash(reader->store, keys[i]);
+	lookups_prefetch(reader->store, hashes, count);
 	for (size_t i = 0; i < count && !reply->overflowed; i++)
 		answer_get(reader, keys[i], hashes[i], with_cas, reply);
 }
@@ -28,11 +20,11 @@ static void answer_multiget(struct reader *reader, const struct request *request
 			    struct buffer *reply) {
 	struct span rest = request->arguments;
 	for (struct span key = request->key; key.length > 0 && !reply->overflowed;) {
-		struct span keys[STAGE_KEYS];
+		struct span keys[LOOKUP_BATCH];
 		size_t count = 0;
-		for (; key.length > 0 && count < STAGE_KEYS; key = span_take_word(&rest))
+		for (; key.length > 0 && count < LOOKUP_BATCH; key = span_take_word(&rest))
 			keys[count++] = key;
-		answer_stage(reader, keys, count, request->command == COMMAND_GETS, reply);
+		answer_batch(reader, keys, count, request->command == COMMAND_GETS, reply);
 	}
 	reply_end(reply);
 }

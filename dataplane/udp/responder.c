@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A burst passes through four stages, each a loop over all its requests. The first two ask for the
-// memory that the next one reads, so a burst waits for its cache misses together, not in turn.
+// A burst passes through four stages, each a loop over all its requests: parse, prefetch, answer
+// and seal. So a burst waits for its cache misses together, not in turn.
 
 #include "udp/responder.h"
 
 #include "proto/answer.h"
 #include "udp/datagram.h"
+#include "udp/lookup.h"
 
 // An admitted request on its way through the stages.
 struct exchange {
@@ -15,8 +16,7 @@ struct exchange {
 	struct frame *frame;
 	struct udp_request request;
 	size_t reply_bytes; // of the text that lies in the frame; 0 if none does
-	// These three are set for a plain get. Otherwise the bucket is NULL.
-	const struct bucket *bucket;
+	bool is_plain_get; // only then are the key and its hash set
 	struct span key;
 	uint64_t hash;
 };
@@ -65,14 +65,22 @@ static bool stage_parse(struct responder *responder, struct frame *frame,
 	exchange->frame = frame;
 	exchange->request = udp_request_of(exchange->packet.payload);
 	exchange->reply_bytes = 0;
-	exchange->bucket = NULL;
 	COUNT_MANY(responder->reader.counters, udp_bytes_read, exchange->request.body.length);
-	if (LIKELY(request_is_plain_get(exchange->request.body, &exchange->key))) {
+	exchange->is_plain_get = request_is_plain_get(exchange->request.body, &exchange->key);
+	if (LIKELY(exchange->is_plain_get))
 		exchange->hash = store_hash(responder->reader.store, exchange->key);
-		exchange->bucket = index_bucket_of(responder->reader.store, exchange->hash);
-		prefetch(exchange->bucket);
-	}
 	return true;
+}
+
+static void stage_prefetch(const struct store *store, const struct exchange *exchanges,
+			   size_t count) {
+	_Static_assert(BURST_FRAMES <= LOOKUP_BATCH, "a burst is one batch");
+	uint64_t hashes[BURST_FRAMES];
+	size_t hash_count = 0;
+	for (size_t i = 0; i < count; i++)
+		if (LIKELY(exchanges[i].is_plain_get))
+			hashes[hash_count++] = exchanges[i].hash;
+	lookups_prefetch(store, hashes, hash_count);
 }
 
 // A reply's text starts where its request's did.
@@ -144,7 +152,7 @@ static bool stage_answer(struct responder *responder, struct exchange *exchange)
 	if (!udp_gate_admit_rate(gate, reader->counters, &exchange->packet.source.address,
 				 reader->now_ms))
 		return false;
-	if (LIKELY(exchange->bucket != NULL)) {
+	if (LIKELY(exchange->is_plain_get)) {
 		answer_plain_get(responder, exchange);
 		return false;
 	}
@@ -195,9 +203,7 @@ __attribute__((flatten)) void responder_serve(struct responder *responder, struc
 	size_t admitted = 0;
 	for (size_t i = 0; i < count; i++)
 		admitted += stage_parse(responder, &frames[i], &exchanges[admitted]);
-	for (size_t i = 0; i < admitted; i++)
-		if (LIKELY(exchanges[i].bucket != NULL))
-			index_prefetch_item(store, exchanges[i].bucket, exchanges[i].hash);
+	stage_prefetch(store, exchanges, admitted);
 	bool handed_off = false;
 	for (size_t i = 0; i < admitted; i++)
 		handed_off |= stage_answer(responder, &exchanges[i]);

@@ -34,14 +34,7 @@ struct port {
 	struct rte_ether_addr mac;
 	int xdp_link; // -1 unless the port is on an interface
 	uint16_t queue_count;
-	union {
-		struct port_queue queues[CPU_LIST_LIMIT];
-		// The first queue, for a port that has no others.
-		struct {
-			uint16_t id;
-			struct rte_mempool *pools[1];
-		};
-	};
+	struct port_queue queues[CPU_LIST_LIMIT];
 };
 
 // Call it after eal_start(). After a failure, the process is to exit.
