@@ -20,7 +20,8 @@ struct stand {
 	struct endpoint server;
 	char rooms[BURST_FRAMES][FRAME_ROOM_BYTES];
 	char scratch[REPLY_LIMIT_BYTES];
-	struct buffer received; // the text of the replies to the last burst
+	char received[BURST_FRAMES * REPLY_LIMIT_BYTES]; // the text of the last burst's replies
+	size_t received_bytes;
 	uint64_t answer_count;
 };
 
@@ -31,7 +32,9 @@ static void receive(struct stand *stand, struct span frame, uint16_t sequence, u
 	struct frame_header header = frame_header_read(packet.payload.data);
 	assert_int_equal(header.sequence, sequence);
 	assert_int_equal(header.total, total);
-	buffer_append(&stand->received, udp_request_of(packet.payload).body);
+	struct span text = udp_request_of(packet.payload).body;
+	memcpy(stand->received + stand->received_bytes, text.data, text.length);
+	stand->received_bytes += text.length;
 	stand->answer_count += sequence == 0;
 }
 
@@ -49,7 +52,6 @@ static int stand_setup(void **state) {
 		.service = {.port = htons(11211), .silence_limit_ms = 3600000},
 		.client = {address_from_ipv4(htonl(0xc0000202)), htons(4000), {{2}}},
 		.server = {address_from_ipv4(htonl(0xc0000201)), htons(11211), {{2}}},
-		.received = buffer_growing(MEBIBYTE),
 	};
 	rig_setup((void **)&stand->rig);
 	rig_open(stand->rig);
@@ -71,7 +73,6 @@ static int stand_setup(void **state) {
 static int stand_teardown(void **state) {
 	struct stand *stand = *state;
 	rig_teardown((void **)&stand->rig);
-	buffer_free(&stand->received);
 	free(stand);
 	return 0;
 }
@@ -86,12 +87,12 @@ static struct frame frame_of(struct stand *stand, size_t position, struct span b
 }
 
 static struct span serve(struct stand *stand, struct frame *frames, size_t count) {
-	buffer_truncate(&stand->received, 0);
+	stand->received_bytes = 0;
 	responder_serve(&stand->responder, frames, count);
 	for (size_t i = 0; i < count; i++)
 		if (frames[i].length > 0)
 			receive(stand, (struct span){frames[i].data, frames[i].length}, 0, 1);
-	return buffer_span(&stand->received);
+	return (struct span){stand->received, stand->received_bytes};
 }
 
 static struct span ask(struct stand *stand, struct span body) {
