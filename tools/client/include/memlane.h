@@ -300,8 +300,7 @@ enum memlane_status memlane_set(struct memlane_client *client, const char *key, 
 				size_t value_length, uint32_t ttl_s);
 enum memlane_status memlane_delete(struct memlane_client *client, const char *key);
 
-// Look-aside: fills in a result for each key, from the cache or else from the loader. With
-// MEMLANE_INVALID or MEMLANE_NO_MEMORY a result may be NULL.
+// Look-aside: fills in a result for each key, from the cache or else from the loader.
 enum memlane_status memlane_fetch(struct memlane_client *client, const char *const *keys,
 				  size_t count, memlane_loader *loader, void *context,
 				  const struct memlane_result **results);
