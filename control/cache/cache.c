@@ -25,7 +25,7 @@ static int init_state(struct cache *cache, struct error *error) {
 	int status = heap_init(&cache->heap, &cache->store,
 			       (unsigned)cache->settings.plan.named_count + 1);
 	cache->shelves = calloc(heap_slab_count(&cache->heap), sizeof(*cache->shelves));
-	cache->expiry.page_due_s = malloc(page_count * sizeof(uint32_t));
+	cache->expiry.page_due_s = malloc(page_count * sizeof(*cache->expiry.page_due_s));
 	if (status < 0 || cache->shelves == NULL || cache->expiry.page_due_s == NULL)
 		return error_set(error, -ENOMEM,
 				 "there is too little memory beside the store; lower -m");

@@ -57,7 +57,7 @@ struct cache;
 struct cache_worker;
 
 // Makes or adopts the store. Every thread that it starts has ended when it returns.
-int cache_open(const struct cache_settings *settings, struct cache **cache, struct error *error);
+int cache_open(const struct cache_settings *settings, struct cache **opened, struct error *error);
 // Every worker must have left.
 void cache_close(struct cache *cache);
 

@@ -18,8 +18,8 @@ void pools_publish(struct cache *cache);
 void pools_rehome(struct cache_worker *worker);
 
 // Each returns the text of the rule that rejects the write, or NULL.
-const char *pool_check_deadline(struct cache_worker *worker, unsigned pool, uint32_t deadline_s);
-const char *pool_check_value(struct cache_worker *worker, unsigned pool, size_t value_bytes);
+const char *pool_check_deadline(struct cache_worker *worker, unsigned number, uint32_t deadline_s);
+const char *pool_check_value(struct cache_worker *worker, unsigned number, size_t value_bytes);
 
 // A strict plan lets nothing into the wildcard.
 static inline bool pool_is_closed(const struct cache *cache, unsigned pool) {

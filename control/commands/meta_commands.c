@@ -63,6 +63,15 @@ static void meta_reply_fetched(struct session *session, const struct meta *meta,
 	meta_reply_item(session->output, meta, &facts, session->reader->store, result->item);
 }
 
+// get returns what N makes. Where writes are refused, it lasts no longer than any other lease.
+static struct optional placeholder_deadline(struct session *session, const struct meta *meta) {
+	struct optional deadline_s = create_deadline(session, meta);
+	uint64_t lease_s = cache_settings(session->service->cache)->lease_s;
+	if (session->datagrams && !session->service->udp_writes)
+		deadline_s.value = MIN(deadline_s.value, session->reader->now_s + lease_s);
+	return deadline_s;
+}
+
 static void meta_get(struct session *session, const struct meta *meta) {
 	const char *refusal = meta_has(meta, 'T') ? session_forbids(session, ACCESS_WRITE) : NULL;
 	if (refusal != NULL) {
@@ -77,7 +86,7 @@ static void meta_get(struct session *session, const struct meta *meta) {
 		.leave_unmarked = meta_has(meta, 'u'),
 		.may_win = true,
 		.deadline_s = flag_deadline(session, meta, 'T'),
-		.create_deadline_s = create_deadline(session, meta),
+		.create_deadline_s = placeholder_deadline(session, meta),
 		.refresh_before_s = {meta->refresh_exptime > 0,
 				     cache_deadline_s(session->worker, meta->refresh_exptime)},
 		.refresh_follows_touch = meta_precedes(meta, 'T', 'R'),

@@ -14,7 +14,11 @@
 
 // Holders are quick, so a short spin usually saves a sleep.
 static void lock_init(pthread_mutex_t *lock) {
-	*lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+	pthread_mutexattr_t attributes;
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ADAPTIVE_NP);
+	pthread_mutex_init(lock, &attributes);
+	pthread_mutexattr_destroy(&attributes);
 }
 
 static void slab_init(struct slab *slab, struct heap *heap, struct page_entry label,

@@ -14,7 +14,7 @@ union slot *index_vacant_slot(struct heap *heap, uint64_t hash);
 // Fills a slot, or replaces what it holds. Pairs with slot_load().
 static inline void index_publish(const struct store *store, union slot *slot, uint16_t tag,
 				 const struct item *item, uint8_t mark) {
-	uint64_t word = (uint64_t)tag << SLOT_TAG_SHIFT |
+	uint64_t word = tag * (1ULL << SLOT_TAG_SHIFT) |
 			store_offset_of(store, item) >> 2 << SLOT_OFFSET_SHIFT | mark;
 	atomic_store_explicit(&slot->word, word, memory_order_release);
 }

@@ -193,8 +193,8 @@ int survey_run(struct survey *survey, const struct store *store, unsigned thread
 	int status = survey_header(store, error);
 	if (status < 0)
 		return status;
-	survey->reached =
-		calloc(store->geometry.size_bytes / CACHE_LINE_BYTES / 64, sizeof(uint64_t));
+	survey->reached = calloc(store->geometry.size_bytes / CACHE_LINE_BYTES / 64,
+				 sizeof(*survey->reached));
 	struct walk walk = {survey, store, index_bucket_count(store), PTHREAD_MUTEX_INITIALIZER};
 	if (survey->reached != NULL)
 		parallel_for(thread_count, walk.bucket_count, BUCKETS_PER_PIECE, check_buckets,

@@ -142,6 +142,7 @@ def test_udp_grants_leases(server):
     udp = server.connect_udp()
     assert re.match(rb"LVALUE k (?!1 )\d+ ", udp.request("lease-get k\r\n"))
     assert udp.request("mg j N30\r\nmg j N30\r\n") == b"HD W\r\nHD Z\r\n"
+    assert udp.request("mg forever N0 t\r\n") == b"HD t10 W\r\n"
 
 
 def test_udp_writes_can_be_allowed(start_memlane):
