@@ -121,3 +121,12 @@ def test_an_idle_data_plane_holds_up_no_reuse(appliance):
     for number in range(400):
         assert appliance.tcp.set(number, 100_000 * "x") == b"STORED"
     assert wait_until(lambda: appliance.tcp.stats()["grace_periods"])
+
+
+def test_it_restarts_on_the_same_memif_socket(appliance):
+    appliance.start_control()
+    device = (f"net_memif0,role=server,socket={appliance.store_path.parent}/memif,"
+              "socket-abstract=no")
+    for _ in range(2):
+        appliance.start_data(port=("--vdev", device, "--address", "192.0.2.1/24"))
+        assert appliance.data.stop() == 0
