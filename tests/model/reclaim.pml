@@ -143,16 +143,16 @@ end_writing:
 	od
 }
 
-// What the index cannot reach looks free, but the last control plane may have just retired it.
+// heap_rebuild(). What the index cannot reach looks free, but an lcore may still hold it.
 inline adopt() {
 #ifdef FAULT_REMEMBERED_PROBE
 	had_data_plane = data_plane_lock;
 #endif
-#ifndef FAULT_NO_WAIT_ON_ADOPTION
-	epoch_requested++;
-	GRACE_IS_OVER;
-#endif
+#ifdef FAULT_NO_WAIT_ON_ADOPTION
 	move_chunks(unlisted, free);
+#else
+	move_chunks(unlisted, retired);
+#endif
 	adopted = true
 }
 
