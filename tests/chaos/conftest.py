@@ -3,7 +3,11 @@
 
 import collections
 
+import pytest
+
 from packets.conftest import appliance, link  # noqa: F401
+
+pytest.register_assert_rewrite("chaos.havoc")
 
 
 def pytest_terminal_summary(terminalreporter):

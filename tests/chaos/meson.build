@@ -10,3 +10,4 @@ test('ledger', executable('ledger_test',
   ledger_sources, 'ledger_test.c',
   dependencies: [base, cmocka, threads],
 ))
+test('pinned_page', executable('pinned_page_test', 'pinned_page_test.c', dependencies: [cache, cmocka]))

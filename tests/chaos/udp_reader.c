@@ -14,6 +14,7 @@
 
 #define BURST_QUERIES 16
 #define BURST_PATIENCE_MS 10
+#define QUEUE_BYTES (16 * MEBIBYTE)
 
 struct udp_reader {
 	struct actor *actor;
@@ -83,6 +84,7 @@ void *read_over_udp(void *argument) {
 	reader->socket = connection_open(reader->actor->load->server, SOCK_DGRAM, &error);
 	if (reader->socket < 0)
 		load_fail("%s", error.text);
+	setsockopt(reader->socket, SOL_SOCKET, SO_RCVBUFFORCE, &(int){QUEUE_BYTES}, sizeof(int));
 	while (!reader->actor->load->stopping) {
 		for (reader->open_count = 0; reader->open_count < BURST_QUERIES;
 		     reader->open_count++)
