@@ -13,7 +13,7 @@ from harness import ROOT, program, require, run
 
 
 def benchmark(*arguments):
-    return (ROOT / "tools/benchmark", "--programs", Path(program("memlane")).parent, "--runs", 1,
+    return (ROOT / "tools/benchmark", "--programs", Path(program("memlane")).parent, "--runs", 2,
             "--keys", 1000, *arguments)
 
 
@@ -26,7 +26,7 @@ def leftovers(pid):
 def test_each_link_gives_a_rate(spawn, section, rows):
     require(section == "memif" or os.geteuid() == 0, "root")
     require(len(os.sched_getaffinity(0)) > 1, "two CPUs")
-    process = spawn(*benchmark("--seconds", 0.3, section))
+    process = spawn(*benchmark("--seconds", 0.2, section))
     assert process.wait(timeout_s=60) in (0, 1), process.log
     for row in rows:
         assert re.search(rf"^\| {row} \| \d+\.\d+ \(", process.log, re.MULTILINE)

@@ -117,7 +117,8 @@ def veth(rig: Rig) -> Table:
 
 def memif(rig: Rig) -> Table:
     """gets on memif against a bare echo with replies of the same size"""
-    device = f"net_memif0,socket={rig.directory}/memif,socket-abstract=no,role="
+    # An abstract socket, which ends with its process.
+    device = f"net_memif0,socket={rig.directory}/memif,role="
     serve = ("--vdev", f"{device}server")
     ours = Contender(rig, start_loaded(rig, "memlane"),
                      dataplane_command(rig, *serve, "--address", "192.0.2.1/24"),
