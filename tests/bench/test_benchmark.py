@@ -22,7 +22,10 @@ def leftovers(pid):
 
 
 @pytest.mark.parametrize("section, rows", [
-    ("memif", ["Unchecked.*", "Checked.*"]), ("veth", ["Socket", "AF_XDP"]), ("overload", ["1", "64"])])
+    ("memif", ["Unchecked.*", "Checked.*"]),
+    ("veth", ["Socket", "AF_XDP"]),
+    ("overload", ["1", "64"]),
+])
 def test_each_link_gives_a_rate(spawn, section, rows):
     require(section == "memif" or os.geteuid() == 0, "root")
     require(len(os.sched_getaffinity(0)) > 1, "two CPUs")
