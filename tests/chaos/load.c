@@ -16,6 +16,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -118,6 +119,8 @@ int main(int argc, char **argv) {
 	if (argc != 3 || !span_to_unsigned(span_of(argv[2]), &load.seed))
 		load_fail("usage: checked_load HOST:PORT SEED");
 	load.server = argv[1];
+	// A test that is killed must not leave its load running for ever.
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (!ledger_init(&load.ledger))
 		load_fail("no memory for the ledger");
 	run_until_signal(&load);
