@@ -8,6 +8,7 @@
 
 #include "base/span.h"
 #include "store/counters.h"
+#include "store/status.h"
 
 #include <netinet/in.h>
 #include <stdalign.h>
@@ -50,6 +51,8 @@ struct lane {
 	struct key_sample samples[SAMPLE_RING_SLOTS];
 	struct ring_positions handoff_positions;
 	char handoffs[HANDOFF_RING_BYTES];
+	struct queue_status queues[LANE_QUEUE_LIMIT]; // those that an lcore polls
+	char spare[256]; // zero, for later releases
 };
 
 // A push fails if the ring is full or the datagram too long, a pop if the ring is empty.

@@ -60,6 +60,9 @@ struct store_header {
 	alignas(CACHE_LINE_BYTES) uint32_t class_chunk_bytes[CLASS_LIMIT]; // 0 past the last class
 	char pool_names[POOL_LIMIT][POOL_NAME_BYTES];
 	struct pool_prefix prefixes[PREFIX_LIMIT]; // longest first
+
+	alignas(CACHE_LINE_BYTES) struct dataplane_status dataplane; // writers: see there
+	char spare[512]; // zero, for later releases
 };
 
 // What a page holds, when it is not items of a size class.
