@@ -35,8 +35,9 @@ static void batch_gather(struct batch *batch, const struct store *store, struct 
 		prefetch(index_bucket_of(store, batch->hashes[batch->count]));
 	}
 	for (size_t i = 0; i < batch->count; i++)
-		index_prefetch_item(store, index_bucket_of(store, batch->hashes[i]),
-				    batch->hashes[i]);
+		prefetch(index_guess(store, index_bucket_of(store, batch->hashes[i]),
+				     batch->hashes[i])
+				 .item);
 }
 
 // False if an error has ended the reply.

@@ -35,6 +35,33 @@ static inline struct span span_skip(struct span text, size_t count) {
 	return (struct span){text.data + count, text.length - count};
 }
 
+// Keys and most values are too short to repay a call of memcpy or memcmp. These two cover such a
+// length with fixed-size pieces that overlap.
+#define SPAN_PIECE_BYTES 16
+
+static inline void span_copy_to(char *target, struct span source) {
+	size_t last = source.length - SPAN_PIECE_BYTES;
+	if (last > 3 * SPAN_PIECE_BYTES) {
+		memcpy(target, source.data, source.length);
+		return;
+	}
+	memcpy(target, source.data, SPAN_PIECE_BYTES);
+	if (last > SPAN_PIECE_BYTES) {
+		memcpy(target + SPAN_PIECE_BYTES, source.data + SPAN_PIECE_BYTES, SPAN_PIECE_BYTES);
+		memcpy(target + last - SPAN_PIECE_BYTES, source.data + last - SPAN_PIECE_BYTES,
+		       SPAN_PIECE_BYTES);
+	}
+	memcpy(target + last, source.data + last, SPAN_PIECE_BYTES);
+}
+
+static inline bool span_equal_short(struct span left, struct span right) {
+	size_t last = left.length - SPAN_PIECE_BYTES;
+	if (left.length != right.length || last > SPAN_PIECE_BYTES)
+		return span_equal(left, right);
+	return memcmp(left.data, right.data, SPAN_PIECE_BYTES) == 0 &&
+	       memcmp(left.data + last, right.data + last, SPAN_PIECE_BYTES) == 0;
+}
+
 // Takes the next word from the front of `rest`, past any spaces. It is empty when none is left.
 struct span span_take_word(struct span *rest);
 

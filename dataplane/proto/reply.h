@@ -56,7 +56,9 @@ static inline void reply_value(struct buffer *output, const struct store *store,
 						     (with_cas ? 1 + cas_length : 0));
 	if (UNLIKELY(target == NULL))
 		return;
-	target = put_bytes(put_bytes(target, SPAN("VALUE ")), key);
+	target = put_bytes(target, SPAN("VALUE "));
+	span_copy_to(target, key);
+	target += key.length;
 	target = put_field(put_field(target, flags, flags_length), value_bytes, size_length);
 	if (with_cas)
 		target = put_field(target, cas, cas_length);

@@ -54,14 +54,18 @@ static inline struct bucket *index_bucket_of(const struct store *store, uint64_t
 	return index_bucket(store, index_position(hash, index_bucket_count(store)));
 }
 
+static inline bool item_answers_to(const struct item *item, struct span key, enum item_kind kind) {
+	return item != NULL && (item->shape & SHAPE_GUARD) == kind &&
+	       span_equal_short(item_key(item), key);
+}
+
 static inline struct index_match index_search(const struct store *store, struct bucket *bucket,
 					      struct span key, uint16_t tag, enum item_kind kind) {
 	for (unsigned depth = 0; bucket != NULL && depth < INDEX_CHAIN_LIMIT; depth++) {
 		for (unsigned hints = bucket_match(bucket, tag); hints != 0; hints &= hints - 1) {
 			union slot *slot = &bucket->slots[__builtin_ctz(hints)];
 			struct item *item = word_item(store, slot_load(slot));
-			if (item != NULL && (item->shape & SHAPE_GUARD) == kind &&
-			    span_equal(item_key(item), key))
+			if (item_answers_to(item, key, kind))
 				return (struct index_match){item, slot};
 		}
 		bucket = bucket_overflow(store, bucket);
@@ -87,18 +91,12 @@ static inline struct index_match index_find(const struct store *store, struct sp
 	}
 }
 
-// The second stage of a staged lookup: call it once the bucket has had time to arrive.
-static inline void index_prefetch_item(const struct store *store, const struct bucket *bucket,
-				       uint64_t hash) {
+// The entry in this one bucket that is most likely the hash's. Its key is still to be compared.
+static inline struct index_match index_guess(const struct store *store, struct bucket *bucket,
+					     uint64_t hash) {
 	unsigned hints = bucket_match(bucket, hash_tag(hash));
-	if (hints == 0) {
-		prefetch(bucket_overflow(store, bucket));
-		return;
-	}
-	const char *item =
-		(char *)word_item(store, slot_load(&bucket->slots[__builtin_ctz(hints)]));
-	if (item != NULL) {
-		prefetch(item);
-		prefetch(item + CACHE_LINE_BYTES);
-	}
+	if (hints == 0)
+		return (struct index_match){0};
+	union slot *slot = &bucket->slots[__builtin_ctz(hints)];
+	return (struct index_match){word_item(store, slot_load(slot)), slot};
 }

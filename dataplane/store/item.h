@@ -185,5 +185,5 @@ static inline void item_copy_value(const struct store *store, const struct item 
 	if (UNLIKELY(item->shape & SHAPE_CHAINED))
 		item_copy_chained_value(store, item, target);
 	else
-		memcpy(target, item_value_start(item), item->value_bytes);
+		span_copy_to(target, (struct span){item_value_start(item), item->value_bytes});
 }

@@ -34,11 +34,16 @@ static inline bool reader_flush_is_due(const struct reader *reader) {
 	return deadline_s != 0 && reader->now_s >= deadline_s;
 }
 
+// Items with a lower serial are flushed.
+static inline uint64_t reader_first_live_serial(const struct reader *reader) {
+	if (UNLIKELY(reader_flush_is_due(reader)))
+		return UINT64_MAX;
+	return atomic_load_explicit(&reader->store->header->flushed_below_serial,
+				    memory_order_relaxed);
+}
+
 static inline bool reader_sees_flushed(const struct reader *reader, const struct item *item) {
-	return reader_flush_is_due(reader) ||
-	       item_serial(item) <
-		       atomic_load_explicit(&reader->store->header->flushed_below_serial,
-					    memory_order_relaxed);
+	return item_serial(item) < reader_first_live_serial(reader);
 }
 
 // Expired or flushed.
@@ -47,8 +52,14 @@ static inline bool reader_sees_dead(const struct reader *reader, const struct it
 }
 
 // Whether a value is one that `get` returns.
+static inline bool item_is_live(const struct item *item, uint32_t now_s,
+				uint64_t first_live_serial) {
+	return !(item_state(item) & STATE_DELETED) && now_s < item_deadline_s(item) &&
+	       item_serial(item) >= first_live_serial;
+}
+
 static inline bool reader_sees_live(const struct reader *reader, const struct item *item) {
-	return !(item_state(item) & STATE_DELETED) && !reader_sees_dead(reader, item);
+	return item_is_live(item, reader->now_s, reader_first_live_serial(reader));
 }
 
 // Seconds that a live item has left, or -1 if it has no deadline.
@@ -75,9 +86,10 @@ void reader_sample(struct reader *reader, struct span key);
 
 static inline void reader_count_hit(struct reader *reader, const struct item *item) {
 	struct page_entry page = reader->store->page_table[store_page_of(reader->store, item)];
-	COUNT(reader->counters, get_hits);
-	counter_add(&reader->counters->class_hits[MIN(page.use, CLASS_LIMIT - 1)], 1);
-	counter_add(&reader->counters->pool_hits[MIN(page.pool, POOL_LIMIT - 1)], 1);
+	struct counters *counters = reader->counters;
+	COUNT(counters, get_hits);
+	counter_add(&counters->class_hits[MIN(page.use, CLASS_LIMIT - 1)], 1);
+	counter_add(&counters->pool_hits[MIN(page.pool, POOL_LIMIT - 1)], 1);
 	if (UNLIKELY(--reader->sample_countdown == 0))
 		reader_sample(reader, item_key(item));
 }

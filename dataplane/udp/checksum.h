@@ -35,6 +35,22 @@ static inline uint64_t checksum_add_bytes(uint64_t sum, const void *bytes, size_
 	return checksum_add((uint64_t)wide, (uint64_t)(wide >> 64));
 }
 
+#define CHECKSUM_BLOCK_BYTES 16
+typedef uint64_t checksum_block __attribute__((vector_size(CHECKSUM_BLOCK_BYTES), aligned(1)));
+
+// The same sum with no carries and no odd tail, for bytes that have a readable block behind them.
+static inline uint64_t checksum_of_padded(const void *bytes, size_t length) {
+	static const uint64_t masks[4] = {UINT64_MAX, UINT64_MAX, 0, 0};
+	const checksum_block *block = bytes;
+	const checksum_block *last = block + length / CHECKSUM_BLOCK_BYTES;
+	size_t unwanted = CHECKSUM_BLOCK_BYTES - length % CHECKSUM_BLOCK_BYTES;
+	checksum_block tail = *last & *(const checksum_block *)((const char *)masks + unwanted);
+	checksum_block sums = (tail & UINT32_MAX) + (tail >> 32);
+	for (; block < last; block++)
+		sums += (*block & UINT32_MAX) + (*block >> 32);
+	return sums[0] + sums[1];
+}
+
 static inline uint16_t checksum_fold(uint64_t sum) {
 	uint32_t half = (uint32_t)((sum + (sum << 32 | sum >> 32)) >> 32);
 	return (uint16_t)((half + (half << 16 | half >> 16)) >> 16);

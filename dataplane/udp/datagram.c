@@ -8,12 +8,14 @@
 
 static void answer_batch(struct reader *reader, const struct span *keys, size_t count,
 			 bool with_cas, struct buffer *reply) {
-	uint64_t hashes[LOOKUP_BATCH];
+	const struct item *items[LOOKUP_BATCH];
+	lookups_get(reader, keys, count, items);
+	const struct store *store = reader->store;
+	struct buffer text = *reply;
 	for (size_t i = 0; i < count; i++)
-		hashes[i] = store_hash(reader->store, keys[i]);
-	lookups_prefetch(reader->store, hashes, count);
-	for (size_t i = 0; i < count && !reply->overflowed; i++)
-		answer_get(reader, keys[i], hashes[i], with_cas, reply);
+		if (LIKELY(items[i] != NULL))
+			reply_value(&text, store, items[i], with_cas);
+	*reply = text;
 }
 
 static void answer_multiget(struct reader *reader, const struct request *request,

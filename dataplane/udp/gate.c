@@ -35,9 +35,7 @@ void udp_gate_free(struct udp_gate *gate) {
 static bool is_one_host(const struct udp_gate *gate, const struct in6_addr *source) {
 	if (!address_is_ipv4(source))
 		return !IN6_IS_ADDR_MULTICAST(source) && !IN6_IS_ADDR_UNSPECIFIED(source);
-	in_addr_t ipv4 = ntohl(source->s6_addr32[3]);
-	return ipv4 >> IN_CLASSA_NSHIFT != 0 && !IN_MULTICAST(ipv4) && ipv4 != INADDR_BROADCAST &&
-	       !network_list_contains(&gate->broadcasts, source);
+	return udp_gate_is_one_ipv4_host(gate, source->s6_addr32[3]);
 }
 
 bool udp_gate_admit_source(struct udp_gate *gate, struct counters *counters,

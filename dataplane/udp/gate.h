@@ -35,6 +35,12 @@ int udp_gate_init(struct udp_gate *gate, const struct udp_settings *settings,
 		  const struct network_list *own, struct error *error);
 void udp_gate_free(struct udp_gate *gate);
 
+static inline bool udp_gate_is_one_ipv4_host(const struct udp_gate *gate, in_addr_t source) {
+	in_addr_t host = ntohl(source);
+	return host >> IN_CLASSA_NSHIFT != 0 && !IN_MULTICAST(host) && host != INADDR_BROADCAST &&
+	       !network_list_contains_ipv4(&gate->broadcasts, source);
+}
+
 // The checks that depend on the source's address alone. Counts a refusal under its reason.
 bool udp_gate_admit_source(struct udp_gate *gate, struct counters *counters,
 			   const struct in6_addr *source);

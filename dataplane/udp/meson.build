@@ -1,6 +1,8 @@
 udp_sources = files(
   'datagram.c',
+  'express.c',
   'gate.c',
+  'lookup.c',
   'network.c',
   'packet.c',
   'responder.c',

@@ -61,6 +61,15 @@ static inline bool network_list_contains(const struct network_list *list,
 	return false;
 }
 
+static inline bool network_list_contains_ipv4(const struct network_list *list, in_addr_t ipv4) {
+	for (const struct network *network = list->networks; network < list->networks + list->count;
+	     network++)
+		if (((ipv4 ^ network->address.s6_addr32[3]) & network->mask.s6_addr32[3]) == 0 &&
+		    address_is_ipv4(&network->address))
+			return true;
+	return false;
+}
+
 // Adds "10.0.0.0/8", "fd00::/64" or a single address, or several of them between commas.
 int network_list_parse(struct network_list *list, const char *text, struct error *error);
 

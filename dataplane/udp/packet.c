@@ -3,32 +3,19 @@
 
 #include "udp/packet.h"
 
+#include "udp/headers.h"
+
 #include <stddef.h>
 
-#define IPV4_VERSION_AND_LENGTH 0x45
 #define IPV6_VERSION 6
-#define CHECKSUM_VALID 0xffff
-
-// The sum of the pseudo-header, given the sum of its two addresses.
-static uint64_t pseudo_header_sum(uint64_t address_sum, uint16_t udp_length) {
-	return checksum_add(address_sum, (uint64_t)htons(IPPROTO_UDP) + udp_length);
-}
-
-static uint64_t ipv4_address_sum(in_addr_t source, in_addr_t destination) {
-	return (uint64_t)source + destination;
-}
 
 static uint64_t ipv6_address_sum(const packet_ipv6 *ip) {
 	return checksum_add_bytes(0, (const char *)ip + offsetof(packet_ipv6, ip6_src),
 				  2 * sizeof(struct in6_addr));
 }
 
-// A sender on this host leaves only the pseudo-header's sum in the field, for a NIC to finish. On
-// a veth none does, and the packet has crossed no wire.
-static bool udp_checksum_holds(const packet_udp *udp, uint64_t address_sum) {
-	uint64_t sum = pseudo_header_sum(address_sum, udp->len);
-	return checksum_fold(checksum_add_bytes(sum, udp, ntohs(udp->len))) == CHECKSUM_VALID ||
-	       checksum_fold(sum) == udp->check;
+static uint64_t segment_sum(const packet_udp *udp) {
+	return checksum_add_bytes(0, udp, ntohs(udp->len));
 }
 
 static inline bool parse_udp(struct span segment, struct packet *packet) {
@@ -56,10 +43,7 @@ static enum packet_verdict parse_ipv4(struct span bytes, struct packet *packet) 
 		return PACKET_MALFORMED;
 	packet->source.address = address_from_ipv4(ip->saddr);
 	packet->destination.address = address_from_ipv4(ip->daddr);
-	bool intact = checksum_fold(checksum_add_bytes(0, ip, sizeof(*ip))) == CHECKSUM_VALID &&
-		      (udp->check == 0 ||
-		       udp_checksum_holds(udp, ipv4_address_sum(ip->saddr, ip->daddr)));
-	return intact ? PACKET_UDP : PACKET_BAD_CHECKSUM;
+	return ipv4_checksums_hold(ip, udp, segment_sum(udp)) ? PACKET_UDP : PACKET_BAD_CHECKSUM;
 }
 
 static enum packet_verdict parse_ipv6(struct span bytes, struct packet *packet) {
@@ -77,7 +61,8 @@ static enum packet_verdict parse_ipv6(struct span bytes, struct packet *packet) 
 	    address_is_ipv4(&packet->source.address) ||
 	    address_is_ipv4(&packet->destination.address))
 		return PACKET_MALFORMED;
-	bool intact = udp->check != 0 && udp_checksum_holds(udp, ipv6_address_sum(ip));
+	bool intact =
+		udp->check != 0 && udp_checksum_holds(udp, ipv6_address_sum(ip), segment_sum(udp));
 	return intact ? PACKET_UDP : PACKET_BAD_CHECKSUM;
 }
 
@@ -94,27 +79,6 @@ enum packet_verdict packet_parse(struct span frame, struct packet *packet) {
 	return PACKET_FOREIGN;
 }
 
-// Checksums are summed from the fields' values: reading back narrow stores would stall the CPU.
-static uint64_t write_ipv4(packet_ipv4 *ip, in_addr_t source, in_addr_t destination,
-			   size_t udp_bytes) {
-	uint16_t length = htons((uint16_t)(sizeof(*ip) + udp_bytes));
-	uint64_t address_sum = ipv4_address_sum(source, destination);
-	uint64_t fixed_sum = (uint64_t)htons(IPV4_VERSION_AND_LENGTH << 8) + htons(IP_DF) +
-			     htons(PACKET_HOP_LIMIT << 8 | IPPROTO_UDP);
-	*ip = (struct iphdr){
-		.version = IPVERSION,
-		.ihl = sizeof(*ip) / 4,
-		.tot_len = length,
-		.frag_off = htons(IP_DF),
-		.ttl = PACKET_HOP_LIMIT,
-		.protocol = IPPROTO_UDP,
-		.check = (uint16_t)~checksum_fold(address_sum + fixed_sum + length),
-		.saddr = source,
-		.daddr = destination,
-	};
-	return address_sum;
-}
-
 static uint64_t write_ipv6(packet_ipv6 *ip, const struct in6_addr *source,
 			   const struct in6_addr *destination, size_t udp_bytes) {
 	ip->ip6_flow = htonl(IPV6_VERSION << 28);
@@ -124,18 +88,6 @@ static uint64_t write_ipv6(packet_ipv6 *ip, const struct in6_addr *source,
 	ip->ip6_src = *source;
 	ip->ip6_dst = *destination;
 	return ipv6_address_sum(ip);
-}
-
-static void write_udp(packet_udp *udp, uint16_t source, uint16_t destination, size_t payload_bytes,
-		      uint64_t address_sum) {
-	uint16_t length = htons((uint16_t)(sizeof(*udp) + payload_bytes));
-	uint64_t sum = checksum_add(pseudo_header_sum(address_sum, length),
-				    (uint64_t)source + destination + length);
-	uint16_t check = (uint16_t)~checksum_fold(checksum_add_bytes(sum, udp + 1, payload_bytes));
-	udp->source = source;
-	udp->dest = destination;
-	udp->len = length;
-	udp->check = check != 0 ? check : CHECKSUM_VALID; // 0 would mean that there is none
 }
 
 size_t packet_seal(char *frame, const struct endpoint *source, const struct endpoint *destination,
@@ -155,6 +107,7 @@ size_t packet_seal(char *frame, const struct endpoint *source, const struct endp
 				     &destination->address, udp_bytes);
 	size_t header_bytes = packet_header_bytes(source);
 	write_udp((packet_udp *)(frame + header_bytes - sizeof(packet_udp)), source->port,
-		  destination->port, payload_bytes, address_sum);
+		  destination->port, payload_bytes, address_sum,
+		  checksum_add_bytes(0, frame + header_bytes, payload_bytes));
 	return header_bytes + payload_bytes;
 }

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A burst passes through four stages, each a loop over all its requests: parse, prefetch, answer
-// and seal. So a burst waits for its cache misses together, not in turn.
+// The general path, for the frames that the express path leaves. A burst passes through stages,
+// each a loop over its requests: admit, look up, answer and seal.
 
 #include "udp/responder.h"
 
 #include "proto/answer.h"
 #include "udp/datagram.h"
+#include "udp/express.h"
 #include "udp/lookup.h"
 
 // An admitted request on its way through the stages.
@@ -16,9 +17,8 @@ struct exchange {
 	struct frame *frame;
 	struct udp_request request;
 	size_t reply_bytes; // of the text that lies in the frame; 0 if none does
-	bool is_plain_get; // only then are the key and its hash set
-	struct span key;
-	uint64_t hash;
+	bool is_looked_up; // it is a get of one key, and this is what was found:
+	const struct item *item;
 };
 
 static bool is_for_us(const struct udp_service *service, const struct endpoint *destination) {
@@ -56,7 +56,7 @@ static bool admit(struct responder *responder, struct span frame, struct packet 
 	return udp_admit_datagram(counters, packet->source.port, packet->payload);
 }
 
-static bool stage_parse(struct responder *responder, struct frame *frame,
+static bool stage_admit(struct responder *responder, struct frame *frame,
 			struct exchange *exchange) {
 	struct span bytes = {frame->data, frame->length};
 	frame->length = 0;
@@ -66,21 +66,24 @@ static bool stage_parse(struct responder *responder, struct frame *frame,
 	exchange->request = udp_request_of(exchange->packet.payload);
 	exchange->reply_bytes = 0;
 	COUNT_MANY(responder->reader.counters, udp_bytes_read, exchange->request.body.length);
-	exchange->is_plain_get = request_is_plain_get(exchange->request.body, &exchange->key);
-	if (LIKELY(exchange->is_plain_get))
-		exchange->hash = store_hash(responder->reader.store, exchange->key);
 	return true;
 }
 
-static void stage_prefetch(const struct store *store, const struct exchange *exchanges,
-			   size_t count) {
-	_Static_assert(BURST_FRAMES <= LOOKUP_BATCH, "a burst is one batch");
-	uint64_t hashes[BURST_FRAMES];
-	size_t hash_count = 0;
-	for (size_t i = 0; i < count; i++)
-		if (LIKELY(exchanges[i].is_plain_get))
-			hashes[hash_count++] = exchanges[i].hash;
-	lookups_prefetch(store, hashes, hash_count);
+static void stage_look_up(struct reader *reader, struct exchange *exchanges, size_t count) {
+	struct exchange *gets[BURST_FRAMES];
+	struct span keys[BURST_FRAMES];
+	const struct item *items[BURST_FRAMES];
+	size_t get_count = 0;
+	for (struct exchange *exchange = exchanges; exchange < exchanges + count; exchange++)
+		if (!exchange->is_looked_up &&
+		    request_is_plain_get(exchange->request.body, &keys[get_count]))
+			gets[get_count++] = exchange;
+	if (get_count > 0)
+		lookups_get(reader, keys, get_count, items);
+	for (size_t i = 0; i < get_count; i++) {
+		gets[i]->is_looked_up = true;
+		gets[i]->item = items[i];
+	}
 }
 
 // A reply's text starts where its request's did.
@@ -123,7 +126,7 @@ answer_long_get(struct responder *responder, struct exchange *exchange, const st
 }
 
 static void answer_plain_get(struct responder *responder, struct exchange *exchange) {
-	const struct item *item = reader_get(&responder->reader, exchange->key, exchange->hash);
+	const struct item *item = exchange->item;
 	struct buffer reply = buffer_fixed(text_in_frame(exchange), FRAME_BODY_BYTES);
 	write_get_reply(responder->reader.store, item, &reply);
 	if (UNLIKELY(reply.overflowed)) {
@@ -152,7 +155,7 @@ static bool stage_answer(struct responder *responder, struct exchange *exchange)
 	if (!udp_gate_admit_rate(gate, reader->counters, &exchange->packet.source.address,
 				 reader->now_ms))
 		return false;
-	if (LIKELY(exchange->is_plain_get)) {
+	if (exchange->is_looked_up) {
 		answer_plain_get(responder, exchange);
 		return false;
 	}
@@ -187,9 +190,28 @@ static bool store_is_current(const struct responder *responder) {
 		       responder->service->silence_limit_ms;
 }
 
-__attribute__((flatten)) void responder_serve(struct responder *responder, struct frame *frames,
-					      size_t count) {
-	const struct store *store = responder->reader.store;
+static void serve_rest(struct responder *responder, struct frame *frames, size_t count,
+		       const struct express_outcome *express) {
+	struct exchange exchanges[BURST_FRAMES];
+	size_t admitted = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (express->answered >> i & 1)
+			continue;
+		exchanges[admitted].item = express->long_items[i];
+		exchanges[admitted].is_looked_up = express->long_items[i] != NULL;
+		admitted += stage_admit(responder, &frames[i], &exchanges[admitted]);
+	}
+	stage_look_up(&responder->reader, exchanges, admitted);
+	bool handed_off = false;
+	for (size_t i = 0; i < admitted; i++)
+		handed_off |= stage_answer(responder, &exchanges[i]);
+	for (size_t i = 0; i < admitted; i++)
+		stage_seal(&exchanges[i]);
+	if (handed_off)
+		store_wake_handoff_consumer(responder->reader.store);
+}
+
+void responder_serve(struct responder *responder, struct frame *frames, size_t count) {
 	reader_refresh(&responder->reader);
 	COUNT_MANY(responder->reader.counters, udp_requests, count);
 	if (UNLIKELY(!store_is_current(responder))) {
@@ -198,19 +220,13 @@ __attribute__((flatten)) void responder_serve(struct responder *responder, struc
 			frames[i].length = 0;
 		return;
 	}
-
-	struct exchange exchanges[BURST_FRAMES];
-	size_t admitted = 0;
-	for (size_t i = 0; i < count; i++)
-		admitted += stage_parse(responder, &frames[i], &exchanges[admitted]);
-	stage_prefetch(store, exchanges, admitted);
-	bool handed_off = false;
-	for (size_t i = 0; i < admitted; i++)
-		handed_off |= stage_answer(responder, &exchanges[i]);
-	for (size_t i = 0; i < admitted; i++)
-		stage_seal(&exchanges[i]);
-	if (handed_off)
-		store_wake_handoff_consumer(store);
+	struct express_outcome express = {0};
+	// A source's budget is checked between one reply and the next, which express batches cannot
+	// do.
+	if (responder->service->gate.throttle == NULL)
+		express_serve(responder, frames, count, &express);
+	if ((size_t)__builtin_popcount(express.answered) < count)
+		serve_rest(responder, frames, count, &express);
 }
 
 size_t long_reply_write(const struct long_reply *reply, uint16_t sequence, char *frame) {

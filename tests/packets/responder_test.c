@@ -109,7 +109,7 @@ static void put(struct stand *stand, struct span key, size_t length) {
 			 CACHE_OK);
 }
 
-// "get k " with its last space takes the general path, and "get k" the short cut.
+// "get k " with its last space takes the general path, and "get k" the express one.
 static void both_paths_agree_at_every_length(void **state) {
 	struct stand *stand = *state;
 	char first[REPLY_LIMIT_BYTES];
@@ -125,6 +125,37 @@ static void both_paths_agree_at_every_length(void **state) {
 				       (struct span){first, reply.length}));
 	}
 	assert_int_equal(counted(stand, COUNTER_get_hits), 6000);
+}
+
+// Flips a bit, and may mend the checksums so that the other checks have to notice.
+static struct frame bent_get(struct stand *stand, size_t position, size_t bit, bool mended) {
+	struct frame frame = frame_of(stand, position, SPAN("get sixteen-byte-key\r\n"));
+	packet_ipv4 *ip = (packet_ipv4 *)(frame.data + ETH_HLEN);
+	frame.data[bit / 8] = (char)(frame.data[bit / 8] ^ 1 << bit % 8);
+	if (mended) {
+		((packet_udp *)(ip + 1))->check = ip->check = 0;
+		ip->check = (uint16_t)~checksum_fold(checksum_add_bytes(0, ip, sizeof(*ip)));
+	}
+	return frame;
+}
+
+// A limit on sources, however high, sends every frame down the general path.
+static void the_express_path_decides_as_the_general_one(void **state) {
+	struct stand *stand = *state;
+	struct throttle *throttle = throttle_create(GIBIBYTE);
+	put(stand, SPAN("sixteen-byte-key"), 33);
+	size_t bits = 8 * bent_get(stand, 0, 0, false).length;
+	for (size_t trial = 0; trial < 2 * bits; trial++) {
+		struct frame frames[2];
+		for (size_t path = 0; path < 2; path++) {
+			stand->service.gate.throttle = path == 1 ? throttle : NULL;
+			frames[path] = bent_get(stand, path, trial / 2, trial % 2);
+			responder_serve(&stand->responder, &frames[path], 1);
+		}
+		assert_int_equal(frames[0].length, frames[1].length);
+		assert_memory_equal(frames[0].data, frames[1].data, frames[0].length);
+	}
+	assert_true(counted(stand, COUNTER_get_hits) > 100);
 }
 
 static const char *const requests[] = {
@@ -201,6 +232,7 @@ static void a_retired_store_answers_nothing(void **state) {
 int main(void) {
 	const struct CMUnitTest tests[] = {
 		STAND_TEST(both_paths_agree_at_every_length),
+		STAND_TEST(the_express_path_decides_as_the_general_one),
 		STAND_TEST(no_reply_draws_a_reply),
 		STAND_TEST(every_frame_ends_in_one_counted_way),
 		STAND_TEST(a_retired_store_answers_nothing),
