@@ -54,12 +54,13 @@ static void deliver(struct exchange *exchange, uint16_t sequence, uint16_t total
 	uint16_t id = (uint16_t)(exchange->request - exchange->load->requests);
 	frame_header_write(datagram, (struct frame_header){id, sequence, total});
 	memcpy(datagram + FRAME_HEADER_BYTES, body.data, body.length);
-	datagram_take(exchange->load, (struct span){datagram, FRAME_HEADER_BYTES + body.length});
+	datagram_take_burst(exchange->load,
+			    &(struct span){datagram, FRAME_HEADER_BYTES + body.length}, 1);
 }
 
-static void no_flipped_bit_passes(UNUSED void **state) {
+static void flip_every_bit(const struct dataset *dataset, uint16_t keys) {
 	struct exchange exchange;
-	open_exchange(&exchange, &fixed, 3);
+	open_exchange(&exchange, dataset, keys);
 	ask(&exchange);
 	size_t bits = 8 * exchange.reply.length;
 	for (size_t bit = 0; bit < bits; bit++) {
@@ -68,7 +69,22 @@ static void no_flipped_bit_passes(UNUSED void **state) {
 		deliver(&exchange, 0, 1, buffer_span(&exchange.reply));
 	}
 	assert_int_equal(exchange.load->tally.wrong, bits);
+	ask(&exchange);
+	for (int copy = 0; copy < 2; copy++)
+		deliver(&exchange, 0, 1, buffer_span(&exchange.reply));
+	assert_int_equal(exchange.load->tally.hits, keys);
+	assert_int_equal(exchange.load->tally.stray, 1);
 	load_destroy(exchange.load);
+}
+
+static void no_flipped_bit_passes(UNUSED void **state) {
+	const struct dataset shapes[] = {fixed,
+					 {SPAN(""), SIZES_FIXED, 8, 1},
+					 {SPAN("a-long-prefix:"), SIZES_FIXED, 40, 32}};
+	for (size_t i = 0; i < ARRAY_LENGTH(shapes); i++) {
+		flip_every_bit(&shapes[i], 1);
+		flip_every_bit(&shapes[i], 3);
+	}
 }
 
 static void a_reply_may_be_cut_anywhere(UNUSED void **state) {
@@ -152,11 +168,11 @@ static void quantiles_are_within_a_bucket(UNUSED void **state) {
 	struct histogram histogram = {0};
 	assert_int_equal(histogram_quantile(&histogram, 0.5), 0);
 	for (uint64_t number = 1; number <= 100000; number++)
-		histogram_add(&histogram, number);
+		histogram_add(&histogram, number, 1);
 	assert_int_equal(histogram_quantile(&histogram, 0.000495), 50);
 	assert_in_range(histogram_quantile(&histogram, 0.5), 50000, 50000 + 50000 / 64);
 	assert_in_range(histogram_quantile(&histogram, 0.99), 99000, 99000 + 99000 / 64);
-	histogram_add(&histogram, UINT64_MAX);
+	histogram_add(&histogram, UINT64_MAX, 1);
 	assert_int_equal(histogram_quantile(&histogram, 1), UINT64_MAX);
 }
 

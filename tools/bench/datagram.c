@@ -5,11 +5,14 @@
 
 #include <stdlib.h>
 
+#define END_LINE "END\r\n"
 #define MESSAGE_LIMIT_BYTES ((size_t)UINT16_MAX * FRAME_BODY_BYTES)
 
 size_t datagram_issue(struct load *load, char *datagram) {
 	struct buffer body = buffer_fixed(datagram + FRAME_HEADER_BYTES, FRAME_BODY_BYTES);
-	frame_header_write(datagram, (struct frame_header){load_issue(load, &body), .total = 1});
+	uint16_t id = load_issue(load, 1);
+	frame_header_write(datagram, (struct frame_header){id, .total = 1});
+	load_append_get(load, id, &body);
 	return FRAME_HEADER_BYTES + body.length;
 }
 
@@ -63,4 +66,42 @@ void datagram_take(struct load *load, struct span datagram) {
 		take_message(load, request, body);
 	else
 		take_part(load, request, header, body);
+}
+
+// Whether a datagram has the shape of a whole reply with one hit, to a get that has had no other.
+static inline bool may_be_hit(const struct load *load, struct span datagram) {
+	if (datagram.length != FRAME_HEADER_BYTES + load->stencil.hit_bytes + strlen(END_LINE))
+		return false;
+	struct frame_header header = frame_header_read(datagram.data);
+	const struct request *request = &load->requests[header.request_id];
+	return header.sequence == 0 && header.total == 1 && request->parts == NULL &&
+	       request->query.passed == 0 &&
+	       !memcmp(datagram.data + datagram.length - strlen(END_LINE), END_LINE,
+		       strlen(END_LINE));
+}
+
+// Each stage is a loop of its own, so that no load waits behind a store to an unknown address.
+static bool take_if_all_hit(struct load *load, const struct span *datagrams, unsigned count) {
+	const char *texts[LOAD_BURST];
+	uint32_t numbers[LOAD_BURST];
+	uint16_t ids[LOAD_BURST];
+	for (unsigned i = 0; i < count; i++) {
+		if (!may_be_hit(load, datagrams[i]))
+			return false;
+		ids[i] = frame_header_read(datagrams[i].data).request_id;
+		numbers[i] = load->numbers[ids[i]];
+		texts[i] = datagrams[i].data + FRAME_HEADER_BYTES;
+	}
+	if (!stencil_all_hit(&load->stencil, texts, numbers, count))
+		return false;
+	load_settle_hits(load, ids, count);
+	return true;
+}
+
+void datagram_take_burst(struct load *load, const struct span *datagrams, unsigned count) {
+	if (count > 0 && load->plan.keys_per_get == 1 && load->stencil.hit_bytes > 0 &&
+	    take_if_all_hit(load, datagrams, count))
+		return;
+	for (unsigned i = 0; i < count; i++)
+		datagram_take(load, datagrams[i]);
 }

@@ -14,3 +14,6 @@ size_t datagram_issue(struct load *load, char *datagram);
 // A reply may be numbered as one message or, as memcached does, as one message for each key. A
 // datagram that is missing or out of order loses the request, as it does for real clients.
 void datagram_take(struct load *load, struct span datagram);
+
+// The same for up to LOAD_BURST datagrams, and much quicker when each is one whole hit.
+void datagram_take_burst(struct load *load, const struct span *datagrams, unsigned count);

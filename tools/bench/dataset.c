@@ -4,16 +4,12 @@
 #include "bench/dataset.h"
 
 #include "base/random.h"
+#include "bench/value.h"
 #include "store/bounds.h"
 
 #include <math.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #define VARIED_RANGE 16.0
-// A value is 64-bit words that rise by an odd step, so no two words of it are equal.
-#define WORD_STEP 0x9e3779b97f4a7c15
 #define ETC_VALUE_LIMIT_BYTES 1000000
 
 // Strictly between 0 and 1.
@@ -58,26 +54,16 @@ struct entry dataset_draw_sizes(const struct dataset *dataset, uint64_t number) 
 			      (uint32_t)lround(fmin(value_bytes, VALUE_LIMIT_BYTES))};
 }
 
-static uint64_t first_word(struct span key, size_t length) {
-	return XXH3_64bits_withSeed(key.data, key.length, length);
-}
-
 void value_append(struct buffer *buffer, struct span key, size_t length) {
-	uint64_t word = first_word(key, length);
+	uint64_t word = value_first_word(key, length);
 	char *target = length > 0 ? buffer_extend(buffer, length) : NULL;
 	if (target == NULL)
 		return;
-	for (; length >= sizeof(word); length -= sizeof(word), word += WORD_STEP)
+	for (; length >= sizeof(word); length -= sizeof(word), word += VALUE_WORD_STEP)
 		target = mempcpy(target, &word, sizeof(word));
 	memcpy(target, &word, length);
 }
 
 bool value_matches(struct span value, struct span key) {
-	uint64_t word = first_word(key, value.length), difference = 0, found;
-	for (; value.length >= sizeof(word); value = span_skip(value, sizeof(word))) {
-		memcpy(&found, value.data, sizeof(found));
-		difference |= found ^ word;
-		word += WORD_STEP;
-	}
-	return difference == 0 && (value.length == 0 || !memcmp(value.data, &word, value.length));
+	return value_difference(value, value_first_word(key, value.length)) == 0;
 }

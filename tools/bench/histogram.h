@@ -13,9 +13,9 @@ struct histogram {
 	uint64_t counts[(64 - HISTOGRAM_STEP_BITS + 1) << HISTOGRAM_STEP_BITS];
 };
 
-static inline void histogram_add(struct histogram *histogram, uint64_t number) {
+static inline void histogram_add(struct histogram *histogram, uint64_t number, uint64_t times) {
 	int shift = 63 - HISTOGRAM_STEP_BITS - __builtin_clzll(number | 1 << HISTOGRAM_STEP_BITS);
-	histogram->counts[((uint64_t)shift << HISTOGRAM_STEP_BITS) + (number >> shift)]++;
+	histogram->counts[((uint64_t)shift << HISTOGRAM_STEP_BITS) + (number >> shift)] += times;
 }
 
 // The top of the bucket by which `share` of the numbers have been counted; 0 if there are none.

@@ -67,7 +67,7 @@ void load_settle(struct load *load, struct request *request, enum verdict verdic
 		tally->answered++;
 		tally->keys += request->query.count;
 		tally->hits += request->query.hits;
-		histogram_add(&tally->latency_ns, load->now_ns - request->due_ns);
+		histogram_add(&tally->latency_ns, load->now_ns - request->due_ns, 1);
 		load->last_reply_ns = load->now_ns;
 	} else if (verdict == REPLY_UNFINISHED) {
 		tally->lost++;
@@ -83,13 +83,40 @@ void load_settle(struct load *load, struct request *request, enum verdict verdic
 	load->waiting--;
 }
 
-// When an open loop should send its next request.
-static uint64_t next_due_ns(const struct load *load) {
-	return load->start_ns +
-	       (uint64_t)((double)load->tally.sent * SECOND_NS / (double)load->plan.rate);
+// Requests that left together have one latency, so the histogram is touched once for each run.
+void load_settle_hits(struct load *load, const uint16_t *ids, unsigned count) {
+	uint64_t settled = 0, run = 0, due_ns = 0;
+	for (unsigned i = 0; i < count; i++) {
+		struct request *request = &load->requests[ids[i]];
+		if (UNLIKELY(!request->waiting))
+			continue;
+		if (request->due_ns != due_ns && run > 0) {
+			histogram_add(&load->tally.latency_ns, load->now_ns - due_ns, run);
+			run = 0;
+		}
+		due_ns = request->due_ns;
+		request->waiting = false;
+		run++;
+		settled++;
+	}
+	load->tally.stray += count - settled;
+	if (settled == 0)
+		return;
+	histogram_add(&load->tally.latency_ns, load->now_ns - due_ns, run);
+	load->tally.answered += settled;
+	load->tally.keys += settled;
+	load->tally.hits += settled;
+	load->waiting -= settled;
+	load->last_reply_ns = load->now_ns;
 }
 
-static void append_get(const struct load *load, struct query *query, struct buffer *text) {
+// When an open loop should send its request of this number.
+static uint64_t due_ns_of(const struct load *load, uint64_t number) {
+	return load->start_ns + (uint64_t)((double)number * (SECOND_NS / (double)load->plan.rate));
+}
+
+void load_append_get(struct load *load, uint16_t id, struct buffer *text) {
+	struct query *query = &load->requests[id].query;
 	size_t length = load->stencil.get.length;
 	char *room = length > 0 ? buffer_extend(text, length) : NULL;
 	if (LIKELY(room != NULL))
@@ -98,38 +125,42 @@ static void append_get(const struct load *load, struct query *query, struct buff
 		query_append(text, &load->plan.dataset, query);
 }
 
-uint16_t load_issue(struct load *load, struct buffer *text) {
-	uint16_t id = (uint16_t)load->tally.sent, count = load->plan.keys_per_get;
+uint16_t load_issue(struct load *load, unsigned count) {
+	uint64_t first = load->tally.sent, now_ns = load->now_ns;
 	uint64_t random = load->random, key_count = load->plan.key_count;
-	struct request *request = &load->requests[id];
-	uint32_t *numbers = &load->numbers[(size_t)id * count];
-	*request = (struct request){
-		.query = {numbers, .count = count},
-		.due_ns = load->plan.rate > 0 ? MIN(next_due_ns(load), load->now_ns) : load->now_ns,
-		.sent_ns = load->now_ns,
-		.waiting = true,
-		.id_was_lost = request->id_was_lost,
-	};
-	for (unsigned i = 0; i < count; i++)
-		numbers[i] = (uint32_t)random_below(&random, key_count);
+	uint16_t keys = load->plan.keys_per_get;
+	bool paced = load->plan.rate > 0;
+	for (uint64_t number = first; number < first + count; number++) {
+		struct request *request = &load->requests[(uint16_t)number];
+		uint32_t *numbers = &load->numbers[(size_t)(uint16_t)number * keys];
+		__builtin_prefetch(&load->requests[(uint16_t)(number + 2UL * LOAD_BURST)], 1);
+		request->query = (struct query){numbers, .count = keys};
+		request->due_ns = paced ? MIN(due_ns_of(load, number), now_ns) : now_ns;
+		request->sent_ns = now_ns;
+		request->next_sequence = 0;
+		request->waiting = true;
+		for (unsigned i = 0; i < keys; i++)
+			numbers[i] = (uint32_t)random_below(&random, key_count);
+	}
 	load->random = random;
-	load->waiting++;
-	load->tally.sent++;
-	append_get(load, &request->query, text);
-	return id;
+	load->waiting += count;
+	load->tally.sent += count;
+	return (uint16_t)first;
 }
 
 // A request is lost if it was sent before `limit_ns`, or when the next burst needs its id.
 static void give_up_on_oldest(struct load *load, uint64_t limit_ns) {
-	for (; load->oldest < load->tally.sent; load->oldest++) {
-		struct request *request = &load->requests[(uint16_t)load->oldest];
+	uint64_t oldest = load->oldest, sent = load->tally.sent;
+	for (; oldest < sent; oldest++) {
+		struct request *request = &load->requests[(uint16_t)oldest];
 		if (!request->waiting)
 			continue;
 		if (request->sent_ns >= limit_ns &&
-		    load->tally.sent - load->oldest <= LOAD_REQUEST_LIMIT - LOAD_BURST)
-			return;
+		    sent - oldest <= LOAD_REQUEST_LIMIT - LOAD_BURST)
+			break;
 		load_settle(load, request, REPLY_UNFINISHED, SPAN(""));
 	}
+	load->oldest = oldest;
 }
 
 static bool is_sending(const struct load *load) {
@@ -151,7 +182,7 @@ static unsigned count_due(const struct load *load) {
 static void rest(const struct load *load, struct transport *transport) {
 	uint64_t pause_ns = SLEEP_LIMIT_NS;
 	if (load->plan.rate > 0 && is_sending(load)) {
-		uint64_t due_ns = next_due_ns(load);
+		uint64_t due_ns = due_ns_of(load, load->tally.sent);
 		pause_ns = MIN(pause_ns, due_ns - MIN(due_ns, load->now_ns + SPIN_NS));
 	}
 	if (transport->wait != NULL && pause_ns > 0)

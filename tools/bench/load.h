@@ -88,11 +88,16 @@ static inline void load_read_clock(struct load *load) {
 	load->now_ns = clock_steady_ns();
 }
 
-// Appends the text of the next request, and returns its id.
-uint16_t load_issue(struct load *load, struct buffer *text);
+// Draws the keys of `count` more requests, and returns the first one's id. The others follow it.
+uint16_t load_issue(struct load *load, unsigned count);
+
+void load_append_get(struct load *load, uint16_t id, struct buffer *text);
 
 // Checks the front of `text` as more of the request's reply. Settling it is up to the caller.
 enum verdict load_check(struct load *load, struct request *request, struct span *text);
+
+// Counts requests whose whole reply was one right hit. One that is not waiting counts as a stray.
+void load_settle_hits(struct load *load, const uint16_t *ids, unsigned count);
 
 // Counts a request's outcome; REPLY_UNFINISHED is a loss. `text` is where a wrong reply went wrong.
 void load_settle(struct load *load, struct request *request, enum verdict verdict,

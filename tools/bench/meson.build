@@ -1,6 +1,7 @@
 bench_dependencies = [
   remote,
   threads,
+  udp,
   xxhash,
   dependency('jansson'),
   compiler.find_library('m'),
@@ -11,6 +12,7 @@ bench = declare_dependency(
       'bench.c',
       'datagram.c',
       'dataset.c',
+      'flow.c',
       'herd.c',
       'histogram.c',
       'load.c',

@@ -70,7 +70,7 @@ static int tcp_send(struct transport *transport, struct load *load, unsigned cou
 	// A stream loses nothing, so an open loop holds back before it would reuse an id.
 	if (tcp->output.length == 0 && load->waiting <= LOAD_REQUEST_LIMIT - 2 * LOAD_BURST)
 		while (count-- > 0)
-			load_issue(load, &tcp->output);
+			load_append_get(load, load_issue(load, 1), &tcp->output);
 	if (tcp->output.overflowed)
 		return error_set(error, -ENOMEM, "no memory for the requests");
 	if (tcp->output.length == 0)

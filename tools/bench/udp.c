@@ -48,8 +48,10 @@ static int udp_receive(struct transport *transport, struct load *load, struct er
 	if (count < 0)
 		return explain(udp, error);
 	load_read_clock(load);
+	struct span datagrams[LOAD_BURST];
 	for (int i = 0; i < count; i++)
-		datagram_take(load, (struct span){burst->datagrams[i], burst->messages[i].msg_len});
+		datagrams[i] = (struct span){burst->datagrams[i], burst->messages[i].msg_len};
+	datagram_take_burst(load, datagrams, (unsigned)count);
 	return count;
 }
 

@@ -13,7 +13,6 @@
 // Where no kernel shares the port, any will do.
 #define SOURCE_PORT 49152
 
-// A reply with a bad checksum is dropped, as a client's kernel would drop it.
 static int dpdk_receive(struct transport *transport, struct load *load,
 			UNUSED struct error *error) {
 	const struct dpdk_transport *dpdk = (struct dpdk_transport *)transport;
@@ -22,34 +21,27 @@ static int dpdk_receive(struct transport *transport, struct load *load,
 	if (count == 0)
 		return 0;
 	load_read_clock(load);
-	for (uint16_t i = 0; i < count; i++) {
-		struct packet packet;
-		if (packet_parse(link_frame(replies[i]), &packet) == PACKET_UDP &&
-		    packet.source.port == dpdk->target.port &&
-		    address_equal(&packet.source.address, &dpdk->target.address))
-			datagram_take(load, packet.payload);
-		else
-			load->tally.stray++;
-	}
+	struct span frames[LOAD_BURST];
+	for (uint16_t i = 0; i < count; i++)
+		frames[i] = link_frame(replies[i]);
+	flow_take(&dpdk->flow, load, frames, count);
 	rte_pktmbuf_free_bulk(replies, count);
 	return count;
 }
 
-// Sealing is a pass of its own, since a checksum that reads text just written stalls the CPU.
 static void build_requests(struct dpdk_transport *dpdk, struct load *load, unsigned count) {
 	if (count == 0 ||
 	    rte_pktmbuf_alloc_bulk(dpdk->port.queues[0].pool, dpdk->requests, count) < 0)
 		return;
-	size_t header_bytes = packet_header_bytes(&dpdk->source), lengths[LOAD_BURST];
-	for (unsigned i = 0; i < count; i++) {
-		char *frame = rte_pktmbuf_mtod(dpdk->requests[i], char *);
-		lengths[i] = datagram_issue(load, frame + header_bytes);
-	}
-	for (unsigned i = 0; i < count; i++) {
-		char *frame = rte_pktmbuf_mtod(dpdk->requests[i], char *);
-		link_set_length(dpdk->requests[i],
-				packet_seal(frame, &dpdk->source, &dpdk->target, lengths[i]));
-	}
+	if (load->tally.sent == 0)
+		flow_prepare(&dpdk->flow, load);
+	char *frames[LOAD_BURST];
+	size_t lengths[LOAD_BURST];
+	for (unsigned i = 0; i < count; i++)
+		frames[i] = rte_pktmbuf_mtod(dpdk->requests[i], char *);
+	flow_issue(&dpdk->flow, load, frames, lengths, count);
+	for (unsigned i = 0; i < count; i++)
+		link_set_length(dpdk->requests[i], lengths[i]);
 	dpdk->built = (uint16_t)count;
 	dpdk->sent = 0;
 }
@@ -86,8 +78,9 @@ static int find_target(struct dpdk_transport *dpdk, const char *target, const ch
 	int status = connection_resolve(target, &address, error);
 	if (status < 0)
 		return status;
-	dpdk->target = endpoint_of(&address);
-	if (mac == NULL || rte_ether_unformat_addr(mac, (struct rte_ether_addr *)&dpdk->target.mac))
+	dpdk->flow.target = endpoint_of(&address);
+	if (mac == NULL ||
+	    rte_ether_unformat_addr(mac, (struct rte_ether_addr *)&dpdk->flow.target.mac))
 		return error_set(
 			error, -EINVAL,
 			"DPDK needs --target-mac, as in 02:00:00:00:00:01; see `ip neigh`");
@@ -100,7 +93,7 @@ static int borrow_source(struct dpdk_transport *dpdk, const char *target, struct
 		return dpdk->placeholder;
 	struct sockaddr_storage address = {0};
 	getsockname(dpdk->placeholder, (struct sockaddr *)&address, &(socklen_t){sizeof(address)});
-	dpdk->source = endpoint_of(&address);
+	dpdk->flow.source = endpoint_of(&address);
 	return 0;
 }
 
@@ -110,9 +103,9 @@ static int parse_source(struct dpdk_transport *dpdk, const char *address, struct
 				 "a port that is not an --interface needs --address");
 	struct network_list list = {0};
 	int status = network_list_parse(&list, address, error);
-	dpdk->source = (struct endpoint){list.networks[0].address, .port = htons(SOURCE_PORT)};
-	if (status == 0 &&
-	    address_is_ipv4(&dpdk->source.address) != address_is_ipv4(&dpdk->target.address))
+	dpdk->flow.source = (struct endpoint){list.networks[0].address, .port = htons(SOURCE_PORT)};
+	if (status == 0 && address_is_ipv4(&dpdk->flow.source.address) !=
+				   address_is_ipv4(&dpdk->flow.target.address))
 		return error_set(error, -EINVAL,
 				 "--address and the target must both be IPv4 or IPv6");
 	return status;
@@ -139,8 +132,8 @@ static int set_up(struct dpdk_transport *dpdk, const struct bench_settings *sett
 				 ? borrow_source(dpdk, target, error)
 				 : parse_source(dpdk, link->address, error);
 	if (status == 0)
-		status = link_open(&dpdk->port, link, &dpdk->source, error);
-	memcpy(&dpdk->source.mac, &dpdk->port.mac, sizeof(dpdk->source.mac));
+		status = link_open(&dpdk->port, link, &dpdk->flow.source, error);
+	memcpy(&dpdk->flow.source.mac, &dpdk->port.mac, sizeof(dpdk->flow.source.mac));
 	return status < 0 ? status : await_link(&dpdk->port, error);
 }
 

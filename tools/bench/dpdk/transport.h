@@ -4,11 +4,12 @@
 #pragma once
 
 #include "bench/dpdk/link.h"
+#include "bench/flow.h"
 
 struct dpdk_transport {
 	struct transport transport;
 	struct port port;
-	struct endpoint source, target;
+	struct flow flow;
 	int placeholder; // on an interface, a socket that keeps others off the source port
 	uint16_t built, sent; // of `requests`
 	struct rte_mbuf *requests[LOAD_BURST];

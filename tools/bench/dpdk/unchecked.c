@@ -29,8 +29,9 @@ static uint16_t discard_replies(const struct port *port) {
 uint64_t dpdk_count_replies(struct transport *transport, struct load *load) {
 	const struct dpdk_transport *dpdk = (struct dpdk_transport *)transport;
 	char storage[PACKET_HEADERS_LIMIT_BYTES + FRAME_LIMIT_BYTES];
-	size_t length = datagram_issue(load, storage + packet_header_bytes(&dpdk->source));
-	struct span frame = {storage, packet_seal(storage, &dpdk->source, &dpdk->target, length)};
+	size_t length = datagram_issue(load, storage + packet_header_bytes(&dpdk->flow.source));
+	struct span frame = {storage,
+			     packet_seal(storage, &dpdk->flow.source, &dpdk->flow.target, length)};
 	uint64_t sent = 0, received = 0, end_ns = clock_steady_ns() + load->plan.duration_ns;
 	while (clock_steady_ns() < end_ns) {
 		if (sent < received + load->plan.window)
