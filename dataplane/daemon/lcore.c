@@ -111,20 +111,24 @@ static void recover_mbufs(const struct lcore *lcore) {
 
 static void poll_until_stopped(struct lcore *lcore) {
 	uint64_t cycles_per_us = MAX(rte_get_tsc_hz() / US_PER_S, 1);
-	uint64_t last_burst_end = rte_rdtsc();
+	uint64_t start = rte_rdtsc();
+	uint64_t last_burst_end = start;
 	while (!atomic_load_explicit(&lcore->stopping, memory_order_relaxed)) {
 		struct rte_mbuf *mbufs[BURST_FRAMES];
-		uint64_t start = rte_rdtsc();
 		uint16_t count = rte_eth_rx_burst(lcore->queue.device, lcore->queue.number, mbufs,
 						  BURST_FRAMES);
 		if (count > 0) {
 			serve_burst(lcore, mbufs, count);
-			last_burst_end = rte_rdtsc();
-			count_burst(lcore, last_burst_end - start, cycles_per_us);
 		} else if (start - last_burst_end > IDLE_SPIN_US * cycles_per_us) {
 			recover_mbufs(lcore);
 			rest(lcore, (start - last_burst_end) / cycles_per_us);
 		}
+		uint64_t end = rte_rdtsc();
+		if (count > 0) {
+			count_burst(lcore, end - start, cycles_per_us);
+			last_burst_end = end;
+		}
+		start = end;
 		// Every value of the burst has been copied (invariant 1).
 		urcu_qsbr_quiescent_state();
 		COUNT(counters_of(lcore), dataplane_turns);

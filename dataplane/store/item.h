@@ -127,6 +127,8 @@ static inline uint64_t item_cas(const struct store *store, const struct item *it
 }
 
 static inline uint64_t item_flags(const struct item *item) {
+	if (!(item->shape & SHAPE_FOUR_BYTE_FIELDS))
+		return 0;
 	return item_number(item, SHAPE_FLAGS_HIGH) << 32 | item_number(item, SHAPE_FLAGS_LOW);
 }
 

@@ -6,6 +6,7 @@
 
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -44,14 +45,29 @@ static inline uint64_t checksum_of_padded(const void *bytes, size_t length) {
 	const checksum_block *block = bytes;
 	const checksum_block *last = block + length / CHECKSUM_BLOCK_BYTES;
 	size_t unwanted = CHECKSUM_BLOCK_BYTES - length % CHECKSUM_BLOCK_BYTES;
-	checksum_block tail = *last & *(const checksum_block *)((const char *)masks + unwanted);
-	checksum_block sums = (tail & UINT32_MAX) + (tail >> 32);
-	for (; block < last; block++)
-		sums += (*block & UINT32_MAX) + (*block >> 32);
+	checksum_block wholes = *last & *(const checksum_block *)((const char *)masks + unwanted);
+	checksum_block highs = wholes >> 32;
+	for (; block < last; block++) {
+		checksum_block next = *block;
+		wholes += next;
+		highs += next >> 32;
+	}
+	// The whole words may have wrapped, but less their high halves they are the low halves'
+	// sum.
+	checksum_block sums = wholes - (highs << 32) + highs;
 	return sums[0] + sums[1];
+}
+
+// Whether a sum, which includes a checksum, folds to all ones. 65,535 divides exactly those.
+static inline bool checksum_holds(uint64_t sum) {
+	return sum % UINT16_MAX == 0;
 }
 
 static inline uint16_t checksum_fold(uint64_t sum) {
 	uint32_t half = (uint32_t)((sum + (sum << 32 | sum >> 32)) >> 32);
 	return (uint16_t)((half + (half << 16 | half >> 16)) >> 16);
+}
+
+static inline uint16_t checksum_of(const void *bytes, size_t length) {
+	return checksum_fold(checksum_add_bytes(0, bytes, length));
 }

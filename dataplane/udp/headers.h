@@ -10,9 +10,11 @@
 #define IPV4_VERSION_AND_LENGTH 0x45
 #define CHECKSUM_VALID 0xffff
 
+// Every sum that these functions take is far below 64 bits, so adding them needs no carry.
+
 // The sum of the pseudo-header, given the sum of its two addresses.
 static inline uint64_t pseudo_header_sum(uint64_t address_sum, uint16_t udp_length) {
-	return checksum_add(address_sum, (uint64_t)htons(IPPROTO_UDP) + udp_length);
+	return address_sum + htons(IPPROTO_UDP) + udp_length;
 }
 
 static inline uint64_t ipv4_address_sum(in_addr_t source, in_addr_t destination) {
@@ -24,8 +26,7 @@ static inline uint64_t ipv4_address_sum(in_addr_t source, in_addr_t destination)
 static inline bool udp_checksum_holds(const packet_udp *udp, uint64_t address_sum,
 				      uint64_t segment_sum) {
 	uint64_t sum = pseudo_header_sum(address_sum, udp->len);
-	return checksum_fold(checksum_add(sum, segment_sum)) == CHECKSUM_VALID ||
-	       checksum_fold(sum) == udp->check;
+	return checksum_holds(sum + segment_sum) || checksum_fold(sum) == udp->check;
 }
 
 // Checksums are summed from the fields' values: reading back narrow stores would stall the CPU.
@@ -52,9 +53,8 @@ static inline uint64_t write_ipv4(packet_ipv4 *ip, in_addr_t source, in_addr_t d
 static inline void write_udp(packet_udp *udp, uint16_t source, uint16_t destination,
 			     size_t payload_bytes, uint64_t address_sum, uint64_t payload_sum) {
 	uint16_t length = htons((uint16_t)(sizeof(*udp) + payload_bytes));
-	uint64_t sum = checksum_add(pseudo_header_sum(address_sum, length),
-				    (uint64_t)source + destination + length);
-	uint16_t check = (uint16_t)~checksum_fold(checksum_add(sum, payload_sum));
+	uint64_t sum = pseudo_header_sum(address_sum, length) + source + destination + length;
+	uint16_t check = (uint16_t)~checksum_fold(sum + payload_sum);
 	udp->source = source;
 	udp->dest = destination;
 	udp->len = length;
@@ -63,7 +63,9 @@ static inline void write_udp(packet_udp *udp, uint16_t source, uint16_t destinat
 
 static inline bool ipv4_checksums_hold(const packet_ipv4 *ip, const packet_udp *udp,
 				       uint64_t segment_sum) {
-	return checksum_fold(checksum_add_bytes(0, ip, sizeof(*ip))) == CHECKSUM_VALID &&
-	       (udp->check == 0 ||
-		udp_checksum_holds(udp, ipv4_address_sum(ip->saddr, ip->daddr), segment_sum));
+	const char *words = (const char *)ip;
+	uint64_t address_sum = ipv4_address_sum(ip->saddr, ip->daddr);
+	return checksum_holds(checksum_load(words, 4) + checksum_load(words + 4, 4) +
+			      checksum_load(words + 8, 4) + address_sum) &&
+	       (udp->check == 0 || udp_checksum_holds(udp, address_sum, segment_sum));
 }

@@ -10,12 +10,12 @@
 #define IPV6_VERSION 6
 
 static uint64_t ipv6_address_sum(const packet_ipv6 *ip) {
-	return checksum_add_bytes(0, (const char *)ip + offsetof(packet_ipv6, ip6_src),
-				  2 * sizeof(struct in6_addr));
+	return checksum_of((const char *)ip + offsetof(packet_ipv6, ip6_src),
+			   2 * sizeof(struct in6_addr));
 }
 
 static uint64_t segment_sum(const packet_udp *udp) {
-	return checksum_add_bytes(0, udp, ntohs(udp->len));
+	return checksum_of(udp, ntohs(udp->len));
 }
 
 static inline bool parse_udp(struct span segment, struct packet *packet) {
@@ -108,6 +108,6 @@ size_t packet_seal(char *frame, const struct endpoint *source, const struct endp
 	size_t header_bytes = packet_header_bytes(source);
 	write_udp((packet_udp *)(frame + header_bytes - sizeof(packet_udp)), source->port,
 		  destination->port, payload_bytes, address_sum,
-		  checksum_add_bytes(0, frame + header_bytes, payload_bytes));
+		  checksum_of(frame + header_bytes, payload_bytes));
 	return header_bytes + payload_bytes;
 }
