@@ -20,6 +20,7 @@ client_objects = static_library('client',
     'policy/write.c',
     'topology/address.c',
     'topology/build.c',
+    'topology/dialect.c',
     'topology/link.c',
     'topology/placement.c',
     'topology/ring.c',
@@ -70,6 +71,22 @@ import('pkgconfig').generate(
   version: meson.project_version(),
   libraries: ['-L${libdir}', '-lmemlane'],
 )
+
+cluster_commands = declare_dependency(
+  link_with: static_library('cluster_commands', 'commands/cluster.c',
+    include_directories: tool_includes,
+    dependencies: client_internals,
+  ),
+  dependencies: client_internals,
+)
+memlane_sources += files(
+  'commands/locate.c',
+  'commands/mcrouter.c',
+  'commands/memcached_proxy.c',
+  'commands/routes.c',
+  'commands/twemproxy.c',
+)
+memlane_dependencies += [cluster_commands, dependency('jansson')]
 
 foreach name : ['event_loop', 'hello', 'look_aside']
   executable(name, 'examples' / name + '.c', dependencies: libmemlane)

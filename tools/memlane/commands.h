@@ -12,6 +12,8 @@
 	X(get, "read keys, over TCP or UDP")                              \
 	X(set, "store a value")                                           \
 	X(delete, "delete a key")                                         \
+	X(locate, "show which servers of a cluster hold a key")           \
+	X(routes, "print a router's configuration for a cluster")         \
 	X(stats, "print a server's statistics")                           \
 	X(audit, "show what is in the cache, by key prefix")              \
 	X(hot, "show the most read keys")                                 \

@@ -80,7 +80,8 @@ enum memlane_option {
 struct memlane_result;
 struct memlane_server;
 
-// Runs when the request's round has ended. What it adds to the batch forms the next round.
+// Runs when the request's round has ended, unless the request has timed out. What it adds to the
+// batch forms the next round.
 typedef void memlane_then(struct memlane_batch *batch, const struct memlane_result *result);
 
 struct memlane_request {
@@ -182,7 +183,8 @@ struct memlane_client_options {
 	(&(struct memlane_client_options){.size = sizeof(struct memlane_client_options), \
 					  __VA_ARGS__})
 
-// Connects to nothing yet. `options` may be NULL. NULL on failure.
+// Connects to nothing yet. `options` may be NULL. NULL on failure, and also for a NULL config, in
+// which case `error` is left as it is.
 struct memlane_client *memlane_client_open(const struct memlane_config *config,
 					   const struct memlane_client_options *options,
 					   struct memlane_error *error);

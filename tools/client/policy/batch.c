@@ -98,7 +98,6 @@ void batches_expire(struct memlane_client *client) {
 	TAILQ_FOREACH(batch, &client->running, running_link) {
 		if (batch->deadline_ms > client->transport.polled_ms)
 			break;
-		batch->expired = true;
 		abandon_round(batch, MEMLANE_TIMED_OUT);
 		batch_notice(batch);
 	}
@@ -127,10 +126,14 @@ static void call_loader(struct memlane_batch *batch) {
 	batch_notice(batch);
 }
 
+// No request ends in time once the deadline has passed, so then the rounds come to an end.
 static void end_round(struct memlane_batch *batch) {
-	for (size_t i = batch->round_start; i < batch->round_end && !batch->expired; i++)
-		if (batch->operations[i]->request.then != NULL)
-			batch->operations[i]->request.then(batch, &batch->operations[i]->result);
+	for (size_t i = batch->round_start; i < batch->round_end; i++) {
+		const struct operation *operation = batch->operations[i];
+		if (operation->request.then != NULL &&
+		    operation->result.status != MEMLANE_TIMED_OUT)
+			operation->request.then(batch, &operation->result);
+	}
 	if (batch->count > batch->round_end) {
 		begin_round(batch);
 		return;
@@ -224,7 +227,7 @@ enum memlane_status memlane_batch_start(struct memlane_batch *batch) {
 	uint64_t timeout_ms = batch->options.timeout_ms;
 	if (timeout_ms == 0)
 		timeout_ms = batch->client->transport.settings.timeout_ms;
-	batch->blocking = batch->expired = false;
+	batch->blocking = false;
 	set_deadline(batch, clock_steady_ms() + timeout_ms + 1);
 	begin_round(batch);
 	return MEMLANE_OK;

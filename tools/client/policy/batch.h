@@ -18,7 +18,7 @@ struct memlane_batch {
 	size_t working; // of those, the ones that may yet want the loader soon
 	struct operation_list loads;
 	size_t load_count;
-	bool running, blocking, noticed, expired;
+	bool running, blocking, noticed;
 	uint64_t deadline_ms;
 	TAILQ_ENTRY(memlane_batch) running_link, noticed_link;
 };

@@ -119,8 +119,8 @@ static uint64_t time_until_due_ms(const struct memlane_client *client) {
 
 static void client_work(struct memlane_client *client) {
 	client->in_turn = true;
-	operations_run(client);
 	batches_expire(client);
+	operations_run(client);
 	transport_send(&client->transport);
 	batches_attend(client);
 	client->in_turn = false;

@@ -7,11 +7,6 @@
 
 #include <stdlib.h>
 
-static bool pool_serves(const struct pool *pool, const struct cluster *cluster) {
-	return pool->cluster != NULL ? pool->cluster == cluster
-				     : names_equal(pool->region, cluster->region);
-}
-
 // With one cluster, or for markers one region, a pool need not say where it is.
 static int place_pool(const struct memlane_config *config, struct pool *pool, struct error *error) {
 	if (pool->cluster == NULL && pool->region == NULL) {

@@ -96,6 +96,11 @@ static inline bool names_equal(const char *left, const char *right) {
 	return strcasecmp(left, right) == 0;
 }
 
+static inline bool pool_serves(const struct pool *pool, const struct cluster *cluster) {
+	return pool->cluster != NULL ? pool->cluster == cluster
+				     : names_equal(pool->region, cluster->region);
+}
+
 // NULL if there is none of that name. A NULL name asks for the file's default.
 const struct cluster *cluster_find(const struct memlane_config *config, const char *name);
 int cluster_choose(const struct memlane_config *config, const char *name,
