@@ -26,6 +26,14 @@ static const struct scenario *find_scenario(const char *name) {
 	return NULL;
 }
 
+static const struct scenario *default_scenario(int argc, char **argv) {
+	for (int i = 1; i < argc; i++)
+		if (strcmp(argv[i], "-c") == 0 ||
+		    span_starts_with(span_of(argv[i]), SPAN("--cluster")))
+			return &scenario_cluster;
+	return scenarios[0].scenario;
+}
+
 static int describe_dataset(struct bench *bench, struct error *error) {
 	const struct bench_settings *settings = &bench->settings;
 	struct span prefix = span_of(settings->prefix);
@@ -45,7 +53,8 @@ static int describe_dataset(struct bench *bench, struct error *error) {
 
 static int parse_and_run(struct bench *bench, int argc, char **argv, struct error *error) {
 	bool named = argc > 1 && argv[1][0] != '-';
-	const struct scenario *scenario = named ? find_scenario(argv[1]) : scenarios[0].scenario;
+	const struct scenario *scenario =
+		named ? find_scenario(argv[1]) : default_scenario(argc, argv);
 	if (scenario == NULL)
 		return error_set(error, -EINVAL, "'%s' is not a scenario; see memlane bench --help",
 				 argv[1]);

@@ -1,4 +1,5 @@
 bench_dependencies = [
+  cluster_commands,
   remote,
   threads,
   udp,
@@ -21,6 +22,7 @@ bench = declare_dependency(
       'reply.c',
       'report.c',
       'scenario.c',
+      'scenarios/cluster.c',
       'scenarios/density.c',
       'scenarios/echo.c',
       'scenarios/expiry.c',

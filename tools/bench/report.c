@@ -3,6 +3,8 @@
 
 #include "bench/report.h"
 
+#include "base/macros.h"
+
 #include <stdio.h>
 
 #define NAME_COLUMNS 32
@@ -14,6 +16,19 @@ void report_count(json_t *report, const char *name, uint64_t count) {
 
 void report_real(json_t *report, const char *name, double number) {
 	json_object_set_new(report, name, json_real(number));
+}
+
+void report_latencies(json_t *report, const struct histogram *latency_ns) {
+	static const struct {
+		const char *name;
+		double share;
+	} quantiles[] = {{"latency_p50_us", .5},
+			 {"latency_p90_us", .9},
+			 {"latency_p99_us", .99},
+			 {"latency_p99.9_us", .999}};
+	for (size_t i = 0; i < ARRAY_LENGTH(quantiles); i++)
+		report_real(report, quantiles[i].name,
+			    (double)histogram_quantile(latency_ns, quantiles[i].share) / 1000);
 }
 
 json_t *report_ratio(double numerator, double denominator) {

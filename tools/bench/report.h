@@ -5,12 +5,15 @@
 
 #pragma once
 
+#include "bench/histogram.h"
+
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 void report_count(json_t *report, const char *name, uint64_t count);
 void report_real(json_t *report, const char *name, double number);
+void report_latencies(json_t *report, const struct histogram *latency_ns);
 
 // Null when the denominator is 0.
 json_t *report_ratio(double numerator, double denominator);

@@ -11,13 +11,14 @@
 #include "bench/settings.h"
 
 // X(name, summary). The first is the default.
-#define BENCH_SCENARIOS(X)                                                     \
-	X(get, "gets a second, loss and latency")                              \
-	X(herd, "reads of a slow backing store, without leases and with them") \
-	X(density, "how many items a full cache holds")                        \
-	X(replay, "the miss ratio on a trace")                                 \
-	X(shift, "how soon a full cache follows a change of value size")       \
-	X(expiry, "how soon unread items go once they expire")                 \
+#define BENCH_SCENARIOS(X)                                                         \
+	X(get, "gets a second, loss and latency")                                  \
+	X(cluster, "the same through libmemlane; --cluster FILE alone chooses it") \
+	X(herd, "reads of a slow backing store, without leases and with them")     \
+	X(density, "how many items a full cache holds")                            \
+	X(replay, "the miss ratio on a trace")                                     \
+	X(shift, "how soon a full cache follows a change of value size")           \
+	X(expiry, "how soon unread items go once they expire")                     \
 	X(echo, "answer gets on a DPDK port with no lookup, as the link's limit")
 
 struct bench;

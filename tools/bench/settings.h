@@ -6,6 +6,7 @@
 #pragma once
 
 #include "bench/dataset.h"
+#include "commands/cluster.h"
 #include "remote/remote.h"
 #include "store/bounds.h"
 
@@ -29,6 +30,7 @@ struct bench_settings {
 	double seconds;
 	uint64_t transport, multiget, window, rate, timeout_ms;
 	struct link_settings link;
+	struct cluster_choice cluster;
 	uint64_t clients, backing_ms, invalidate_ms, leases;
 	uint64_t large_bytes, passes, pause_ms;
 	uint64_t ttl_s, format;

@@ -3,8 +3,6 @@
 
 #include "remote/command.h"
 
-#include "base/log.h"
-#include "memlane/commands.h"
 #include "store/bounds.h"
 
 #include <errno.h>
@@ -19,9 +17,20 @@ static int check_key(const char *key, struct error *error) {
 	return 0;
 }
 
+static int check_target(const struct invocation *invocation, const char *default_server,
+			struct error *error) {
+	if (invocation->cluster.path == NULL &&
+	    (invocation->cluster.name || invocation->whole_region))
+		return error_set(error, -EINVAL, "--from and --region need --cluster FILE");
+	if (invocation->cluster.path != NULL && invocation->server != default_server)
+		return error_set(error, -EINVAL, "give either --server or --cluster");
+	return 0;
+}
+
 static int parse(const struct remote_command *command, struct invocation *invocation, int argc,
 		 char **argv, struct error *error) {
 	options_set_defaults(&command->options, invocation);
+	const char *default_server = invocation->server;
 	int first = options_parse(&command->options, invocation, argc, argv, error);
 	if (first < 0)
 		return first;
@@ -31,14 +40,15 @@ static int parse(const struct remote_command *command, struct invocation *invoca
 				 command->options.command, command->options.operands);
 	invocation->operands = argv + first;
 	invocation->operand_count = count;
-	int status = 0;
+	int status = check_target(invocation, default_server, error);
 	for (int i = 0; i < MIN(count, command->most_keys) && status == 0; i++)
-		status = check_key(invocation->operands[i], error);
+		status = (invocation->cluster.path ? cluster_check_key
+						   : check_key)(invocation->operands[i], error);
 	return status;
 }
 
-static int connect_and_run(const struct remote_command *command, struct invocation *invocation,
-			   struct error *error) {
+static int run_on_server(const struct remote_command *command, struct invocation *invocation,
+			 struct error *error) {
 	int status = remote_open(&invocation->remote, invocation->server,
 				 invocation->udp ? REMOTE_UDP : REMOTE_TCP, error);
 	if (status < 0)
@@ -46,8 +56,15 @@ static int connect_and_run(const struct remote_command *command, struct invocati
 	status = command->run(invocation, error);
 	remote_close(&invocation->remote);
 	buffer_free(&invocation->request);
-	if (fflush(stdout) != 0 || ferror(stdout))
-		return error_set(error, -errno, "cannot write the output: %s", strerror(errno));
+	return status;
+}
+
+static int run_on_cluster(const struct remote_command *command, struct invocation *invocation,
+			  struct error *error) {
+	int status = cluster_session_open(&invocation->session, &invocation->cluster, error);
+	if (status == 0)
+		status = command->run(invocation, error);
+	cluster_session_close(&invocation->session);
 	return status;
 }
 
@@ -56,11 +73,9 @@ int remote_command_main(const struct remote_command *command, int argc, char **a
 	struct error error;
 	int status = parse(command, &invocation, argc, argv, &error);
 	if (status == 0)
-		status = connect_and_run(command, &invocation, &error);
-	if (status >= 0)
-		return status;
-	log_error("%s", error.text);
-	return EXIT_USAGE;
+		status = (invocation.cluster.path ? run_on_cluster
+						  : run_on_server)(command, &invocation, &error);
+	return cluster_command_conclude(status, &error);
 }
 
 void output_bytes(struct span bytes) {

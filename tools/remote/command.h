@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include "commands/cluster.h"
 #include "remote/remote.h"
 
 // The exit status when the key is absent. Any other failure gives EXIT_USAGE, as with grep.
@@ -12,14 +13,20 @@
 
 struct invocation {
 	const char *server;
-	bool udp;
+	struct cluster_choice cluster;
+	bool udp, whole_region;
 	uint64_t ttl_s;
 	uint64_t flags;
 	char **operands;
 	int operand_count;
 	struct remote remote;
 	struct buffer request;
+	struct cluster_session session; // with --cluster, in place of `remote`
 };
+
+#define INVOCATION_ROWS                          \
+	REMOTE_SERVER_OPTION(struct invocation), \
+		CLUSTER_OPTION_ROWS(offsetof(struct invocation, cluster))
 
 struct remote_command {
 	struct option_table options;

@@ -5,13 +5,24 @@
 #include "memlane/commands.h"
 #include "remote/command.h"
 
-static const struct option_row rows[] = {REMOTE_SERVER_OPTION(struct invocation)};
+static const struct option_row rows[] = {
+	INVOCATION_ROWS,
+	{"region", 0, OPTION_FLAG, offsetof(struct invocation, whole_region),
+	 .help = "with --cluster: delete in every cluster of the region"},
+};
 
 static int delete_key(struct invocation *invocation, struct error *error) {
-	int status = remote_delete(&invocation->remote, invocation->operands[0], error);
+	const char *key = invocation->operands[0];
+	const struct memlane_request *request =
+		MEMLANE_REQUEST(.verb = MEMLANE_DELETE, .key = key,
+				.options = invocation->whole_region ? MEMLANE_WHOLE_REGION : 0);
+	const struct memlane_result *result;
+	int status = invocation->cluster.path != NULL
+			     ? cluster_session_call(&invocation->session, request, &result, error)
+			     : remote_delete(&invocation->remote, key, error);
 	if (status != 0)
 		return MIN(status, 0);
-	log_info("'%s' is not in the cache", invocation->operands[0]);
+	log_info("'%s' is not in the cache", key);
 	return EXIT_ABSENT;
 }
 

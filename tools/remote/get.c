@@ -11,8 +11,9 @@
 #include <unistd.h>
 
 static const struct option_row rows[] = {
-	REMOTE_SERVER_OPTION(struct invocation),
-	{"udp", 'u', OPTION_FLAG, offsetof(struct invocation, udp), .help = "ask over UDP"},
+	INVOCATION_ROWS,
+	{"udp", 'u', OPTION_FLAG, offsetof(struct invocation, udp),
+	 .help = "ask over UDP, as --cluster does anyway"},
 };
 
 // One value in a pipe is its bytes and nothing else, so that it can be a file.
@@ -26,13 +27,28 @@ static void print_value(const char *key, struct span value, bool one_of_many) {
 		putchar('\n');
 }
 
-static int get_key(struct invocation *invocation, const char *key, struct error *error) {
+static int ask_server(struct invocation *invocation, const char *key, struct span *value,
+		      struct error *error) {
 	buffer_append_format(&invocation->request, "get %s\r\n", key);
 	int status = remote_flush(&invocation->remote, &invocation->request, error);
-	if (status < 0)
-		return status;
-	struct span value;
-	status = remote_read_value(&invocation->remote, span_of(key), &value, error);
+	return status < 0 ? status
+			  : remote_read_value(&invocation->remote, span_of(key), value, error);
+}
+
+static int ask_cluster(struct invocation *invocation, const char *key, struct span *value,
+		       struct error *error) {
+	const struct memlane_result *result;
+	int status = cluster_session_call(&invocation->session,
+					  MEMLANE_REQUEST(.verb = MEMLANE_GET, .key = key), &result,
+					  error);
+	*value = (struct span){result->value, result->value_length};
+	return status;
+}
+
+static int get_key(struct invocation *invocation, const char *key, struct error *error) {
+	struct span value = {0};
+	int status = (invocation->cluster.path ? ask_cluster : ask_server)(invocation, key, &value,
+									   error);
 	if (status > 0)
 		print_value(key, value, invocation->operand_count > 1);
 	if (status == 0)

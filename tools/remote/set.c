@@ -14,7 +14,7 @@
 #define RELATIVE_LIMIT_S (30ULL * 24 * 60 * 60)
 
 static const struct option_row rows[] = {
-	REMOTE_SERVER_OPTION(struct invocation),
+	INVOCATION_ROWS,
 	{"ttl", 't', OPTION_NUMBER, offsetof(struct invocation, ttl_s), "SECONDS", "0",
 	 .maximum = INT32_MAX, .help = "how long the value lives; 0 for no limit"},
 	{"flags", 'f', OPTION_NUMBER, offsetof(struct invocation, flags), "NUMBER", "0",
@@ -33,6 +33,17 @@ static int read_standard_input(struct buffer *value, struct error *error) {
 	return 0;
 }
 
+static int store_in_cluster(struct invocation *invocation, struct span value, struct error *error) {
+	const struct memlane_result *result;
+	int status = cluster_session_call(
+		&invocation->session,
+		MEMLANE_REQUEST(.verb = MEMLANE_SET, .key = invocation->operands[0],
+				.value = value.data, .value_length = value.length,
+				.flags = invocation->flags, .ttl_s = (uint32_t)invocation->ttl_s),
+		&result, error);
+	return MIN(status, 0);
+}
+
 static int store(struct invocation *invocation, struct span value, struct error *error) {
 	uint64_t expiry = invocation->ttl_s;
 	if (expiry > RELATIVE_LIMIT_S)
@@ -40,6 +51,8 @@ static int store(struct invocation *invocation, struct span value, struct error 
 	if (expiry > INT32_MAX)
 		return error_set(error, -ERANGE,
 				 "--ttl ends after 2038, the protocol's last date; 0 is no limit");
+	if (invocation->cluster.path != NULL)
+		return store_in_cluster(invocation, value, error);
 	buffer_append_format(&invocation->request, "set %s %" PRIu64 " %" PRIu64 " %zu\r\n",
 			     invocation->operands[0], invocation->flags, expiry, value.length);
 	buffer_append(&invocation->request, value);

@@ -116,23 +116,14 @@ static void report_rates(json_t *report, const struct load *load) {
 }
 
 static void report_outcomes(json_t *report, const struct load_tally *tally) {
-	static const struct {
-		const char *name;
-		double share;
-	} quantiles[] = {{"latency_p50_us", .5},
-			 {"latency_p90_us", .9},
-			 {"latency_p99_us", .99},
-			 {"latency_p99.9_us", .999}};
 	report_count(report, "sent", tally->sent);
 	report_count(report, "answered", tally->answered);
 	report_count(report, "lost", tally->lost);
 	report_count(report, "refused", tally->refused);
 	report_count(report, "wrong", tally->wrong);
 	report_count(report, "stray_datagrams", tally->stray);
-	for (size_t i = 0; i < ARRAY_LENGTH(quantiles) && tally->answered > 0; i++)
-		report_real(report, quantiles[i].name,
-			    (double)histogram_quantile(&tally->latency_ns, quantiles[i].share) /
-				    1000);
+	if (tally->answered > 0)
+		report_latencies(report, &tally->latency_ns);
 }
 
 static void judge(struct bench *bench, const struct load *load) {
