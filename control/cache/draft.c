@@ -62,9 +62,9 @@ static bool gather_chunks(struct entry *entry, const struct draft *draft, uint8_
 	// only if it leaves that much room again, so that a full pool still takes overwrites.
 	if (!cache->pools[entry->pool].evicts && !hoard->replaces_own)
 		hoard->wanted *= 2;
-	return hoard_fill(entry->worker, entry->last_try && draft->may_use_reserve
-						 ? REACH_RESERVE
-						 : REACH_FREE_PAGES);
+	bool uses_reserve =
+		entry->last_try && draft->may_use_reserve && reserve_is_open_to(cache, entry->pool);
+	return hoard_fill(entry->worker, uses_reserve ? REACH_RESERVE : REACH_FREE_PAGES);
 }
 
 static void set_number(struct item *item, enum item_shape field, uint64_t number) {
@@ -149,7 +149,8 @@ static struct standing choose_standing(const struct entry *entry, const struct d
 		return (struct standing){
 			chunk_place(old) == PLACE_MAIN ? PLACE_MAIN : PLACE_SMALL,
 			MIN(slot_mark(entry->value.slot) & MARK_FREQUENCY, MARK_FREQUENCY - 1)};
-	if (!ghost_recall(worker->cache, entry->pool, entry->hash))
+	if (!ghost_recall(worker->cache, entry->pool, entry->hash,
+			  total_bytes(entry, draft, draft->shape)))
 		return (struct standing){PLACE_SMALL, 0};
 	COUNT(worker->reader.counters, ghost_hits);
 	worker->cache->worth.ghost_hits[worker->hoard.shelf->slab->label.use]++;

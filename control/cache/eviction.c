@@ -15,7 +15,9 @@
 #include "cache/inspect.h"
 #include "cache/shelf.h"
 
-#define SMALL_SHARE_DIVISOR 10
+// Between these two shares of a pool, ghost hits divide it between the queues.
+#define LEAST_SMALL_DIVISOR 10
+#define LEAST_MAIN_DIVISOR 32
 #define AGE_MARGIN_DIVISOR 5
 // One lap of an average main queue, in the units of main_turn.
 #define LAP (1ULL << 32)
@@ -61,7 +63,11 @@ static enum item_place choose_queue(struct cache *cache, unsigned pool) {
 	FOR_EACH_SHELF (shelf, cache, pool)
 		for (enum item_place place = PLACE_SMALL; place <= PLACE_LAST; place++)
 			bytes[place] += gauge_get(&shelf->queues[place].bytes);
-	if (bytes[PLACE_SMALL] * SMALL_SHARE_DIVISOR > bytes[PLACE_SMALL] + bytes[PLACE_MAIN])
+	uint64_t total_bytes = bytes[PLACE_SMALL] + bytes[PLACE_MAIN];
+	uint64_t target_bytes = total_bytes / LEAST_SMALL_DIVISOR +
+				gauge_get(&cache->pools[pool].small_extra_bytes);
+	if (bytes[PLACE_SMALL] > target_bytes ||
+	    bytes[PLACE_MAIN] * LEAST_MAIN_DIVISOR < total_bytes)
 		return PLACE_SMALL;
 	if (bytes[PLACE_MAIN] > 0)
 		return PLACE_MAIN;
@@ -118,6 +124,9 @@ static void judge(struct cache_worker *worker, struct shelf *shelf, const struct
 	if (place == PLACE_DELETED || reader_sees_dead(&worker->reader, claim->item)) {
 		shelf_count_reclaimed(worker, shelf, claim->item, mark);
 	} else if (frequency > 0) {
+		if (frequency > 1)
+			ghost_note_popular(cache, shelf->slab->label.pool,
+					   item_total_bytes(claim->item));
 		slot_set_mark(claim->slot, mark - (place == PLACE_SMALL ? frequency : 1));
 		shelf_requeue(cache, shelf, claim->item, PLACE_MAIN);
 		claim_release(cache, claim);
@@ -125,8 +134,7 @@ static void judge(struct cache_worker *worker, struct shelf *shelf, const struct
 	} else {
 		count_eviction(worker, shelf, claim);
 		if (!(claim->item->shape & SHAPE_GUARD))
-			ghost_remember(cache, shelf->slab->label.pool, claim->hash,
-				       item_total_bytes(claim->item));
+			ghost_remember(cache, shelf->slab->label.pool, claim->hash, claim->item);
 	}
 	claim_remove(worker, shelf, claim);
 }

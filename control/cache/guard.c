@@ -47,6 +47,11 @@ bool entry_put_guard(struct entry *entry, const struct guard *guard) {
 
 void guard_raise_version(struct guard *guard, uint64_t version, bool is_tombstone,
 			 uint32_t deadline_s) {
+	// A tombstone bars fills, so it must not take on the life of the value that it buries.
+	if (guard->is_tombstone && !is_tombstone && version <= guard->version)
+		return;
+	if (is_tombstone && !guard->is_tombstone)
+		guard->version_until_ms = 0;
 	if (guard->version_until_ms == 0 || version > guard->version) {
 		guard->version = version;
 		guard->is_tombstone = is_tombstone;

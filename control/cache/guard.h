@@ -14,7 +14,8 @@ struct guard entry_guard(const struct entry *entry);
 // Replaces the guard. A lease in it is a new one, whose token is the new guard's serial.
 bool entry_put_guard(struct entry *entry, const struct guard *guard);
 
-// Keeps the higher of two versions, for the longer of their times.
+// Keeps the higher of two versions, for the longer of their times. Only another tombstone, which
+// the caller has checked against the present version, lengthens a tombstone.
 void guard_raise_version(struct guard *guard, uint64_t version, bool is_tombstone,
 			 uint32_t deadline_s);
 

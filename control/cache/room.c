@@ -50,6 +50,23 @@ static int64_t pages_past_share(const struct cache *cache, unsigned pool) {
 	       (int64_t)heap_share_pages(&cache->heap, pool);
 }
 
+bool reserve_is_open_to(const struct cache *cache, unsigned pool) {
+	return cache->pools[pool].evicts ||
+	       pages_past_share(cache, pool) < (int64_t)cache->heap.reserve_pages;
+}
+
+// A pool can have its share or what it holds, and what the others leave unused of theirs.
+static bool hoard_can_fit(const struct cache *cache, const struct hoard *hoard) {
+	const struct slab *slab = hoard->shelf->slab;
+	int64_t spare_pages = 0;
+	for (unsigned pool = 0; pool < cache->heap.pool_count; pool++)
+		if (pool != slab->label.pool)
+			spare_pages += MAX(-pages_past_share(cache, pool), 0);
+	uint64_t own_pages = MAX(heap_share_pages(&cache->heap, slab->label.pool),
+				 gauge_get(&cache->heap.pools[slab->label.pool].count));
+	return howmany(hoard->wanted, slab->chunks_per_page) <= own_pages + (uint64_t)spare_pages;
+}
+
 // Evicts from the pool that is furthest past its share, if any is.
 static bool evict_from_borrower(struct cache_worker *worker, struct shelf *needy) {
 	struct cache *cache = worker->cache;
@@ -132,6 +149,9 @@ static bool begin_round(struct cache_worker *worker) {
 
 bool room_fill_hoard(struct cache_worker *worker) {
 	struct shelf *shelf = worker->hoard.shelf;
+	// Otherwise the write would empty its pool and fail all the same.
+	if (!hoard_can_fit(worker->cache, &worker->hoard))
+		return false;
 	unsigned idle_rounds =
 		worker->hoard.replaces_own ? REPLACEMENT_IDLE_ROUND_LIMIT : IDLE_ROUND_LIMIT;
 	pthread_mutex_lock(&shelf->room_lock);

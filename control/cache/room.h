@@ -19,6 +19,9 @@ bool room_fill_hoard(struct cache_worker *worker);
 // Frees pages until the reserve is whole.
 bool room_fill_reserve(struct cache_worker *worker);
 
+// Other pools refill the reserve, so one that never gives pages back may draw it only once.
+bool reserve_is_open_to(const struct cache *cache, unsigned pool);
+
 static inline bool reserve_is_short(const struct cache *cache) {
 	return gauge_get(&cache->heap.free_pages) < cache->heap.reserve_pages;
 }

@@ -68,6 +68,10 @@ struct pool {
 	_Atomic uint64_t rule_warnings;
 	_Atomic uint64_t rule_rejections;
 	_Atomic uint64_t ghost_clock_bytes; // all that it has evicted
+	// These three steer ghosts.c's balance of the queues, where a lost update does no harm.
+	gauge_t recent_ghost_bytes[2]; // from the small queues, and from the main
+	gauge_t small_hit_at_bytes; // the clock, when a ghost of the small queues was last hit
+	gauge_t small_extra_bytes; // what the small queues have won beyond their least share
 	gauge_t main_turn; // of the main queue that was last due
 };
 
@@ -131,6 +135,10 @@ static inline struct shelf *cache_shelf_of(const struct cache *cache, const stru
 
 static inline struct pool *shelf_pool(struct cache *cache, const struct shelf *shelf) {
 	return &cache->pools[shelf->slab->label.pool];
+}
+
+static inline uint64_t cache_pool_bytes(const struct cache *cache, unsigned pool) {
+	return gauge_get(&cache->heap.pools[pool].count) * store_page_bytes(&cache->store);
 }
 
 // Walks the shelves of one pool.

@@ -264,6 +264,55 @@ static void a_full_pool_that_refuses_loses_nothing_and_takes_overwrites(void **s
 	assert_int_equal(count_present(rig, "lock:", stored), stored);
 }
 
+static void hold_offs_in_a_full_pool_do_not_eat_the_others(void **state) {
+	struct rig *rig = *state;
+	struct key key;
+	rig_add_pool(rig, "lock:",
+		     (struct pool_settings){.share_bytes = MEBIBYTE, .refuse_when_full = true});
+	rig_open(rig);
+	fill(rig, "wild:", 60000, (struct pattern){1, 300, 0});
+	for (uint32_t number = 0; number < 40000; number++) {
+		delete_key(rig->worker, key_of(&key, "lock:", number), 600);
+		put_pattern(rig->worker, key_of(&key, "more:", number),
+			    (struct pattern){1, 300, 0});
+	}
+	assert_in_range(cache_pool_report(rig->cache, 1).page_bytes, MEBIBYTE, MEBIBYTE * 11 / 10);
+}
+
+static void a_value_that_cannot_fit_its_pool_evicts_nothing(void **state) {
+	struct rig *rig = *state;
+	struct pattern large = {1, 3 * MEBIBYTE, 0};
+	rig_add_pool(rig, "a:", (struct pool_settings){.share_bytes = 2 * MEBIBYTE});
+	rig_open(rig);
+	assert_int_equal(put_pattern(rig->worker, SPAN("a:borrows"), large), CACHE_OK);
+	delete_key(rig->worker, SPAN("a:borrows"), 0);
+	fill(rig, "a:", 5000, (struct pattern){1, 300, 0});
+	fill(rig, "wild:", 60000, (struct pattern){1, 300, 0});
+	assert_int_equal(put_pattern(rig->worker, SPAN("a:large"), large), CACHE_NO_MEMORY);
+	assert_int_equal(count_present(rig, "a:", 5000), 5000);
+}
+
+// Each key is read once, after 11000 others: LRU would always hit, and a queue of a tenth never.
+static void the_small_queue_grows_for_recency_and_yields_to_a_working_set(void **state) {
+	struct rig *rig = *state;
+	struct key key;
+	uint32_t hits = 0;
+	rig_open(rig);
+	for (uint32_t number = 11000; number < 100000; number++) {
+		struct pattern pattern = {1, 1000, 0};
+		put_pattern(rig->worker, key_of(&key, "k:", number), pattern);
+		if (get_pattern(rig->worker, key_of(&key, "k:", number - 11000)) == 0)
+			put_pattern(rig->worker, key_of(&key, "k:", number - 11000), pattern);
+		else
+			hits += number >= 90000;
+	}
+	assert_in_range(hits, 9500, 10000);
+	for (int pass = 0; pass < 4; pass++)
+		look_aside(rig, "hot:", 6000, 1000);
+	fill(rig, "scan:", 50000, (struct pattern){1, 1000, 0});
+	assert_in_range(count_present(rig, "hot:", 6000), 5700, 6000);
+}
+
 int main(void) {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(classes_are_those_of_the_paper),
@@ -280,6 +329,9 @@ int main(void) {
 		RIG_TEST(a_walk_sees_each_key_once_while_the_index_grows),
 		RIG_TEST(a_share_is_taken_back_and_then_kept),
 		RIG_TEST(a_full_pool_that_refuses_loses_nothing_and_takes_overwrites),
+		RIG_TEST(hold_offs_in_a_full_pool_do_not_eat_the_others),
+		RIG_TEST(a_value_that_cannot_fit_its_pool_evicts_nothing),
+		RIG_TEST(the_small_queue_grows_for_recency_and_yields_to_a_working_set),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

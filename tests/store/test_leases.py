@@ -157,6 +157,14 @@ def test_a_tombstone_ends_with_its_ttl(client):
     wait_until(lambda: key.apply("ms V10") == "ok", "the tombstone's end")
 
 
+@pytest.mark.parametrize("past", [["ms V10"], ["ms V10", "delete"]])
+def test_a_tombstone_does_not_inherit_the_life_of_a_value(client, past):
+    key = Key(client, *past)
+    key.send("md", "V20 T2")
+    assert key.apply("add") == "NS"
+    wait_until(lambda: key.apply("add") == "ok", "the tombstone's end")
+
+
 def test_an_equal_version_renews_the_ttl(client):
     key = Key(client)
     key.send("ms", "1 V20 T10", "x")
