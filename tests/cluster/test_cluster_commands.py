@@ -68,7 +68,7 @@ def test_wrong_use_is_explained(memlane):
 
 @pytest.mark.parametrize("transport", ["udp", "tcp"])
 def test_bench_loads_a_cluster(memlane, transport):
-    report = json.loads(memlane("bench", "--json", "--seconds", 0.2, "--keys", 2500, "--multiget", 8,
+    report = json.loads(memlane("bench", "--json", "--seconds", 0.2, "--keys", 2500, "-m", 8,
                                 "--sizes", "varied", "--transport", transport).stdout)
     assert (report["hit_ratio"], report["wrong"], report["failed"]) == (1, 0, 0)
     assert (report["udp_keys"] > 0) == (transport == "udp")

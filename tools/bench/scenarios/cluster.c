@@ -137,7 +137,7 @@ static void call_done(void *context, struct memlane_batch *batch) {
 	struct run *run = caller->run;
 	uint64_t now_ns = clock_steady_ns();
 	run->batches++;
-	histogram_add(&run->latency_ns, now_ns - caller->started_ns);
+	histogram_add(&run->latency_ns, now_ns - caller->started_ns, 1);
 	for (size_t i = 0; i < memlane_batch_count(batch); i++)
 		count_result(run, memlane_batch_result(batch, i));
 	if (now_ns < run->end_ns)
