@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include "store/placement.h"
 #include "store/reader.h"
 
 enum rule_action {
@@ -33,12 +34,22 @@ struct pool_plan {
 	bool strict; // reject keys that would fall into the wildcard
 };
 
+// NULL if the plan has no pool of that name.
+static inline const struct pool_settings *pool_plan_find(const struct pool_plan *plan,
+							 const char *name) {
+	for (size_t i = 0; i <= plan->named_count; i++)
+		if (strcmp(plan->pools[i].name, name) == 0)
+			return &plan->pools[i];
+	return NULL;
+}
+
 struct cache_settings {
 	const char *store_path; // NULL for a private store
 	uint64_t size_bytes;
 	bool discard_unusable; // --discard-store: replace a file that cannot be adopted
 	uint64_t cold_after_s; // --cold-after: start empty after a longer outage; 0 for never
 	bool lock_memory;
+	struct store_placement placement;
 	uint64_t recovery_threads;
 	uint64_t value_limit_bytes;
 	uint64_t smallest_chunk_bytes;
@@ -63,6 +74,10 @@ void cache_close(struct cache *cache);
 
 const struct store *cache_store(const struct cache *cache);
 const struct cache_settings *cache_settings(const struct cache *cache);
+
+// Takes over the times and the pools' rules from settings with the same pools, but not their shares
+// or when-full. No other thread may be using the cache.
+void cache_retune(struct cache *cache, const struct cache_settings *fresh);
 
 // Makes the calling thread a worker, and an RCU reader that is offline. NULL if memory is short.
 // A thread is one worker at a time. Its counters outlive it.

@@ -43,6 +43,22 @@ void pools_init(struct cache *cache) {
 	}
 }
 
+void cache_retune(struct cache *cache, const struct cache_settings *fresh) {
+	struct cache_settings *settings = &cache->settings;
+	settings->cold_after_s = fresh->cold_after_s;
+	settings->lease_s = fresh->lease_s;
+	settings->stale_s = fresh->stale_s;
+	settings->plan.strict = fresh->plan.strict;
+	for (unsigned number = 0; number <= settings->plan.named_count; number++) {
+		struct pool_settings *pool = &settings->plan.pools[number];
+		struct pool_settings retuned = *pool_plan_find(&fresh->plan, pool->name);
+		retuned.share_bytes = pool->share_bytes;
+		retuned.refuse_when_full = pool->refuse_when_full;
+		*pool = retuned;
+		write_rule_texts(&cache->pools[number]);
+	}
+}
+
 void pools_renumber(struct cache *cache, uint8_t pool_now[POOL_LIMIT]) {
 	const struct pool_plan *plan = &cache->settings.plan;
 	struct store_header *header = cache->store.header;

@@ -46,7 +46,8 @@ static int adopt(struct store *store, const struct cache_settings *settings,
 	if (status < 0)
 		return status;
 	warn_of_other_classes(store, plan);
-	return store_resume(store, error);
+	status = placement_bind(&plan->placement, store, false, error);
+	return status < 0 ? status : store_resume(store, error);
 }
 
 // 0 if the path is now clear for a new store.
@@ -67,10 +68,11 @@ static int clear_path(struct store *store, const struct cache_settings *settings
 int startup_open_store(struct store *store, const struct cache_settings *settings,
 		       struct startup *startup, struct error *error) {
 	struct store_plan plan = {settings->store_path, settings->size_bytes,
-				  settings->smallest_chunk_bytes, settings->growth_factor};
+				  settings->smallest_chunk_bytes, settings->growth_factor,
+				  settings->placement};
 	*startup = (struct startup){0};
-	int status = 0;
-	if (plan.path != NULL) {
+	int status = placement_check(&plan.placement, error);
+	if (status == 0 && plan.path != NULL) {
 		status = adopt(store, settings, &plan, startup, error);
 		startup->adopted = status == 0;
 		if (startup->adopted)

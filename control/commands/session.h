@@ -16,7 +16,7 @@ enum session_protocol {
 
 struct reports;
 
-// What all sessions share. It does not change once they run.
+// What all sessions share. It does not change while one runs.
 struct service {
 	struct cache *cache;
 	struct reports *reports;

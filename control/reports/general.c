@@ -86,13 +86,11 @@ void stats_general(struct reports *reports, const struct report_turn *turn) {
 }
 
 void stats_udp(struct reports *reports, const struct report_turn *turn) {
-	static const char *const plane_names[] = {
-		[PLANE_CONTROL] = "control", [PLANE_DATA] = "dataplane"};
 	struct totals totals = totals_since(&reports->baseline, reports->cache);
 	for (unsigned plane = 0; plane < PLANE_COUNT; plane++) {
 		struct stat_scope scope;
 		const struct stat_sink *sink =
-			stat_scope_open(&scope, turn->sink, "%s:", plane_names[plane]);
+			stat_scope_open(&scope, turn->sink, "%s:", plane_name(plane));
 		for (size_t i = 0; i < ARRAY_LENGTH(udp_counters); i++)
 			stat_number(sink, udp_counters[i].name,
 				    totals.named[plane][udp_counters[i].counter]);

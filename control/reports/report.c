@@ -63,6 +63,7 @@ static const struct group {
 	{"items", .print = stats_items},      {"slabs", .print = stats_slabs},
 	{"conns", .print = stats_conns},      {"pools", .print = stats_pools},
 	{"udp", .print = stats_udp},          {"hot", .print = stats_hot},
+	{"queues", .print = stats_queues},    {"ports", .print = stats_ports},
 	{"sizes", .open = report_open_sizes}, {"audit", .open = report_open_audit},
 };
 

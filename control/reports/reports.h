@@ -35,8 +35,8 @@ void reports_reset(struct reports *reports, struct cache_worker *worker);
 // A report in progress. Those that walk the cache take many steps, so that they stall nobody.
 struct report;
 
-// `stats` with its arguments: none, settings, items, slabs, sizes, conns, pools, udp, audit, hot.
-// -ENOENT for any other, or -ENOMEM.
+// `stats` with its arguments: none, settings, items, slabs, sizes, conns, pools, udp, queues,
+// ports, audit, hot. -ENOENT for any other, or -ENOMEM.
 int report_open_stats(struct reports *reports, struct span arguments, struct report **report);
 // `stats cachedump CLASS LIMIT` and `lru_crawler metadump all|hash|CLASS,...`, given the words
 // after those. -EINVAL for bad arguments, or -ENOMEM.

@@ -55,6 +55,8 @@ void stats_settings(struct reports *reports, const struct report_turn *turn);
 void stats_items(struct reports *reports, const struct report_turn *turn);
 void stats_slabs(struct reports *reports, const struct report_turn *turn);
 void stats_pools(struct reports *reports, const struct report_turn *turn);
+void stats_queues(struct reports *reports, const struct report_turn *turn);
+void stats_ports(struct reports *reports, const struct report_turn *turn);
 void stats_hot(struct reports *reports, const struct report_turn *turn);
 
 // Those that walk the cache.

@@ -16,6 +16,10 @@ enum plane {
 	PLANE_COUNT,
 };
 
+static inline const char *plane_name(enum plane plane) {
+	return plane == PLANE_DATA ? "dataplane" : "control";
+}
+
 struct totals {
 	uint64_t named[PLANE_COUNT][COUNTER_LIMIT];
 	uint64_t class_hits[CLASS_LIMIT];

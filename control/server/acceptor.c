@@ -3,6 +3,7 @@
 
 // The main thread: accepts connections, deals them out to the workers and watches for signals.
 
+#include "server/reload.h"
 #include "server/worker.h"
 
 #include <errno.h>
@@ -79,7 +80,7 @@ static bool signal_says_stop(const struct acceptor *acceptor) {
 	    read(acceptor->watched[0].fd, &signal, sizeof(signal)) != sizeof(signal))
 		return false;
 	if (signal.ssi_signo == SIGHUP) {
-		log_warning("SIGHUP has no effect; restart to apply new settings");
+		reload_run(acceptor->server);
 		return false;
 	}
 	if (acceptor->server->settings->verbosity > 0)

@@ -34,6 +34,7 @@ static void emit_general(void *context, const struct stat_sink *sink) {
 	stat_number(sink, "connection_structures", connection_count + server->listeners.count);
 	stat_number(sink, "accepting_conns", server->accepting);
 	stat_number(sink, "buffer_bytes", server->budget.held_bytes);
+	stat_number(sink, "reload_failed", server->reload_failed);
 }
 
 static void emit_socket_settings(const struct control_settings *settings,
@@ -66,6 +67,7 @@ static void emit_settings(void *context, const struct stat_sink *sink) {
 	stat_number(sink, "reqs_per_event", settings->turn_requests);
 	stat_number(sink, "idle_timeout", settings->idle_timeout_s);
 	stat_number(sink, "buffer_limit", settings->buffer_limit_bytes);
+	stat_text(sink, "store_node", settings->store_node ? settings->store_node : "NULL");
 	emit_flag(sink, "flush_enabled", !settings->flush_disabled);
 	emit_flag(sink, "dump_enabled", !settings->dumps_disabled);
 }

@@ -19,8 +19,10 @@ int handoffs_run(struct server_thread *thread) {
 		bool busy = false;
 		for (uint32_t lane = 0; lane < store->geometry.lane_count; lane++)
 			busy |= responder_serve_lane(responder, &store->lanes[lane]);
+		thread_end_turn(thread);
 		if (!busy)
 			store_await_handoffs(store, SLEEP_LIMIT_MS);
+		thread_begin_turn(thread);
 	}
 	responder_destroy(responder);
 	return 0;

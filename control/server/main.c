@@ -8,7 +8,7 @@
 
 #define EXIT_USAGE 2
 
-static int run(const struct control_settings *settings, struct error *error) {
+static int run(struct control_settings *settings, struct error *error) {
 	if (settings->print_version)
 		puts("memlane-control " MEMLANE_VERSION);
 	else if (settings->check_config)

@@ -1,12 +1,13 @@
+control_settings_dependencies = [config, udp, dependency('libevent_core')]
 # Apart from the server, for programs that take its flags and pass them on.
 control_settings = declare_dependency(
   link_with: static_library('control_settings',
     files('extended.c', 'option_table.c', 'pool_config.c', 'settings.c'),
     include_directories: control_includes,
-    dependencies: [config, udp],
+    dependencies: control_settings_dependencies,
   ),
   include_directories: control_includes,
-  dependencies: [config, udp],
+  dependencies: control_settings_dependencies,
 )
 
 server_sources = files(
@@ -16,16 +17,21 @@ server_sources = files(
   'connection.c',
   'facts.c',
   'handoffs.c',
+  'health.c',
   'listeners.c',
   'maintenance.c',
+  'monitor.c',
   'outbox.c',
   'process.c',
+  'reload.c',
   'responder.c',
   'server.c',
+  'thread.c',
   'worker.c',
 )
 server_dependencies = [
   commands, control_settings, reports, udp, dependency('libcap'), dependency('libsystemd'),
+  dependency('libevent_extra'),
 ]
 server = declare_dependency(
   link_with: static_library('server', server_sources, dependencies: server_dependencies),

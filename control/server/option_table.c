@@ -25,6 +25,8 @@ static const struct option_row rows[] = {
 	 "connections that may wait to be accepted"},
 	{"protocol", 'B', OPTION_CHOICE, FIELD(protocol), "auto|ascii|binary", "auto", 0, 0,
 	 "protocol that clients must speak"},
+	{"metrics", 0, OPTION_TEXT, FIELD(metrics), "[ADDRESS:]PORT", NULL, 0, 0,
+	 "serve /metrics and /health over HTTP here; a bare port is on 127.0.0.1"},
 
 	{"memory-limit", 'm', OPTION_MEBIBYTES, FIELD(cache.size_bytes), "SIZE", "64",
 	 STORE_MINIMUM_BYTES, STORE_LIMIT_BYTES,
@@ -44,6 +46,8 @@ static const struct option_row rows[] = {
 
 	{"store", 0, OPTION_TEXT, FIELD(cache.store_path), "PATH", NULL, 0, 0,
 	 "keep the cache in this file on tmpfs or hugetlbfs, where it outlives the process"},
+	{"store-node", 0, OPTION_TEXT, FIELD(store_node), "NODE|interleave", NULL, 0, 0,
+	 "put a new store's memory on this NUMA node, or spread it over all of them"},
 	{"discard-store", 0, OPTION_FLAG, FIELD(cache.discard_unusable), NULL, NULL, 0, 0,
 	 "replace a store file that cannot be adopted, rather than refuse to start"},
 	{"cold-after", 0, OPTION_SECONDS, FIELD(cache.cold_after_s), "SECONDS", "0", 0, 365 * DAY_S,
@@ -87,7 +91,7 @@ static const struct option_row rows[] = {
 	{"extended", 'o', OPTION_LIST, FIELD(extended), "NAME[=VALUE],...", NULL, 0, 0,
 	 "memcached's extended options; idle_timeout and read_buf_mem_limit have an effect"},
 	{"config", 0, OPTION_TEXT, FIELD(config_path), "FILE", NULL, 0, 0,
-	 "read options and pools from this INI file; flags override it"},
+	 "read options and pools from this INI file; flags override it, and SIGHUP reads it again"},
 	{"check-config", 0, OPTION_FLAG, FIELD(check_config), NULL, NULL, 0, 0,
 	 "check the flags and the file, print the pools and exit"},
 	{"version", 'V', OPTION_FLAG, FIELD(print_version), NULL, NULL, 0, 0,

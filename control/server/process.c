@@ -26,6 +26,7 @@
 // three.
 #define SPARE_DESCRIPTORS 24
 #define WORKER_DESCRIPTORS 3
+#define METRICS_DESCRIPTORS 16
 #define HEAP_BLOCK_LIMIT_BYTES (4 << 20)
 
 static int find_user(struct process *process, struct error *error) {
@@ -59,26 +60,32 @@ static rlim_t raise_limit(int resource, rlim_t wanted) {
 	return limit.rlim_max;
 }
 
+int process_fit_connections(const struct control_settings *settings, uint64_t wanted,
+			    uint64_t *room, struct error *error) {
+	uint64_t spare = SPARE_DESCRIPTORS + WORKER_DESCRIPTORS * settings->threads +
+			 2 * settings->listen.count + (settings->metrics ? METRICS_DESCRIPTORS : 0);
+	uint64_t descriptors = raise_limit(RLIMIT_NOFILE, wanted + spare);
+	if (descriptors <= spare)
+		return error_set(error, -EMFILE,
+				 "%" PRIu64
+				 " open files are too few; raise ulimit -n, or lower --threads",
+				 descriptors);
+	*room = descriptors - spare;
+	if (*room < wanted)
+		log_warning("the limit on open files leaves room for %" PRIu64
+			    " connections, not %" PRIu64 "; raise ulimit -n",
+			    *room, wanted);
+	return 0;
+}
+
 static int raise_limits(struct process *process, struct error *error) {
 	const struct control_settings *settings = process->settings;
 	if (settings->core_dumps)
 		raise_limit(RLIMIT_CORE, RLIM_INFINITY);
 	if (settings->cache.lock_memory)
 		raise_limit(RLIMIT_MEMLOCK, RLIM_INFINITY);
-	uint64_t spare = SPARE_DESCRIPTORS + WORKER_DESCRIPTORS * settings->threads +
-			 2 * settings->listen.count;
-	uint64_t descriptors = raise_limit(RLIMIT_NOFILE, settings->connection_limit + spare);
-	if (descriptors <= spare)
-		return error_set(error, -EMFILE,
-				 "%" PRIu64
-				 " open files are too few; raise ulimit -n, or lower --threads",
-				 descriptors);
-	process->connection_limit = descriptors - spare;
-	if (process->connection_limit < settings->connection_limit)
-		log_warning("the limit on open files leaves room for %" PRIu64
-			    " connections, not %" PRIu64 "; raise ulimit -n",
-			    process->connection_limit, settings->connection_limit);
-	return 0;
+	return process_fit_connections(settings, settings->connection_limit,
+				       &process->connection_limit, error);
 }
 
 // With a heap for each thread, each could keep a whole --buffer-limit of freed buffers. And a value

@@ -25,6 +25,10 @@ struct process {
 int process_begin(struct process *process, const struct control_settings *settings,
 		  struct error *error);
 
+// Raises the limit on open files for `wanted` connections, and says how many there is room for.
+int process_fit_connections(const struct control_settings *settings, uint64_t wanted,
+			    uint64_t *room, struct error *error);
+
 // Writes the pid file, gives the store and any Unix socket to the user, becomes that user and drops
 // every capability. No other thread may exist, since each has capabilities of its own.
 int process_settle(struct process *process, int store_descriptor, const char *unix_path,

@@ -36,7 +36,6 @@ struct responder *responder_create(const struct server_thread *thread, enum requ
 		return NULL;
 	bool handoffs = origin == ORIGIN_HANDOFF;
 	responder->thread = thread;
-	responder->reply = buffer_growing(thread->server->gate.reply_limit_bytes + OVERSHOOT_BYTES);
 	responder->outbox.counters = thread->counters;
 	responder->outbox.sent_counter =
 		handoffs ? COUNTER_udp_handoffs_answered : COUNTER_udp_answered_control;
@@ -71,13 +70,22 @@ static void run_requests(struct responder *responder, struct span body) {
 	cache_worker_end(responder->thread->cache_worker);
 }
 
+// A reload may have changed the limit.
+static void clear_reply(struct buffer *reply, size_t limit_bytes) {
+	buffer_truncate(reply, 0);
+	if (reply->limit == limit_bytes)
+		return;
+	buffer_free(reply);
+	*reply = buffer_growing(limit_bytes);
+}
+
 static void answer(struct responder *responder, const struct reply_path *path, struct span datagram,
 		   uint64_t now_ms) {
 	struct udp_gate *gate = &responder->thread->server->gate;
 	struct counters *counters = responder->thread->counters;
 	struct udp_request request = udp_request_of(datagram);
 	struct buffer *reply = &responder->reply;
-	buffer_truncate(reply, 0);
+	clear_reply(reply, gate->reply_limit_bytes + OVERSHOOT_BYTES);
 	if (!udp_gate_refuse_keys(gate, counters, request.body, reply))
 		run_requests(responder, request.body);
 	udp_gate_limit_reply(gate, counters, reply);

@@ -5,47 +5,13 @@
 
 #include "server/server.h"
 
-#include "base/futex.h"
 #include "reports/reports.h"
 #include "server/process.h"
 #include "server/worker.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <systemd/sd-daemon.h>
-
-static void *thread_main(void *argument) {
-	struct server_thread *thread = argument;
-	int status = -ENOMEM;
-	thread->cache_worker = cache_worker_join(thread->server->service.cache);
-	if (thread->cache_worker != NULL) {
-		thread->counters = cache_worker_reader(thread->cache_worker)->counters;
-		status = thread->run(thread);
-		cache_worker_leave(thread->cache_worker);
-	}
-	if (status < 0) {
-		log_error("a thread cannot go on: %s", strerror(-status));
-		thread->server->failed = true;
-		kill(getpid(), SIGTERM);
-	}
-	return NULL;
-}
-
-static int thread_start(struct server_thread *thread, const char *name, struct error *error) {
-	int failure = pthread_create(&thread->id, NULL, thread_main, thread);
-	if (failure != 0)
-		return error_set(error, -failure, "cannot start a thread: %s; lower --threads",
-				 strerror(failure));
-	thread->started = true;
-	pthread_setname_np(thread->id, name);
-	return 0;
-}
-
-static void thread_join(struct server_thread *thread) {
-	if (thread->started)
-		pthread_join(thread->id, NULL);
-}
 
 static int start_workers(struct server *server, struct error *error) {
 	int status = 0;
@@ -76,13 +42,13 @@ static void log_listeners(const struct listeners *listeners) {
 }
 
 static int run_threads(struct server *server, struct process *process, struct error *error) {
-	struct server_thread maintenance = {.server = server, .run = maintenance_run};
-	struct server_thread handoffs = {.server = server, .run = handoffs_run};
 	int status = start_workers(server, error);
 	if (status == 0)
-		status = thread_start(&maintenance, "memlane-upkeep", error);
+		status = thread_start(&server->maintenance, "memlane-upkeep", error);
 	if (status == 0 && server->settings->cache.store_path != NULL)
-		status = thread_start(&handoffs, "memlane-handoff", error);
+		status = thread_start(&server->handoffs, "memlane-handoff", error);
+	if (status == 0 && server->settings->metrics != NULL)
+		status = thread_start(&server->monitor, "memlane-monitor", error);
 	if (status == 0) {
 		if (server->settings->verbosity > 0)
 			log_listeners(&server->listeners);
@@ -90,14 +56,16 @@ static int run_threads(struct server *server, struct process *process, struct er
 		status = acceptor_run(server, process->signals, error);
 		sd_notify(false, "STOPPING=1");
 	}
-	handoffs.stopping = true;
+	server->monitor.stopping = true;
+	server->handoffs.stopping = true;
 	store_wake_handoff_consumer(cache_store(server->service.cache));
 	stop_workers(server);
-	thread_join(&handoffs);
+	thread_join(&server->handoffs);
+	thread_join(&server->monitor);
 	// Last, since a write that is under way may be waiting for the memory that it frees.
-	maintenance.stopping = true;
-	futex_wake(&maintenance.stopping);
-	thread_join(&maintenance);
+	server->maintenance.stopping = true;
+	futex_wake(&server->maintenance.stopping);
+	thread_join(&server->maintenance);
 	return status == 0 && server->failed ? error_set(error, -EIO, "stopped after a failure")
 					     : status;
 }
@@ -122,34 +90,47 @@ static int run_cache(struct server *server, struct process *process, struct erro
 // Sockets come before the store: clients queue while it is rebuilt, and a clash leaves it
 // untouched.
 static int open_sockets(struct server *server, struct error *error) {
-	struct network_list own = {0};
 	int status = listeners_open(&server->listeners, server->settings, error);
 	if (status == 0)
-		status = listeners_udp_networks(&server->listeners, &own, error);
+		status = listeners_udp_networks(&server->listeners, &server->udp_networks, error);
+	if (status == 0 && server->settings->metrics != NULL)
+		status = monitor_open(server, error);
 	return status < 0 ? status
-			  : udp_gate_init(&server->gate, &server->settings->udp, &own, error);
+			  : udp_gate_init(&server->gate, &server->settings->udp,
+					  &server->udp_networks, error);
 }
 
-static int run_process(struct process *process, struct error *error) {
-	const struct control_settings *settings = process->settings;
+void server_apply_settings(struct server *server) {
+	const struct control_settings *settings = server->settings;
+	server->service.flush_disabled = settings->flush_disabled;
+	server->service.dumps_disabled = settings->dumps_disabled;
+	server->service.udp_writes = settings->udp.writes;
+	server->budget.limit_bytes = settings->buffer_limit_bytes;
+}
+
+static int run_process(struct control_settings *settings, struct process *process,
+		       struct error *error) {
 	struct server server = {
 		.settings = settings,
 		.service.reports = reports_create(),
 		.service.protocol = settings->protocol,
-		.service.flush_disabled = settings->flush_disabled,
-		.service.dumps_disabled = settings->dumps_disabled,
-		.service.udp_writes = settings->udp.writes,
 		.workers = aligned_alloc(alignof(struct worker),
 					 settings->threads * sizeof(struct worker)),
+		.maintenance = thread_of(&server, maintenance_run),
+		.handoffs = thread_of(&server, handoffs_run),
+		.monitor = thread_of(&server, monitor_run),
 		.connection_limit = process->connection_limit,
 		.accepting = true,
 	};
 	budget_init(&server.budget, settings->buffer_limit_bytes);
+	server_apply_settings(&server);
 	int status = server.service.reports != NULL && server.workers != NULL
 			     ? open_sockets(&server, error)
 			     : error_set(error, -ENOMEM, "out of memory");
 	if (status == 0)
 		status = run_cache(&server, process, error);
+	monitor_close(&server);
+	config_free(&server.reloaded_config);
 	udp_gate_free(&server.gate);
 	listeners_close(&server.listeners);
 	free(server.workers);
@@ -158,11 +139,11 @@ static int run_process(struct process *process, struct error *error) {
 	return status;
 }
 
-int server_run(const struct control_settings *settings, struct error *error) {
+int server_run(struct control_settings *settings, struct error *error) {
 	struct process process;
 	int status = process_begin(&process, settings, error);
 	if (status == 0)
-		status = run_process(&process, error);
+		status = run_process(settings, &process, error);
 	process_end(&process);
 	return status;
 }

@@ -8,8 +8,10 @@
 #include "udp/network.h"
 
 #include <errno.h>
+#include <event2/util.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 // memcached's -n leaves the item's header out.
 #define ITEM_OVERHEAD_BYTES 24
@@ -32,10 +34,12 @@ static int apply_entry(struct control_settings *settings,
 				     "%s works only as a flag; remove the line", entry->key);
 	if (strcmp(entry->section, "memlane") == 0)
 		return config_assign(config, entry, &control_options, settings, error);
-	if (strcmp(entry->section, "dataplane") == 0)
+	if (strcmp(entry->section, "dataplane") == 0) {
+		settings->has_dataplane_section = true;
 		return supervisor ? config_assign(config, entry, supervisor->table,
 						  supervisor->settings, error)
 				  : 0;
+	}
 	if (pool_config_name(entry) != NULL)
 		return 0;
 	if (entry->section_line == 0)
@@ -47,6 +51,16 @@ static int apply_entry(struct control_settings *settings,
 		entry->section);
 }
 
+static void locate_file(struct control_settings *settings) {
+	char *location = settings->config_location;
+	const char *path = settings->config_path;
+	if (path[0] == '/' || getcwd(location, sizeof(settings->config_location)) == NULL)
+		location[0] = '\0';
+	size_t length = strlen(location);
+	snprintf(location + length, sizeof(settings->config_location) - length, "%s%s",
+		 length > 0 ? "/" : "", path);
+}
+
 static int apply_file(struct control_settings *settings,
 		      const struct supervisor_options *supervisor, struct error *error) {
 	const struct command_line *line = &settings->line;
@@ -55,20 +69,72 @@ static int apply_file(struct control_settings *settings,
 			settings->config_path = line->given[i].text;
 	if (settings->config_path == NULL)
 		return 0;
-	int status = config_load(&settings->config, settings->config_path, error);
+	bool again = settings->config_location[0] != '\0';
+	if (!again)
+		locate_file(settings);
+	int status = config_load(&settings->config,
+				 again ? settings->config_location : settings->config_path, error);
 	for (const struct config_entry *entry = settings->config.entries; entry && status == 0;
 	     entry = entry->next)
 		status = apply_entry(settings, supervisor, entry, error);
 	return status;
 }
 
+// Puts the place in front of the error's text, if the value is the file's.
+static int blame_value(const struct control_settings *settings, const char *value,
+		       struct error *error) {
+	for (const struct config_entry *entry = settings->config.entries; entry;
+	     entry = entry->next)
+		if (entry->value == value)
+			return config_blame(&settings->config, entry->line, error);
+	return -EINVAL;
+}
+
 // The gate reads the list again. This is so that --check-config finds a mistake in it.
-static int check_allow_list(const struct option_list *allow, struct error *error) {
+static int check_allow_list(const struct control_settings *settings, struct error *error) {
+	const struct option_list *allow = &settings->udp.allow;
 	struct network_list networks = {0};
-	int status = 0;
-	for (size_t i = 0; i < allow->count && status == 0; i++)
-		status = network_list_parse(&networks, allow->values[i], error);
-	return status;
+	for (size_t i = 0; i < allow->count; i++)
+		if (network_list_parse(&networks, allow->values[i], error) < 0)
+			return blame_value(settings, allow->values[i], error);
+	return 0;
+}
+
+static int derive_metrics_address(struct control_settings *settings, struct error *error) {
+	const char *text = settings->metrics;
+	if (text == NULL)
+		return 0;
+	const char *colon = strrchr(text, ':');
+	char endpoint[INET6_ADDRSTRLEN + sizeof("[]:65535")];
+	snprintf(endpoint, sizeof(endpoint), "%s%s", colon ? "" : "127.0.0.1:", text);
+	uint64_t port;
+	struct sockaddr_in *address = (struct sockaddr_in *)&settings->metrics_address;
+	if (span_to_unsigned(span_of(colon ? colon + 1 : text), &port) &&
+	    evutil_parse_sockaddr_port(endpoint, (struct sockaddr *)address,
+				       &(int){sizeof(settings->metrics_address)}) == 0 &&
+	    ntohs(address->sin_port) == port)
+		return 0;
+	error_describe(error, "--metrics takes PORT, IPV4:PORT or [IPV6]:PORT, not '%s'", text);
+	return blame_value(settings, text, error);
+}
+
+static int derive_placement(struct control_settings *settings, struct error *error) {
+	const char *text = settings->store_node;
+	uint64_t node;
+	if (text == NULL)
+		return 0;
+	if (strcasecmp(text, "interleave") == 0) {
+		settings->cache.placement.kind = PLACEMENT_INTERLEAVE;
+	} else if (span_to_unsigned(span_of(text), &node) && node <= UINT16_MAX) {
+		settings->cache.placement =
+			(struct store_placement){PLACEMENT_NODE, (unsigned)node};
+	} else {
+		error_describe(error,
+			       "--store-node takes a node's number or 'interleave', not '%s'",
+			       text);
+		return blame_value(settings, text, error);
+	}
+	return 0;
 }
 
 static int derive_socket_settings(struct control_settings *settings, struct error *error) {
@@ -83,7 +149,8 @@ static int derive_socket_settings(struct control_settings *settings, struct erro
 			error, -EINVAL,
 			"--buffer-limit must hold twice --max-item-size; give %llum or more",
 			howmany(2 * value_bytes, MEBIBYTE));
-	return check_allow_list(&settings->udp.allow, error);
+	int status = check_allow_list(settings, error);
+	return status < 0 ? status : derive_metrics_address(settings, error);
 }
 
 static int derive_cache_settings(struct control_settings *settings, struct error *error) {
@@ -100,31 +167,44 @@ static int derive_cache_settings(struct control_settings *settings, struct error
 				 "--max-item-size can be half of --memory-limit at most; give -m "
 				 "%llu or more",
 				 howmany(2 * cache->value_limit_bytes, MEBIBYTE));
-	return pool_config_read(&settings->config, cache, error);
+	int status = derive_placement(settings, error);
+	return status < 0 ? status : pool_config_read(&settings->config, cache, error);
 }
 
-int control_settings_load(struct control_settings *settings,
-			  const struct supervisor_options *supervisor, int argc, char **argv,
-			  struct error *error) {
-	*settings = (struct control_settings){.tcp_port = PORT_NOT_GIVEN};
+static int apply_all(struct control_settings *settings, const struct supervisor_options *supervisor,
+		     bool warn, struct error *error) {
+	settings->tcp_port = PORT_NOT_GIVEN;
 	options_set_defaults(&control_options, settings);
-	const struct option_table *tables[] = {supervisor ? supervisor->table : NULL,
-					       &control_options, NULL};
-	int status =
-		options_scan(supervisor ? tables : tables + 1, argc, argv, &settings->line, error);
-	if (status >= 0)
-		status = apply_file(settings, supervisor, error);
+	int status = apply_file(settings, supervisor, error);
 	if (status == 0 && supervisor != NULL)
 		status = options_apply(&settings->line, supervisor->table, supervisor->settings,
 				       error);
 	if (status == 0)
 		status = options_apply(&settings->line, &control_options, settings, error);
-	// A supervisor leaves the warnings to the control plane that it starts.
 	if (status == 0)
-		status = extended_options_apply(settings, supervisor == NULL, error);
+		status = extended_options_apply(settings, warn, error);
 	if (status == 0)
 		status = derive_socket_settings(settings, error);
 	return status < 0 ? status : derive_cache_settings(settings, error);
+}
+
+int control_settings_load(struct control_settings *settings,
+			  const struct supervisor_options *supervisor, int argc, char **argv,
+			  struct error *error) {
+	*settings = (struct control_settings){0};
+	const struct option_table *tables[] = {supervisor ? supervisor->table : NULL,
+					       &control_options, NULL};
+	int status =
+		options_scan(supervisor ? tables : tables + 1, argc, argv, &settings->line, error);
+	// A supervisor leaves the warnings to the control plane that it starts.
+	return status < 0 ? status : apply_all(settings, supervisor, supervisor == NULL, error);
+}
+
+int control_settings_reload(struct control_settings *fresh, const struct control_settings *running,
+			    const struct supervisor_options *supervisor, struct error *error) {
+	*fresh = (struct control_settings){.line = running->line};
+	memcpy(fresh->config_location, running->config_location, sizeof(fresh->config_location));
+	return apply_all(fresh, supervisor, false, error);
 }
 
 void control_settings_free(struct control_settings *settings) {

@@ -9,6 +9,8 @@
 #include "cache/cache.h"
 #include "udp/settings.h"
 
+#include <sys/socket.h>
+
 struct control_settings {
 	struct option_list listen; // each value is a comma-separated list; empty for the default
 	uint64_t tcp_port;
@@ -17,6 +19,8 @@ struct control_settings {
 	uint64_t unix_mode;
 	uint64_t backlog;
 	uint64_t protocol; // an enum session_protocol
+	const char *metrics;
+	struct sockaddr_storage metrics_address; // follows from `metrics`
 
 	uint64_t threads;
 	uint64_t connection_limit;
@@ -38,9 +42,13 @@ struct control_settings {
 
 	struct cache_settings cache;
 	uint64_t smallest_payload_bytes; // -n, from which the cache's smallest chunk follows
+	const char *store_node; // from which the cache's placement follows
 	struct option_list extended; // -o
 
 	const char *config_path;
+	char config_location[PATH_MAX]; // the same, still right after a daemon has left its
+					// directory
+	bool has_dataplane_section;
 	struct config config;
 	struct command_line line;
 };
@@ -59,6 +67,9 @@ extern const struct option_table control_options;
 int control_settings_load(struct control_settings *settings,
 			  const struct supervisor_options *supervisor, int argc, char **argv,
 			  struct error *error);
+// Loads what `running` was loaded from again: the same flags, over the file as it is now.
+int control_settings_reload(struct control_settings *fresh, const struct control_settings *running,
+			    const struct supervisor_options *supervisor, struct error *error);
 void control_settings_free(struct control_settings *settings);
 
 // Writes the control plane's flags as they were given, each as one word from malloc(), for a

@@ -24,9 +24,12 @@ bool worker_deliver(struct worker *worker, int descriptor) {
 }
 
 // If the inbox is full, the worker is about to wake anyway.
+void worker_wake(struct worker *worker) {
+	worker_deliver(worker, WAKE_UP);
+}
+
 static void wake_for_evictions(struct budget_account *account) {
-	worker_deliver((struct worker *)((char *)account - offsetof(struct worker, account)),
-		       WAKE_UP);
+	worker_wake((struct worker *)((char *)account - offsetof(struct worker, account)));
 }
 
 static void read_inbox(struct worker *worker) {
@@ -68,17 +71,20 @@ static void sweep_idle(struct worker *worker, uint64_t *next_sweep_ms) {
 
 // Events are level-triggered and a turn is bounded, so epoll's own rotation keeps the turns fair.
 static int serve(struct worker *worker, struct responder *responder) {
-	bool sweeps = worker->thread.server->settings->idle_timeout_s != 0;
+	const struct control_settings *settings = worker->thread.server->settings;
 	uint64_t next_sweep_ms = 0;
 	while (!worker->thread.stopping) {
 		struct epoll_event events[EVENTS_PER_WAIT];
-		int count = epoll_wait(worker->poller, events, EVENTS_PER_WAIT,
-				       sweeps ? IDLE_SWEEP_MS : -1);
-		if (count < 0 && errno != EINTR)
-			return -errno;
+		int timeout_ms = settings->idle_timeout_s != 0 ? IDLE_SWEEP_MS : -1;
+		thread_end_turn(&worker->thread);
+		int count = epoll_wait(worker->poller, events, EVENTS_PER_WAIT, timeout_ms);
+		int status = count < 0 && errno != EINTR ? -errno : 0;
+		thread_begin_turn(&worker->thread);
+		if (status < 0)
+			return status;
 		for (int i = 0; i < count; i++)
 			dispatch(worker, responder, events[i].data);
-		if (sweeps)
+		if (settings->idle_timeout_s != 0)
 			sweep_idle(worker, &next_sweep_ms);
 	}
 	return 0;
@@ -98,7 +104,7 @@ static int run(struct server_thread *thread) {
 
 void worker_init(struct worker *worker, struct server *server) {
 	*worker = (struct worker){
-		.thread = {.server = server, .run = run},
+		.thread = thread_of(server, run),
 		.poller = -1,
 		.inbox = {-1, -1},
 		.connections_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -129,7 +135,7 @@ int worker_open(struct worker *worker, struct error *error) {
 void worker_stop(struct worker *worker) {
 	worker->thread.stopping = true;
 	if (worker->thread.started)
-		worker_deliver(worker, WAKE_UP);
+		worker_wake(worker);
 }
 
 void worker_close(struct worker *worker) {

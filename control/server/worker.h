@@ -35,5 +35,8 @@ int worker_open(struct worker *worker, struct error *error);
 void worker_stop(struct worker *worker);
 void worker_close(struct worker *worker);
 
+// Makes the thread take a turn, from any thread.
+void worker_wake(struct worker *worker);
+
 // Gives the worker a connection to serve, from any thread. False if its inbox is full.
 bool worker_deliver(struct worker *worker, int descriptor);

@@ -50,8 +50,9 @@ static uint64_t available_memory_bytes(void) {
 }
 
 // Takes all of the store's memory now, so that a shortage is an error here and no SIGBUS later.
-static int claim_space(int descriptor, uint64_t size_bytes, const char *place,
+static int claim_space(int descriptor, const struct store_plan *plan, const char *place,
 		       struct error *error) {
+	uint64_t size_bytes = plan->size_bytes;
 	struct statfs filesystem = {0};
 	fstatfs(descriptor, &filesystem);
 	if (size_bytes % MAX((uint64_t)filesystem.f_bsize, 1) != 0)
@@ -64,7 +65,8 @@ static int claim_space(int descriptor, uint64_t size_bytes, const char *place,
 				 "a store of %llu MB needs more than the %llu MB of memory "
 				 "available; lower -m",
 				 size_bytes / MEBIBYTE, available_bytes / MEBIBYTE);
-	if (fallocate(descriptor, 0, 0, (off_t)size_bytes) < 0)
+	if (placement_allocate(&plan->placement, descriptor, size_bytes,
+			       (uint64_t)filesystem.f_bsize) < 0)
 		return error_set(
 			error, -errno,
 			"cannot fit a store of %llu MB in %s: %m; lower -m or make room there",
@@ -72,16 +74,16 @@ static int claim_space(int descriptor, uint64_t size_bytes, const char *place,
 	return 0;
 }
 
-static int open_private(struct store *store, uint64_t size_bytes, struct error *error) {
+static int open_private(struct store *store, const struct store_plan *plan, struct error *error) {
 	store->descriptor = memfd_create("memlane", MFD_CLOEXEC | MFD_HUGETLB);
 	if (store->descriptor >= 0 &&
-	    claim_space(store->descriptor, size_bytes, "huge pages", error) == 0)
+	    claim_space(store->descriptor, plan, "huge pages", error) == 0)
 		return 0;
 	store_close(store);
 	store->descriptor = memfd_create("memlane", MFD_CLOEXEC);
 	if (store->descriptor < 0)
 		return error_set(error, -errno, "cannot make a private store: %m");
-	return claim_space(store->descriptor, size_bytes, "memory", error);
+	return claim_space(store->descriptor, plan, "memory", error);
 }
 
 static int open_unnamed(struct store *store, const struct store_plan *plan, struct error *error) {
@@ -94,7 +96,7 @@ static int open_unnamed(struct store *store, const struct store_plan *plan, stru
 				 "cannot make a store in %s: %m; choose a directory on tmpfs or "
 				 "hugetlbfs that this user can write",
 				 directory);
-	return claim_space(store->descriptor, plan->size_bytes, directory, error);
+	return claim_space(store->descriptor, plan, directory, error);
 }
 
 static int give_name(const struct store *store, const char *path, struct error *error) {
@@ -142,12 +144,14 @@ int store_create(struct store *store, const struct store_plan *plan, struct erro
 	    plan->size_bytes % MEBIBYTE != 0)
 		return error_set(error, -EINVAL, "-m must be from %llu to %llu MB",
 				 STORE_MINIMUM_BYTES / MEBIBYTE, STORE_LIMIT_BYTES / MEBIBYTE);
-	int status = plan->path ? open_unnamed(store, plan, error)
-				: open_private(store, plan->size_bytes, error);
+	int status =
+		plan->path ? open_unnamed(store, plan, error) : open_private(store, plan, error);
 	if (status == 0)
 		status = store_map(store, plan->size_bytes, true, error);
 	if (status == 0)
 		status = format(store, plan, error);
+	if (status == 0)
+		status = placement_bind(&plan->placement, store, true, error);
 	if (status == 0 && plan->path != NULL)
 		status = give_name(store, plan->path, error);
 	if (status < 0)

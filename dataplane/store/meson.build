@@ -8,6 +8,7 @@ store_sources = files(
   'index_write.c',
   'item.c',
   'lane.c',
+  'placement.c',
   'reader.c',
   'rebuild.c',
   'reclaim.c',
@@ -16,7 +17,7 @@ store_sources = files(
   'survey.c',
   'survey_header.c',
 )
-store_dependencies = [base, threads, urcu, xxhash]
+store_dependencies = [base, threads, urcu, xxhash, dependency('numa')]
 store = declare_dependency(
   link_with: static_library('store', store_sources, dependencies: store_dependencies),
   dependencies: store_dependencies,

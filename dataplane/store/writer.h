@@ -5,13 +5,14 @@
 
 #pragma once
 
-#include "store/store.h"
+#include "store/placement.h"
 
 struct store_plan {
 	const char *path; // NULL for a store that ends with the process
 	uint64_t size_bytes;
 	uint64_t smallest_chunk_bytes;
 	double growth_factor;
+	struct store_placement placement;
 };
 
 // Makes an empty store. Its name appears only once it is whole, so a kill leaves nothing.

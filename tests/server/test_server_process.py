@@ -114,7 +114,7 @@ def test_it_stops_cleanly_with_clients_connected(start_memlane, store_path, numb
     server = start_memlane("--store", store_path, "-P", pid_path, udp=True)
     server.connect().send("set unfinished 0 0 100000\r\n" + "x" * 50000)
     server.send_signal(signal.SIGHUP)
-    server.wait_for_log("SIGHUP has no effect")
+    server.wait_for_log("SIGHUP has no effect without --config")
     assert is_served(server.address)
     assert pid_path.read_text() == f"{server.pid}\n"
     assert server.stop(number) == 0

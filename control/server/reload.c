@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// Everything that can fail comes first. Then all other threads are held between two turns, so that
+// settings need be neither atomic nor behind a pointer on the path of a request.
+
+#include "server/reload.h"
+
+#include "server/pool_config.h"
+#include "server/process.h"
+#include "server/worker.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <systemd/sd-daemon.h>
+
+// docs/configuration.md lists these. Those of -o take effect through the others.
+static const char *const reloadable_names[] = {
+	"udp-allow",    "udp-source-limit", "udp-reply-limit",    "udp-key-limit",
+	"udp-writes",   "conn-limit",       "max-reqs-per-event", "buffer-limit",
+	"idle-timeout", "extended",         "lease-seconds",      "stale-seconds",
+	"cold-after",   "strict-pools",     "disable-flush-all",  "disable-dumping",
+	"verbose",
+};
+
+struct reload {
+	struct control_settings fresh;
+	struct udp_gate gate;
+	uint64_t connection_limit;
+	bool same_pools;
+};
+
+static bool is_reloadable(const struct option_row *row) {
+	for (size_t i = 0; i < ARRAY_LENGTH(reloadable_names); i++)
+		if (strcmp(row->name, reloadable_names[i]) == 0)
+			return true;
+	return false;
+}
+
+static size_t field_bytes(const struct option_row *row) {
+	switch (row->type) {
+	case OPTION_IGNORED:
+	case OPTION_REFUSED:
+		return 0;
+	case OPTION_FLAG:
+		return sizeof(bool);
+	case OPTION_LIST:
+		return sizeof(struct option_list);
+	default:
+		return sizeof(uint64_t);
+	}
+}
+
+static bool texts_differ(const char *const *left, const char *const *right, size_t count) {
+	for (size_t i = 0; i < count; i++)
+		if (left[i] && right[i] ? strcmp(left[i], right[i]) != 0 : left[i] != right[i])
+			return true;
+	return false;
+}
+
+static bool option_differs(const struct option_row *row, const struct control_settings *running,
+			   const struct control_settings *fresh) {
+	const void *left = (const char *)running + row->offset;
+	const void *right = (const char *)fresh + row->offset;
+	if (row->type == OPTION_TEXT)
+		return texts_differ(left, right, 1);
+	if (row->type != OPTION_LIST)
+		return memcmp(left, right, field_bytes(row)) != 0;
+	const struct option_list *first = left, *second = right;
+	return first->count != second->count ||
+	       texts_differ(first->values, second->values, first->count);
+}
+
+static void report_options(const struct control_settings *running,
+			   const struct control_settings *fresh) {
+	for (size_t i = 0; i < control_options.row_count; i++) {
+		const struct option_row *row = &control_options.rows[i];
+		if (!is_reloadable(row) && option_differs(row, running, fresh))
+			log_warning("%s has changed, but takes a restart", row->name);
+	}
+}
+
+static void report_pools(const struct pool_plan *running, const struct reload *reload) {
+	if (!reload->same_pools) {
+		log_warning("pools or prefixes have changed, which takes a restart; until then "
+			    "all pools keep their old rules");
+		return;
+	}
+	for (size_t i = 0; i <= running->named_count; i++) {
+		const struct pool_settings *pool = &running->pools[i];
+		const struct pool_settings *fresh =
+			pool_plan_find(&reload->fresh.cache.plan, pool->name);
+		if (i != POOL_WILDCARD && pool->share_bytes != fresh->share_bytes)
+			log_warning("share of pool %s has changed, but takes a restart",
+				    pool->name);
+		if (pool->refuse_when_full != fresh->refuse_when_full)
+			log_warning("when-full of pool %s has changed, but takes a restart",
+				    pool->name);
+	}
+}
+
+static bool has_prefix(const struct pool_plan *plan, const struct pool_prefix *wanted,
+		       const char *pool_name) {
+	for (size_t i = 0; i < plan->prefix_count; i++) {
+		const struct pool_prefix *prefix = &plan->prefixes[i];
+		if (span_equal((struct span){prefix->text, prefix->length},
+			       (struct span){wanted->text, wanted->length}))
+			return strcmp(plan->pools[prefix->pool].name, pool_name) == 0;
+	}
+	return false;
+}
+
+// Rules that were written for other prefixes would fall on keys that they were not meant for.
+static bool sort_keys_alike(const struct pool_plan *running, const struct pool_plan *fresh) {
+	for (size_t i = 0; i < running->prefix_count; i++)
+		if (!has_prefix(fresh, &running->prefixes[i],
+				running->pools[running->prefixes[i].pool].name))
+			return false;
+	return running->prefix_count == fresh->prefix_count;
+}
+
+static int prepare(struct reload *reload, const struct server *server, struct error *error) {
+	const struct control_settings *running = server->settings;
+	struct control_settings *fresh = &reload->fresh;
+	int status = control_settings_reload(fresh, running, NULL, error);
+	if (status == 0)
+		status = udp_gate_init(&reload->gate, &fresh->udp, &server->udp_networks, error);
+	if (status == 0)
+		status = process_fit_connections(running, fresh->connection_limit,
+						 &reload->connection_limit, error);
+	if (status < 0)
+		return status;
+	// The file's may go with a smaller --max-item-size, which is not yet in force.
+	fresh->buffer_limit_bytes =
+		MAX(fresh->buffer_limit_bytes, 2 * running->cache.value_limit_bytes);
+	reload->same_pools = sort_keys_alike(&running->cache.plan, &fresh->cache.plan);
+	if (!reload->same_pools)
+		fresh->cache.plan = running->cache.plan;
+	return 0;
+}
+
+// Leaves in `reload` what the server no longer needs.
+static void apply(struct reload *reload, struct server *server) {
+	for (size_t i = 0; i < control_options.row_count; i++) {
+		const struct option_row *row = &control_options.rows[i];
+		if (is_reloadable(row))
+			memcpy((char *)server->settings + row->offset,
+			       (char *)&reload->fresh + row->offset, field_bytes(row));
+	}
+	server->settings->has_dataplane_section = reload->fresh.has_dataplane_section;
+	server->connection_limit = reload->connection_limit;
+	server_apply_settings(server);
+	cache_retune(server->service.cache, &reload->fresh.cache);
+
+	udp_gate_free(&server->gate);
+	server->gate = reload->gate;
+	reload->gate.throttle = NULL;
+	config_free(&server->reloaded_config);
+	server->reloaded_config = reload->fresh.config;
+	reload->fresh.config = (struct config){0};
+}
+
+static void for_each_thread(struct server *server, void (*act)(struct server_thread *thread)) {
+	for (size_t i = 0; i < server->settings->threads; i++)
+		act(&server->workers[i].thread);
+	act(&server->handoffs);
+	act(&server->monitor);
+	// Last, since a write that is under way may be waiting for the memory that it frees.
+	act(&server->maintenance);
+}
+
+static int reload_from_file(struct reload *reload, struct server *server, struct error *error) {
+	int status = prepare(reload, server, error);
+	if (status < 0)
+		return status;
+	for_each_thread(server, thread_hold);
+	apply(reload, server);
+	for_each_thread(server, thread_release);
+	// One that sleeps without a timeout would never see a new --idle-timeout.
+	for (size_t i = 0; i < server->settings->threads; i++)
+		worker_wake(&server->workers[i]);
+	report_options(server->settings, &reload->fresh);
+	report_pools(&server->settings->cache.plan, reload);
+	return 0;
+}
+
+void reload_run(struct server *server) {
+	if (server->settings->config_path == NULL) {
+		log_warning("SIGHUP has no effect without --config");
+		return;
+	}
+	struct reload reload = {0};
+	struct error error;
+	sd_notify(false, "RELOADING=1");
+	server->reload_failed = reload_from_file(&reload, server, &error) < 0;
+	if (server->reload_failed)
+		log_error("%s; the old settings stay in force", error.text);
+	else
+		log_info("reloaded %s", server->settings->config_path);
+	udp_gate_free(&reload.gate);
+	control_settings_free(&reload.fresh);
+	sd_notify(false, "READY=1");
+}
