@@ -273,10 +273,11 @@ static void hold_offs_in_a_full_pool_do_not_eat_the_others(void **state) {
 	fill(rig, "wild:", 60000, (struct pattern){1, 300, 0});
 	for (uint32_t number = 0; number < 40000; number++) {
 		delete_key(rig->worker, key_of(&key, "lock:", number), 600);
+		// A change of size frees pages, which refill the reserve.
 		put_pattern(rig->worker, key_of(&key, "more:", number),
-			    (struct pattern){1, 300, 0});
+			    (struct pattern){1, 100 + number / 1000 % 8 * 250, 0});
 	}
-	assert_in_range(cache_pool_report(rig->cache, 1).page_bytes, MEBIBYTE, MEBIBYTE * 11 / 10);
+	assert_in_range(cache_pool_report(rig->cache, 1).page_bytes, MEBIBYTE, MEBIBYTE * 17 / 16);
 }
 
 static void a_value_that_cannot_fit_its_pool_evicts_nothing(void **state) {
