@@ -98,9 +98,7 @@ int command_audit(int argc, char **argv) {
 		.summary =
 			"Show what the cache holds and has evicted, by key prefix, and warn of\n"
 			"keys that should not be treated so. The server keeps serving meanwhile.",
-		.group = "audit",
-		.rows_name = "prefixes",
-		.text_field = "prefix",
+		.group = {"audit", .rows_name = "prefixes", .text_field = "prefix"},
 		.complete = add_warnings,
 		.print = print_audit,
 	};

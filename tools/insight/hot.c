@@ -27,9 +27,7 @@ int command_hot(int argc, char **argv) {
 		.name = "memlane hot",
 		.summary =
 			"Show the keys that were read most in the last few seconds, hit or miss.",
-		.group = "hot",
-		.rows_name = "keys",
-		.text_field = "key",
+		.group = {"hot", .rows_name = "keys", .text_field = "key"},
 		.print = print_hot_keys,
 	};
 	return insight_command_main(&command, argc, argv);

@@ -15,6 +15,7 @@
 	X(locate, "show which servers of a cluster hold a key")           \
 	X(routes, "print a router's configuration for a cluster")         \
 	X(stats, "print a server's statistics")                           \
+	X(top, "watch the load of queues, cores and pools")               \
 	X(audit, "show what is in the cache, by key prefix")              \
 	X(hot, "show the most read keys")                                 \
 	X(bench, "load a server and check every reply")                   \
