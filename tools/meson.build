@@ -9,10 +9,11 @@ subdir('insight')
 subdir('bench')
 subdir('fsck')
 
-executable('memlane', memlane_sources,
+memlane_program = executable('memlane', memlane_sources,
   include_directories: tool_includes,
   dependencies: memlane_dependencies,
   install: true,
 )
 
 subdir('sync')
+subdir('packaging')

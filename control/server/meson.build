@@ -38,4 +38,4 @@ server = declare_dependency(
   dependencies: server_dependencies,
 )
 
-executable('memlane-control', 'main.c', dependencies: server, install: true)
+control_program = executable('memlane-control', 'main.c', dependencies: server, install: true)
