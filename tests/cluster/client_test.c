@@ -8,6 +8,7 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include <cmocka.h>
@@ -115,32 +116,30 @@ static void check_answer(struct command *command, const struct answer *answer) {
 	command->token++;
 }
 
-static void cut_message(struct exchange *exchange, struct buffer *message) {
-	uint16_t total = frame_count(message->length);
+static void cut_message(struct exchange *exchange, struct span message) {
+	uint16_t total = frame_count(message.length);
 	for (uint16_t sequence = 0; sequence < total; sequence++) {
 		struct piece *piece = &exchange->pieces[exchange->count++];
-		struct span body = frame_body(buffer_span(message), sequence);
+		struct span body = frame_body(message, sequence);
 		piece->header = (struct frame_header){0, sequence, total};
 		piece->length = body.length;
 		memcpy(piece->body, body.data, body.length);
 	}
-	buffer_truncate(message, 0);
 }
 
 static void answer_gets(struct exchange *exchange, bool splits) {
-	char storage[2 * KEY_COUNT * VALUE_BYTES];
-	struct buffer message = buffer_fixed(storage, sizeof(storage));
-	buffer_append(&message, SPAN("MN\r\n"));
+	char message[2 * KEY_COUNT * VALUE_BYTES];
+	char *end = stpcpy(message, "MN\r\n");
 	for (int i = 0; i < KEY_COUNT; i++) {
-		if (splits)
-			cut_message(exchange, &message);
-		buffer_append_format(&message, "VALUE %c 0 %d\r\n", 'a' + i, VALUE_BYTES);
-		memset(storage + message.length, 'a' + i, VALUE_BYTES);
-		message.length += VALUE_BYTES;
-		buffer_append(&message, SPAN("\r\n"));
+		if (splits) {
+			cut_message(exchange, span_of(message));
+			end = message;
+		}
+		end += sprintf(end, "VALUE %c 0 %d\r\n", 'a' + i, VALUE_BYTES);
+		end = stpcpy((char *)memset(end, 'a' + i, VALUE_BYTES) + VALUE_BYTES, "\r\n");
 	}
-	buffer_append(&message, SPAN("END\r\n"));
-	cut_message(exchange, &message);
+	stpcpy(end, "END\r\n");
+	cut_message(exchange, span_of(message));
 }
 
 // Delivers pieces at random, so with loss, repeats and reordering. Returns how many keys hit.

@@ -11,8 +11,7 @@ static struct keyset_entry **bucket_of(struct keyset *set, uint64_t hash) {
 	return set->buckets != NULL ? &set->buckets[hash & set->mask] : &set->only_bucket;
 }
 
-static void link_entry(struct keyset *set, struct keyset_entry *entry) {
-	struct keyset_entry **bucket = bucket_of(set, entry->hash);
+static void link_entry(struct keyset_entry **bucket, struct keyset_entry *entry) {
 	entry->next = *bucket;
 	*bucket = entry;
 }
@@ -20,18 +19,19 @@ static void link_entry(struct keyset *set, struct keyset_entry *entry) {
 // Without memory the chains just get longer.
 static void grow(struct keyset *set) {
 	size_t count = set->buckets != NULL ? 2 * (set->mask + 1) : FIRST_BUCKETS;
-	struct keyset grown = {set->count, count - 1, calloc(count, sizeof(void *)), NULL};
-	if (grown.buckets == NULL)
+	struct keyset_entry **buckets = calloc(count, sizeof(void *));
+	if (buckets == NULL)
 		return;
 	for (size_t i = 0; i <= set->mask; i++) {
 		for (struct keyset_entry *next = *bucket_of(set, i); next != NULL;) {
 			struct keyset_entry *entry = next;
 			next = entry->next;
-			link_entry(&grown, entry);
+			link_entry(&buckets[entry->hash & (count - 1)], entry);
 		}
 	}
 	free(set->buckets);
-	*set = grown;
+	set->buckets = buckets;
+	set->mask = count - 1;
 }
 
 struct keyset_entry *keyset_find(struct keyset *set, const struct keyset_entry *like) {
@@ -42,9 +42,9 @@ struct keyset_entry *keyset_find(struct keyset *set, const struct keyset_entry *
 }
 
 void keyset_add(struct keyset *set, struct keyset_entry *entry) {
+	link_entry(bucket_of(set, entry->hash), entry);
 	if (set->count++ > set->mask)
 		grow(set);
-	link_entry(set, entry);
 }
 
 void keyset_remove(struct keyset *set, struct keyset_entry *entry) {
