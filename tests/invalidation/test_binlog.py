@@ -1,0 +1,189 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The memlane authors
+
+"""What the daemon finds in MariaDB's log, and what it refuses."""
+
+import pytest
+
+from .rig import PASSWORD, UPDATES, USERS
+
+
+@pytest.mark.parametrize("log_format", ["ROW", "STATEMENT"])
+def test_comments(primary, region, log_format):
+    primary.add_users(1)
+    region.follow(primary.section)
+    spared = ["dashes", "double", "escaped", "hash", "rolled", "saved", "single"]
+    deleted = ["a", "b", "c", "d", "plain"]
+    region.plant(*spared, *deleted)
+    rename = "UPDATE app.users SET name ="
+    primary.sql(
+        f"SET binlog_format = {log_format}",
+        f"/*memlane:delete a\n\tb*/ {rename} 'it''s' /* MEMLANE: delete c */",
+        f"{rename} '/* memlane:delete single */'", f'{rename} "/* memlane:delete double */"',
+        rf"{rename} '\' /* memlane:delete escaped */ \''",
+        f"{rename} -- /* memlane:delete dashes */\n # /* memlane:delete hash */\n 'x'",
+        "BEGIN", f"{rename} 'r' /* memlane:delete rolled */", "ROLLBACK",
+        "BEGIN", f"{rename} 'd' /* memlane:delete d */", "SAVEPOINT s",
+        f"{rename} 's' /* memlane:delete saved */", "ROLLBACK TO s", "COMMIT",
+        "SET sql_mode = 'NO_BACKSLASH_ESCAPES'", rf"{rename} 'x\' /* memlane:delete plain */")
+    region.drain()
+    assert region.survivors(*spared, *deleted) == spared
+
+
+def test_changed_key_column_gives_old_and_new_key(primary, region):
+    primary.sql("CREATE TABLE app.pairs (a INT PRIMARY KEY, b INT)",
+                "INSERT INTO app.pairs VALUES (1, 10), (2, 20), (3, NULL)")
+    region.follow(primary.section + "[rule r]\ntable = app.pairs\nkey = a${a}\nkey = b${B}\n")
+    keys = ["a1", "a2", "a3", "b", "b10", "b11", "b20"]
+    region.plant(*keys)
+    primary.sql("UPDATE app.pairs SET b = 11 WHERE a = 1", "FLUSH LOGS",
+                "ALTER TABLE app.pairs ADD c TEXT FIRST", "DELETE FROM app.pairs WHERE a = 3")
+    region.drain()
+    assert region.survivors(*keys) == ["a2", "b", "b20"]
+
+
+COLUMNS = {
+    "YEAR": "2024, 0, 1901", "FLOAT": None, "TINYINT": "-128, 127, 0", "BIT(11)": None,
+    "TINYINT UNSIGNED": "255, 0, NULL", "MEDIUMINT": "-8388608, 8388607, -1", "TIME(3)": None,
+    "BIGINT UNSIGNED": "18446744073709551615, 1, 0", "BIGINT": "-9223372036854775808, -1, 7",
+    "DECIMAL(30,11)": "-1234567890123456789.00000000001, 0, 0.5", "DECIMAL(4)": "-1, 9999, 10",
+    "POINT": None, "CHAR(100) CHARSET utf8mb4": "'é ', '', 'a b'", "SET('a', 'b')": None,
+    "TEXT COMPRESSED": None, "BINARY(4)": "X'0100', X'', X'ffffffff'", "UUID": None,
+    "VARCHAR(300) CHARSET latin1": "'é', '', REPEAT('x', 300)", "LONGBLOB": "X'000d0a', '', NULL",
+    "ENUM('x', 'yy')": "'yy', 'x', NULL", "DATE": "'2024-02-29', '0000-00-00', '9999-12-31'",
+    "DATETIME(3)": "'2024-02-29 23:59:58.012', '1000-01-01', NULL",
+    "TIMESTAMP(6) NULL": "'2038-01-01 01:02:03.000004', 0, NULL", "SMALLINT UNSIGNED": "65535,1,2",
+}
+
+
+@pytest.mark.parametrize("compress", [0, 1])
+def test_log_and_scan_show_each_type_alike(primary, region, compress):
+    """The scan's values are SELECT's, so the server itself is the reference."""
+    definitions = ", ".join(f"c{number} {kind}" for number, kind in enumerate(COLUMNS))
+    used = {f"c{number}": values for number, values in enumerate(COLUMNS.values()) if values}
+    primary.sql(f"CREATE TABLE app.t (id INT, {definitions}, tag VARCHAR(9) DEFAULT 'É''', "
+                "v INT DEFAULT 1, PRIMARY KEY (tag, id))")
+    rule = ("[rule r]\ntable = app.t\naction = update\nversion = v\nvalue = "
+            + "|".join(f"${{{name}:json}}" for name in used) + "\n")
+    region.follow(primary.section + rule + "key = log${id}\n")
+    cells = [values.replace("'x', 300", "'x'; 300").split(",") for values in used.values()]
+    with primary.setting("log_bin_compress", compress):
+        for number, row in enumerate(zip(*cells)):
+            primary.sql(f"INSERT INTO app.t (id, {', '.join(used)}, c1, c3, c6, c11, c13, c14, "
+                        f"c16) VALUES ({number}, {', '.join(row).replace(';', ',')}, 1.5, 7, "
+                        "'1:2:3', POINT(1, 2), 'b', REPEAT('z', 500), UUID())")
+    region.drain()
+    region.follow(primary.section + rule + "key = scan${id}\nbootstrap = on\nbootstrap-rate = 10\n")
+    logged, scanned = ([region.held([f"{source}{number}"]).popitem()[1] for number in range(3)]
+                       for source in ("log", "scan"))
+    assert logged == scanned
+    assert logged[0].startswith(b'"2024"|"-128"|"255"|"-8388608"|"18446744073709551615"|')
+
+
+def test_column_cannot_inject_a_command(primary, region):
+    region.follow(primary.section + "[rule a]\ntable = app.users\nkey = a:${name}\n"
+                  "[rule b]\ntable = app.users\nkey = b:${name}\nescape = none\n")
+    keys = ["a:5%25%0D%0Aflush_all%20", "b:5%", "bystander"]
+    region.plant(*keys)
+    primary.sql(r"INSERT INTO app.users VALUES (1, '5%\r\nflush_all ', 1)",
+                "INSERT INTO app.users VALUES (2, REPEAT('k', 249), 1)")
+    assert "left out the key 'b:5%\\x0d\\x0aflush_all '" in region.drain()
+    assert region.survivors(*keys) == ["b:5%", "bystander"]
+
+
+def test_only_committed_work_is_stored(primary, region):
+    primary.sql("CREATE TABLE app.plain (a INT) ENGINE = MyISAM")
+    region.follow(primary.section + UPDATES)
+    for number in 1, 2:
+        primary.sql(f"XA START 'x{number}'", f"INSERT INTO app.users VALUES ({number}, 'xa', 1)",
+                    f"XA END 'x{number}'", f"XA PREPARE 'x{number}'")
+    primary.sql("BEGIN", "INSERT INTO app.users VALUES (5, 'kept', 1)", "SAVEPOINT s",
+                "INSERT INTO app.users VALUES (3, 'undone', 1)", "INSERT INTO app.plain VALUES (1)",
+                "ROLLBACK TO s", "COMMIT", "INSERT INTO app.users VALUES (4, 'plain', 1)")
+    keys = [f"user:{number}" for number in range(1, 5)]
+    try:
+        daemon = region.start()
+        daemon.wait_for(lambda: region.held(keys), "the plain commit")
+        daemon.stop()
+        assert region.held(keys) == {b"user:4": b"plain"}
+    finally:
+        primary.sql("XA COMMIT 'x1'", "XA ROLLBACK 'x2'")
+    region.drain()
+    assert region.held(keys) == {b"user:1": b"xa", b"user:4": b"plain"}
+
+
+def test_update_that_cannot_be_stored_becomes_a_delete(primary, region):
+    primary.sql("ALTER TABLE app.users MODIFY name LONGTEXT")
+    region.follow(primary.section + UPDATES)
+    primary.sql("INSERT INTO app.users VALUES (1, 'a', 5), (2, 'b', 5), (3, 'c', 5)",
+                "UPDATE app.users SET name = 'fell', revision = 4 WHERE id = 1",
+                "UPDATE app.users SET name = REPEAT('x', 2000000), revision = 6 WHERE id = 2",
+                "UPDATE app.users SET name = 'rose', revision = 6 WHERE id = 3")
+    log = region.drain()
+    assert "fell" in log and "will not store 'user:2'" in log
+    assert region.held(["user:1", "user:2", "user:3"]) == {b"user:3": b"rose"}
+
+
+@pytest.mark.parametrize("statements", [
+    ["TRUNCATE app.users"], ["USE app", "RENAME TABLE `users` TO gone, gone TO users"],
+    ["SET binlog_format = STATEMENT", "UPDATE app.users SET name = 'x'"],
+    ["SET binlog_row_image = MINIMAL", "UPDATE app.users SET name = 'x'"]])
+def test_hidden_change_stops_or_flushes(primary, region, statements):
+    primary.add_users(1)
+    region.follow(primary.section + USERS)
+    region.plant("user:1")
+    primary.sql(*statements)
+    assert "app.users" in region.drain(status=3)
+    assert "--on-loss flush" in region.drain(status=3)
+    assert region.survivors("user:1")
+    region.drain("--on-loss", "flush")
+    assert not region.survivors("user:1")
+    region.drain()
+
+
+def test_harmless_statements_are_no_loss(primary, region):
+    region.follow(primary.section + USERS)
+    primary.sql("USE app", "CREATE INDEX i ON users (name)", "DROP INDEX i ON users",
+                "CREATE TABLE other LIKE users", "TRUNCATE other", "ANALYZE TABLE users",
+                "TRUNCATE users /* memlane:harmless */", "SET binlog_format = STATEMENT",
+                "INSERT INTO other SELECT * FROM users")
+    region.drain()
+
+
+@pytest.mark.parametrize("name, value", [
+    ("binlog_format", "MIXED"), ("binlog_row_image", "MINIMAL"),
+    ("binlog_row_metadata", "MINIMAL"), ("binlog_annotate_row_events", "OFF")])
+def test_setting_that_hides_changes_is_refused(primary, region, name, value):
+    region.configure(primary.section + USERS)
+    with primary.setting(name, value):
+        assert f"set {name}=" in region.drain(status=2)
+
+
+@pytest.mark.parametrize("definition, message", [
+    ("TABLE app.t (id INT, FOREIGN KEY (id) REFERENCES app.users (id) ON DELETE CASCADE)",
+     "allow-cascades"),
+    ("TABLE app.t (id FLOAT)", "no column 'id'"), ("TABLE app.u (id INT)", "doesn't exist"),
+    ("VIEW app.t AS SELECT id FROM app.users", "is a view")])
+def test_table_that_cannot_be_followed_is_refused(primary, region, definition, message):
+    primary.sql(f"CREATE {definition}")
+    region.configure(primary.section + USERS.replace("app.users", "app.t"))
+    assert message in region.drain(status=2)
+
+
+def test_password_stays_out_of_the_log(primary, region):
+    region.configure(primary.section + f"password = {PASSWORD}\n")
+    assert "s3cret" not in region.drain(status=2)
+    region.configure(primary.section)
+    (region.directory / "password").write_text("s3cret, but wrong")
+    log = region.drain(status=2)
+    assert "Access denied" in log and "s3cret" not in log
+
+
+def test_database_restart_loses_nothing(primary, region):
+    region.follow(primary.section + USERS)
+    region.plant("user:1")
+    daemon = region.start()
+    primary.process.kill()
+    primary.start()
+    primary.add_users(1)
+    daemon.wait_for(lambda: not region.survivors("user:1"), "the delete")

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// What the sources count. Any thread may write them; the metrics page reads them.
+
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+// name, Prometheus type, help
+#define SYNC_COUNTERS(ROW)                                                                        \
+	ROW(source_up, "gauge", "Whether the log is being read")                                  \
+	ROW(source_lag_seconds, "gauge", "Age of the last event read; 0 at the end of the log")   \
+	ROW(commits_total, "counter", "Transactions or Kafka records read")                       \
+	ROW(changes_total, "counter", "Changes to keys found in them")                            \
+	ROW(illegal_keys_total, "counter", "Keys left out because no cache can hold them")        \
+	ROW(bad_versions_total, "counter", "Updates whose version was missing or fell")           \
+	ROW(losses_total, "counter", "Times that changes were lost, and servers flushed instead") \
+	ROW(bootstrap_rows_total, "counter", "Rows scanned")                                      \
+	ROW(bootstrap_scans_total, "counter", "Scans finished")                                   \
+	ROW(bootstrap_percent, "gauge", "Progress of the present scan; 100 between scans")
+
+struct sync_counters {
+#define ROW(name, type, help) _Atomic uint64_t name;
+	SYNC_COUNTERS(ROW)
+#undef ROW
+};

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// One column's values, as row events encode them and as SELECT shows them.
+
+#pragma once
+
+#include "base/buffer.h"
+#include "sync/mariadb/cursor.h"
+
+struct column {
+	struct span name;
+	struct span labels; // of an ENUM: length-encoded texts
+	uint8_t type; // enum enum_field_types
+	bool is_unsigned;
+	bool is_binary;
+	uint8_t scale; // digits after the point
+	uint16_t size; // a text's most bytes, a DECIMAL's digits, or the bytes of another value
+	uint8_t prefix_bytes; // of the length that comes before a text; 0 for other types
+};
+
+// Fills in a column from its type and its part of a table map's metadata. False if the type is
+// unknown, for then no row of the table can be taken apart.
+bool column_describe(struct column *column, uint8_t type, struct cursor *metadata);
+
+// Which columns a table map's optional fields list.
+bool column_has_sign(const struct column *column);
+bool column_has_charset(const struct column *column);
+
+// Takes a value off a row image, without the length before it.
+struct span column_take(const struct column *column, struct cursor *row);
+
+// Appends a value as SELECT gives it under time_zone '+00:00'. False if templates cannot use the
+// column's type.
+bool column_append_text(const struct column *column, struct span value, struct buffer *text);

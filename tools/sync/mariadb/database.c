@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "sync/mariadb/database.h"
+
+#include <errno.h>
+#include <mysqld_error.h>
+#include <stdio.h>
+
+#define TIMEOUT_S 10
+#define PASSWORD_LIMIT_BYTES 1024
+
+static int read_password(const char *path, char password[PASSWORD_LIMIT_BYTES],
+			 struct error *error) {
+	FILE *file = fopen(path, "re");
+	if (file == NULL)
+		return error_set(error, -EINVAL, "cannot read %s: %s; check password-file", path,
+				 strerror(errno));
+	if (fgets(password, PASSWORD_LIMIT_BYTES, file) == NULL)
+		password[0] = '\0';
+	fclose(file);
+	password[strcspn(password, "\r\n")] = '\0';
+	if (span_starts_with(span_of(password), SPAN("\xef\xbb\xbf")))
+		memmove(password, password + 3, strlen(password) - 2);
+	return 0;
+}
+
+int database_failed(MYSQL *database, struct error *error) {
+	const char *text = mysql_error(database);
+	switch (mysql_errno(database)) {
+	case ER_ACCESS_DENIED_ERROR:
+	case ER_ACCESS_DENIED_NO_PASSWORD_ERROR:
+	case ER_SPECIFIC_ACCESS_DENIED_ERROR:
+	case ER_TABLEACCESS_DENIED_ERROR:
+	case ER_COLUMNACCESS_DENIED_ERROR:
+		return error_set(error, -EINVAL,
+				 "mariadb: %s; check user and password-file, and grant REPLICATION "
+				 "SLAVE, BINLOG MONITOR, SLAVE MONITOR and SELECT on the tables",
+				 text);
+	case ER_NO_SUCH_TABLE:
+	case ER_BAD_FIELD_ERROR:
+		return error_set(error, -EINVAL, "mariadb: %s; correct the rule", text);
+	case ER_SLAVE_SAME_ID:
+		return error_set(error, -EINVAL, "mariadb: %s; give this daemon its own server-id",
+				 text);
+	default:
+		return error_set(error, -EAGAIN, "mariadb: %s",
+				 *text != '\0' ? text : "the server ended the stream");
+	}
+}
+
+int database_open(MYSQL **database, const struct mariadb_settings *settings, struct error *error) {
+	MYSQL *handle = *database = mysql_init(NULL);
+	if (handle == NULL)
+		return error_set(error, -ENOMEM, "out of memory");
+	char password[PASSWORD_LIMIT_BYTES] = "";
+	if (settings->password_path && read_password(settings->password_path, password, error) < 0)
+		return -EINVAL;
+	mysql_options(handle, MYSQL_OPT_CONNECT_TIMEOUT, &(unsigned){TIMEOUT_S});
+	mysql_options(handle, MYSQL_OPT_READ_TIMEOUT, &(unsigned){TIMEOUT_S});
+	mysql_options(handle, MYSQL_OPT_WRITE_TIMEOUT, &(unsigned){TIMEOUT_S});
+	mysql_options(handle, MYSQL_OPT_LOCAL_INFILE, &(unsigned){false});
+	mysql_options(handle, MYSQL_SET_CHARSET_NAME, "utf8mb4");
+	mysql_options(
+		handle, MYSQL_OPT_PROTOCOL,
+		&(unsigned){settings->socket_path ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP});
+	if (settings->authority_path != NULL) {
+		mysql_options(handle, MYSQL_OPT_SSL_CA, settings->authority_path);
+		mysql_options(handle, MYSQL_OPT_SSL_ENFORCE, &(my_bool){true});
+		mysql_options(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &(my_bool){true});
+	}
+	bool connected =
+		mysql_real_connect(handle, settings->socket_path ? "localhost" : settings->host,
+				   settings->user, password, NULL, (unsigned)settings->port,
+				   settings->socket_path, 0) != NULL;
+	explicit_bzero(password, sizeof(password));
+	if (!connected)
+		return database_failed(handle, error);
+	return database_query(handle,
+			      SPAN("SET character_set_results = binary, time_zone = '+00:00', "
+				   "sql_mode = '', autocommit = 1, wait_timeout = 31536000, "
+				   "tx_isolation = 'READ-COMMITTED'"),
+			      NULL, error);
+}
+
+int database_query(MYSQL *database, struct span sql, MYSQL_RES **result, struct error *error) {
+	bool done = mysql_real_query(database, sql.data, sql.length) == 0;
+	if (result != NULL) {
+		*result = done ? mysql_store_result(database) : NULL;
+		done = *result != NULL;
+	}
+	return done ? 0 : database_failed(database, error);
+}
+
+void sql_append_name(struct buffer *sql, struct span name) {
+	buffer_append(sql, SPAN("`"));
+	for (size_t i = 0; i < name.length; i++)
+		buffer_append(sql,
+			      name.data[i] == '`' ? SPAN("``") : (struct span){&name.data[i], 1});
+	buffer_append(sql, SPAN("`"));
+}
+
+void sql_append_table(struct buffer *sql, const struct rule *rule) {
+	sql_append_name(sql, rule->schema);
+	buffer_append(sql, SPAN("."));
+	sql_append_name(sql, rule->table);
+}
+
+static void append_text(struct buffer *sql, struct span text) {
+	buffer_append(sql, SPAN("_utf8mb4 X'"));
+	for (size_t i = 0; i < text.length; i++)
+		buffer_append_format(sql, "%02x", (unsigned char)text.data[i]);
+	buffer_append(sql, SPAN("'"));
+}
+
+void sql_append_table_match(struct buffer *sql, const struct rule *rule) {
+	buffer_append(sql, SPAN(" WHERE table_schema = "));
+	append_text(sql, rule->schema);
+	buffer_append(sql, SPAN(" AND table_name = "));
+	append_text(sql, rule->table);
+}
