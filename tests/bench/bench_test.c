@@ -31,7 +31,7 @@ static void append_hit(struct buffer *reply, const struct dataset *dataset, uint
 }
 
 static void open_exchange(struct exchange *exchange, const struct dataset *dataset, uint16_t keys) {
-	exchange->load = load_create(&(struct load_plan){*dataset, 1000000, .keys_per_get = keys});
+	exchange->load = load_create(&(struct load_plan){*dataset, popularity_of(1000000, 0), .keys_per_get = keys});
 	assert_non_null(exchange->load);
 }
 

@@ -51,10 +51,11 @@ static int describe_dataset(struct bench *bench, struct error *error) {
 	return 0;
 }
 
-static int parse_and_run(struct bench *bench, int argc, char **argv, struct error *error) {
-	bool named = argc > 1 && argv[1][0] != '-';
-	const struct scenario *scenario =
-		named ? find_scenario(argv[1]) : default_scenario(argc, argv);
+static int parse_and_run(struct bench *bench, const struct scenario *scenario, int argc,
+			 char **argv, struct error *error) {
+	bool named = scenario == NULL && argc > 1 && argv[1][0] != '-';
+	if (scenario == NULL)
+		scenario = named ? find_scenario(argv[1]) : default_scenario(argc, argv);
 	if (scenario == NULL)
 		return error_set(error, -EINVAL, "'%s' is not a scenario; see memlane bench --help",
 				 argv[1]);
@@ -84,7 +85,8 @@ static int conclude(const struct bench *bench) {
 	return EXIT_FAILURE;
 }
 
-int bench_main(int argc, char **argv, const struct dpdk_services *dpdk) {
+int bench_run(const struct scenario *scenario, int argc, char **argv,
+	      const struct dpdk_services *dpdk) {
 	struct bench bench = {
 		.dpdk = dpdk,
 		.arguments = argv,
@@ -93,7 +95,7 @@ int bench_main(int argc, char **argv, const struct dpdk_services *dpdk) {
 		.report = json_object(),
 	};
 	struct error error;
-	int status = parse_and_run(&bench, argc, argv, &error);
+	int status = parse_and_run(&bench, scenario, argc, argv, &error);
 	progress_clear(&bench.progress);
 	if (status < 0)
 		log_error("%s", error.text);
@@ -104,5 +106,5 @@ int bench_main(int argc, char **argv, const struct dpdk_services *dpdk) {
 }
 
 int command_bench(int argc, char **argv) {
-	return bench_main(argc, argv, NULL);
+	return bench_run(NULL, argc, argv, NULL);
 }

@@ -3,8 +3,49 @@
 
 #include "bench/flow.h"
 
+#include "remote/connection.h"
+
+#include <errno.h>
+#include <netinet/ether.h>
+
 #define IPV4_HEADERS_BYTES (ETH_HLEN + sizeof(packet_ipv4) + sizeof(packet_udp))
 #define COPY_STEP_BYTES 16
+
+struct endpoint endpoint_of(const struct sockaddr_storage *address) {
+	// The port is in the same place in both families.
+	return (struct endpoint){address_from_socket((const struct sockaddr *)address),
+				 .port = ((const struct sockaddr_in *)address)->sin_port};
+}
+
+int endpoint_parse_mac(struct endpoint *endpoint, const char *option, const char *text,
+		       struct error *error) {
+	if (text == NULL || ether_aton_r(text, &endpoint->mac) == NULL)
+		return error_set(error, -EINVAL,
+				 "give %s an Ethernet address, as in 02:00:00:00:00:01; see `ip neigh`",
+				 option);
+	return 0;
+}
+
+int flow_aim(struct flow *flow, const struct bench_settings *settings, struct error *error) {
+	const struct link_settings *link = &settings->link;
+	struct sockaddr_storage address;
+	int status = connection_resolve(link_target(settings), &address, error);
+	if (status < 0)
+		return status;
+	flow->target = endpoint_of(&address);
+	status = endpoint_parse_mac(&flow->target, "--target-mac", link->target_mac, error);
+	if (status < 0 || (link->address == NULL && link->interface != NULL))
+		return status;
+	if (link->address == NULL)
+		return error_set(error, -EINVAL, "give --address, the one that gets are to come from");
+	struct network_list list = {0};
+	status = network_list_parse(&list, link->address, error);
+	flow->source = (struct endpoint){list.networks[0].address, .port = htons(FLOW_FIRST_PORT)};
+	if (status == 0 &&
+	    address_is_ipv4(&flow->source.address) != address_is_ipv4(&flow->target.address))
+		return error_set(error, -EINVAL, "--address and the target must both be IPv4 or IPv6");
+	return status;
+}
 
 void flow_prepare(struct flow *flow, const struct load *load) {
 	const struct stencil *stencil = &load->stencil;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "bench/datagram.h"
+#include "bench/settings.h"
 #include "udp/packet.h"
 
 #define FLOW_FRAME_BYTES (PACKET_HEADERS_LIMIT_BYTES + FRAME_LIMIT_BYTES)
@@ -20,6 +21,18 @@ struct flow {
 	uint64_t sum;
 	char mould[FLOW_FRAME_BYTES];
 };
+
+// Where no kernel shares the port, any source ports will do.
+#define FLOW_FIRST_PORT 16384
+
+struct endpoint endpoint_of(const struct sockaddr_storage *address);
+
+// Reads the value of `option`.
+int endpoint_parse_mac(struct endpoint *endpoint, const char *option, const char *text,
+		       struct error *error);
+
+// Sets the target from --target or --server and from --target-mac, and the source from any --address.
+int flow_aim(struct flow *flow, const struct bench_settings *settings, struct error *error);
 
 // Call it once the endpoints are set, and again for a load of another shape.
 void flow_prepare(struct flow *flow, const struct load *load);

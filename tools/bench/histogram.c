@@ -21,3 +21,8 @@ uint64_t histogram_quantile(const struct histogram *histogram, double share) {
 		bucket++;
 	return bucket_top(bucket);
 }
+
+void histogram_merge(struct histogram *sum, const struct histogram *part) {
+	for (size_t i = 0; i < ARRAY_LENGTH(sum->counts); i++)
+		sum->counts[i] += part->counts[i];
+}

@@ -18,5 +18,7 @@ static inline void histogram_add(struct histogram *histogram, uint64_t number, u
 	histogram->counts[((uint64_t)shift << HISTOGRAM_STEP_BITS) + (number >> shift)] += times;
 }
 
+void histogram_merge(struct histogram *sum, const struct histogram *part);
+
 // The top of the bucket by which `share` of the numbers have been counted; 0 if there are none.
 uint64_t histogram_quantile(const struct histogram *histogram, double share);

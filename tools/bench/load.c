@@ -3,8 +3,6 @@
 
 #include "bench/load.h"
 
-#include "base/random.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -40,6 +38,13 @@ void load_destroy(struct load *load) {
 		drop_parts(&load->requests[id]);
 	stencil_free(&load->stencil);
 	free(load);
+}
+
+void load_reset(struct load *load, uint64_t rate) {
+	load->plan.rate = rate;
+	load->oldest = 0;
+	memset(&load->tally, 0, sizeof(load->tally));
+	atomic_store_explicit(&load->published_sent, 0, memory_order_relaxed);
 }
 
 static void keep_first(struct sample *sample, struct span text) {
@@ -127,7 +132,8 @@ void load_append_get(struct load *load, uint16_t id, struct buffer *text) {
 
 uint16_t load_issue(struct load *load, unsigned count) {
 	uint64_t first = load->tally.sent, now_ns = load->now_ns;
-	uint64_t random = load->random, key_count = load->plan.key_count;
+	uint64_t random = load->random;
+	const struct popularity popularity = load->plan.popularity;
 	uint16_t keys = load->plan.keys_per_get;
 	bool paced = load->plan.rate > 0;
 	for (uint64_t number = first; number < first + count; number++) {
@@ -140,11 +146,12 @@ uint16_t load_issue(struct load *load, unsigned count) {
 		request->next_sequence = 0;
 		request->waiting = true;
 		for (unsigned i = 0; i < keys; i++)
-			numbers[i] = (uint32_t)random_below(&random, key_count);
+			numbers[i] = popularity_draw(&popularity, &random);
 	}
 	load->random = random;
 	load->waiting += count;
 	load->tally.sent += count;
+	atomic_store_explicit(&load->published_sent, first + count, memory_order_relaxed);
 	return (uint16_t)first;
 }
 
@@ -208,8 +215,8 @@ static int exchange(struct load *load, struct transport *transport, struct error
 	return status < 0 ? status : received;
 }
 
-int load_run(struct load *load, struct transport *transport, struct progress *progress,
-	     struct error *error) {
+static int run_to_end(struct load *load, struct transport *transport, struct progress *progress,
+ struct error *error) {
 	load->start_ns = load->now_ns = clock_steady_ns();
 	uint64_t busy_ns = load->now_ns, shown_ns = 0;
 	while ((is_sending(load) || load->waiting > 0) && !load->out_of_step) {
@@ -220,11 +227,21 @@ int load_run(struct load *load, struct transport *transport, struct progress *pr
 			busy_ns = load->now_ns;
 		else if (load->now_ns - busy_ns > SPIN_NS)
 			rest(load, transport);
-		if (load->now_ns - shown_ns > PROGRESS_PERIOD_NS) {
+		if (progress != NULL && load->now_ns - shown_ns > PROGRESS_PERIOD_NS) {
 			shown_ns = load->now_ns;
 			show_progress(load, progress);
 		}
 	}
 	load->tally.lost += load->waiting;
 	return 0;
+}
+
+int load_run(struct load *load, struct transport *transport, struct progress *progress,
+	     struct error *error) {
+	if (transport->start != NULL)
+		transport->start(transport, load);
+	int status = run_to_end(load, transport, progress, error);
+	if (transport->stop != NULL)
+		transport->stop(transport);
+	return status;
 }

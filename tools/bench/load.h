@@ -9,8 +9,11 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "bench/histogram.h"
+#include "bench/popularity.h"
 #include "bench/progress.h"
 #include "bench/stencil.h"
+
+#include <stdatomic.h>
 
 // A request's id has 16 bits, and is its place in the table of requests.
 #define LOAD_REQUEST_LIMIT 65536
@@ -19,7 +22,7 @@
 
 struct load_plan {
 	struct dataset dataset;
-	uint64_t key_count;
+	struct popularity popularity;
 	uint16_t keys_per_get;
 	uint64_t window; // closed loop: how many requests are kept unanswered
 	uint64_t rate; // open loop: requests a second, whatever comes back; 0 for a closed loop
@@ -58,6 +61,7 @@ struct load {
 	uint64_t now_ns, start_ns, last_reply_ns;
 	uint64_t oldest; // no request before this one is waiting
 	uint64_t waiting;
+	_Atomic uint64_t published_sent; // the load's thread copies tally.sent here for others
 	bool out_of_step; // a wrong reply has made the rest of a stream unreadable
 	struct sample wrong_sample, refusal_sample;
 	struct load_tally tally;
@@ -67,6 +71,9 @@ struct load {
 
 // Each call but wait() returns at once.
 struct transport {
+	// Called on the load's thread before and after each run. Either may be NULL.
+	void (*start)(struct transport *transport, const struct load *load);
+	void (*stop)(struct transport *transport);
 	// Hands over what has arrived. Returns how many datagrams or bytes, or a negative errno.
 	int (*receive)(struct transport *transport, struct load *load, struct error *error);
 	// Issues and sends up to `count` requests, which is LOAD_BURST at most and may be 0.
@@ -80,6 +87,11 @@ struct transport {
 // NULL without memory.
 struct load *load_create(const struct load_plan *plan);
 void load_destroy(struct load *load);
+
+// Readies a load for another run, in which late replies to the last one are still known as such.
+void load_reset(struct load *load, uint64_t rate);
+
+// `progress` may be NULL.
 int load_run(struct load *load, struct transport *transport, struct progress *progress,
 	     struct error *error);
 

@@ -4,6 +4,7 @@
 #include "bench/report.h"
 
 #include "base/macros.h"
+#include "base/span.h"
 
 #include <stdio.h>
 
@@ -40,8 +41,29 @@ static void print_cell(const json_t *value) {
 		printf(" %12" JSON_INTEGER_FORMAT, json_integer_value(value));
 	else if (json_is_real(value))
 		printf(" %12.*f", json_real_value(value) < 10 ? 4 : 1, json_real_value(value));
+	else if (json_is_boolean(value))
+		printf(" %12s", json_is_true(value) ? "yes" : "no");
 	else
 		printf(" %12s", json_is_string(value) ? json_string_value(value) : "-");
+}
+
+// Objects with the same names make a table with a row for each.
+static void print_records(const json_t *records) {
+	const char *name;
+	json_t *value;
+	json_object_foreach(json_array_get(records, 0), name, value) {
+		struct span heading = span_of(name);
+		if (span_starts_with(heading, SPAN("latency_")))
+			heading = span_skip(heading, strlen("latency_"));
+		printf(" %12s", strcmp(name, "gets_per_second") == 0 ? "answered" : heading.data);
+	}
+	for (size_t i = 0; i < json_array_size(records); i++) {
+		putchar('\n');
+		json_object_foreach(json_array_get(records, i), name, value) {
+			print_cell(value);
+		}
+	}
+	puts("\n");
 }
 
 static void print_row(const char *name, const json_t *value) {
@@ -66,6 +88,9 @@ void report_print(json_t *report, bool as_json) {
 	const char *name;
 	json_t *value;
 	json_object_foreach(report, name, value) {
-		print_row(name, value);
+		if (json_is_object(json_array_get(value, 0)))
+			print_records(value);
+		else
+			print_row(name, value);
 	}
 }

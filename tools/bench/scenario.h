@@ -11,22 +11,26 @@
 #include "bench/settings.h"
 
 // X(name, summary). The first is the default.
-#define BENCH_SCENARIOS(X)                                                         \
-	X(get, "gets a second, loss and latency")                                  \
-	X(cluster, "the same through libmemlane; --cluster FILE alone chooses it") \
-	X(herd, "reads of a slow backing store, without leases and with them")     \
-	X(density, "how many items a full cache holds")                            \
-	X(replay, "the miss ratio on a trace")                                     \
-	X(shift, "how soon a full cache follows a change of value size")           \
-	X(expiry, "how soon unread items go once they expire")                     \
+#define BENCH_SCENARIOS(X)                                                            \
+	X(get, "gets a second, loss and latency")                                     \
+	X(sweep, "the highest rate within a loss and a latency bound")                \
+	X(cluster, "gets through libmemlane; --cluster FILE alone chooses it")        \
+	X(set, "pipelined sets a second")                                             \
+	X(lease, "leases granted a second")                                           \
+	X(reconnect, "how soon thousands of clients that connect at once are served") \
+	X(herd, "reads of a slow backing store, without leases and with them")        \
+	X(density, "how many items a full cache holds")                               \
+	X(replay, "the miss ratio on a trace")                                        \
+	X(shift, "how soon a full cache follows a change of value size")              \
+	X(expiry, "how soon unread items go once they expire")                        \
 	X(echo, "answer gets on a DPDK port with no lookup, as the link's limit")
 
 struct bench;
 
 // What only memlane-load can do, since memlane links no DPDK.
 struct dpdk_services {
-	int (*open_transport)(const struct bench_settings *settings, struct transport **transport,
-			      struct error *error);
+	int (*open_transports)(const struct bench_settings *settings, struct transport **transports,
+			       size_t count, struct error *error);
 	uint64_t (*count_replies)(struct transport *transport, struct load *load);
 	// Answers every request with `reply` until a signal or the end of --seconds.
 	int (*echo)(struct bench *bench, struct span reply, struct error *error);
@@ -51,8 +55,9 @@ struct scenario {
 #define SCENARIO_DECLARATION(name, summary) extern const struct scenario scenario_##name;
 BENCH_SCENARIOS(SCENARIO_DECLARATION)
 
-// Runs the scenario that the arguments name, and returns the exit status.
-int bench_main(int argc, char **argv, const struct dpdk_services *dpdk);
+// Runs a scenario, or if that is NULL the one that the arguments name. Returns the exit status.
+int bench_run(const struct scenario *scenario, int argc, char **argv,
+	      const struct dpdk_services *dpdk);
 
 // Returns 0 where bench->dpdk is set. Elsewhere it hands the command to memlane-load, and returns
 // only if that fails.

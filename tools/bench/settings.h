@@ -17,6 +17,13 @@ enum transport_kind {
 	TRANSPORT_DPDK
 };
 
+#define WORKLOAD_CHOICES "uniform|zipf|etc"
+enum workload {
+	WORKLOAD_UNIFORM,
+	WORKLOAD_ZIPF,
+	WORKLOAD_ETC
+};
+
 struct link_settings {
 	const char *interface, *vdev;
 	const char *address, *target, *target_mac;
@@ -29,6 +36,14 @@ struct bench_settings {
 	uint64_t keys, sizes, key_bytes, value_bytes, seed;
 	double seconds;
 	uint64_t transport, multiget, window, rate, timeout_ms;
+	uint64_t workload, ports;
+	double skew, write_share;
+	const char *cores;
+	uint64_t steps, max_p99_us;
+	double max_loss;
+	const char *plot;
+	uint64_t queues, packets;
+	const char *source_mac, *rss_key;
 	struct link_settings link;
 	struct cluster_choice cluster;
 	uint64_t clients, backing_ms, invalidate_ms, leases;
@@ -36,6 +51,10 @@ struct bench_settings {
 	uint64_t ttl_s, format;
 	const char *operand;
 };
+
+static inline const char *link_target(const struct bench_settings *settings) {
+	return settings->link.target != NULL ? settings->link.target : settings->server;
+}
 
 #define SETTING(field) offsetof(struct bench_settings, field)
 

@@ -83,6 +83,10 @@ static int tcp_send(struct transport *transport, struct load *load, unsigned cou
 	return 0;
 }
 
+static void tcp_start(struct transport *transport, UNUSED const struct load *load) {
+	((struct tcp_transport *)transport)->replies = 0;
+}
+
 static void tcp_wait(struct transport *transport, uint64_t timeout_ns) {
 	const struct tcp_transport *tcp = (struct tcp_transport *)transport;
 	socket_wait(tcp->socket, tcp->output.length > 0 ? POLLIN | POLLOUT : POLLIN, timeout_ns);
@@ -106,7 +110,7 @@ int tcp_transport_open(const char *server, struct transport **transport, struct 
 		return error_set(error, -ENOMEM, "no memory for the connection");
 	}
 	*tcp = (struct tcp_transport){
-		.transport = {tcp_receive, tcp_send, tcp_wait, tcp_close},
+		.transport = {tcp_start, NULL, tcp_receive, tcp_send, tcp_wait, tcp_close},
 		.server = server,
 		.socket = socket,
 		.input = buffer_growing(2 * VALUE_LIMIT_BYTES),

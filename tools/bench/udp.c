@@ -7,11 +7,13 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 // Room for a server that sends more than it should, up to a jumbo frame.
 #define DATAGRAM_BYTES 9024
+#define RECEIVE_BUFFER_BYTES (4 << 20)
 
 struct burst {
 	struct mmsghdr messages[LOAD_BURST];
@@ -22,9 +24,11 @@ struct burst {
 struct udp_transport {
 	struct transport transport;
 	const char *server;
-	int socket;
+	int poller; // an epoll over the sockets; -1 where there is only one
+	unsigned socket_count, turn;
 	unsigned built, sent; // of `requests`
 	struct burst requests, replies;
+	int sockets[];
 };
 
 static void burst_init(struct burst *burst) {
@@ -41,10 +45,9 @@ static int explain(const struct udp_transport *udp, struct error *error) {
 	return connection_failed(udp->server, SOCK_DGRAM, errno, error);
 }
 
-static int udp_receive(struct transport *transport, struct load *load, struct error *error) {
-	struct udp_transport *udp = (struct udp_transport *)transport;
+static int drain(struct udp_transport *udp, int socket, struct load *load, struct error *error) {
 	struct burst *burst = &udp->replies;
-	int count = recvmmsg(udp->socket, burst->messages, LOAD_BURST, MSG_DONTWAIT, NULL);
+	int count = recvmmsg(socket, burst->messages, LOAD_BURST, MSG_DONTWAIT, NULL);
 	if (count < 0)
 		return explain(udp, error);
 	load_read_clock(load);
@@ -55,11 +58,27 @@ static int udp_receive(struct transport *transport, struct load *load, struct er
 	return count;
 }
 
+static int udp_receive(struct transport *transport, struct load *load, struct error *error) {
+	struct udp_transport *udp = (struct udp_transport *)transport;
+	if (udp->poller < 0)
+		return drain(udp, udp->sockets[0], load, error);
+	struct epoll_event events[LOAD_BURST];
+	int ready = epoll_wait(udp->poller, events, LOAD_BURST, 0), total = 0;
+	for (int i = 0; i < ready; i++) {
+		int count = drain(udp, events[i].data.fd, load, error);
+		if (count < 0)
+			return count;
+		total += count;
+	}
+	return total;
+}
+
 static void build_requests(struct udp_transport *udp, struct load *load, unsigned count) {
 	for (unsigned i = 0; i < count; i++)
 		udp->requests.vectors[i].iov_len = datagram_issue(load, udp->requests.datagrams[i]);
 	udp->built = count;
 	udp->sent = 0;
+	udp->turn = (udp->turn + (count > 0)) % udp->socket_count;
 }
 
 static int udp_send(struct transport *transport, struct load *load, unsigned count,
@@ -69,7 +88,7 @@ static int udp_send(struct transport *transport, struct load *load, unsigned cou
 		build_requests(udp, load, count);
 	if (udp->built == 0)
 		return 0;
-	int sent = sendmmsg(udp->socket, &udp->requests.messages[udp->sent], udp->built - udp->sent,
+	int sent = sendmmsg(udp->sockets[udp->turn], &udp->requests.messages[udp->sent], udp->built - udp->sent,
 			    MSG_DONTWAIT);
 	if (sent < 0)
 		return explain(udp, error);
@@ -79,28 +98,50 @@ static int udp_send(struct transport *transport, struct load *load, unsigned cou
 
 static void udp_wait(struct transport *transport, uint64_t timeout_ns) {
 	const struct udp_transport *udp = (struct udp_transport *)transport;
-	socket_wait(udp->socket, udp->sent < udp->built ? POLLIN | POLLOUT : POLLIN, timeout_ns);
+	socket_wait(udp->poller < 0 ? udp->sockets[0] : udp->poller,
+		    udp->sent < udp->built ? POLLIN | POLLOUT : POLLIN, timeout_ns);
 }
 
 static void udp_close(struct transport *transport) {
-	close(((struct udp_transport *)transport)->socket);
-	free(transport);
+	struct udp_transport *udp = (struct udp_transport *)transport;
+	for (unsigned i = 0; i < udp->socket_count; i++)
+		close(udp->sockets[i]);
+	if (udp->poller >= 0)
+		close(udp->poller);
+	free(udp);
 }
 
-int udp_transport_open(const char *server, struct transport **transport, struct error *error) {
-	struct udp_transport *udp = calloc(1, sizeof(*udp));
+static int open_sockets(struct udp_transport *udp, unsigned count, struct error *error) {
+	sockets_allow_many();
+	udp->poller = count > 1 ? epoll_create1(EPOLL_CLOEXEC) : -1;
+	while (udp->socket_count < count) {
+		int socket = connection_open(udp->server, SOCK_DGRAM, error);
+		if (socket < 0)
+			return socket;
+		udp->sockets[udp->socket_count++] = socket;
+		// The kernel cuts this down to net.core.rmem_max.
+		setsockopt(socket, SOL_SOCKET, SO_RCVBUF, &(int){RECEIVE_BUFFER_BYTES}, sizeof(int));
+		struct epoll_event event = {EPOLLIN, {.fd = socket}};
+		if (count > 1 && epoll_ctl(udp->poller, EPOLL_CTL_ADD, socket, &event) < 0)
+			return error_set(error, -errno, "cannot watch %u sockets: %s; lower --ports",
+					 count, strerror(errno));
+	}
+	return 0;
+}
+
+int udp_transport_open(const char *server, unsigned port_count, struct transport **transport,
+		       struct error *error) {
+	struct udp_transport *udp = calloc(1, sizeof(*udp) + port_count * sizeof(udp->sockets[0]));
 	if (udp == NULL)
 		return error_set(error, -ENOMEM, "no memory for the socket's buffers");
-	int socket = connection_open(server, SOCK_DGRAM, error);
-	if (socket < 0) {
-		free(udp);
-		return socket;
-	}
-	udp->transport = (struct transport){udp_receive, udp_send, udp_wait, udp_close};
+	udp->transport = (struct transport){.receive = udp_receive, .send = udp_send, .wait = udp_wait, .close = udp_close};
 	udp->server = server;
-	udp->socket = socket;
 	burst_init(&udp->requests);
 	burst_init(&udp->replies);
-	*transport = &udp->transport;
-	return 0;
+	int status = open_sockets(udp, port_count, error);
+	if (status < 0)
+		udp_close(&udp->transport);
+	else
+		*transport = &udp->transport;
+	return status;
 }

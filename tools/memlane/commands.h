@@ -19,6 +19,7 @@
 	X(audit, "show what is in the cache, by key prefix")              \
 	X(hot, "show the most read keys")                                 \
 	X(bench, "load a server and check every reply")                   \
+	X(pktgen, "write a pcap and a script for Pktgen-DPDK")            \
 	X(fsck, "check a store that is not in use")
 
 // The exit status of a command that was called wrongly.

@@ -74,7 +74,7 @@ int dpdk_echo(struct bench *bench, struct span reply, struct error *error) {
 	sigaddset(&stops, SIGTERM);
 	pthread_sigmask(SIG_BLOCK, &stops, NULL);
 	struct echo echo = {.reply = reply};
-	int status = link_open(&echo.port, &settings->link, &echo.client, error);
+	int status = link_open(&echo.port, &settings->link, 1, &echo.client, 1, error);
 	if (status < 0)
 		return status;
 	log_info("serving an echo");

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// memlane-load's one port, which it polls from its main thread. Pin that with taskset.
+// memlane-load's one port.
 
 #pragma once
 
@@ -9,9 +9,9 @@
 #include "port/port.h"
 #include "udp/packet.h"
 
-// On an interface, the port takes the UDP that is addressed to `own`.
-int link_open(struct port *port, const struct link_settings *settings, const struct endpoint *own,
-	      struct error *error);
+// On an interface, the port takes the UDP that is addressed to `port_count` ports from `own` on.
+int link_open(struct port *port, const struct link_settings *settings, size_t queue_count,
+	      const struct endpoint *own, unsigned port_count, struct error *error);
 
 static inline struct span link_frame(const struct rte_mbuf *mbuf) {
 	return (struct span){rte_pktmbuf_mtod(mbuf, const char *), mbuf->data_len};

@@ -6,7 +6,7 @@
 #include "bench/dpdk/transport.h"
 
 int main(int argc, char **argv) {
-	static const struct dpdk_services services = {dpdk_transport_open, dpdk_count_replies,
+	static const struct dpdk_services services = {dpdk_transports_open, dpdk_count_replies,
 						      dpdk_echo};
-	return bench_main(argc, argv, &services);
+	return bench_run(NULL, argc, argv, &services);
 }
