@@ -7,7 +7,6 @@
 #include "store/writer.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -34,13 +33,7 @@ int store_adopt(struct store *store, const struct store_plan *plan, struct error
 		return error_set(error, -EUCLEAN, "the store %s has %llu MB, and -m asks for %llu",
 				 plan->path, identity.size_bytes / MEBIBYTE,
 				 plan->size_bytes / MEBIBYTE);
-	// A copy may have holes, and even reading a hole in a full tmpfs is a SIGBUS.
-	if ((uint64_t)file.st_blocks * 512 < identity.size_bytes &&
-	    fallocate(store->descriptor, 0, 0, file.st_size) < 0)
-		return error_set(error, -errno,
-				 "cannot fill the holes in the store %s: %m; make room there",
-				 plan->path);
-	return store_map(store, identity.size_bytes, true, error);
+	return store_map_existing(store, plan->path, identity.size_bytes, true, error);
 }
 
 // Through a mapping, since hugetlbfs takes no write().

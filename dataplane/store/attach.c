@@ -14,7 +14,7 @@ static int open_and_map(struct store *store, const char *path, enum store_role r
 	if (status == 0)
 		status = store_identify(store, path, &identity, error);
 	if (status == 0)
-		status = store_map(store, identity.size_bytes, writable, error);
+		status = store_map_existing(store, path, identity.size_bytes, writable, error);
 	if (status < 0)
 		store_close(store);
 	return status;

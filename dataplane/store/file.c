@@ -35,10 +35,13 @@ int store_open_file(struct store *store, const char *path, enum store_role role,
 	if (store->descriptor < 0 && errno == ELOOP)
 		return error_set(error, -ELOOP, "%s is a symbolic link; name the store itself",
 				 path);
-	if (store->descriptor < 0)
-		return error_set(error, -errno, "cannot open the store %s: %m", path);
+	if (store->descriptor < 0 && errno != EISDIR)
+		return error_set(error, -errno, "cannot open the store %s: %m; %s", path,
+				 errno == EACCES ? "run as its owner, or as root"
+						 : "check the path");
 	struct stat status;
-	if (fstat(store->descriptor, &status) < 0 || !S_ISREG(status.st_mode))
+	if (store->descriptor < 0 || fstat(store->descriptor, &status) < 0 ||
+	    !S_ISREG(status.st_mode))
 		return error_set(
 			error, -EINVAL,
 			"%s is not a regular file; a store is a file on tmpfs or hugetlbfs", path);
@@ -106,6 +109,25 @@ int store_map(struct store *store, uint64_t size_bytes, bool writable, struct er
 	store->ghosts = store_at(store, store->geometry.ghosts_offset);
 	store->directory = store_at(store, store->geometry.directory_offset);
 	store->page_table = store_at(store, store->geometry.page_table_offset);
+	return 0;
+}
+
+// A copy may have holes, and even reading a hole in a full tmpfs is a SIGBUS.
+int store_map_existing(struct store *store, const char *path, uint64_t size_bytes, bool writable,
+		       struct error *error) {
+	struct stat file = {0};
+	fstat(store->descriptor, &file);
+	int status = store_map(store, size_bytes, writable, error);
+	if (status < 0 || (uint64_t)file.st_blocks * S_BLKSIZE >= size_bytes)
+		return status;
+	if (writable)
+		status = fallocate(store->descriptor, 0, 0, (off_t)size_bytes) < 0 ? -errno : 0;
+	else if (madvise(store->base, size_bytes, MADV_POPULATE_READ) < 0 && errno == EFAULT)
+		status = -ENOSPC;
+	if (status < 0)
+		return error_set(error, status,
+				 "cannot fill the holes in the store %s: %s; make room there", path,
+				 strerror(-status));
 	return 0;
 }
 

@@ -25,6 +25,9 @@ int store_identify(const struct store *store, const char *path, struct store_ide
 		   struct error *error);
 
 int store_map(struct store *store, uint64_t size_bytes, bool writable, struct error *error);
+// The same for a file that has passed store_identify(), and whose memory may not all be there.
+int store_map_existing(struct store *store, const char *path, uint64_t size_bytes, bool writable,
+		       struct error *error);
 // Asks the kernel for 2 MB pages, and sets `huge_pages` if the mapping has them.
 void store_seek_huge_pages(struct store *store);
 

@@ -85,3 +85,11 @@ def test_fsck_tells_sound_damaged_and_busy_apart(start_memlane, store_path):
     store_path.write_bytes(store_path.read_bytes().replace(b"needlex", b"noodlex"))
     assert "damage: 1 items whose key" in run(program("memlane"), "fsck", store_path,
                                               status=1).stdout
+
+
+def test_fsck_does_not_call_a_discarded_store_sound(start_memlane, store_path):
+    start_memlane("--store", store_path, "-m", 2).stop()
+    with store_path.open("r+b") as store:
+        store.seek(12)
+        store.write(b"\1")
+    assert "being discarded" in run(program("memlane"), "fsck", store_path, status=1).stderr

@@ -18,7 +18,8 @@ static const struct option_table fsck_options = {
 	.command = "memlane fsck",
 	.operands = "STORE",
 	.summary = "Checks a store that no control plane is using, and changes nothing.\n"
-		   "Exits 0 if it is sound, 1 if it is damaged, and 2 if it could not be checked.",
+		   "Exits 0 if it is sound, 1 if a control plane would not adopt it, and 2 if it\n"
+		   "could not be checked.",
 };
 
 static const struct {
@@ -43,6 +44,10 @@ static int print_report(const struct store *store, const struct survey_report *r
 }
 
 static int check_store(const struct store *store, const char *path) {
+	if (store_is_retired(store)) {
+		log_error("the store %s was being discarded; the next start replaces it", path);
+		return EXIT_DAMAGED;
+	}
 	struct survey survey;
 	struct error error;
 	int status = survey_run(&survey, store, (unsigned)sysconf(_SC_NPROCESSORS_ONLN), &error);
