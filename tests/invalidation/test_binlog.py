@@ -187,3 +187,19 @@ def test_database_restart_loses_nothing(primary, region):
     primary.start()
     primary.add_users(1)
     daemon.wait_for(lambda: not region.survivors("user:1"), "the delete")
+
+
+@pytest.mark.parametrize("flag, message", [
+    ("--skip-log-slave-updates", "set log_slave_updates=ON"),
+    ("--binlog-ignore-db=app", "binlog_ignore_db hides changes")])
+def test_start_up_setting_that_hides_changes_is_refused(replica, region, flag, message):
+    replica.process.kill()
+    replica.flags.append(flag)
+    replica.start()
+    region.configure(replica.section)
+    assert message in region.drain(status=2)
+
+
+def test_tls_is_not_given_up_for_a_server_without_it(primary, region):
+    region.configure(primary.section + "tls-ca = authority.pem\n")
+    assert "SSL is required" in region.drain(status=1)

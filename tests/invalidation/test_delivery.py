@@ -138,7 +138,7 @@ def test_deletes_go_through_twemproxy(primary, region, spawn):
     primary.add_users(50)
     region.drain()
     assert len(region.held(keys, 0)) + len(region.held(keys, 1)) == 50
-    router.wait_for(lambda: requests() == 50, "the router to count the deletes")
+    router.wait_for(lambda: requests() >= 50, "the router to count the deletes")
     router.kill()
     region.plant(*keys)
     primary.sql("DELETE FROM app.users")

@@ -109,7 +109,7 @@ struct span column_take(const struct column *column, struct cursor *row) {
 
 static void append_integer(const struct column *column, struct cursor value, struct buffer *text) {
 	uint64_t number = cursor_little(&value, column->size);
-	uint64_t sign = 1ULL << (8 * column->size - 1);
+	uint64_t sign = 1ULL << (8 * column->size - 1) % 64U;
 	if (!column->is_unsigned && (number & sign)) {
 		buffer_append(text, SPAN("-"));
 		number = 2 * sign - number;

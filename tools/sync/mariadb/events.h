@@ -30,4 +30,4 @@ enum event_outcome {
 };
 
 // Returns an outcome or a negative errno.
-int event_read(struct event_reader *reader, struct span event, struct error *error);
+int event_read(struct event_reader *reader, struct span bytes, struct error *error);
