@@ -24,7 +24,7 @@ def test_queues_and_cores_show_the_published_load(watched):
     def is_right():
         view = json.loads(top(server, "--json"))
         queues, cores = view["queues"], view["cores"]
-        assert [(queue["port"], queue["queue"], queue["cpu"], queue["node"]) for queue in queues] == [
+        assert [(row["port"], row["queue"], row["cpu"], row["node"]) for row in queues] == [
             (PORT_NAME, 0, 4, 1), (PORT_NAME, 1, 4, 1), (PORT_NAME, 2, 5, 1)]
         assert [(core["cpu"], core["queues"]) for core in cores] == [(4, 2), (5, 1)]
         return [queue[name] for name in ("packets_per_second", "busy_share", "mean_burst")

@@ -4,12 +4,13 @@
 """SIGHUP: what changes, what does not, and that traffic does not notice."""
 
 import concurrent.futures
+import os
 import re
 import signal
 import threading
 
 import pytest
-from harness import ROOT, wait_until
+from harness import ROOT, Client, free_port, program, run, wait_until
 
 pytestmark = pytest.mark.control_only
 
@@ -135,6 +136,21 @@ def test_flags_still_override_the_file(start):
     server.reload("lease-seconds = 7\nstale-seconds = 8\n")
     settings = server.stats("settings")
     assert (settings["lease_seconds"], settings["stale_seconds"]) == (3, 8)
+
+
+def test_a_daemon_finds_its_file_after_leaving_the_directory(tmp_path):
+    port = free_port()
+    (tmp_path / "memlane.conf").write_text("")
+    run(program("memlane-control"), "-d", "-p", port, "-P", "pid", "--config", "memlane.conf",
+        cwd=tmp_path)
+    pid = int((tmp_path / "pid").read_text())
+    try:
+        (tmp_path / "memlane.conf").write_text("[memlane]\nlease-seconds = 7\n")
+        os.kill(pid, signal.SIGHUP)
+        with Client(("127.0.0.1", port)) as client:
+            wait_until(lambda: client.stats("settings")["lease_seconds"] == 7)
+    finally:
+        os.kill(pid, signal.SIGKILL)
 
 
 def test_the_manual_lists_what_is_reloaded():
