@@ -6,6 +6,8 @@
 #include "remote/connection.h"
 
 #include <errno.h>
+#include <netinet/udp.h>
+#include <stdalign.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -14,6 +16,14 @@
 // Room for a server that sends more than it should, up to a jumbo frame.
 #define DATAGRAM_BYTES 9024
 #define RECEIVE_BUFFER_BYTES (4 << 20)
+
+// Longer requests go one by one, since the kernel will not cut a run into IP fragments. This is
+// what IPv6's least MTU leaves.
+#define SEGMENT_LIMIT_BYTES 1232
+
+struct segment_size {
+	alignas(struct cmsghdr) char message[CMSG_SPACE(sizeof(uint16_t))];
+};
 
 struct burst {
 	struct mmsghdr messages[LOAD_BURST];
@@ -28,6 +38,7 @@ struct udp_transport {
 	unsigned socket_count, turn;
 	unsigned built, sent; // of `requests`
 	struct burst requests, replies;
+	struct segment_size segment_sizes[LOAD_BURST];
 	int sockets[];
 };
 
@@ -73,10 +84,37 @@ static int udp_receive(struct transport *transport, struct load *load, struct er
 	return total;
 }
 
+static void ask_for_segments(struct msghdr *message, struct segment_size *storage) {
+	uint16_t bytes = (uint16_t)message->msg_iov->iov_len;
+	message->msg_control = storage;
+	message->msg_controllen = sizeof(*storage);
+	*CMSG_FIRSTHDR(message) = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(bytes)),
+						   .cmsg_level = SOL_UDP,
+						   .cmsg_type = UDP_SEGMENT};
+	memcpy(CMSG_DATA(CMSG_FIRSTHDR(message)), &bytes, sizeof(bytes));
+}
+
+// Sending costs the load more than anything else. So requests of one length pass down the kernel's
+// stack as one message, which it cuts into their datagrams at the device. Returns the messages.
+static unsigned join_requests(struct udp_transport *udp, unsigned count) {
+	struct iovec *vectors = udp->requests.vectors;
+	unsigned joined = 0;
+	for (unsigned first = 0, end = 1; first < count; first = end++, joined++) {
+		size_t bytes = vectors[first].iov_len;
+		while (end < count && bytes <= SEGMENT_LIMIT_BYTES && vectors[end].iov_len == bytes)
+			end++;
+		struct msghdr *message = &udp->requests.messages[joined].msg_hdr;
+		*message = (struct msghdr){.msg_iov = &vectors[first], .msg_iovlen = end - first};
+		if (end - first > 1)
+			ask_for_segments(message, &udp->segment_sizes[joined]);
+	}
+	return joined;
+}
+
 static void build_requests(struct udp_transport *udp, struct load *load, unsigned count) {
 	for (unsigned i = 0; i < count; i++)
 		udp->requests.vectors[i].iov_len = datagram_issue(load, udp->requests.datagrams[i]);
-	udp->built = count;
+	udp->built = join_requests(udp, count);
 	udp->sent = 0;
 	udp->turn = (udp->turn + (count > 0)) % udp->socket_count;
 }
@@ -88,8 +126,8 @@ static int udp_send(struct transport *transport, struct load *load, unsigned cou
 		build_requests(udp, load, count);
 	if (udp->built == 0)
 		return 0;
-	int sent = sendmmsg(udp->sockets[udp->turn], &udp->requests.messages[udp->sent], udp->built - udp->sent,
-			    MSG_DONTWAIT);
+	int sent = sendmmsg(udp->sockets[udp->turn], &udp->requests.messages[udp->sent],
+			    udp->built - udp->sent, MSG_DONTWAIT);
 	if (sent < 0)
 		return explain(udp, error);
 	udp->sent += (unsigned)sent;
@@ -120,11 +158,13 @@ static int open_sockets(struct udp_transport *udp, unsigned count, struct error 
 			return socket;
 		udp->sockets[udp->socket_count++] = socket;
 		// The kernel cuts this down to net.core.rmem_max.
-		setsockopt(socket, SOL_SOCKET, SO_RCVBUF, &(int){RECEIVE_BUFFER_BYTES}, sizeof(int));
+		setsockopt(socket, SOL_SOCKET, SO_RCVBUF, &(int){RECEIVE_BUFFER_BYTES},
+			   sizeof(int));
 		struct epoll_event event = {EPOLLIN, {.fd = socket}};
 		if (count > 1 && epoll_ctl(udp->poller, EPOLL_CTL_ADD, socket, &event) < 0)
-			return error_set(error, -errno, "cannot watch %u sockets: %s; lower --ports",
-					 count, strerror(errno));
+			return error_set(error, -errno,
+					 "cannot watch %u sockets: %s; lower --ports", count,
+					 strerror(errno));
 	}
 	return 0;
 }
@@ -134,7 +174,8 @@ int udp_transport_open(const char *server, unsigned port_count, struct transport
 	struct udp_transport *udp = calloc(1, sizeof(*udp) + port_count * sizeof(udp->sockets[0]));
 	if (udp == NULL)
 		return error_set(error, -ENOMEM, "no memory for the socket's buffers");
-	udp->transport = (struct transport){.receive = udp_receive, .send = udp_send, .wait = udp_wait, .close = udp_close};
+	udp->transport = (struct transport){
+		.receive = udp_receive, .send = udp_send, .wait = udp_wait, .close = udp_close};
 	udp->server = server;
 	burst_init(&udp->requests);
 	burst_init(&udp->replies);
