@@ -77,6 +77,15 @@ uint64_t store_outage_ms(const struct store *store) {
 	return now_ms - MIN(now_ms, store->header->heartbeat_wall_ms);
 }
 
+// Their senders may have given up long ago. A write among them could undo a later delete, and a
+// lease would go to nobody and hold up those who ask next.
+static void drop_handoffs(const struct store *store) {
+	for (uint32_t i = 0; i < store->geometry.lane_count; i++) {
+		struct ring_positions *positions = &store->lanes[i].handoff_positions;
+		atomic_store(&positions->consumed, atomic_load(&positions->produced));
+	}
+}
+
 int store_resume(struct store *store, struct error *error) {
 	struct store_header *header = store->header;
 	struct stat file;
@@ -90,6 +99,7 @@ int store_resume(struct store *store, struct error *error) {
 			header->heartbeat_ms + store_outage_ms(store) - clock_steady_ms();
 		read_boot_id(header->boot_id);
 	}
+	drop_handoffs(store);
 	store_seek_huge_pages(store);
 	return 0;
 }

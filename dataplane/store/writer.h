@@ -31,7 +31,8 @@ void store_plan_classes(const struct store_plan *plan, uint32_t chunk_bytes[CLAS
 
 // How long an adopted store has had no control plane, even across a reboot.
 uint64_t store_outage_ms(const struct store *store);
-// Makes an adopted store's clock carry on after a reboot, and keeps other users out of the file.
+// Makes an adopted store's clock carry on after a reboot, keeps other users out of the file, and
+// drops the requests that were handed off during the outage.
 int store_resume(struct store *store, struct error *error);
 
 void store_beat(const struct store *store);
