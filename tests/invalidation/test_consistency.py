@@ -121,29 +121,36 @@ def test_delete_waits_until_the_commit_is_visible(primary, region):
 
 
 def test_bootstrap_brings_back_nothing_old(primary, region):
-    rows = 3000
+    rows = 20000
     primary.add_users(rows)
     region.lay_out(clusters=2, servers=2)
-    # The writer aims at the rows that the scan is about to read.
-    region.configure(primary.section + UPDATES + "bootstrap-period = 1\nbootstrap-rate = 5000\n")
+    region.configure(primary.section + UPDATES + "bootstrap = yes\n")
     daemon = region.start()
 
+    # Each statement touches every chunk of the scan, and rows that no later one mends.
     def write(is_over):
-        choice = random.Random(3)
         with primary.connect() as session:
-            while not is_over():
-                front = int(region.metrics()["bootstrap_rows_total"]) % rows
-                for _ in range(10):
-                    verb = choice.choice(["DELETE FROM app.users"] + 2 * [
-                        "UPDATE app.users SET revision = revision + 1, name = revision"])
-                    query(session, f"{verb} WHERE id = {front + choice.randrange(-100, 600)}")
+            for turn in range(1, 501):
+                verb = ("DELETE FROM app.users" if turn % 2 else
+                        "UPDATE app.users SET revision = 2, name = 'new'")
+                query(session, f"{verb} WHERE id IN {tuple(range(turn, rows + 1, 500))}")
+                time.sleep(0 if is_over() else 0.002)
 
     with running(write):
-        region.wait_for_metric("bootstrap_scans_total", 2)
+        region.wait_for_metric("bootstrap_scans_total", 1)
     daemon.stop()
     region.drain()
     wrong, cached = differences(region, primary, rows)
-    assert wrong == [] and cached == 2 * len(primary.users()) < 2 * rows
+    assert wrong == [] and cached == rows
+
+
+def test_periodic_scan_is_paced_and_refills_a_cache(primary, region):
+    primary.add_users(100)
+    region.configure(primary.section + UPDATES + "bootstrap-period = 1\nbootstrap-rate = 200\n")
+    daemon = region.start()
+    assert float(daemon.wait_for_log(r"100 rows in (\S+) s")[1]) >= 0.5
+    region.servers[0].connect().command("flush_all")
+    wait_until(lambda: differences(region, primary, 100) == ([], 100), "the next scan")
 
 
 def test_row_that_a_scan_read_before_its_change_is_refused(primary, region):
