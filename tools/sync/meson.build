@@ -49,7 +49,7 @@ sync = declare_dependency(
 executable('memlane-sync', 'main.c',
   dependencies: sync,
   install: true,
-  install_rpath: get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir'),
+  install_rpath: get_option('prefix') == '/usr' ? '' : '$ORIGIN/..' / get_option('libdir'),
   install_tag: 'sync',
 )
 
