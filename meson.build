@@ -27,5 +27,9 @@ dpdk = dependency('libdpdk', required: get_option('dpdk'), include_type: 'system
 
 subdir('dataplane')
 subdir('control')
+# After the control plane, whose flags and file it reads too.
+if dpdk.found()
+  subdir('dataplane/daemon')
+endif
 subdir('tools')
 subdir('tests')

@@ -5,6 +5,3 @@ subdir('store')
 subdir('proto')
 subdir('udp')
 subdir('plan')
-if dpdk.found()
-  subdir('daemon')
-endif

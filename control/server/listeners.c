@@ -69,6 +69,27 @@ static const char *cure_for(int failure, const struct listener *listener) {
 	return "give --listen an address of this host";
 }
 
+static bool is_awaited(const struct listeners *listeners, const struct listener *listener) {
+	if (listener->address.any.sa_family == AF_UNIX)
+		return false;
+	struct in6_addr address = address_from_socket(&listener->address.any);
+	for (size_t i = 0; i < listeners->awaited.count; i++)
+		if (address_equal(&address, &listeners->awaited.networks[i].address))
+			return true;
+	return false;
+}
+
+// An exception port and its addresses come with the data plane, which starts after us.
+static int find_awaited(struct listeners *listeners, const struct config *config,
+			struct error *error) {
+	for (const struct config_entry *entry = config->entries; entry; entry = entry->next)
+		if (strcmp(entry->section, "dataplane") == 0 &&
+		    strcmp(entry->key, "address") == 0 &&
+		    network_list_parse(&listeners->awaited, entry->value, error) < 0)
+			return config_blame(config, entry->line, error);
+	return 0;
+}
+
 static int add_socket(struct listeners *listeners, struct listener listener, int backlog,
 		      struct error *error) {
 	for (size_t i = 0; i < listeners->count; i++) {
@@ -85,6 +106,8 @@ static int add_socket(struct listeners *listeners, struct listener listener, int
 				     listener.type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (listener.descriptor >= 0) {
 		configure(&listener);
+		if (is_awaited(listeners, &listener))
+			set_option(listener.descriptor, IPPROTO_IP, IP_FREEBIND, true);
 		if (bind(listener.descriptor, &listener.address.any,
 			 sizeof(listener.address.local)) == 0 &&
 		    (listener.type == SOCK_DGRAM || listen(listener.descriptor, backlog) == 0)) {
@@ -158,7 +181,9 @@ static int add_endpoints(struct listeners *listeners, const struct control_setti
 			status = error_set(
 				error, -EINVAL,
 				"--listen takes HOST, HOST:PORT or [IPV6]:PORT, not '%s'", text);
-		else if (port != 0)
+		uint64_t count = type == SOCK_DGRAM ? settings->udp.port_count : 1;
+		for (uint64_t last = MIN(port + count - 1, UINT16_MAX);
+		     status == 0 && port != 0 && port <= last; port++)
 			status = add_host(listeners, host, port, type, (int)settings->backlog,
 					  error);
 	}
@@ -215,10 +240,10 @@ int listeners_open(struct listeners *listeners, const struct control_settings *s
 	*listeners = (struct listeners){0};
 	if (settings->unix_path != NULL)
 		return add_unix_socket(listeners, settings, error);
+	int status = find_awaited(listeners, &settings->config, error);
 	// UDP comes first, so that whoever can connect can count on it too.
-	int status = settings->udp_port != 0
-			     ? add_network_sockets(listeners, settings, SOCK_DGRAM, error)
-			     : 0;
+	if (status == 0 && settings->udp_port != 0)
+		status = add_network_sockets(listeners, settings, SOCK_DGRAM, error);
 	if (status == 0)
 		status = add_network_sockets(listeners, settings, SOCK_STREAM, error);
 	if (status == 0 && listeners->count == 0)
@@ -238,6 +263,7 @@ void listeners_close(struct listeners *listeners) {
 
 int listeners_udp_networks(const struct listeners *listeners, struct network_list *networks,
 			   struct error *error) {
+	*networks = listeners->awaited;
 	int status = 0;
 	for (size_t i = 0; i < listeners->count && status == 0; i++) {
 		if (listeners->sockets[i].type != SOCK_DGRAM)

@@ -30,6 +30,7 @@ struct listener {
 struct listeners {
 	size_t count;
 	struct listener sockets[LISTENER_LIMIT];
+	struct network_list awaited; // the data plane's addresses, which may not exist yet
 	char *unix_path; // absolute; NULL unless we made the socket's file
 };
 

@@ -6,29 +6,55 @@
 #include "store/grace.h"
 
 #include <errno.h>
+#include <urcu/urcu-qsbr.h>
 
 #include <rte_launch.h>
 
 #define GRACE_WAIT_MS 100
 
-int crew_init(struct crew *crew, const struct dataplane_settings *settings,
-	      struct udp_service *service, const struct port *port, struct error *error) {
-	crew->lcore_count = settings->eal.workers.count;
+static void assign_duties(struct lcore *lcore, unsigned cpu, const struct harbor *harbor) {
+	const struct queue_map *map = &harbor->layout.map;
+	for (size_t port = 0; port < map->port_count; port++) {
+		const struct berth *berth = &harbor->berths[port];
+		for (uint16_t number = 0; number < map->ports[port].queue_count; number++)
+			if (map->ports[port].cpus[number] == cpu)
+				lcore->duties[lcore->duty_count++] = (struct duty){
+					.queue = berth->port.queues[number],
+					.border = berth->has_border ? &berth->border : NULL,
+					.pumps = number == 0 && berth->border.exception != NULL,
+					.port = (uint16_t)port,
+					.number = number,
+				};
+	}
+}
+
+int crew_init(struct crew *crew, const struct polling_settings *settings,
+	      const struct harbor *harbor, struct error *error) {
+	const struct cpu_list *cpus = &harbor->layout.map.lcores;
+	crew->lcore_count = cpus->count;
 	for (size_t i = 0; i < crew->lcore_count; i++) {
-		size_t scratch_bytes = service->gate.reply_limit_bytes;
-		char *scratch = malloc(scratch_bytes);
+		// A reload may raise the reply limit. Pages that no reply reaches cost nothing.
+		char *scratch = malloc(UDP_REPLY_CEILING_BYTES);
 		if (scratch == NULL)
-			return error_set(error, -ENOMEM,
-					 "no memory for replies; lower --udp-reply-limit");
+			return error_set(error, -ENOMEM, "no memory for replies");
 		crew->lcores[i] = (struct lcore){
-			.responder = {.service = service,
-				      .scratch = buffer_fixed(scratch, scratch_bytes)},
-			.queue = port->queues[i],
-			.idle_sleep_us =
-				settings->polling.spin ? 0 : settings->polling.idle_sleep_us,
+			.responder.scratch.data = scratch,
+			.idle_sleep_us = settings->spin ? 0 : settings->idle_sleep_us,
 		};
+		assign_duties(&crew->lcores[i], cpus->cpus[i], harbor);
 	}
 	return 0;
+}
+
+void crew_set_services(struct crew *crew, struct udp_service *services) {
+	for (struct lcore *lcore = crew->lcores; lcore < crew->lcores + crew->lcore_count; lcore++)
+		for (size_t i = 0; i < lcore->duty_count; i++)
+			atomic_store_explicit(&lcore->duties[i].service,
+					      &services[lcore->duties[i].port],
+					      memory_order_release);
+	urcu_qsbr_synchronize_rcu();
+	services_destroy(crew->services);
+	crew->services = services;
 }
 
 static void *serve_grace_periods(void *argument) {

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The threads that work on one store: an lcore for each queue, and the grace thread.
+// The threads that work on one store: an lcore for each polling CPU, and the grace thread.
 
 #pragma once
 
+#include "harbor.h"
 #include "lcore.h"
-#include "port/port.h"
-#include "settings.h"
 
 #include <pthread.h>
 
@@ -16,14 +15,18 @@ struct crew {
 	struct lcore lcores[CPU_LIST_LIMIT];
 	uint64_t turns_seen[CPU_LIST_LIMIT];
 	size_t lcore_count;
+	struct udp_service *services; // one for each port
 	const struct store *store;
 	pthread_t grace_thread;
 	_Atomic bool stopping;
 };
 
 // Prepares the lcores for their queues, once.
-int crew_init(struct crew *crew, const struct dataplane_settings *settings,
-	      struct udp_service *service, const struct port *port, struct error *error);
+int crew_init(struct crew *crew, const struct polling_settings *settings,
+	      const struct harbor *harbor, struct error *error);
+
+// Takes over the services, and frees the last ones once no lcore can be reading them.
+void crew_set_services(struct crew *crew, struct udp_service *services);
 
 // The store has a lane for each lcore. Once crew_stop() returns, no thread reads it.
 int crew_start(struct crew *crew, const struct store *store, struct error *error);

@@ -28,9 +28,12 @@ static void set_length(struct rte_mbuf *mbuf, size_t length) {
 
 // An lcore never waits for room: it frees what the queue will not take. Returns how many it took.
 static uint16_t transmit(const struct lcore *lcore, struct rte_mbuf **mbufs, uint16_t count) {
+	const struct duty *duty = lcore->current;
+	if (duty->border != NULL)
+		border_dress(duty->border, mbufs, count);
 	uint16_t sent = 0;
 	for (uint16_t taken = 1; sent < count && taken > 0; sent += taken)
-		taken = rte_eth_tx_burst(lcore->queue.device, lcore->queue.number, mbufs + sent,
+		taken = rte_eth_tx_burst(duty->queue.device, duty->queue.number, mbufs + sent,
 					 count - sent);
 	if (UNLIKELY(sent < count))
 		rte_pktmbuf_free_bulk(mbufs + sent, count - sent);
@@ -41,7 +44,7 @@ static void send_long_reply(void *context, const struct long_reply *reply) {
 	struct lcore *lcore = context;
 	struct rte_mbuf *mbufs[REPLY_LIMIT_FRAMES];
 	uint16_t count = frame_count(reply->text.length);
-	if (rte_pktmbuf_alloc_bulk(lcore->queue.pool, mbufs, count) < 0) {
+	if (rte_pktmbuf_alloc_bulk(lcore->current->queue.pool, mbufs, count) < 0) {
 		COUNT(counters_of(lcore), udp_dropped_no_buffer);
 		return;
 	}
@@ -101,35 +104,85 @@ static void rest(const struct lcore *lcore, uint64_t idle_us) {
 }
 
 // Drivers take back sent mbufs only when asked to send, and receive nothing without free ones.
-static void recover_mbufs(const struct lcore *lcore) {
+static void recover_mbufs(const struct port_queue *queue) {
 	struct rte_mbuf *mbufs[BURST_FRAMES];
-	if (rte_mempool_get_bulk(lcore->queue.pool, (void **)mbufs, BURST_FRAMES) == 0)
-		rte_mempool_put_bulk(lcore->queue.pool, (void **)mbufs, BURST_FRAMES);
-	else if (rte_eth_tx_done_cleanup(lcore->queue.device, lcore->queue.number, 0) < 0)
-		rte_eth_tx_burst(lcore->queue.device, lcore->queue.number, mbufs, 0);
+	if (rte_mempool_get_bulk(queue->pool, (void **)mbufs, BURST_FRAMES) == 0)
+		rte_mempool_put_bulk(queue->pool, (void **)mbufs, BURST_FRAMES);
+	else if (rte_eth_tx_done_cleanup(queue->device, queue->number, 0) < 0)
+		rte_eth_tx_burst(queue->device, queue->number, mbufs, 0);
+}
+
+// Returns how many of the frames are requests to answer, which are then at the front.
+static uint16_t cross_border(struct lcore *lcore, struct duty *duty, struct rte_mbuf **mbufs,
+			     uint16_t count) {
+	duty->full_bursts = count == BURST_FRAMES ? duty->full_bursts + 1 : 0;
+	count = border_sift(duty->border, counters_of(lcore), mbufs, count);
+	if (duty->border->exception == NULL || !border_must_shed(&duty->queue, duty->full_bursts))
+		return count;
+	rte_pktmbuf_free_bulk(mbufs, count);
+	COUNT_MANY(counters_of(lcore), udp_requests, count);
+	COUNT_MANY(counters_of(lcore), udp_dropped_overload, count);
+	return 0;
+}
+
+// Returns how many frames came.
+static uint16_t poll_queue(struct lcore *lcore, struct duty *duty) {
+	struct rte_mbuf *mbufs[BURST_FRAMES];
+	uint16_t received =
+		rte_eth_rx_burst(duty->queue.device, duty->queue.number, mbufs, BURST_FRAMES);
+	uint16_t count =
+		duty->border != NULL ? cross_border(lcore, duty, mbufs, received) : received;
+	if (count == 0)
+		return received;
+	struct responder *responder = &lcore->responder;
+	// Pairs with the release in crew_set_services().
+	responder->service = atomic_load_explicit(&duty->service, memory_order_acquire);
+	responder->scratch =
+		buffer_fixed(responder->scratch.data, responder->service->gate.reply_limit_bytes);
+	responder->burst_is_verified = duty->border != NULL && border_has_verified(mbufs, count);
+	lcore->current = duty;
+	serve_burst(lcore, mbufs, count);
+	return received;
+}
+
+// Polls each queue once, and keeps the time. True if any had work.
+static bool take_turn(struct lcore *lcore, uint64_t *now, uint64_t cycles_per_us) {
+	bool worked = false;
+	for (size_t i = 0; i < lcore->duty_count; i++) {
+		struct duty *duty = &lcore->duties[i];
+		struct queue_status *status = &lcore->responder.reader.lane->queues[i];
+		uint64_t start = *now;
+		bool pumped = duty->pumps && border_pump(duty->border, &duty->queue, start);
+		uint16_t count = poll_queue(lcore, duty);
+		*now = rte_rdtsc();
+		counter_add(&status->polls, 1);
+		if (count > 0) {
+			counter_add(&status->bursts, 1);
+			counter_add(&status->packets, count);
+			count_burst(lcore, *now - start, cycles_per_us);
+		}
+		if (count > 0 || pumped) {
+			counter_add(&status->busy_cycles, *now - start);
+			worked = true;
+		}
+	}
+	return worked;
 }
 
 static void poll_until_stopped(struct lcore *lcore) {
 	uint64_t cycles_per_us = MAX(rte_get_tsc_hz() / US_PER_S, 1);
-	uint64_t start = rte_rdtsc();
-	uint64_t last_burst_end = start;
+	uint64_t now = rte_rdtsc();
+	uint64_t last_work = now;
 	while (!atomic_load_explicit(&lcore->stopping, memory_order_relaxed)) {
-		struct rte_mbuf *mbufs[BURST_FRAMES];
-		uint16_t count = rte_eth_rx_burst(lcore->queue.device, lcore->queue.number, mbufs,
-						  BURST_FRAMES);
-		if (count > 0) {
-			serve_burst(lcore, mbufs, count);
-		} else if (start - last_burst_end > IDLE_SPIN_US * cycles_per_us) {
-			recover_mbufs(lcore);
-			rest(lcore, (start - last_burst_end) / cycles_per_us);
+		if (take_turn(lcore, &now, cycles_per_us)) {
+			last_work = now;
+		} else if (now - last_work > IDLE_SPIN_US * cycles_per_us) {
+			for (size_t i = 0; i < lcore->duty_count; i++)
+				recover_mbufs(&lcore->duties[i].queue);
+			rest(lcore, (now - last_work) / cycles_per_us);
+			now = rte_rdtsc();
 		}
-		uint64_t end = rte_rdtsc();
-		if (count > 0) {
-			count_burst(lcore, end - start, cycles_per_us);
-			last_burst_end = end;
-		}
-		start = end;
-		// Every value of the burst has been copied (invariant 1).
+		// Every value of the bursts has been copied (invariant 1).
 		urcu_qsbr_quiescent_state();
 		COUNT(counters_of(lcore), dataplane_turns);
 	}

@@ -1,22 +1,36 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The loop that serves one pair of queues.
+// The loop that serves one CPU's queues.
 
 #pragma once
 
-#include "port/port.h"
+#include "border.h"
 #include "udp/responder.h"
+
+// One pair of queues, as its lcore sees it.
+struct duty {
+	struct port_queue queue;
+	const struct border *border; // NULL if every frame is the responder's
+	struct udp_service *_Atomic service; // writer: the main thread, under RCU
+	bool pumps; // it also carries the frames of the port's exception port
+	uint32_t full_bursts; // in a row
+	uint16_t port;
+	uint16_t number;
+};
 
 // Writer of every field: the main thread before the launch and the lcore after it, unless another
 // is named.
 struct lcore {
 	alignas(CACHE_LINE_BYTES) struct responder responder;
-	struct port_queue queue;
+	const struct duty *current;
 	uint64_t idle_sleep_us; // the longest; 0 to spin
 	uint64_t busy_cycles; // not yet counted
 	_Atomic bool stopping; // writer: the main thread
+	size_t duty_count;
+	struct duty duties[LANE_QUEUE_LIMIT];
 };
 
-// For rte_eal_remote_launch(). Its argument is a struct lcore whose responder lacks only a sender.
+// For rte_eal_remote_launch(). Its argument is a struct lcore whose responder has its reader and
+// its scratch.
 int lcore_run(void *argument);

@@ -3,7 +3,8 @@
 
 // memlane-dataplane. The main thread sets up, and then watches the store and the lcores.
 
-#include "crew.h"
+#include "capture.h"
+#include "lookout.h"
 #include "privileges.h"
 
 #include <errno.h>
@@ -17,21 +18,70 @@
 struct daemon {
 	struct crew crew;
 	struct dataplane_settings settings;
-	struct udp_service service;
-	struct port port;
+	struct host host;
+	struct harbor harbor;
+	struct lookout lookout;
+	struct capture capture;
 	struct store store;
-	sigset_t stop_signals;
+	char store_path[PATH_MAX];
+	sigset_t signals;
+	int argc;
+	char **argv;
 };
 
+static bool same_map(const struct layout *left, const struct layout *right) {
+	bool same = left->map.port_count == right->map.port_count;
+	for (size_t i = 0; same && i < left->map.port_count; i++)
+		same = strcmp(left->ports[i].name, right->ports[i].name) == 0 &&
+		       memcmp(left->map.ports[i].cpus, right->map.ports[i].cpus,
+			      sizeof(left->map.ports[i].cpus)) == 0;
+	return same;
+}
+
+// The ports stay as they were opened.
+static struct udp_service *load_again(struct daemon *daemon, struct dataplane_settings *fresh,
+				      struct error *error) {
+	struct layout layout;
+	if (dataplane_settings_load(fresh, daemon->argc, daemon->argv, error) < 0 ||
+	    layout_resolve(&layout, &fresh->polling, &daemon->host, error) < 0)
+		return NULL;
+	if (!same_map(&layout, &daemon->harbor.layout))
+		log_warning("new ports and queue maps take a restart of the data plane");
+	fresh->first_udp_port = daemon->settings.first_udp_port;
+	fresh->last_udp_port = daemon->settings.last_udp_port;
+	return services_create(&daemon->harbor, fresh, error);
+}
+
+static void reload(struct daemon *daemon) {
+	struct dataplane_settings fresh;
+	struct error error;
+	struct udp_service *services = load_again(daemon, &fresh, &error);
+	if (services == NULL) {
+		log_error("%s; the old settings stay in force", error.text);
+		control_settings_free(&fresh.shared);
+		return;
+	}
+	crew_set_services(&daemon->crew, services);
+	control_settings_free(&daemon->settings.shared);
+	daemon->settings = fresh;
+	log_info("the data plane has reloaded its settings");
+}
+
 // Sleeps for a tick. -EINTR: the process has been told to stop.
-static int await_tick(const struct daemon *daemon) {
+static int await_tick(struct daemon *daemon) {
 	struct timespec tick = {.tv_nsec = TICK_MS * 1000000L};
-	return sigtimedwait(&daemon->stop_signals, NULL, &tick) > 0 ? -EINTR : 0;
+	int number = sigtimedwait(&daemon->signals, NULL, &tick);
+	if (number == SIGHUP)
+		reload(daemon);
+	if (number == SIGUSR1)
+		capture_start(&daemon->capture, &daemon->harbor, &daemon->settings.polling);
+	capture_tick(&daemon->capture, &daemon->harbor);
+	return number == SIGINT || number == SIGTERM ? -EINTR : 0;
 }
 
 static int check_lanes(struct daemon *daemon, struct error *error) {
 	uint32_t lane_count = daemon->store.geometry.lane_count;
-	size_t core_count = daemon->settings.eal.workers.count;
+	size_t core_count = daemon->harbor.layout.map.lcores.count;
 	if (core_count <= lane_count)
 		return 0;
 	store_close(&daemon->store);
@@ -43,12 +93,12 @@ static int check_lanes(struct daemon *daemon, struct error *error) {
 
 static int attach(struct daemon *daemon, struct error *error) {
 	for (unsigned ticks = 0;; ticks++) {
-		int status = store_attach(&daemon->store, daemon->settings.store_path, error);
+		int status = store_attach(&daemon->store, daemon->store_path, error);
 		if (status != -ENOENT && status != -EAGAIN)
 			return status < 0 ? status : check_lanes(daemon, error);
 		if (ticks == 1000 / TICK_MS)
 			log_info("waiting for a control plane to make %s ready",
-				 daemon->settings.store_path);
+				 daemon->store_path);
 		sd_notify(0, "WATCHDOG=1");
 		if (await_tick(daemon) < 0)
 			return -EINTR;
@@ -61,13 +111,13 @@ static bool store_is_superseded(const struct daemon *daemon) {
 	struct stat named;
 	return store_is_retired(&daemon->store) ||
 	       (fstat(daemon->store.descriptor, &held) == 0 &&
-		stat(daemon->settings.store_path, &named) == 0 &&
+		stat(daemon->store_path, &named) == 0 &&
 		(held.st_dev != named.st_dev || held.st_ino != named.st_ino));
 }
 
 static bool report_silence(const struct daemon *daemon, bool was_silent) {
 	uint64_t silence_ms = store_silence_ms(&daemon->store, store_now_ms(&daemon->store));
-	bool silent = silence_ms > daemon->service.silence_limit_ms;
+	bool silent = silence_ms > daemon->crew.services->silence_limit_ms;
 	if (silent && !was_silent)
 		log_warning("the control plane has been silent for %.1f s; not answering until it "
 			    "is back",
@@ -81,6 +131,7 @@ static bool report_silence(const struct daemon *daemon, bool was_silent) {
 static int watch(struct daemon *daemon) {
 	for (bool silent = false; !store_is_superseded(daemon);) {
 		silent = report_silence(daemon, silent);
+		lookout_tick(&daemon->lookout, &daemon->store, silent);
 		if (crew_has_advanced(&daemon->crew))
 			sd_notify(0, "WATCHDOG=1");
 		if (await_tick(daemon) < 0)
@@ -91,11 +142,12 @@ static int watch(struct daemon *daemon) {
 }
 
 static void announce(const struct daemon *daemon) {
-	const struct dataplane_settings *settings = &daemon->settings;
-	const struct network_list *addresses = &daemon->service.addresses;
-	log_info("serving UDP port %u at %s%s, one queue on each CPU of %s",
-		 (unsigned)settings->udp_port, address_format(&addresses->networks[0].address).text,
-		 addresses->count > 1 ? " and other addresses" : "", settings->polling.cores);
+	const struct layout *layout = &daemon->harbor.layout;
+	const struct network_list *addresses = &layout->ports[0].addresses;
+	layout_print(layout, stderr);
+	log_info("serving UDP port %u at %s%s", daemon->settings.first_udp_port,
+		 address_format(&addresses->networks[0].address).text,
+		 addresses->count > 1 || layout->map.port_count > 1 ? " and other addresses" : "");
 	sd_notify(0, "READY=1");
 }
 
@@ -103,6 +155,7 @@ static void announce(const struct daemon *daemon) {
 static int serve(struct daemon *daemon, struct error *error) {
 	int status = 0;
 	while (status == 0) {
+		lookout_start(&daemon->lookout, &daemon->store, &daemon->host);
 		status = crew_start(&daemon->crew, &daemon->store, error);
 		if (status == 0) {
 			announce(daemon);
@@ -116,22 +169,24 @@ static int serve(struct daemon *daemon, struct error *error) {
 	return status;
 }
 
-static int open_port(struct daemon *daemon, struct error *error) {
-	const struct dataplane_settings *settings = &daemon->settings;
-	struct port_plan plan = {
-		.interface = settings->polling.interface,
-		.vdev = settings->vdev,
-		.queue_count = (uint16_t)settings->eal.workers.count,
-		.mbuf_count = (unsigned)settings->polling.packet_buffers,
-		.addresses = &daemon->service.addresses,
-		.first_udp_port = (uint16_t)settings->udp_port,
-		.last_udp_port = (uint16_t)settings->udp_port,
-	};
-	int status = eal_start(&settings->eal, error);
+static int open_ports(struct daemon *daemon, struct error *error) {
+	const struct polling_settings *polling = &daemon->settings.polling;
+	struct harbor *harbor = &daemon->harbor;
+	int status = harbor_open(harbor, &daemon->settings, error);
 	if (status == 0)
-		status = port_open(&daemon->port, &plan, error);
-	memcpy(&daemon->service.mac, &daemon->port.mac, sizeof(daemon->service.mac));
-	return status;
+		status = crew_init(&daemon->crew, polling, harbor, error);
+	if (status < 0)
+		return status;
+	struct udp_service *services = services_create(harbor, &daemon->settings, error);
+	if (services == NULL)
+		return -ENOMEM;
+	crew_set_services(&daemon->crew, services);
+	daemon->lookout.crew = &daemon->crew;
+	daemon->lookout.harbor = harbor;
+	for (size_t i = 0; i < harbor->open_count; i++)
+		daemon->lookout.carries_writes |=
+			harbor->layout.ports[i].has_exception && !polling->separate_tcp;
+	return 0;
 }
 
 // Finds any fault in the store before the interface is touched, and lets go again: the control
@@ -143,40 +198,70 @@ static int try_store(struct daemon *daemon, struct error *error) {
 	return status;
 }
 
+// Blocked before there are other threads, so that only await_tick() takes them.
+static void hold_signals(struct daemon *daemon) {
+	sigemptyset(&daemon->signals);
+	sigaddset(&daemon->signals, SIGHUP);
+	sigaddset(&daemon->signals, SIGUSR1);
+	sigaddset(&daemon->signals, SIGINT);
+	sigaddset(&daemon->signals, SIGTERM);
+	sigprocmask(SIG_BLOCK, &daemon->signals, NULL);
+	// A reload or a capture waits until there are ports.
+	sigdelset(&daemon->signals, SIGHUP);
+	sigdelset(&daemon->signals, SIGUSR1);
+	signal(SIGPIPE, SIG_IGN);
+}
+
 static int run(struct daemon *daemon, struct error *error) {
-	int status = dataplane_settings_resolve(&daemon->settings, &daemon->service, error);
+	int status = harbor_survey(&daemon->harbor, &daemon->settings, &daemon->host, error);
 	if (status == 0)
 		status = try_store(daemon, error);
 	if (status == 0)
-		status = open_port(daemon, error);
-	if (status < 0)
-		return status;
-	status =
-		crew_init(&daemon->crew, &daemon->settings, &daemon->service, &daemon->port, error);
+		status = open_ports(daemon, error);
 	if (status == 0)
 		status = attach(daemon, error);
 	if (status == 0)
 		status = privileges_drop(&daemon->store, error);
+	sigaddset(&daemon->signals, SIGHUP);
+	sigaddset(&daemon->signals, SIGUSR1);
 	if (status == 0)
 		status = serve(daemon, error);
-	port_close(&daemon->port);
+	harbor_close(&daemon->harbor);
 	return status;
+}
+
+// Returns 1 if there is nothing more to do.
+static int configure(struct daemon *daemon, struct error *error) {
+	const struct control_settings *shared = &daemon->settings.shared;
+	struct layout *layout = &daemon->harbor.layout;
+	int status = dataplane_settings_load(&daemon->settings, daemon->argc, daemon->argv, error);
+	if (status == 0 && shared->print_version)
+		return puts("memlane-dataplane " MEMLANE_VERSION) >= 0;
+	if (status == 0)
+		status = host_load(&daemon->host, NULL, error);
+	if (status == 0)
+		status = layout_resolve(layout, &daemon->settings.polling, &daemon->host, error);
+	if (status < 0)
+		return status;
+	queue_map_warn(&layout->map, &daemon->host);
+	if (shared->check_config)
+		layout_print(layout, stdout);
+	snprintf(daemon->store_path, sizeof(daemon->store_path), "%s", shared->cache.store_path);
+	return shared->check_config;
 }
 
 int main(int argc, char **argv) {
 	// DPDK's threads outlive main().
 	static struct daemon daemon;
+	daemon.argc = argc;
+	daemon.argv = argv;
+	hold_signals(&daemon);
 	struct error error;
-	if (dataplane_settings_parse(&daemon.settings, argc, argv, &error) < 0) {
+	int status = configure(&daemon, &error);
+	if (status < 0)
 		log_error("%s", error.text);
-		return EXIT_USAGE;
-	}
-	// Blocked before there are other threads, so that only await_tick() takes them.
-	sigemptyset(&daemon.stop_signals);
-	sigaddset(&daemon.stop_signals, SIGINT);
-	sigaddset(&daemon.stop_signals, SIGTERM);
-	sigprocmask(SIG_BLOCK, &daemon.stop_signals, NULL);
-	signal(SIGPIPE, SIG_IGN);
+	if (status != 0)
+		return status < 0 ? EXIT_USAGE : EXIT_SUCCESS;
 	if (run(&daemon, &error) == -EINTR)
 		return EXIT_SUCCESS;
 	log_error("%s", error.text);

@@ -2,7 +2,11 @@ daemon_includes = include_directories('.')
 
 subdir('port')
 
-executable('memlane-dataplane', 'crew.c', 'lcore.c', 'main.c', 'privileges.c', 'settings.c',
-  dependencies: [ports, dependency('libcap'), dependency('libsystemd')],
+dataplane_program = executable('memlane-dataplane',
+  'border.c', 'capture.c', 'crew.c', 'exception.c', 'harbor.c', 'lcore.c', 'lookout.c', 'main.c',
+  'privileges.c', 'settings.c',
+  dependencies: [
+    control_settings, ports, dependency('libcap'), dependency('libpcap'), dependency('libsystemd'),
+  ],
   install: true,
 )

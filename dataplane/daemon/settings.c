@@ -3,103 +3,55 @@
 
 #include "settings.h"
 
-#include "plan/interface.h"
-
 #include <errno.h>
-
-// The fill ring of an AF_XDP socket holds 2048 at all times.
-#define INTERFACE_FEWEST_BUFFERS 4096
-
-#define FIELD(name) offsetof(struct dataplane_settings, name)
+#include <getopt.h>
 
 static const struct option_row rows[] = {
-	{"store", 0, OPTION_TEXT, FIELD(store_path), "PATH", NULL, 0, 0,
-	 "the file that memlane-control was given"},
-	POLLING_OPTION_ROWS(FIELD(polling)),
-	{"vdev", 0, OPTION_TEXT, FIELD(vdev), "DEVICE", NULL, 0, 0,
-	 "serve on a virtual device of DPDK's, as in net_memif0,role=server"},
-	{"address", 0, OPTION_LIST, FIELD(addresses), "ADDRESS[/BITS]", NULL, 0, 0,
-	 "answer at this address; by default, at all of the interface's"},
-	{"port", 'U', OPTION_NUMBER, FIELD(udp_port), "PORT", "11211", 1, UINT16_MAX,
-	 "the UDP port"},
-	UDP_OPTION_ROWS(FIELD(udp)),
+	POLLING_OPTION_ROWS(offsetof(struct dataplane_settings, polling)),
 };
 
 static const struct option_table table = {
 	.command = "memlane-dataplane",
 	.operands = "[-- EAL-ARGUMENT...]",
 	.summary =
-		"Answers UDP gets from DPDK queues, out of the store that memlane-control writes.",
+		"Answers UDP gets from DPDK queues, out of the store that memlane-control writes. "
+		"Of that program's options it heeds --config, --check-config, --version, --store, "
+		"--port and --udp-*.",
 	.rows = rows,
 	.row_count = ARRAY_LENGTH(rows),
 };
 
-static const char *find_fault(const struct dataplane_settings *settings) {
-	const struct polling_settings *polling = &settings->polling;
-	if (settings->store_path == NULL)
-		return "--store is missing; name the file that memlane-control was given";
-	if (polling->cores == NULL)
-		return "--cores is missing; name a CPU for each queue, as in --cores 2-3";
-	if (polling->interface != NULL && settings->vdev != NULL)
-		return "--interface and --vdev each name the port; give one of them";
-	if (polling->interface == NULL && settings->vdev == NULL &&
-	    settings->eal.argument_count == 0)
-		return "no port is named; give --interface or --vdev";
-	if (polling->interface == NULL && settings->addresses.count == 0)
-		return "--address is missing; without --interface, give one as in 10.0.0.1/24";
-	if (polling->interface != NULL && polling->packet_buffers < INTERFACE_FEWEST_BUFFERS)
-		return "AF_XDP needs --packet-buffers 4096 or more";
-	return NULL;
-}
-
-static void warn_of_shared_cpus(const struct cpu_list *list) {
-	for (size_t later = 1; later < list->count; later++)
-		for (size_t earlier = 0; earlier < later; earlier++)
-			if (list->cpus[earlier] == list->cpus[later])
-				log_warning(
-					"queues %zu and %zu share CPU %u, and will slow each other",
-					earlier, later, list->cpus[later]);
-}
-
-int dataplane_settings_parse(struct dataplane_settings *settings, int argc, char **argv,
-			     struct error *error) {
-	options_set_defaults(&table, settings);
-	int first_operand = options_parse(&table, settings, argc, argv, error);
-	if (first_operand < 0)
-		return first_operand;
-	if (first_operand < argc && argv[first_operand][0] != '-')
+static int add_eal_arguments(struct option_list *eal, char **operands, struct error *error) {
+	if (operands[0] != NULL && operands[0][0] != '-')
 		return error_set(error, -EINVAL, "'%s' is not an option; see %s --help",
-				 argv[first_operand], table.command);
-	settings->eal.arguments = argv + first_operand;
-	settings->eal.argument_count = (size_t)(argc - first_operand);
-	settings->eal.queue_mbuf_count = settings->polling.packet_buffers;
-	const char *fault = find_fault(settings);
-	if (fault != NULL)
-		return error_set(error, -EINVAL, "%s", fault);
-	int status = cpu_list_parse(&settings->eal.workers, settings->polling.cores, error);
-	if (status == 0)
-		warn_of_shared_cpus(&settings->eal.workers);
-	return status;
+				 operands[0], table.command);
+	for (; *operands != NULL; operands++) {
+		if (eal->count == OPTION_LIST_LIMIT)
+			return error_set(error, -E2BIG, "too many arguments for DPDK");
+		eal->values[eal->count++] = *operands;
+	}
+	return 0;
 }
 
-int dataplane_settings_resolve(const struct dataplane_settings *settings,
-			       struct udp_service *service, struct error *error) {
-	const char *interface = settings->polling.interface;
-	struct network_list own = {0};
-	int status = 0;
-	for (size_t i = 0; i < settings->addresses.count && status == 0; i++)
-		status = network_list_parse(&service->addresses, settings->addresses.values[i],
-					    error);
-	if (status == 0 && interface != NULL)
-		status = interface_survey(interface, (unsigned)settings->eal.workers.count, &own,
-					  error);
-	if (status < 0)
+int dataplane_settings_load(struct dataplane_settings *settings, int argc, char **argv,
+			    struct error *error) {
+	struct control_settings *shared = &settings->shared;
+	settings->polling = (struct polling_settings){0};
+	options_set_defaults(&table, settings);
+	int status = control_settings_load(shared, &(struct supervisor_options){&table, settings},
+					   argc, argv, error);
+	if (status < 0 || shared->print_version)
 		return status;
-	if (interface == NULL)
-		own = service->addresses;
-	else if (service->addresses.count == 0)
-		service->addresses = own;
-	service->port = htons((uint16_t)settings->udp_port);
-	service->silence_limit_ms = settings->polling.silence_limit_s * 1000;
-	return udp_gate_init(&service->gate, &settings->udp, &own, error);
+	if (shared->cache.store_path == NULL)
+		return error_set(
+			error, -EINVAL,
+			"--store is missing; name the file that memlane-control was given");
+	uint64_t first = shared->udp_port != 0 ? shared->udp_port : shared->tcp_port;
+	uint64_t last = first + shared->udp.port_count - 1;
+	if (first == 0 || last > UINT16_MAX)
+		return error_set(error, -EINVAL,
+				 "the UDP ports must lie from 1 to 65535; check -U");
+	settings->first_udp_port = (uint16_t)first;
+	settings->last_udp_port = (uint16_t)last;
+	return add_eal_arguments(&settings->polling.eal, argv + optind, error);
 }

@@ -1,27 +1,21 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// What the operator asks of the data plane.
+// What the operator asks of the data plane. It reads the flags and the file of the control plane,
+// with its own options beside them.
 
 #pragma once
 
 #include "plan/settings.h"
-#include "port/eal.h"
-#include "udp/responder.h"
+#include "server/settings.h"
 
 struct dataplane_settings {
-	const char *store_path;
-	const char *vdev;
-	struct option_list addresses;
-	uint64_t udp_port;
+	struct control_settings shared;
 	struct polling_settings polling;
-	struct udp_settings udp;
-	struct eal_plan eal;
+	uint16_t first_udp_port;
+	uint16_t last_udp_port;
 };
 
-int dataplane_settings_parse(struct dataplane_settings *settings, int argc, char **argv,
-			     struct error *error);
-
-// Works out the addresses to serve and whom to answer. The MAC is left for the port to give.
-int dataplane_settings_resolve(const struct dataplane_settings *settings,
-			       struct udp_service *service, struct error *error);
+// End with control_settings_free() on `shared`, also after a failure.
+int dataplane_settings_load(struct dataplane_settings *settings, int argc, char **argv,
+			    struct error *error);

@@ -6,6 +6,7 @@
 #include "base/span.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <unistd.h>
 
 static bool read_range(struct span text, uint64_t *first, uint64_t *last) {
@@ -15,10 +16,10 @@ static bool read_range(struct span text, uint64_t *first, uint64_t *last) {
 	return span_to_unsigned(front, first) && span_to_unsigned(back, last) && *first <= *last;
 }
 
-int cpu_list_parse(struct cpu_list *list, const char *text, struct error *error) {
-	long present = sysconf(_SC_NPROCESSORS_CONF);
+static int read_list(struct cpu_list *list, const char *text, long present, struct error *error) {
 	list->count = 0;
 	for (const char *rest = text;; rest++) {
+		rest += strspn(rest, " ");
 		struct span range = {rest, strcspn(rest, ",")};
 		uint64_t first;
 		uint64_t last;
@@ -27,8 +28,7 @@ int cpu_list_parse(struct cpu_list *list, const char *text, struct error *error)
 					 "'%s' is not a list of CPUs, such as 2,4-7", text);
 		if (last >= (uint64_t)present)
 			return error_set(error, -EINVAL,
-					 "'%s' names a CPU that this host lacks; it has 0 to %ld",
-					 text, present - 1);
+					 "'%s' names a CPU that this host lacks; see: lscpu", text);
 		if (list->count + last - first >= CPU_LIST_LIMIT)
 			return error_set(error, -E2BIG, "'%s' names more than %d CPUs", text,
 					 CPU_LIST_LIMIT);
@@ -38,4 +38,12 @@ int cpu_list_parse(struct cpu_list *list, const char *text, struct error *error)
 		if (*rest == '\0')
 			return 0;
 	}
+}
+
+int cpu_list_read(struct cpu_list *list, const char *text, struct error *error) {
+	return read_list(list, text, CPU_SETSIZE, error);
+}
+
+int cpu_list_parse(struct cpu_list *list, const char *text, struct error *error) {
+	return read_list(list, text, sysconf(_SC_NPROCESSORS_CONF), error);
 }

@@ -15,4 +15,7 @@ struct cpu_list {
 };
 
 // Reads a list such as "2,4-7".
+int cpu_list_read(struct cpu_list *list, const char *text, struct error *error);
+
+// The same, of CPUs that this host must have.
 int cpu_list_parse(struct cpu_list *list, const char *text, struct error *error);

@@ -26,7 +26,13 @@ static int check_link(int control, struct ifreq request, struct error *error) {
 			error, -ENOTSUP,
 			"%s is not an Ethernet interface; name one, or try memlane up --sandbox",
 			name);
-	if (ioctl(control, SIOCGIFFLAGS, &request) < 0 || !(request.ifr_flags & IFF_UP))
+	int flags = ioctl(control, SIOCGIFFLAGS, &request) == 0 ? request.ifr_flags : 0;
+	if (flags & (IFF_MASTER | IFF_SLAVE))
+		return error_set(error, -ENOTSUP,
+				 "%s is %s bond, which AF_XDP cannot serve; name an interface "
+				 "outside it, or run memlane-control alone",
+				 name, flags & IFF_MASTER ? "a" : "part of a");
+	if (!(flags & IFF_UP))
 		return error_set(error, -ENETDOWN, "%s is down; run: ip link set %s up", name,
 				 name);
 	if (ioctl(control, SIOCGIFMTU, &request) < 0 || request.ifr_mtu < MTU_NEEDED_BYTES)
@@ -36,17 +42,27 @@ static int check_link(int control, struct ifreq request, struct error *error) {
 	return 0;
 }
 
+// Leaves the request as it is if the kernel has no answer.
+static void ask(const char *name, unsigned long question, struct ifreq *request) {
+	snprintf(request->ifr_name, IFNAMSIZ, "%s", name);
+	int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (control >= 0) {
+		ioctl(control, question, request);
+		close(control);
+	}
+}
+
 // A driver that knows nothing of channels has one queue, and leaves the counts at 0.
 static struct ethtool_channels channels_of(const char *name) {
 	struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
-	struct ifreq request = {.ifr_data = (char *)&channels};
-	snprintf(request.ifr_name, IFNAMSIZ, "%s", name);
-	int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	if (control >= 0) {
-		ioctl(control, SIOCETHTOOL, &request);
-		close(control);
-	}
+	ask(name, SIOCETHTOOL, &(struct ifreq){.ifr_data = (char *)&channels});
 	return channels;
+}
+
+bool interface_is_running(const char *name) {
+	struct ifreq request = {0};
+	ask(name, SIOCGIFFLAGS, &request);
+	return request.ifr_flags & IFF_RUNNING;
 }
 
 bool interface_has_combined_queues(const char *name) {
@@ -64,9 +80,9 @@ static int check_queues(const char *name, unsigned queue_count, struct error *er
 	else
 		snprintf(wanted, sizeof(wanted), "rx %u tx %u", queue_count, queue_count);
 	return error_set(error, -EINVAL,
-			 "each queue needs one core, but %s has %u and --cores names %u; "
-			 "name %u, or run: ethtool -L %s %s",
-			 name, present, queue_count, present, name, wanted);
+			 "%s has %u queues, and the cores or --queues ask for %u; "
+			 "run: ethtool -L %s %s",
+			 name, present, queue_count, name, wanted);
 }
 
 int interface_check(const char *name, unsigned queue_count, struct error *error) {

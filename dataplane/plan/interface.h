@@ -7,9 +7,12 @@
 
 #include "udp/network.h"
 
-// Refuses, with the cure, an interface that is missing, down, not Ethernet or too narrow for a
-// reply, or whose receive queues do not number `queue_count`.
+// Refuses, with the cure, an interface that is missing, down, bonded, not Ethernet or too narrow
+// for a reply, or whose receive queues do not number `queue_count`.
 int interface_check(const char *name, unsigned queue_count, struct error *error);
+
+// Whether it is up and has a carrier.
+bool interface_is_running(const char *name);
 
 // Whether the driver pairs its receive and transmit queues into combined channels.
 bool interface_has_combined_queues(const char *name);

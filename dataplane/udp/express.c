@@ -51,7 +51,7 @@ static inline bool is_service_address(const struct network_list *addresses, in_a
 
 static inline bool ends_are_admitted(const struct udp_service *service, const char *frame) {
 	const packet_ipv4 *ip = ip_of(frame);
-	return udp_of(frame)->dest == service->port &&
+	return service_has_port(service, udp_of(frame)->dest) &&
 	       is_service_address(&service->addresses, ip->daddr) &&
 	       udp_gate_is_one_ipv4_host(&service->gate, ip->saddr) &&
 	       network_list_contains_ipv4(&service->gate.allowed, ip->saddr);
@@ -63,7 +63,7 @@ static inline struct span text_of(const char *frame) {
 }
 
 // Rewrites a request's headers as those of its reply, whose text is in place.
-static inline void turn_around(char *frame, const struct ether_addr *mac, size_t text_bytes) {
+static inline void turn_around(char *frame, const struct udp_service *service, size_t text_bytes) {
 	struct ether_header *ethernet = (struct ether_header *)frame;
 	packet_ipv4 *ip = ip_of(frame);
 	packet_udp *udp = udp_of(frame);
@@ -71,9 +71,9 @@ static inline void turn_around(char *frame, const struct ether_addr *mac, size_t
 	in_addr_t client = ip->saddr;
 	in_addr_t server = ip->daddr;
 	write_udp(udp, udp->dest, udp->source, payload_bytes, ipv4_address_sum(server, client),
-		  checksum_of_padded(udp + 1, payload_bytes));
+		  service->nic_sums_replies ? 0 : checksum_of_padded(udp + 1, payload_bytes));
 	memcpy(ethernet->ether_dhost, ethernet->ether_shost, ETH_ALEN);
-	memcpy(ethernet->ether_shost, mac, ETH_ALEN);
+	memcpy(ethernet->ether_shost, &service->mac, ETH_ALEN);
 	write_ipv4(ip, server, client, sizeof(*udp) + payload_bytes);
 }
 
@@ -99,14 +99,15 @@ struct batch {
 };
 
 static inline void pick_frames(const struct udp_service *service, const struct frame *frames,
-			       size_t count, struct batch *batch) {
+			       size_t count, bool verified, struct batch *batch) {
 	size_t picked = 0;
 	for (size_t i = 0; i < count; i++) {
 		char *frame = frames[i].data;
 		struct span key;
 		if (LIKELY(headers_are_plain(frame, frames[i].length) &&
 			   ends_are_admitted(service, frame) &&
-			   request_is_plain_get(text_of(frame), &key) && checksums_hold(frame))) {
+			   request_is_plain_get(text_of(frame), &key) &&
+			   (verified || checksums_hold(frame)))) {
 			batch->positions[picked] = (uint8_t)i;
 			batch->frames[picked] = frame;
 			batch->keys[picked++] = key;
@@ -123,7 +124,7 @@ __attribute__((flatten)) void express_serve(struct responder *responder, struct 
 	struct batch batch;
 	const struct item *items[BURST_FRAMES];
 	size_t text_bytes[BURST_FRAMES];
-	pick_frames(service, frames, count, &batch);
+	pick_frames(service, frames, count, responder->burst_is_verified, &batch);
 	lookups_get(&responder->reader, batch.keys, batch.count, items);
 	for (size_t i = 0; i < batch.count; i++)
 		text_bytes[i] = write_text(store, batch.frames[i], items[i]);
@@ -139,7 +140,7 @@ __attribute__((flatten)) void express_serve(struct responder *responder, struct 
 		answered |= 1U << batch.positions[i];
 		bytes_read += text_of(batch.frames[i]).length;
 		bytes_written += text_bytes[i];
-		turn_around(batch.frames[i], &service->mac, text_bytes[i]);
+		turn_around(batch.frames[i], service, text_bytes[i]);
 		frames[batch.positions[i]].length = EXPRESS_TEXT_OFFSET + text_bytes[i];
 	}
 	outcome->answered = answered;

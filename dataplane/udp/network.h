@@ -45,6 +45,13 @@ static inline bool address_equal(const struct in6_addr *left, const struct in6_a
 struct in6_addr address_from_socket(const struct sockaddr *socket_address);
 struct address_text address_format(const struct in6_addr *address);
 
+static inline int network_prefix_bits(const struct network *network) {
+	int bits = 0;
+	for (size_t i = address_is_ipv4(&network->address) ? 3 : 0; i < 4; i++)
+		bits += __builtin_popcount(network->mask.s6_addr32[i]);
+	return bits;
+}
+
 static inline bool network_contains(const struct network *network, const struct in6_addr *address) {
 	uint32_t difference = 0;
 	for (size_t i = 0; i < ARRAY_LENGTH(address->s6_addr32); i++)

@@ -90,8 +90,9 @@ static uint64_t write_ipv6(packet_ipv6 *ip, const struct in6_addr *source,
 	return ipv6_address_sum(ip);
 }
 
-size_t packet_seal(char *frame, const struct endpoint *source, const struct endpoint *destination,
-		   size_t payload_bytes) {
+size_t packet_address(char *frame, const struct endpoint *source,
+		      const struct endpoint *destination, size_t payload_bytes,
+		      uint64_t payload_sum) {
 	bool is_ipv4 = address_is_ipv4(&source->address);
 	struct ether_header *ethernet = (struct ether_header *)frame;
 	memcpy(ethernet->ether_dhost, &destination->mac, ETH_ALEN);
@@ -107,7 +108,12 @@ size_t packet_seal(char *frame, const struct endpoint *source, const struct endp
 				     &destination->address, udp_bytes);
 	size_t header_bytes = packet_header_bytes(source);
 	write_udp((packet_udp *)(frame + header_bytes - sizeof(packet_udp)), source->port,
-		  destination->port, payload_bytes, address_sum,
-		  checksum_of(frame + header_bytes, payload_bytes));
+		  destination->port, payload_bytes, address_sum, payload_sum);
 	return header_bytes + payload_bytes;
+}
+
+size_t packet_seal(char *frame, const struct endpoint *source, const struct endpoint *destination,
+		   size_t payload_bytes) {
+	return packet_address(frame, source, destination, payload_bytes,
+			      checksum_of(frame + packet_header_bytes(source), payload_bytes));
 }

@@ -51,6 +51,11 @@ static inline size_t packet_header_bytes(const struct endpoint *endpoint) {
 
 enum packet_verdict packet_parse(struct span frame, struct packet *packet);
 
+// As packet_seal(), given the payload's sum. Any will do where a NIC makes the UDP checksum.
+size_t packet_address(char *frame, const struct endpoint *source,
+		      const struct endpoint *destination, size_t payload_bytes,
+		      uint64_t payload_sum);
+
 // Writes the headers, checksums included, for a payload that already lies at packet_header_bytes()
 // in the frame. Returns the frame's length.
 size_t packet_seal(char *frame, const struct endpoint *source, const struct endpoint *destination,

@@ -22,7 +22,7 @@ struct exchange {
 };
 
 static bool is_for_us(const struct udp_service *service, const struct endpoint *destination) {
-	if (destination->port != service->port)
+	if (!service_has_port(service, destination->port))
 		return false;
 	for (size_t i = 0; i < service->addresses.count; i++)
 		if (address_equal(&destination->address, &service->addresses.networks[i].address))
@@ -104,7 +104,8 @@ static void deliver(struct responder *responder, struct exchange *exchange, stru
 		memcpy(text_in_frame(exchange), text.data, text.length);
 		exchange->reply_bytes = text.length;
 	} else {
-		struct long_reply reply = {&exchange->packet, exchange->request.id, text};
+		struct long_reply reply = {&exchange->packet, exchange->request.id, text,
+					   responder->service->nic_sums_replies};
 		responder->send_long_reply(responder->context, &reply);
 	}
 	charge(responder, exchange, text.length);
@@ -234,5 +235,9 @@ size_t long_reply_write(const struct long_reply *reply, uint16_t sequence, char 
 	memcpy(frame + packet_header_bytes(&reply->request->source) + FRAME_HEADER_BYTES, part.data,
 	       part.length);
 	struct frame_header header = {reply->request_id, sequence, frame_count(reply->text.length)};
-	return seal(frame, reply->request, header, part.length);
+	if (!reply->nic_sums)
+		return seal(frame, reply->request, header, part.length);
+	frame_header_write(frame + packet_header_bytes(&reply->request->source), header);
+	return packet_address(frame, &reply->request->destination, &reply->request->source,
+			      FRAME_HEADER_BYTES + part.length, 0);
 }

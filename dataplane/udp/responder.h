@@ -14,14 +14,22 @@
 // Every frame's memory is at least this long, so that a reply of one datagram can take its place.
 #define FRAME_ROOM_BYTES (PACKET_HEADERS_LIMIT_BYTES + FRAME_LIMIT_BYTES)
 
-// What all the lcores of a port share. It does not change once they run.
+// What all the lcores of a port share. A reload replaces it whole.
 struct udp_service {
 	struct udp_gate gate;
 	struct network_list addresses;
 	uint16_t port; // in network order
+	uint16_t extra_ports; // how many of the ports after it are served too
 	struct ether_addr mac;
+	bool nic_sums_replies; // so their UDP checksums may be left unmade
 	uint64_t silence_limit_ms;
 };
+
+// `port` is in network order.
+static inline bool service_has_port(const struct udp_service *service, uint16_t port) {
+	return LIKELY(port == service->port) ||
+	       (uint16_t)(ntohs(port) - ntohs(service->port)) <= service->extra_ports;
+}
 
 struct frame {
 	char *data;
@@ -33,6 +41,7 @@ struct long_reply {
 	const struct packet *request;
 	uint16_t request_id;
 	struct span text;
+	bool nic_sums;
 };
 
 // Sends a long reply, and counts its request as answered or dropped.
@@ -42,6 +51,7 @@ struct responder {
 	struct udp_service *service;
 	struct reader reader;
 	struct buffer scratch; // fixed, and as long as the longest reply
+	bool burst_is_verified; // the NIC has found all its checksums right
 	long_reply_sender *send_long_reply;
 	void *context;
 };

@@ -14,6 +14,7 @@ struct udp_settings {
 	uint64_t source_limit_bytes;
 	uint64_t reply_limit_bytes;
 	uint64_t key_limit;
+	uint64_t port_count;
 	bool writes;
 };
 
@@ -30,6 +31,8 @@ struct udp_settings {
 	 2 * KIBIBYTE, UDP_REPLY_CEILING_BYTES, "the longest UDP reply"}, \
 	{"udp-key-limit", 0, OPTION_NUMBER, (base) + offsetof(struct udp_settings, key_limit), \
 	 "KEYS", "1024", 1, 32768, "the most keys in one UDP request"}, \
+	{"udp-port-count", 0, OPTION_NUMBER, (base) + offsetof(struct udp_settings, port_count), \
+	 "COUNT", "1", 1, 64, "serve this many UDP ports in a row, as for one a queue"}, \
 	{"udp-writes", 0, OPTION_FLAG, (base) + offsetof(struct udp_settings, writes), NULL, \
 	 NULL, 0, 0, "accept writes over UDP, where a source address can be forged"}
 // clang-format on

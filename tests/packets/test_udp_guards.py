@@ -107,7 +107,7 @@ def test_a_source_limit_bounds_one_source_and_spares_another(appliance, link):
     (["--interface", "wire", "--cores", "1-"], "not a list of CPUs"),
     (["--interface", "wire", "--udp-allow", "10.0.0.0/33"], "not a network"),
     (["--vdev", "net_null0"], "--address is missing"),
-    ([], "give --interface or --vdev"),
+    ([], "give --interface, --pci or --vdev"),
 ])
 def test_a_bad_flag_gets_its_cause_and_cure(link, store_path, flags, message):
     result = link.server.run(program("memlane-dataplane"), "--store", store_path, "--cores", 0,

@@ -79,7 +79,7 @@ def test_the_file_configures_both_planes(appliance, link, tmp_path):
     up = appliance.start_up("--config", config).up
     assert appliance.udp.request("get a b\r\n").startswith(b"SERVER_ERROR too many keys")
     with open(f"/proc/{planes_of(up)['dataplane']}/cmdline") as words:
-        assert "--silence-limit=60" in words.read().split("\0")
+        assert any(word.startswith("--config=") for word in words.read().split("\0"))
     with pytest.raises(ConnectionRefusedError):
         link.client.connect_udp((link.server_ipv6, link.port)).get("k")
 

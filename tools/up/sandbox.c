@@ -3,44 +3,20 @@
 
 #include "up/sandbox.h"
 
+#include "plan/ip.h"
 #include "udp/network.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <spawn.h>
-#include <stdarg.h>
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 // Sandbox n is 198.18.n.0/30, from the block that RFC 2544 sets aside for benchmarks.
 #define NETWORK_PREFIX "198.18."
 #define NETWORK_BASE 0xc6120000U
 #define SANDBOX_LIMIT 256
-#define WORD_LIMIT 32
 #define OWN_NAMESPACE "/proc/self/ns/net"
-
-// Runs ip(8), with the arguments cut at spaces and no shell.
-static PRINTF_LIKE(2) int run_ip(struct error *error, const char *format, ...) {
-	char line[256] = "ip ";
-	va_list arguments;
-	va_start(arguments, format);
-	vsnprintf(line + strlen(line), sizeof(line) - strlen(line), format, arguments);
-	va_end(arguments);
-	int failure = error_set(error, -EIO, "cannot make the sandbox: '%s' failed", line);
-
-	char *words[WORD_LIMIT] = {line};
-	char *rest = line;
-	for (size_t i = 0; i < WORD_LIMIT - 1; i++)
-		words[i] = strsep(&rest, " ");
-	pid_t pid;
-	int status;
-	if (posix_spawnp(&pid, "ip", NULL, NULL, words, environ) != 0)
-		return error_set(error, -ENOENT,
-				 "the sandbox needs the ip command; install iproute2");
-	return waitpid(pid, &status, 0) == pid && status == 0 ? 0 : failure;
-}
 
 static bool is_taken(const struct sandbox *sandbox, const struct network_list *host_networks) {
 	struct in6_addr address = address_from_ipv4(htonl(NETWORK_BASE | sandbox->number << 8 | 2));

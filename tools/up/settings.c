@@ -4,6 +4,7 @@
 #include "up/settings.h"
 
 #include "plan/interface.h"
+#include "plan/layout.h"
 #include "up/sandbox.h"
 
 #include <errno.h>
@@ -18,13 +19,6 @@ static const struct option_row rows[] = {
 	{"sandbox", 0, OPTION_FLAG, FIELD(sandbox), NULL, NULL, 0, 0,
 	 "make a network namespace and a veth pair to run on, and remove them afterwards"},
 	POLLING_OPTION_ROWS(FIELD(polling)),
-	{"stall-limit", 0, OPTION_SECONDS, FIELD(stall_limit_s), "SECONDS", "5", 1, 3600,
-	 "restart a plane that has made no progress for this long"},
-};
-
-static const struct option_row data_plane_rows[] = {
-	POLLING_OPTION_ROWS(FIELD(polling)),
-	UDP_OPTION_ROWS(FIELD(control.udp)),
 };
 
 static const struct option_table table = {
@@ -38,9 +32,13 @@ static const char *find_fault(const struct up_settings *settings) {
 	const struct control_settings *control = &settings->control;
 	if (control->print_version || control->check_config)
 		return "--version and --check-config are for memlane-control; run that instead";
+	if (settings->polling.pci.count + settings->polling.vdevs.count > 0)
+		return "memlane up serves an --interface; for other ports, start the planes one by "
+		       "one";
 	if (settings->sandbox == (settings->polling.interface != NULL))
 		return "give either --interface NAME or --sandbox";
-	if (!settings->sandbox && settings->polling.cores == NULL)
+	if (!settings->sandbox && settings->polling.cores == NULL &&
+	    settings->polling.map.count == 0)
 		return "--cores is missing; name a CPU for each queue, as in --cores 2-3";
 	if (control->daemon)
 		return "memlane up stays in the foreground; leave out --daemon";
@@ -60,6 +58,17 @@ static const char *choose_core(struct up_settings *settings) {
 	return settings->default_cores;
 }
 
+static int count_queues(struct up_settings *settings, struct error *error) {
+	struct host host;
+	struct layout layout;
+	int status = host_load(&host, NULL, error);
+	if (status == 0)
+		status = layout_resolve(&layout, &settings->polling, &host, error);
+	if (status == 0)
+		settings->queue_count = layout.map.ports[0].queue_count;
+	return status;
+}
+
 int up_settings_load(struct up_settings *settings, int argc, char **argv, struct error *error) {
 	struct control_settings *control = &settings->control;
 	options_set_defaults(&table, settings);
@@ -72,10 +81,10 @@ int up_settings_load(struct up_settings *settings, int argc, char **argv, struct
 		return error_set(error, -EINVAL, "%s", fault);
 	if (settings->sandbox)
 		settings->polling.interface = SANDBOX_INTERFACE;
-	if (settings->polling.cores == NULL)
+	if (settings->polling.cores == NULL && settings->polling.map.count == 0)
 		settings->polling.cores = choose_core(settings);
 	settings->udp_port = control->udp_port != 0 ? control->udp_port : control->tcp_port;
-	return cpu_list_parse(&settings->cpus, settings->polling.cores, error);
+	return count_queues(settings, error);
 }
 
 static bool list_has_word(const struct option_list *list, const char *word) {
@@ -100,7 +109,7 @@ static bool listens_at(const struct option_list *listen, const struct in6_addr *
 int up_settings_resolve(struct up_settings *settings, struct error *error) {
 	const char *interface = settings->polling.interface;
 	struct network_list own = {0};
-	int status = interface_survey(interface, (unsigned)settings->cpus.count, &own, error);
+	int status = interface_survey(interface, settings->queue_count, &own, error);
 	if (status < 0)
 		return status;
 	for (size_t i = 0; i < own.count; i++)
@@ -120,7 +129,8 @@ static void write_addresses(const struct up_settings *settings, const char *opti
 			       address_format(&settings->addresses.networks[i].address).text);
 }
 
-void up_settings_write_control(const struct up_settings *settings, struct plane *plane) {
+// Each plane reads the file for itself, so that it can read it again.
+static void write_shared(const struct up_settings *settings, struct plane *plane) {
 	char *words[COMMAND_LINE_LIMIT];
 	int count = control_settings_forward(&settings->control, words);
 	plane->words_lost |= count < 0;
@@ -128,34 +138,28 @@ void up_settings_write_control(const struct up_settings *settings, struct plane 
 		plane_add_word(plane, "%s", words[i]);
 		free(words[i]);
 	}
-	if (settings->control.listen.count == 0)
-		write_addresses(settings, "listen", plane);
 	plane_add_word(plane, "-p%" PRIu64, settings->control.tcp_port);
 	plane_add_word(plane, "-U%" PRIu64, settings->udp_port);
 	plane_add_word(plane, "--store=%s", settings->control.cache.store_path);
 }
 
-// Values are passed on, and not the flags as given, since they may have come from the file.
-static void write_option(const struct option_row *row, const void *field, struct plane *plane) {
-	if (row->type == OPTION_FLAG) {
-		if (*(const bool *)field)
-			plane_add_word(plane, "--%s", row->name);
-	} else if (row->type == OPTION_LIST) {
-		const struct option_list *list = field;
-		for (size_t i = 0; i < list->count; i++)
-			plane_add_word(plane, "--%s=%s", row->name, list->values[i]);
-	} else if (row->type == OPTION_TEXT) {
-		plane_add_word(plane, "--%s=%s", row->name, *(const char *const *)field);
-	} else {
-		plane_add_word(plane, "--%s=%" PRIu64, row->name, *(const uint64_t *)field);
-	}
+void up_settings_write_control(const struct up_settings *settings, struct plane *plane) {
+	write_shared(settings, plane);
+	if (settings->control.listen.count == 0)
+		write_addresses(settings, "listen", plane);
 }
 
 void up_settings_write_data(const struct up_settings *settings, struct plane *plane) {
-	plane_add_word(plane, "--store=%s", settings->control.cache.store_path);
-	plane_add_word(plane, "--port=%" PRIu64, settings->udp_port);
-	write_addresses(settings, "address", plane);
-	for (size_t i = 0; i < ARRAY_LENGTH(data_plane_rows); i++)
-		write_option(&data_plane_rows[i],
-			     (const char *)settings + data_plane_rows[i].offset, plane);
+	write_shared(settings, plane);
+	const struct command_line *line = &settings->control.line;
+	for (const struct given_option *given = line->given; given < line->given + line->count;
+	     given++)
+		if (given->table == &table && given->row->offset != FIELD(sandbox))
+			plane_add_word(plane, "--%s%s%s", given->row->name,
+				       given->row->argument != NULL ? "=" : "", given->text);
+	plane_add_word(plane, "--interface=%s", settings->polling.interface);
+	if (settings->polling.cores == settings->default_cores)
+		plane_add_word(plane, "--cores=%s", settings->default_cores);
+	if (settings->polling.addresses.count == 0)
+		write_addresses(settings, "address", plane);
 }

@@ -5,7 +5,6 @@
 
 #pragma once
 
-#include "plan/cpus.h"
 #include "plan/settings.h"
 #include "server/settings.h"
 #include "udp/network.h"
@@ -15,9 +14,8 @@ struct up_settings {
 	struct control_settings control;
 	struct polling_settings polling;
 	bool sandbox;
-	uint64_t stall_limit_s;
 
-	struct cpu_list cpus;
+	unsigned queue_count;
 	char default_cores[16];
 	uint64_t udp_port;
 	struct network_list addresses; // those that both planes serve

@@ -19,6 +19,8 @@ void supervisor_hold_signals(struct supervisor *supervisor) {
 	sigemptyset(&supervisor->signals);
 	sigaddset(&supervisor->signals, SIGINT);
 	sigaddset(&supervisor->signals, SIGTERM);
+	sigaddset(&supervisor->signals, SIGHUP);
+	sigaddset(&supervisor->signals, SIGUSR1);
 	sigaddset(&supervisor->signals, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &supervisor->signals, NULL);
 	// An ignored SIGCHLD is inherited, and would leave no status to wait for.
@@ -78,9 +80,19 @@ static int turn(struct supervisor *supervisor, uint64_t elapsed_ms, struct error
 	return status;
 }
 
+// A plane that is still starting may not be ready for the signal, and has yet to serve anything.
+static void pass_on(const struct plane *plane, int number) {
+	if (plane->pid != 0 && plane->ready)
+		kill(plane->pid, number);
+}
+
 static bool await_stop(const struct supervisor *supervisor) {
 	struct timespec tick = {.tv_nsec = TICK_MS * 1000000};
 	int number = sigtimedwait(&supervisor->signals, NULL, &tick);
+	if (number == SIGHUP)
+		pass_on(&supervisor->control, number);
+	if (number == SIGHUP || number == SIGUSR1)
+		pass_on(&supervisor->data, number);
 	return number == SIGINT || number == SIGTERM;
 }
 

@@ -65,7 +65,7 @@ static int run_planes(struct up *up, struct error *error) {
 		up_settings_write_control(&up->settings, &supervisor->control);
 		up_settings_write_data(&up->settings, &supervisor->data);
 		write_announcement(up);
-		supervisor->stall_limit_ms = up->settings.stall_limit_s * 1000;
+		supervisor->stall_limit_ms = up->settings.polling.stall_limit_s * 1000;
 		status = supervisor_run(supervisor, error);
 	}
 	plane_free(&supervisor->control);
@@ -75,7 +75,7 @@ static int run_planes(struct up *up, struct error *error) {
 
 static int run_in_sandbox(struct up *up, struct error *error) {
 	struct sandbox sandbox;
-	int status = sandbox_enter(&sandbox, (unsigned)up->settings.cpus.count, error);
+	int status = sandbox_enter(&sandbox, up->settings.queue_count, error);
 	if (status < 0)
 		return status;
 	log_info("the sandbox is behind the interface %s, which goes when this program ends",

@@ -42,29 +42,43 @@ static void write_lcore_map(struct buffer *map, const struct cpu_list *workers) 
 		buffer_append_format(map, ",%u@%u", eal_worker_lcore(i), workers->cpus[i]);
 }
 
+struct words {
+	int count;
+	const char *list[ARGUMENT_LIMIT];
+};
+
+static void add_words(struct words *words, const char *const *list, size_t count) {
+	for (size_t i = 0; i < count && words->count < ARGUMENT_LIMIT; i++)
+		words->list[words->count++] = list[i];
+}
+
+#define ADD_WORDS(words, ...)                             \
+	add_words((words), (const char *[]){__VA_ARGS__}, \
+		  ARRAY_LENGTH(((const char *[]){__VA_ARGS__})))
+
 int eal_start(const struct eal_plan *plan, struct error *error) {
 	char map_text[8 * CPU_SETSIZE] = "";
 	struct buffer map = buffer_fixed(map_text, sizeof(map_text) - 1);
 	write_lcore_map(&map, &plan->workers);
-	size_t mbuf_count =
-		plan->queue_mbuf_count != 0 ? plan->queue_mbuf_count : DEFAULT_QUEUE_MBUFS;
+	size_t mbuf_count = plan->mbuf_count != 0 ? plan->mbuf_count : DEFAULT_QUEUE_MBUFS;
 	char memory[32];
-	snprintf(memory, sizeof(memory), "-m%zu",
-		 BASE_MEGABYTES + plan->workers.count * mbuf_count / MBUFS_PER_MEGABYTE);
+	snprintf(memory, sizeof(memory), "-m%zu", BASE_MEGABYTES + mbuf_count / MBUFS_PER_MEGABYTE);
 
-	const char *arguments[ARGUMENT_LIMIT] = {program_invocation_short_name, map_text,
-						 "--log-level=warning"};
-	const char *defaults[] = {"--no-pci", "--no-huge", "--no-shconf", "--no-telemetry", memory};
-	size_t fixed_count = 3;
-	size_t count = plan->argument_count > 0 ? plan->argument_count : ARRAY_LENGTH(defaults);
-	if (fixed_count + count >= ARGUMENT_LIMIT)
+	struct words words = {0};
+	ADD_WORDS(&words, program_invocation_short_name, map_text, "--log-level=warning");
+	// In memory, there are no files to leave behind.
+	if (plan->pci_count > 0)
+		ADD_WORDS(&words, "--in-memory", "--no-telemetry");
+	else if (plan->argument_count == 0)
+		ADD_WORDS(&words, "--no-pci", "--no-huge", "--no-shconf", "--no-telemetry", memory);
+	for (size_t i = 0; i < plan->pci_count; i++)
+		ADD_WORDS(&words, "--allow", plan->pci_devices[i]);
+	add_words(&words, (const char *const *)plan->arguments, plan->argument_count);
+	if (words.count == ARGUMENT_LIMIT)
 		return error_set(error, -E2BIG, "too many arguments for DPDK");
-	for (size_t i = 0; i < count; i++)
-		arguments[fixed_count + i] =
-			plan->argument_count > 0 ? plan->arguments[i] : defaults[i];
 
 	rte_openlog_stream(stderr);
-	if (rte_eal_init((int)(fixed_count + count), (char **)arguments) < 0)
+	if (rte_eal_init(words.count, (char **)words.list) < 0)
 		return error_set(error, -rte_errno, "DPDK did not start: %s; its log is above",
 				 rte_strerror(rte_errno));
 	return 0;

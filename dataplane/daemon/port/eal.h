@@ -13,8 +13,11 @@ struct eal_plan {
 	// Lcore n + 1 is pinned to the CPU at position n. Lcore 0, the calling thread, keeps off
 	// these CPUs if it has any others.
 	struct cpu_list workers;
-	size_t queue_mbuf_count; // to set memory aside for; 0 for the default
-	// If there are any, they replace the defaults: ordinary pages and no PCI devices.
+	size_t mbuf_count; // to set ordinary pages aside for; 0 for the default of one queue
+	// With any of these, memory comes from huge pages, on whichever node asks for it.
+	const char *const *pci_devices;
+	size_t pci_count;
+	// Without PCI devices, any of these replace the defaults: ordinary pages and no PCI scan.
 	char **arguments;
 	size_t argument_count;
 };

@@ -18,7 +18,7 @@ steer_bytes = custom_target(
 
 port_dependencies = [plan, dpdk, dependency('libbpf')]
 ports = declare_dependency(
-  link_with: static_library('ports', 'eal.c', 'port.c', 'xdp.c', steer_bytes,
+  link_with: static_library('ports', 'eal.c', 'flows.c', 'nic.c', 'port.c', 'xdp.c', steer_bytes,
     include_directories: daemon_includes,
     dependencies: port_dependencies,
   ),

@@ -4,6 +4,8 @@
 #include "port/port.h"
 
 #include "plan/interface.h"
+#include "plan/layout.h"
+#include "port/nic.h"
 #include "port/xdp.h"
 
 #include <errno.h>
@@ -18,50 +20,34 @@
 static unsigned object_bytes(const struct port_plan *plan, unsigned flags) {
 	struct rte_mempool_objsz empty;
 	rte_mempool_calc_obj_size(0, flags, &empty);
-	return plan->interface != NULL ? UMEM_FRAME_BYTES - empty.header_size
-				       : sizeof(struct rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE;
+	return plan->interface != NULL
+		       ? UMEM_FRAME_BYTES - empty.header_size
+		       : (unsigned)(sizeof(struct rte_mbuf) + frame_room_bytes(plan->mtu_bytes));
 }
 
-static struct rte_mempool *pool_create(const struct port_plan *plan, struct port_queue queue) {
-	char name[RTE_MEMPOOL_NAMESIZE];
-	snprintf(name, sizeof(name), "port%u_queue%u", queue.device, queue.number);
+struct rte_mempool *port_pool_create(const struct port_plan *plan, const char *name, int node) {
 	unsigned count = plan->mbuf_count != 0 ? plan->mbuf_count : DEFAULT_QUEUE_MBUFS;
 	unsigned flags = 0;
 	if (plan->interface != NULL)
 		flags = RTE_MEMPOOL_F_NO_SPREAD;
 	else if (!rte_eal_has_hugepages())
 		flags = RTE_MEMPOOL_F_NO_IOVA_CONTIG;
-	return rte_mempool_create(
-		name, count, object_bytes(plan, flags), MIN(POOL_CACHE_MBUFS, count / 4),
-		sizeof(struct rte_pktmbuf_pool_private), rte_pktmbuf_pool_init, NULL,
-		rte_pktmbuf_init, NULL, rte_eth_dev_socket_id(queue.device), flags);
+	return rte_mempool_create(name, count, object_bytes(plan, flags),
+				  MIN(POOL_CACHE_MBUFS, count / 4),
+				  sizeof(struct rte_pktmbuf_pool_private), rte_pktmbuf_pool_init,
+				  NULL, rte_pktmbuf_init, NULL, node, flags);
 }
 
-static int configure(uint16_t device, uint16_t queue_count) {
-	struct rte_eth_dev_info info;
-	int status = rte_eth_dev_info_get(device, &info);
-	if (status < 0)
-		return status;
-	struct rte_eth_conf conf = {0};
-	conf.rx_adv_conf.rss_conf.rss_hf = info.flow_type_rss_offloads & RTE_ETH_RSS_UDP;
-	if (queue_count > 1 && conf.rx_adv_conf.rss_conf.rss_hf != 0)
-		conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
-	else
-		conf.rx_adv_conf.rss_conf.rss_hf = 0;
-	return rte_eth_dev_configure(device, queue_count, queue_count, &conf);
-}
-
-static int set_up_queue(struct port_queue queue) {
-	uint16_t receive_count = DESCRIPTOR_COUNT;
+static int set_up_queue(struct port_queue *queue) {
 	uint16_t transmit_count = DESCRIPTOR_COUNT;
-	unsigned node = (unsigned)rte_eth_dev_socket_id(queue.device);
-	int status =
-		rte_eth_dev_adjust_nb_rx_tx_desc(queue.device, &receive_count, &transmit_count);
+	unsigned node = (unsigned)rte_eth_dev_socket_id(queue->device);
+	int status = rte_eth_dev_adjust_nb_rx_tx_desc(queue->device, &queue->ring_frames,
+						      &transmit_count);
 	if (status == 0)
-		status = rte_eth_rx_queue_setup(queue.device, queue.number, receive_count, node,
-						NULL, queue.pool);
+		status = rte_eth_rx_queue_setup(queue->device, queue->number, queue->ring_frames,
+						node, NULL, queue->pool);
 	if (status == 0)
-		status = rte_eth_tx_queue_setup(queue.device, queue.number, transmit_count, node,
+		status = rte_eth_tx_queue_setup(queue->device, queue->number, transmit_count, node,
 						NULL);
 	return status;
 }
@@ -69,14 +55,20 @@ static int set_up_queue(struct port_queue queue) {
 // Starts a device, and adds its queues to the port.
 static int start(struct port *port, const struct port_plan *plan, uint16_t device,
 		 uint16_t queue_count, struct error *error) {
-	int status = configure(device, queue_count);
+	int status = nic_configure(port, plan, device, queue_count, error);
+	if (status < 0)
+		return status;
 	for (uint16_t number = 0; number < queue_count && status == 0; number++) {
-		struct port_queue queue = {.device = device, .number = number};
-		queue.pool = pool_create(plan, queue);
-		if (queue.pool == NULL)
+		char name[RTE_MEMPOOL_NAMESIZE];
+		snprintf(name, sizeof(name), "port%u_queue%u", device, number);
+		struct port_queue *queue = &port->queues[port->queue_count++];
+		*queue = (struct port_queue){
+			device, number, DESCRIPTOR_COUNT,
+			port_pool_create(plan, name, rte_eth_dev_socket_id(device))};
+		if (queue->pool == NULL)
 			return error_set(error, -ENOMEM,
-					 "no memory for packet buffers; lower --packet-buffers");
-		port->queues[port->queue_count++] = queue;
+					 "no memory for packet buffers; lower --packet-buffers%s",
+					 plan->pci != NULL ? ", or run: memlane doctor" : "");
 		status = set_up_queue(queue);
 	}
 	if (status == 0)
@@ -89,7 +81,7 @@ static int start(struct port *port, const struct port_plan *plan, uint16_t devic
 				 plan->interface != NULL
 					 ? "; AF_XDP needs root, and queues that nothing else holds"
 					 : "");
-	return 0;
+	return nic_admit(plan, device, error);
 }
 
 static int probe(const char *device, struct error *error) {
@@ -153,6 +145,23 @@ static int open_interface(struct port *port, const struct port_plan *plan, struc
 	return MIN(port->xdp_link, 0);
 }
 
+static int find_device(const char *text, uint16_t *device, struct error *error) {
+	*device = (uint16_t)rte_eth_find_next(0);
+	if (text == NULL)
+		return rte_eth_dev_count_avail() == 1
+			       ? 0
+			       : error_set(error, -ENODEV, "DPDK found %u ports; name exactly one",
+					   rte_eth_dev_count_avail());
+	char name[RTE_ETH_NAME_MAX_LEN];
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(text, ","), text);
+	if (rte_eth_dev_get_port_by_name(name, device) < 0)
+		return error_set(
+			error, -ENODEV,
+			"DPDK made no port of %s; see its log above, and run: memlane doctor",
+			name);
+	return 0;
+}
+
 int port_open(struct port *port, const struct port_plan *plan, struct error *error) {
 	*port = (struct port){.xdp_link = -1};
 	if (plan->interface != NULL)
@@ -160,10 +169,9 @@ int port_open(struct port *port, const struct port_plan *plan, struct error *err
 	int status = plan->vdev != NULL ? probe(plan->vdev, error) : 0;
 	if (status < 0)
 		return status;
-	if (rte_eth_dev_count_avail() != 1)
-		return error_set(error, -ENODEV, "DPDK found %u ports; name exactly one",
-				 rte_eth_dev_count_avail());
-	return start(port, plan, (uint16_t)rte_eth_find_next(0), plan->queue_count, error);
+	uint16_t device;
+	status = find_device(plan->pci != NULL ? plan->pci : plan->vdev, &device, error);
+	return status < 0 ? status : start(port, plan, device, plan->queue_count, error);
 }
 
 void port_close(struct port *port) {

@@ -10,13 +10,18 @@
 
 #include <rte_ethdev.h>
 
-// With neither an interface nor a vdev, the port is the one that DPDK's own arguments named.
+// With no interface, vdev or PCI address, the port is the one that DPDK's own arguments named.
 struct port_plan {
 	const char *interface; // a kernel interface, shared through AF_XDP
 	const char *vdev; // as in DPDK's --vdev
+	const char *pci; // in full; eal_start() has been given it
+	bool bifurcated; // the kernel drives the PCI device too
+	bool offloads; // use the device's checksum offloads
+	uint16_t mtu_bytes; // 0 for Ethernet's
+	uint16_t vlan; // 0 for none
 	uint16_t queue_count;
 	unsigned mbuf_count; // for each queue; 0 for the default
-	// On an interface, UDP to these addresses and ports comes to us, and the rest to the
+	// On a shared device, UDP to these addresses and ports comes to us, and the rest to the
 	// kernel.
 	const struct network_list *addresses;
 	uint16_t first_udp_port;
@@ -27,11 +32,14 @@ struct port_plan {
 struct port_queue {
 	uint16_t device;
 	uint16_t number;
+	uint16_t ring_frames; // the length of the receive ring
 	struct rte_mempool *pool;
 };
 
 struct port {
 	struct rte_ether_addr mac;
+	bool verifies_checksums;
+	bool finishes_checksums;
 	int xdp_link; // -1 unless the port is on an interface
 	uint16_t queue_count;
 	struct port_queue queues[CPU_LIST_LIMIT];
@@ -39,6 +47,9 @@ struct port {
 
 // Call it after eal_start(). After a failure, the process is to exit.
 int port_open(struct port *port, const struct port_plan *plan, struct error *error);
+
+// A pool of the mbufs that the plan asks for one queue. NULL if there is no memory on that node.
+struct rte_mempool *port_pool_create(const struct port_plan *plan, const char *name, int node);
 
 // Needs no privileges.
 void port_close(struct port *port);

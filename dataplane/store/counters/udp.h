@@ -34,4 +34,5 @@
 	X(udp_bytes_written, "bytes of replies, without the frame headers")                       \
 	X(dataplane_bursts, "polls that brought at least one packet")                             \
 	X(dataplane_busy_us, "microseconds that lcores spent on packets")                         \
-	X(dataplane_turns, "turns of the polling loop, which show that an lcore is alive")
+	X(dataplane_turns, "turns of the polling loop, which show that an lcore is alive")        \
+	X(udp_dropped_overload, "requests shed so that a flood leaves room for TCP")

@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "lookout.h"
+
+#include "plan/interface.h"
+
+#define PUBLISH(field, value) atomic_store_explicit(&(field), (value), memory_order_relaxed)
+
+static void describe_queues(const struct lookout *lookout, const struct store *store,
+			    const struct host *host) {
+	for (size_t lane = 0; lane < store->geometry.lane_count; lane++)
+		memset(store->lanes[lane].queues, 0, sizeof(store->lanes[lane].queues));
+	for (size_t lane = 0; lane < lookout->crew->lcore_count; lane++) {
+		const struct lcore *lcore = &lookout->crew->lcores[lane];
+		unsigned cpu = lookout->harbor->layout.map.lcores.cpus[lane];
+		for (size_t i = 0; i < lcore->duty_count; i++) {
+			struct queue_status *status = &store->lanes[lane].queues[i];
+			PUBLISH(status->port, lcore->duties[i].port);
+			PUBLISH(status->queue, lcore->duties[i].number);
+			PUBLISH(status->cpu, (uint16_t)cpu);
+			PUBLISH(status->node, (int16_t)host->cpus[cpu].node);
+			PUBLISH(status->polled_ms, MAX(store_now_ms(store), 1));
+		}
+	}
+}
+
+void lookout_start(struct lookout *lookout, const struct store *store, const struct host *host) {
+	const struct layout *layout = &lookout->harbor->layout;
+	struct dataplane_status *status = &store->header->dataplane;
+	lookout->start_cycles = rte_rdtsc();
+	memset(lookout->polls_seen, 0, sizeof(lookout->polls_seen));
+	memset(status->ports, 0, sizeof(status->ports));
+	for (size_t i = 0; i < layout->map.port_count; i++) {
+		memcpy(status->ports[i].name, layout->ports[i].name, STATUS_NAME_BYTES);
+		PUBLISH(status->ports[i].node, (int16_t)layout->map.ports[i].node);
+		lookout->harbor->berths[i].exception.status = &status->ports[i];
+	}
+	PUBLISH(status->port_count, (uint32_t)layout->map.port_count);
+	PUBLISH(status->cycles_per_s, rte_get_tsc_hz());
+	if (!lookout->carries_writes)
+		PUBLISH(status->writes_reached_ms, 0);
+	describe_queues(lookout, store, host);
+}
+
+static void publish_queues(struct lookout *lookout, const struct store *store, uint64_t now_ms) {
+	for (size_t lane = 0; lane < lookout->crew->lcore_count; lane++) {
+		for (size_t i = 0; i < lookout->crew->lcores[lane].duty_count; i++) {
+			struct queue_status *status = &store->lanes[lane].queues[i];
+			uint64_t polls = atomic_load_explicit(&status->polls, memory_order_relaxed);
+			if (polls != lookout->polls_seen[lane][i])
+				PUBLISH(status->polled_ms, now_ms);
+			lookout->polls_seen[lane][i] = polls;
+			PUBLISH(status->total_cycles, rte_rdtsc() - lookout->start_cycles);
+		}
+	}
+}
+
+static void publish_drops(const struct port *port, struct port_status *status) {
+	struct rte_eth_stats sum = {0};
+	for (uint16_t i = 0; i < port->queue_count; i++) {
+		struct rte_eth_stats device;
+		if (port->queues[i].number != 0 ||
+		    rte_eth_stats_get(port->queues[i].device, &device) != 0)
+			continue;
+		sum.imissed += device.imissed;
+		sum.rx_nombuf += device.rx_nombuf;
+		sum.ierrors += device.ierrors;
+	}
+	PUBLISH(status->missed, sum.imissed);
+	PUBLISH(status->no_buffer, sum.rx_nombuf);
+	PUBLISH(status->errors, sum.ierrors);
+}
+
+// AF_XDP's driver calls every link up, so there the kernel is asked.
+static bool publish_link(struct lookout *lookout, size_t position, struct port_status *status) {
+	const struct layout_port *port = &lookout->harbor->layout.ports[position];
+	struct rte_eth_link link = {0};
+	if (port->kind == PORT_INTERFACE)
+		link.link_status = interface_is_running(port->name);
+	else
+		rte_eth_link_get_nowait(lookout->harbor->berths[position].port.queues[0].device,
+					&link);
+	bool down = link.link_status == RTE_ETH_LINK_DOWN;
+	if (down && !lookout->links_down[position])
+		log_warning("the link of %s is down", port->name);
+	if (!down && lookout->links_down[position])
+		log_info("the link of %s is up", port->name);
+	lookout->links_down[position] = down;
+	PUBLISH(status->link_up, !down);
+	PUBLISH(status->speed_mbps,
+		link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN ? link.link_speed : 0);
+	return !down;
+}
+
+// True unless the port should carry writes and cannot.
+static bool publish_port(struct lookout *lookout, size_t position, struct port_status *status) {
+	const struct berth *berth = &lookout->harbor->berths[position];
+	bool link_up = publish_link(lookout, position, status);
+	publish_drops(&berth->port, status);
+	if (berth->border.exception == NULL)
+		return true;
+	bool kernel_up = interface_is_running(berth->exception.name);
+	PUBLISH(status->exception, kernel_up ? EXCEPTION_UP : EXCEPTION_DOWN);
+	return link_up && kernel_up;
+}
+
+void lookout_tick(struct lookout *lookout, const struct store *store, bool control_is_silent) {
+	struct dataplane_status *status = &store->header->dataplane;
+	uint64_t now_ms = store_now_ms(store);
+	bool writes_reach = lookout->carries_writes && !control_is_silent;
+	for (size_t i = 0; i < lookout->harbor->layout.map.port_count; i++)
+		writes_reach &= publish_port(lookout, i, &status->ports[i]);
+	if (writes_reach)
+		PUBLISH(status->writes_reached_ms, now_ms);
+	publish_queues(lookout, store, now_ms);
+}

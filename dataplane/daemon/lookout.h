@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// Watches the links and the queues, and publishes what it sees in the store.
+
+#pragma once
+
+#include "crew.h"
+
+// Writer: the main thread.
+struct lookout {
+	const struct crew *crew;
+	struct harbor *harbor;
+	bool carries_writes; // clients' TCP comes through an exception port
+	bool links_down[PORT_LIMIT];
+	uint64_t start_cycles;
+	uint64_t polls_seen[CPU_LIST_LIMIT][LANE_QUEUE_LIMIT];
+};
+
+// Call it for each store, before the lcores are launched on it.
+void lookout_start(struct lookout *lookout, const struct store *store, const struct host *host);
+
+void lookout_tick(struct lookout *lookout, const struct store *store, bool control_is_silent);

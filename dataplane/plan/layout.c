@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "plan/layout.h"
+
+#include "base/span.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fnmatch.h>
+
+// The fill ring of an AF_XDP socket holds 2048 at all times, and so does a NIC's receive ring.
+#define FEWEST_BUFFERS 4096
+#define ETHERNET_MTU_BYTES 1500
+#define HEX "[0-9a-f]"
+
+bool pci_name_read(const char *text, char name[STATUS_NAME_BYTES]) {
+	int length = (int)strcspn(text, ",");
+	snprintf(name, STATUS_NAME_BYTES, "%s%.*s", length == sizeof("00:00.0") - 1 ? "0000:" : "",
+		 length, text);
+	for (char *letter = name; *letter != '\0'; letter++)
+		*letter = (char)tolower((unsigned char)*letter);
+	return fnmatch(HEX HEX HEX HEX ":" HEX HEX ":" HEX HEX ".[0-7]", name, 0) == 0;
+}
+
+bool pci_is_bifurcated(const struct host *host, const char *name) {
+	return strcmp(host_read_link(host, "/sys/bus/pci/devices/%s/driver", name).text,
+		      "mlx5_core") == 0;
+}
+
+static const char *find_interface_fault(const struct polling_settings *settings) {
+	if (settings->pci.count + settings->vdevs.count > 0)
+		return "--interface cannot be mixed with --pci or --vdev; give one kind of port";
+	if (settings->vlan != 0 || settings->mtu_bytes != ETHERNET_MTU_BYTES ||
+	    settings->routes.count > 0)
+		return "the kernel keeps an --interface, so give it its VLAN, MTU and routes with "
+		       "ip(8), and leave out --vlan, --mtu and --route";
+	return settings->packet_buffers < FEWEST_BUFFERS
+		       ? "AF_XDP needs --packet-buffers 4096 or more"
+		       : NULL;
+}
+
+static const char *find_fault(const struct polling_settings *settings) {
+	size_t port_count = settings->pci.count + settings->vdevs.count;
+	if (settings->cores == NULL && settings->map.count == 0)
+		return "--cores is missing; name a CPU for each queue, as in --cores 2-3";
+	if (settings->interface != NULL)
+		return find_interface_fault(settings);
+	if (port_count == 0 && settings->eal.count == 0)
+		return "no port is named; give --interface, --pci or --vdev";
+	if (port_count > PORT_LIMIT)
+		return "name 8 ports at most";
+	if (settings->addresses.count == 0)
+		return "--address is missing; without --interface, give one as in 10.0.0.1/24";
+	if (port_count > 1 && settings->addresses.count != port_count)
+		return "give --address once for each port, in the order of the ports";
+	if (settings->pci.count > 0 && settings->packet_buffers < FEWEST_BUFFERS)
+		return "a NIC's rings need --packet-buffers 4096 or more";
+	return NULL;
+}
+
+static struct layout_port *add_port(struct layout *layout, enum port_kind kind, const char *device,
+				    int node) {
+	layout->map.ports[layout->map.port_count].node = node;
+	struct layout_port *port = &layout->ports[layout->map.port_count++];
+	*port = (struct layout_port){.kind = kind, .device = device};
+	const char *name = device != NULL ? device : "eal";
+	snprintf(port->name, sizeof(port->name), "%.*s", (int)strcspn(name, ","), name);
+	return port;
+}
+
+static void add_interface(struct layout *layout, const struct host *host, const char *name) {
+	char device[STATUS_NAME_BYTES];
+	snprintf(device, sizeof(device), "%s/device", name);
+	add_port(layout, PORT_INTERFACE, name, host_node_of(host, "class/net", device));
+}
+
+static int add_pci(struct layout *layout, const struct host *host, const char *device,
+		   struct error *error) {
+	char name[STATUS_NAME_BYTES];
+	if (!pci_name_read(device, name))
+		return error_set(
+			error, -EINVAL,
+			"'%s' is not a PCI address, such as 0000:3b:00.0; see: memlane plan",
+			device);
+	struct layout_port *port =
+		add_port(layout, pci_is_bifurcated(host, name) ? PORT_BIFURCATED : PORT_PCI, device,
+			 host_node_of(host, "bus/pci/devices", name));
+	memcpy(port->name, name, sizeof(name));
+	return 0;
+}
+
+static int add_ports(struct layout *layout, const struct polling_settings *settings,
+		     const struct host *host, struct error *error) {
+	if (settings->interface != NULL)
+		add_interface(layout, host, settings->interface);
+	for (size_t i = 0; i < settings->pci.count; i++)
+		if (add_pci(layout, host, settings->pci.values[i], error) < 0)
+			return -EINVAL;
+	for (size_t i = 0; i < settings->vdevs.count; i++) {
+		const char *device = settings->vdevs.values[i];
+		if (span_starts_with(span_of(device), SPAN("net_bonding")))
+			return error_set(
+				error, -ENOTSUP,
+				"%s is a bond, which memlane does not drive; name each "
+				"member as a port with an address of its own",
+				add_port(layout, PORT_VIRTUAL, device, NODE_UNKNOWN)->name);
+		add_port(layout, PORT_VIRTUAL, device, NODE_UNKNOWN);
+	}
+	if (layout->map.port_count == 0)
+		add_port(layout, PORT_VIRTUAL, NULL, NODE_UNKNOWN);
+	return 0;
+}
+
+static int check_distinct(const struct layout *layout, struct error *error) {
+	for (size_t later = 1; later < layout->map.port_count; later++)
+		for (size_t earlier = 0; earlier < later; earlier++)
+			if (strcmp(layout->ports[earlier].name, layout->ports[later].name) == 0)
+				return error_set(error, -EINVAL, "%s is named twice; name it once",
+						 layout->ports[later].name);
+	return 0;
+}
+
+static bool needs_exception(const struct layout_port *port, uint64_t choice) {
+	return choice != EXCEPTION_OFF &&
+	       (port->kind == PORT_PCI || (port->kind == PORT_VIRTUAL && choice != EXCEPTION_AUTO));
+}
+
+int layout_resolve(struct layout *layout, const struct polling_settings *settings,
+		   const struct host *host, struct error *error) {
+	const char *fault = find_fault(settings);
+	if (fault != NULL)
+		return error_set(error, -EINVAL, "%s", fault);
+	struct queue_map *map = &layout->map;
+	map->port_count = 0;
+	int status = add_ports(layout, settings, host, error);
+	if (status == 0)
+		status = check_distinct(layout, error);
+	for (size_t i = 0; i < map->port_count; i++)
+		layout->ports[i].has_exception =
+			needs_exception(&layout->ports[i], settings->exception);
+	for (size_t i = 0; i < settings->addresses.count && status == 0; i++)
+		status = network_list_parse(&layout->ports[map->port_count > 1 ? i : 0].addresses,
+					    settings->addresses.values[i], error);
+	return status < 0 ? status : queue_map_place(map, settings, host, error);
+}
+
+void layout_print(const struct layout *layout, FILE *stream) {
+	for (size_t i = 0; i < layout->map.port_count; i++) {
+		const struct port_map *port = &layout->map.ports[i];
+		fprintf(stream, "port %zu is %s", i, layout->ports[i].name);
+		if (port->node != NODE_UNKNOWN)
+			fprintf(stream, " on node %d", port->node);
+		for (unsigned queue = 0; queue < port->queue_count; queue++)
+			fprintf(stream, "%s%zu:%u@%u", queue == 0 ? "; map = " : ", ", i, queue,
+				port->cpus[queue]);
+		fputc('\n', stream);
+	}
+}
