@@ -5,6 +5,7 @@ memlane_dependencies = [base]
 subdir('client')
 subdir('remote')
 subdir('up')
+subdir('host')
 subdir('insight')
 subdir('bench')
 subdir('fsck')

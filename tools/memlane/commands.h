@@ -9,6 +9,8 @@
 // X(name, summary)
 #define MEMLANE_COMMANDS(X)                                               \
 	X(up, "run the control plane and the data plane on an interface") \
+	X(plan, "recommend a configuration for this host")                \
+	X(doctor, "check this host against a configuration")              \
 	X(get, "read keys, over TCP or UDP")                              \
 	X(set, "store a value")                                           \
 	X(delete, "delete a key")                                         \

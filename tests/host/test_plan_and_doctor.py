@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The memlane authors
+
+import pytest
+
+from host.hosts import ONE_SOCKET, TWO_SOCKETS, FakeHost
+
+NEAR, FAR, ONBOARD = "0000:3b:00.0", "0000:af:00.0", "0000:01:00.0"
+ADDRESS = ("--address", "10.0.0.1/24")
+BOTH_PORTS = ("--pci", NEAR, *ADDRESS, "--pci", FAR, "--address", "10.0.1.1/24")
+
+
+@pytest.fixture
+def host(tmp_path):
+    """Two sockets, each with a NIC under vfio-pci."""
+    made = FakeHost(tmp_path / "root", TWO_SOCKETS)
+    made.add_nic(NEAR, 0, "vfio-pci")
+    made.add_nic(FAR, 1, "vfio-pci")
+    return made
+
+
+def settings_of(result):
+    return dict(line.split(" = ") for line in result.stdout.splitlines()
+                if " = " in line and not line.startswith("#"))
+
+
+def test_one_socket_gets_a_thread_of_each_late_core(tmp_path):
+    host = FakeHost(tmp_path, ONE_SOCKET)
+    host.add_nic(NEAR, -1, "vfio-pci")
+    plan = settings_of(host.memlane("plan", *ADDRESS))
+    assert (plan["pci"], plan["cores"], plan["threads"]) == (NEAR, "8,10,12,14", "4")
+    assert (plan["store-node"], plan["memory-limit"]) == ("0", "16384m")
+
+
+@pytest.mark.parametrize("flags, cores, node", [
+    (("--pci", NEAR, *ADDRESS), "4,5,6,7", "0"),
+    (("--pci", "AF:00.0", *ADDRESS), "12,13,14,15", "1"),
+    (("--pci", FAR, *ADDRESS, "--queues", 32), "9,10,11,12,13,14,15", "1"),
+    (("--pci", FAR, *ADDRESS, "-m", "60g"), "12,13,14,15", "interleave"),
+    (BOTH_PORTS, "4,5,6,7,12,13,14,15", "interleave"),
+])
+def test_two_sockets_keep_cores_and_store_by_the_nic(host, tmp_path, flags, cores, node):
+    result = host.memlane("plan", *flags)
+    assert (settings_of(result)["cores"], settings_of(result)["store-node"]) == (cores, node)
+    (tmp_path / "plan").write_text(result.stdout)
+    assert host.memlane("doctor", "--config", tmp_path / "plan", status=1).stderr == ""
+
+
+def test_isolated_cpus_are_the_pollers(host):
+    host.write("sys/devices/system/cpu/isolated", "2,9-10,25-26")
+    assert settings_of(host.memlane("plan", "--pci", FAR, *ADDRESS))["cores"] == "9,10"
+
+
+def test_it_prefers_layouts_where_tcp_outlives_the_data_plane(host):
+    def choice():
+        plan = settings_of(host.memlane("plan", *ADDRESS))
+        return plan.get("interface") or plan["pci"]
+    host.add_nic(ONBOARD, 0, "igb", "eno1")
+    host.set_default_route("eno1")
+    host.add_nic("0000:5e:00.0", 0, "mlx5_core", "ens2", bonded=True)
+    assert choice() == NEAR
+    host.add_nic("0000:5f:00.0", 0, "ice", "ens3")
+    assert choice() == "ens3"
+    host.add_nic("0000:d8:00.0", 1, "mlx5_core", "ens4")
+    assert choice() == "0000:d8:00.0"
+    plan = settings_of(host.memlane("plan", "--pci", NEAR, *ADDRESS, "--tcp-address", "10.9.0.1"))
+    assert plan["separate-tcp"] == "yes"
+
+
+def examine(host, *flags, status=0):
+    return host.memlane("doctor", "--store", "/dev/shm/none", "-U", 11211, *flags, status=status)
+
+
+@pytest.mark.parametrize("flags, maps, warning", [
+    (("--cores", "9,2,10"), ("0:0@2", "1:0@9, 1:1@10"), ""),
+    (("--cores", "2,9", "--queues", 2), ("0:0@2, 0:1@2", "1:0@9, 1:1@9"), ""),
+    (("--cores", "2,3,9", "--map", "0:0@3"), ("0:0@3, 0:1@2", "1:0@9"), ""),
+    (("--map", "0:0@4 0:1@4", "--map", "1:0@12"), ("0:0@4, 0:1@4", "1:0@12"), ""),
+    (("--cores", "2"), ("0:0@2", "1:0@2"), "queue 1:0 is on node 1, but its CPU 2 is on node 0"),
+    (("--cores", "2,18,9"), ("0:0@2, 0:1@18", "1:0@9"), "CPUs 2 and 18 share a physical core"),
+])
+def test_queues_are_placed_by_topology(host, flags, maps, warning):
+    result = examine(host, *BOTH_PORTS, *flags, status=1)
+    assert tuple(line.partition("map = ")[2] for line in result.stdout.splitlines()[:2]) == maps
+    assert warning in result.stderr and result.stderr.count("\n") == bool(warning)
+
+
+@pytest.mark.parametrize("flags, message", [
+    (("--map", "0:0@2,0:2@3"), "no CPU polls queue 0:1"),
+    (("--map", "0:0@2", "--queues", 2), "no CPU polls queue 0:1"),
+    (("--map", "0:0@2,0:0@3"), "polled twice"),
+    (("--map", "0:0@32"), "lacks CPU 32"),
+    (("--cores", "30-33"), "lacks CPU 32"),
+    (("--map", "1:0@2"), "absent port"),
+    (("--cores", 2, "--queues", 2, "--map", "0:2@2"), "absent queue"),
+    (("--map", "0@2"), "not PORT:QUEUE@CPU"),
+    (("--cores", 2, "--queues", 17), "16 at most"),
+    (("--cores", 2, "--pci", FAR), "--address once for each port"),
+    (("--cores", 2, "--pci", "3b:00.0", *ADDRESS), "named twice"),
+    (("--cores", 2, "--pci", "eth0", *ADDRESS), "not a PCI address"),
+    (("--cores", 2, "--vdev", "net_bonding0,mode=4", *ADDRESS), "net_bonding0 is a bond"),
+])
+def test_a_bad_map_is_an_error(host, flags, message):
+    assert message in examine(host, "--pci", NEAR, *ADDRESS, *flags, status=2).stderr
+
+
+def test_the_doctor_names_each_fault_with_its_cure_and_changes_nothing(host):
+    host.add_nic(ONBOARD, 1, "ice", "eno1", iommu=False)
+    host.set_default_route("eno1")
+    host.set_huge_pages(0, 5000, 5000)
+    host.set_huge_pages(1, 100, 10)
+    before = host.snapshot()
+    report = host.memlane(
+        "doctor", "--pci", ONBOARD, *ADDRESS, "--cores", "9,10", "-U", 11211, "-m", "1g",
+        "--store", "/dev/hugepages/memlane/store", "--store-node", 1, status=1,
+        wrapper=("setpriv", "--bounding-set=-ipc_lock", "prlimit", "--memlock=65536")).stdout
+    for text in ("bound to ice, not vfio-pci", f"echo {ONBOARD} > /sys/bus/pci/drivers_probe",
+                 "may cut this host off", "intel_iommu=on", "isolcpus=9,10", "--memlock=unlimited",
+                 "node 1 needs 1090 MiB of huge pages, and has 20 MiB free",
+                 "echo 635 > /sys/devices/system/node/node1/hugepages/hugepages-2048kB/nr_"):
+        assert text in report
+    assert report.count("FAULT") == 4 and host.snapshot() == before
+
+
+def test_a_ready_host_has_no_fault(host):
+    host.set_huge_pages(1, 100, 100)
+    host.write("sys/devices/system/cpu/isolated", "8-15")
+    host.write("sys/class/misc/vhost-net/dev", "10:238")
+    report = examine(host, "--pci", FAR, *ADDRESS, "--cores", "9,10", "--cold-after", 30).stdout
+    assert {line.split()[0] for line in report.splitlines()[1:]} == {"ok"}

@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// memlane doctor: whether this host is ready for a configuration, and what would make it so.
+
+#include "base/buffer.h"
+#include "base/log.h"
+#include "host/advice.h"
+#include "memlane/commands.h"
+#include "plan/interface.h"
+#include "plan/readiness.h"
+#include "server/settings.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <linux/capability.h>
+#include <linux/magic.h>
+#include <stdarg.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define KERNEL_ARGUMENTS_CURE(arguments)                            \
+	CURE "mkdir -p /etc/default/grub.d && echo "                \
+	     "'GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX " arguments \
+	     "\"' >> /etc/default/grub.d/memlane.cfg && update-grub # then reboot"
+
+struct doctor {
+	struct control_settings shared;
+	struct polling_settings polling;
+	const char *root;
+	struct host host;
+	struct layout layout;
+	unsigned fault_count;
+};
+
+static const struct option_row rows[] = {
+	{"root", 0, OPTION_TEXT, offsetof(struct doctor, root), "DIRECTORY", NULL, 0, 0,
+	 "read /sys and /proc from this copy; HWLOC_XMLFILE then gives the CPUs"},
+	POLLING_OPTION_ROWS(offsetof(struct doctor, polling)),
+};
+
+static const struct option_table table = {
+	.command = "memlane doctor",
+	.summary = "Checks this host against the planes' --config or flags, and prints the command "
+		   "that mends each fault. It changes nothing.",
+	.rows = rows,
+	.row_count = ARRAY_LENGTH(rows),
+};
+
+enum verdict {
+	VERDICT_OK,
+	VERDICT_ADVICE,
+	VERDICT_FAULT
+};
+
+// A command gets a line of its own, for copying.
+static PRINTF_LIKE(3) void say(struct doctor *doctor, enum verdict verdict, const char *format,
+			       ...) {
+	static const char *const names[] = {"ok", "advice", "FAULT"};
+	char text[1024];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	const char *cure = strstr(text, CURE);
+	printf("%-7s%.*s\n", names[verdict], cure != NULL ? (int)(cure - text) : INT_MAX, text);
+	if (cure != NULL)
+		printf("       run: %s\n", cure + strlen(CURE));
+	doctor->fault_count += verdict == VERDICT_FAULT;
+}
+
+static void check_pci(struct doctor *doctor, const struct layout_port *port) {
+	struct error error;
+	struct nic nic;
+	nic_read(&nic, &doctor->host, port->name);
+	int status = readiness_check_driver(&doctor->host, port, &error);
+	if (status == -EBUSY && (nic.has_default_route || nic.bonded))
+		say(doctor, VERDICT_ADVICE, "%s is %s, which %s: binding it may cut this host off",
+		    port->name, nic.interface,
+		    nic.bonded ? "is in a bond" : "has the default route");
+	if (status < 0)
+		say(doctor, VERDICT_FAULT, "%s", error.text);
+	else
+		say(doctor, VERDICT_OK, "%s is bound to %s", port->name, nic.driver);
+	if (status == -ENODEV || port->kind == PORT_BIFURCATED)
+		return;
+	if (host_has_iommu_for(&doctor->host, port->name))
+		say(doctor, VERDICT_OK, "%s is behind an IOMMU", port->name);
+	else
+		say(doctor, VERDICT_FAULT,
+		    "%s is behind no IOMMU, which the firmware and the kernel must both "
+		    "enable" KERNEL_ARGUMENTS_CURE("intel_iommu=on iommu=pt"),
+		    port->name);
+}
+
+static void check_port(struct doctor *doctor, size_t position) {
+	const struct layout_port *port = &doctor->layout.ports[position];
+	struct network_list own = {0};
+	struct error error;
+	if (port_is_pci(port))
+		check_pci(doctor, port);
+	if (port->kind != PORT_INTERFACE)
+		return;
+	if (interface_survey(port->device, doctor->layout.map.ports[position].queue_count, &own,
+			     &error) < 0)
+		say(doctor, VERDICT_FAULT, "%s", error.text);
+	else
+		say(doctor, VERDICT_OK, "%s is up, with an address and its queues", port->name);
+}
+
+// What the store has yet to take of huge pages. Its directory may come with the service.
+static uint64_t store_need_bytes(const struct doctor *doctor) {
+	char path[PATH_MAX];
+	snprintf(path, sizeof(path), "%s%s", doctor->host.root, doctor->shared.cache.store_path);
+	if (access(path, F_OK) == 0)
+		return 0;
+	struct statfs system = {0};
+	for (char *directory = dirname(path); statfs(directory, &system) < 0 && directory[1];)
+		directory = dirname(directory);
+	bool huge =
+		system.f_type == HUGETLBFS_MAGIC ||
+		span_starts_with(span_of(doctor->shared.cache.store_path), SPAN("/dev/hugepages/"));
+	return huge ? doctor->shared.cache.size_bytes : 0;
+}
+
+// An exception port has a carrier only while a data plane holds it.
+static bool data_plane_runs(const struct doctor *doctor) {
+	return host_read(&doctor->host, "/sys/class/net/" EXCEPTION_NAME_FORMAT "/carrier", 0UL)
+		       .text[0] == '1';
+}
+
+// Returns how much memory DPDK will pin.
+static uint64_t check_huge_pages(struct doctor *doctor) {
+	const struct store_placement *placement = &doctor->shared.cache.placement;
+	uint64_t store_bytes = store_need_bytes(doctor);
+	uint64_t pinned_bytes = 0;
+	for (int node = 0; node < doctor->host.node_limit; node++) {
+		uint64_t bytes = readiness_buffer_bytes(&doctor->layout, &doctor->polling, node);
+		pinned_bytes += bytes;
+		if (data_plane_runs(doctor))
+			bytes = 0;
+		if (placement->kind != PLACEMENT_NODE)
+			bytes += howmany(store_bytes, (uint64_t)doctor->host.node_limit);
+		else if (placement->node == (unsigned)node)
+			bytes += store_bytes;
+		struct error error;
+		if (readiness_check_huge_pages(&doctor->host, node, bytes, &error) < 0)
+			say(doctor, VERDICT_FAULT, "%s", error.text);
+		else if (bytes > 0)
+			say(doctor, VERDICT_OK,
+			    "node %d has the %llu MiB of huge pages that it needs", node,
+			    bytes / MEBIBYTE);
+	}
+	return pinned_bytes;
+}
+
+static void check_memlock(struct doctor *doctor, uint64_t pinned_bytes) {
+	struct rlimit limit = {0};
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	bool exempt = geteuid() == 0 && prctl(PR_CAPBSET_READ, CAP_IPC_LOCK) == 1;
+	if (exempt || limit.rlim_cur >= pinned_bytes)
+		say(doctor, VERDICT_OK, "this user may lock the %llu MiB that DPDK pins",
+		    pinned_bytes / MEBIBYTE);
+	else
+		say(doctor, VERDICT_FAULT,
+		    "DPDK pins %llu MiB, and this shell's memlock limit is %llu MiB" CURE
+		    "sudo prlimit --pid $$ --memlock=unlimited",
+		    pinned_bytes / MEBIBYTE, limit.rlim_cur / MEBIBYTE);
+}
+
+static void check_isolation(struct doctor *doctor) {
+	const struct cpu_list *lcores = &doctor->layout.map.lcores;
+	cpu_set_t isolated = host_isolated_cpus(&doctor->host);
+	char text[5 * CPU_LIST_LIMIT + 1] = "";
+	struct buffer list = buffer_fixed(text, sizeof(text) - 1);
+	bool all = true;
+	for (size_t i = 0; i < lcores->count; i++) {
+		all &= CPU_ISSET(lcores->cpus[i], &isolated) != 0;
+		buffer_append_format(&list, "%s%u", i > 0 ? "," : "", lcores->cpus[i]);
+	}
+	if (all)
+		say(doctor, VERDICT_OK, "the polling CPUs are isolated");
+	else
+		say(doctor, VERDICT_ADVICE,
+		    "other work may run on the polling CPUs" KERNEL_ARGUMENTS_CURE("isolcpus=%s"),
+		    text);
+}
+
+static void check_settings(struct doctor *doctor) {
+	const struct control_settings *shared = &doctor->shared;
+	if (shared->udp_port == 0)
+		say(doctor, VERDICT_FAULT,
+		    "the control plane has no UDP socket for leases; set udp-port in [memlane]");
+	if (shared->cache.placement.kind == PLACEMENT_NODE &&
+	    shared->cache.placement.node >= (unsigned)doctor->host.node_limit)
+		say(doctor, VERDICT_FAULT, "this host has no node %u; change store-node",
+		    shared->cache.placement.node);
+	if (!doctor->layout.ports[0].has_exception)
+		return;
+	if (doctor->polling.exception != EXCEPTION_TAP &&
+	    host_read(&doctor->host, "/sys/class/misc/vhost-net/dev").text[0] == '\0')
+		say(doctor, VERDICT_ADVICE,
+		    "without vhost-net, TCP takes the slower TAP" CURE "modprobe vhost-net");
+	if (!doctor->polling.separate_tcp && shared->cache.cold_after_s == 0)
+		say(doctor, VERDICT_ADVICE,
+		    "deletes are lost while the data plane is away; set cold-after in [memlane]");
+}
+
+static int load(struct doctor *doctor, int argc, char **argv, struct error *error) {
+	options_set_defaults(&table, doctor);
+	int status = control_settings_load(
+		&doctor->shared, &(struct supervisor_options){&table, doctor}, argc, argv, error);
+	if (status == 0 && doctor->shared.cache.store_path == NULL)
+		return error_set(error, -EINVAL, "no store is named; give --config FILE, with one");
+	if (status == 0)
+		status = host_load(&doctor->host, doctor->root, error);
+	return status < 0 ? status
+			  : layout_resolve(&doctor->layout, &doctor->polling, &doctor->host, error);
+}
+
+static void examine(struct doctor *doctor) {
+	layout_print(&doctor->layout, stdout);
+	fflush(stdout);
+	queue_map_warn(&doctor->layout.map, &doctor->host);
+	for (size_t i = 0; i < doctor->layout.map.port_count; i++)
+		check_port(doctor, i);
+	uint64_t pinned_bytes = check_huge_pages(doctor);
+	if (pinned_bytes > 0)
+		check_memlock(doctor, pinned_bytes);
+	check_isolation(doctor);
+	check_settings(doctor);
+}
+
+int command_doctor(int argc, char **argv) {
+	struct doctor doctor = {0};
+	struct error error;
+	int status = load(&doctor, argc, argv, &error);
+	if (status == 0)
+		examine(&doctor);
+	else
+		log_error("%s", error.text);
+	control_settings_free(&doctor.shared);
+	return status < 0 ? EXIT_USAGE : doctor.fault_count > 0;
+}
