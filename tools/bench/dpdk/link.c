@@ -14,7 +14,7 @@ static int start_dpdk(const struct link_settings *settings, size_t queue_count, 
 	if (settings->interface == NULL && settings->vdev == NULL && settings->eal.count == 0)
 		return error_set(error, -EINVAL, "DPDK needs a port; see its options in --help");
 	struct eal_plan plan = {
-		.queue_mbuf_count = queue_count * MBUF_COUNT,
+		.mbuf_count = queue_count * MBUF_COUNT,
 		.arguments = (char **)settings->eal.values,
 		.argument_count = settings->eal.count,
 	};
