@@ -37,6 +37,7 @@ class Plan:
     seconds: float
     keys: int
     traces: Optional[Path]
+    plot: Optional[Path]
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,19 @@ class Server:
         return sum(map(int, sizes)) / 1024
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of all the process's threads, in the kernel too."""
+    return sum(int(path.read_text().split()[0])
+               for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
 def run(*command: object, data: bytes = b"") -> str:
     """Runs a command to its end, and returns its output."""
     words = [str(word) for word in command]
-    result = subprocess.run(words, input=data, capture_output=True)
+    try:
+        result = subprocess.run(words, input=data, capture_output=True)
+    except FileNotFoundError as error:
+        raise Failure(f"{words[0]} is missing; run tools/install-packages benchmark") from error
     if result.returncode != 0:
         raise Failure(f"`{' '.join(words)}` failed: {last_line(result.stderr)}")
     return result.stdout.decode()
@@ -87,9 +97,11 @@ class Rig(contextlib.ExitStack):
         self.directory = Path(tempfile.mkdtemp(prefix="memlane-benchmark-", dir="/dev/shm"))
         self.callback(shutil.rmtree, self.directory)
 
-    def start(self, command: Words, is_ready: Callable[[bytes], bool], name: str) -> int:
-        """Starts a program on the server's CPU, and waits until its output passes `is_ready`."""
-        words = [str(word) for word in ("taskset", "-c", self.plan.server_cpu, *command)]
+    def start(self, command: Words, is_ready: Callable[[bytes], bool], name: str,
+              cpu: Optional[int] = None) -> int:
+        """Starts a program, by default on the server's CPU, and waits for `is_ready(output)`."""
+        cpu = self.plan.server_cpu if cpu is None else cpu
+        words = [str(word) for word in ("taskset", "-c", cpu, *command)]
         log = self.directory / f"{name}.log"
         with log.open("wb") as output:
             process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=output,
@@ -103,7 +115,7 @@ class Rig(contextlib.ExitStack):
         return process.pid
 
     def start_server(self, name: str, *flags: object, host: str = "127.0.0.1", port: int = 0,
-                     inside: Words = (), client: Words = ()) -> Server:
+                     inside: Words = (), client: Words = (), cpu: Optional[int] = None) -> Server:
         """Starts memlane's control plane or memcached, with one worker thread."""
         port = port or free_port()
         endpoint = f"{host}:{port}"
@@ -117,21 +129,23 @@ class Rig(contextlib.ExitStack):
             return False
 
         command = (*inside, *program, "-l", host, "-p", port, "-t", 1, *flags)
-        return Server(self.start(command, answers, name), endpoint, client)
+        return Server(self.start(command, answers, name, cpu), endpoint, client)
 
     @contextlib.contextmanager
-    def polling(self, *command: object) -> Iterator[None]:
-        """Runs a poller for the block alone."""
+    def polling(self, *command: object) -> Iterator[int]:
+        """Runs a poller for the block alone, and gives its pid."""
         with Rig(self.plan) as inner:
-            inner.start(command, lambda log: b"serving" in log, "the poller")
-            yield
+            yield inner.start(command, lambda log: b"serving" in log, "the poller")
+
+    def run_memlane(self, server: Server, *arguments: object, data: bytes = b"") -> Report:
+        report: Report = json.loads(run(
+            *server.client, "taskset", "-c", self.plan.load_cpu, self.memlane, *arguments,
+            "--server", server.endpoint, "--json", data=data))
+        return report
 
     def bench(self, server: Server, *arguments: object, data: bytes = b"") -> Report:
         """Runs `memlane bench`, which fails on any wrong reply."""
-        report: Report = json.loads(run(
-            *server.client, "taskset", "-c", self.plan.load_cpu, self.memlane, "bench", *arguments,
-            "--server", server.endpoint, "--json", data=data))
-        return report
+        return self.run_memlane(server, "bench", *arguments, data=data)
 
     def stats(self, server: Server) -> dict[str, int]:
         text = run(*server.client, self.memlane, "stats", "--server", server.endpoint)

@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The memlane authors
+
+"""The control plane over TCP, with one worker thread, against memcached with one."""
+
+import itertools
+import re
+from functools import partial
+from typing import Callable
+
+from .links import PORT, SERVER_ADDRESS, dataplane_command, fill, fresh_sets, make_veth
+from .links import store_flags
+from .rig import SERVERS, Failure, Report, Rig, Server, cpu_seconds, run
+from .table import Table
+from .trials import Runs, compare, interleave
+
+CLIENTS = 10_000
+# memcaslap's own format: key lengths, value lengths, then the shares of sets and of gets.
+MEMCASLAP_MIX = "key\n16 16 1\nvalue\n32 32 1\ncmd\n0 0.1\n1 0.9\n"
+
+
+def contest(rig: Rig, trial: Callable[[Server], Report], *flags: object,
+            full: bool = False) -> list[Runs]:
+    with Rig(rig.plan) as own:
+        servers = [own.start_server(name, *flags) for name in SERVERS]
+        for server in servers if full else ():
+            fill(own, server)
+        return interleave(own, *(partial(trial, server) for server in servers))
+
+
+def memcaslap(rig: Rig, server: Server) -> Report:
+    mix = rig.directory / "memcaslap.cnf"
+    mix.write_text(MEMCASLAP_MIX)
+    before, used_s = rig.stats(server), cpu_seconds(server.pid)
+    output = run("taskset", "-c", rig.plan.load_cpu, "memcaslap", "--servers", server.endpoint,
+                 "--threads", 1, "--concurrency", 32, "--cfg_cmd", mix, "--verify", 1,
+                 "--execute_number", max(3200, int(150_000 * rig.plan.seconds)))
+    used_s, after = cpu_seconds(server.pid) - used_s, rig.stats(server)
+    if not re.search(r"^verify_failed: 0$", output, re.MULTILINE):
+        raise Failure(f"memcaslap read wrong values from {server.endpoint}")
+    return {"rate": sum(after[name] - before[name] for name in ("cmd_get", "cmd_set")) / used_s}
+
+
+def tcp(rig: Rig) -> Table:
+    """TCP against memcached: memcaslap, pipelined sets into a full store, and leases"""
+    seeds = itertools.count(1000)
+
+    def bench(name: str, server: Server, *arguments: object) -> Report:
+        return {"rate": rig.bench(server, *arguments, "--seconds", rig.plan.seconds)[name]}
+
+    table = Table("Work", "memlane, M", "memcached", "Ratio")
+    ours, theirs = contest(rig, partial(memcaslap, rig), "-m", 256)
+    compare(table, "memcaslap, operations a CPU second", ours, theirs, name="rate", least=1.1)
+    ours, theirs = contest(
+        rig, lambda server: bench("sets_per_second", server, *fresh_sets(next(seeds))), "-m", 64,
+        full=True)
+    compare(table, "Pipelined sets a second, into a full store", ours, theirs, name="rate",
+            least=1.5)
+    ours, theirs = contest(rig, lambda server: bench("grants_per_second", server, "lease"),
+                           "-m", 256)
+    compare(table, "Lease grants a second", ours, theirs, name="rate")
+    return table
+
+
+def reconnect(rig: Rig) -> Table:
+    """10,000 clients that connect at once and send a get each"""
+    ours, theirs = contest(rig, lambda server: rig.bench(server, "reconnect", "--clients", CLIENTS),
+                           "-c", CLIENTS + CLIENTS // 2)
+    table = Table(f"{CLIENTS:,} clients", "memlane, ms", "memcached", "Ratio")
+    compare(table, "Until all are served", ours, theirs, name="last_served_ms", unit=1)
+    return table
+
+
+def start_behind(parent: Rig, exception_port: bool) -> Callable[..., Report]:
+    """A control plane behind a veth, with the offloads off that a raw port would not finish."""
+    rig = parent.enter_context(Rig(parent.plan))
+    veth = make_veth(rig, "tap" if exception_port else "kernel", not exception_port)
+    for inside, interface in (veth.near, "load"), (veth.far, "cache"):
+        run(*inside, "ethtool", "-K", interface, "tx", "off")
+    local = rig.start_server("memlane", *store_flags(rig, "memlane", 0), host="0.0.0.0", port=PORT,
+                             inside=veth.far, client=veth.far, cpu=rig.plan.load_cpu)
+    server = Server(local.pid, f"{SERVER_ADDRESS}:{PORT}", veth.near)
+    bench = partial(rig.bench, server, "--transport", "tcp", "--keys", 1000, "--seconds",
+                    rig.plan.seconds)
+    if not exception_port:
+        return bench
+    # AF_PACKET only copies frames, so the kernel must ignore those that it sees on the veth.
+    run(*veth.far, "ip", "link", "set", "cache", "arp", "off")
+    run(*veth.far, "tee", "/proc/sys/net/ipv4/conf/cache/rp_filter", data=b"1")
+    poller = dataplane_command(rig, "--vdev", "net_af_packet0,iface=cache", "--exception", "tap",
+                               "--address", f"{SERVER_ADDRESS}/24", "--spin")
+
+    def through_port(*options: object) -> Report:
+        with rig.polling(*veth.far, *poller):
+            return bench(*options)
+
+    return through_port
+
+
+def exception(rig: Rig) -> Table:
+    """TCP through the exception port against the kernel's own path (root)"""
+    pair = start_behind(rig, True), start_behind(rig, False)
+    table = Table("Gets over one connection", "Exception port", "Kernel", "Ratio")
+    for label, window, name, unit in (("64 at a time, M a second", 64, "gets_per_second", 1e6),
+                                      ("One at a time, p50 in µs", 1, "latency_p50_us", 1)):
+        ours, theirs = interleave(rig, *(partial(bench, "--window", window) for bench in pair),
+                                  runs=min(rig.plan.runs, 3))
+        compare(table, label, ours, theirs, name=name, unit=unit)
+    return table

@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The memlane authors
+
+"""Lcores with no load beside them: DPDK's pcap driver feeds each from a ring in its own process."""
+
+import functools
+import math
+import time
+from typing import ContextManager
+
+from . import memif
+from .links import LOAD_ADDRESS, LOAD_MAC, SERVER_ADDRESS, SERVER_MAC
+from .links import dataplane_command, start_on_memif, store_flags
+from .rig import Failure, Plan, Report, Rig
+from .snapshots import lines_written_by_each
+from .table import Table
+from .trials import Runs, compare, interleave, middle, nominal_hertz
+
+RING_PACKETS = 8192
+# A reply of 118 bytes, with Ethernet's checksum, preamble and gap.
+REPLY_WIRE_BITS = 8 * (118 + 24)
+
+
+class Rings:
+    def __init__(self, rig: Rig) -> None:
+        self.rig, keys = rig, min(rig.plan.keys, RING_PACKETS)
+        self.server = rig.start_server("memlane", *store_flags(rig, "memlane", keys))
+        for queue in range(2):
+            rig.run_memlane(self.server, "pktgen", rig.directory / str(queue), "--keys", keys,
+                            "--packets", RING_PACKETS, "--seed", queue, "--address", LOAD_ADDRESS,
+                            "--target", SERVER_ADDRESS, "--source-mac", LOAD_MAC, "--target-mac",
+                            SERVER_MAC)
+
+    def polling(self, lcores: int, *flags: object) -> ContextManager[int]:
+        rig = self.rig
+        cpus = (rig.plan.server_cpu, rig.plan.load_cpu)[:lcores]
+        files = "".join(f",rx_pcap={rig.directory}/{queue}.pcap" for queue in range(lcores))
+        return rig.polling(*dataplane_command(
+            rig, "--vdev", f"net_pcap0,infinite_rx=1{files}", "--address", f"{SERVER_ADDRESS}/24",
+            "--packet-buffers", 2 * RING_PACKETS - 1, "--spin", *flags,
+            cores=",".join(map(str, cpus))))
+
+    def measure(self, lcores: int) -> Report:
+        with self.polling(lcores):
+            before, start_s = self.rig.stats(self.server), time.monotonic()
+            time.sleep(self.rig.plan.seconds)
+            after, end_s = self.rig.stats(self.server), time.monotonic()
+        if after["get_misses"] > 0 or after["get_hits"] == before["get_hits"]:
+            raise Failure("the replayed gets did not all hit")
+        return {"gets_per_second": (after["get_hits"] - before["get_hits"]) / (end_s - start_s)}
+
+
+@functools.cache
+def two_and_one(plan: Plan) -> list[Runs]:
+    with Rig(plan) as rig:
+        feed = Rings(rig)
+        return interleave(rig, lambda: feed.measure(2), lambda: feed.measure(1))
+
+
+def rings(rig: Rig) -> Table:
+    """gets a second for two lcores on in-process rings, against one"""
+    table = Table("Work", "Two lcores, M gets/s", "One", "Ratio")
+    two, one = two_and_one(rig.plan)
+    compare(table, "Gets from in-process rings", two, one)
+    return table
+
+
+def sharing(rig: Rig) -> Table:
+    """the cache lines that two lcores both write (root)"""
+    feed = Rings(rig)
+    table = Table("Settings", "Lines that one lcore writes", "The other", "Both")
+    for label, flags in ("Default", ()), ("With --udp-source-limit", ("--udp-source-limit", "1g")):
+        with feed.polling(2, "--silence-limit", 600, *flags) as pid:
+            time.sleep(0.2)
+            first, second = lines_written_by_each(pid, feed.server.pid)
+        shared = len(first & second)
+        table.add(label, f"{len(first):,}", f"{len(second):,}", str(shared), target="none",
+                  met=None if flags else shared == 0)
+        if flags and shared == 0:
+            raise Failure("the search missed the budget that lcores share under a source limit")
+    return table
+
+
+def model(rig: Rig) -> Table:
+    """a model, not a measurement: the lcores that fill 25 and 100 GbE with replies"""
+    two, one = two_and_one(rig.plan)
+    efficiency = min(middle(two) / middle(one) / 2, 1)
+    ours = start_on_memif(rig, rig.plan.keys)
+    runs, = interleave(rig, lambda: memif.measure(ours))
+    rate = efficiency * nominal_hertz() / middle(runs, "cycles")
+    table = Table("Link", "M replies/s that fill it", "M gets/s for each lcore", "Lcores, modelled")
+    for gigabits in 25, 100:
+        replies = gigabits * 1e9 / REPLY_WIRE_BITS
+        table.add(f"{gigabits} GbE", f"{replies / 1e6:.1f}", f"{rate / 1e6:.1f}",
+                  str(math.ceil(replies / rate)))
+    return table

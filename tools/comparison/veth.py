@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The memlane authors
+
+"""The data plane on a veth through AF_XDP, against memcached with one thread."""
+
+import contextlib
+import time
+from functools import partial
+from pathlib import Path
+
+from .links import Contender, start_on_veth
+from .rig import SERVERS, Rig, cpu_seconds, run
+from .table import Table
+from .trials import RATE, Runs, compare, interleave, middle, spread
+
+WINDOW = 128
+FLOOD_RATE = 100_000_000
+# The load has one core too, and a get this large costs the server more than it costs the load.
+FLOOD_MULTIGET = 64
+DRAWING = """
+set terminal svg size 720,420 background 'white'
+set xlabel 'Thousand gets answered a second'
+set ylabel 'Latency, microseconds'
+set xrange [0:*]
+set logscale y
+set grid
+set key above
+plot $memlane using 1:2 with linespoints lc 2 pt 6 dt 2 title 'memlane p50', \\
+     $memlane using 1:3 with linespoints lc 2 pt 7 title 'memlane p99', \\
+     $memcached using 1:2 with linespoints lc 7 pt 4 dt 2 title 'memcached p50', \\
+     $memcached using 1:3 with linespoints lc 7 pt 5 title 'memcached p99'
+"""
+
+
+def contest(rig: Rig, pair: list[Contender], *options: object) -> list[Runs]:
+    return interleave(rig, *(partial(contender.measure, *options) for contender in pair))
+
+
+def veth(rig: Rig) -> Table:
+    """gets on a veth against memcached, under a socket load and an AF_XDP load (root)"""
+    pair = [start_on_veth(rig, name) for name in SERVERS]
+    table = Table("Load", "memlane, M gets/s", "memcached", "Ratio", "Lcore busy")
+    for label, transport, least in ("Socket", (), 1.7), ("AF_XDP", pair[0].dpdk_load, 4.5):
+        ours, theirs = contest(rig, pair, *transport, "--window", WINDOW)
+        compare(table, label, ours, theirs, f"{middle(ours, 'busy'):.0%}", least=least)
+    return table
+
+
+def sweep(contender: Contender) -> str:
+    """Returns gnuplot's rows of rate, p50 and p99."""
+    rig, poller = contender.rig, contender.dataplane
+    with rig.polling(*poller, "--spin") if poller else contextlib.nullcontext():
+        report = rig.bench(contender.server, "sweep", "--no-preload", *contender.dataset,
+                           *contender.dpdk_load, "--window", WINDOW, "--seconds",
+                           rig.plan.seconds / 2)
+    return "".join(f"{step[RATE] / 1e3} {step['latency_p50_us']} {step['latency_p99_us']}\n"
+                   for step in report["steps"])
+
+
+def draw(pair: list[Contender], path: Path) -> None:
+    blocks = [f"${name} << END\n{sweep(contender)}END\n" for name, contender in zip(SERVERS, pair)]
+    path.write_text(run("gnuplot", data="".join([*blocks, DRAWING]).encode()))
+
+
+def latency(rig: Rig) -> Table:
+    """p99 on a veth at half of memcached's top rate, and the plot for --plot (root)"""
+    pair = [start_on_veth(rig, name) for name in SERVERS]
+    options = pair[0].dpdk_load
+    peaks, = interleave(rig, partial(pair[1].measure, *options, "--window", WINDOW),
+                        runs=min(rig.plan.runs, 3))
+    rate = int(middle(peaks) / 2)
+    ours, theirs = contest(rig, pair, *options, "--rate", rate)
+    table = Table(f"At {rate:,} gets a second", "memlane, µs", "memcached", "Ratio")
+    compare(table, "p50", ours, theirs, name="latency_p50_us", unit=1)
+    compare(table, "p99", ours, theirs, name="latency_p99_us", unit=1, most=0.5)
+    if rig.plan.plot:
+        draw(pair, rig.plan.plot)
+    return table
+
+
+def idle(rig: Rig) -> Table:
+    """the CPU time of an idle data plane with its default settings (root)"""
+    ours = start_on_veth(rig, "memlane")
+    with rig.polling(*ours.dataplane) as pid:
+        time.sleep(rig.plan.seconds / 2)
+        start_s, used_s = time.monotonic(), cpu_seconds(pid)
+        time.sleep(3 * rig.plan.seconds)
+        share = (cpu_seconds(pid) - used_s) / (time.monotonic() - start_s)
+    table = Table("Work", "Share of one core")
+    table.add("An idle data plane, all threads", f"{share:.1%}", target="under 10%",
+              met=share < 0.1)
+    return table
+
+
+def overload(rig: Rig) -> Table:
+    """what memlane serves on a veth when it is offered more than it can (root)"""
+    ours = start_on_veth(rig, "memlane")
+    table = Table("Keys a get", "Peak, M gets/s", "Offered", "Served", "Share of peak")
+    for keys in 1, FLOOD_MULTIGET:
+        options = (*ours.dpdk_load, "--multiget", keys)
+        peaks, floods = interleave(rig, lambda: ours.measure(*options, "--window", WINDOW),
+                                   lambda: ours.measure(*options, "--rate", FLOOD_RATE),
+                                   runs=min(rig.plan.runs, 3))
+        share = middle(floods) / middle(peaks)
+        # A load that cannot outrun the server proves nothing.
+        overloaded = middle(floods, "offered_per_second") > 1.1 * middle(peaks)
+        table.add(str(keys), spread(peaks), spread(floods, "offered_per_second"), spread(floods),
+                  f"{share:.2f}" if overloaded else "not overloaded", target="0.8",
+                  met=share >= 0.8 if overloaded else None)
+    return table
