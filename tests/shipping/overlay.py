@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The memlane authors
+
+"""A throwaway copy of this machine's system, with a network and a /dev/shm of its own."""
+
+import re
+import shlex
+
+from harness import run
+
+# Everything that is written lands on a tmpfs that only the namespace has.
+SET_UP = """
+set -e
+mount -t tmpfs tmpfs "$0"
+mkdir "$0/upper" "$0/work" "$0/root"
+mount -t overlay overlay -o "lowerdir=/,upperdir=$0/upper,workdir=$0/work" "$0/root"
+cd "$0/root"
+mount -t proc proc proc
+mount -t sysfs -o ro sysfs sys
+for directory in dev run tmp; do mount -t tmpfs tmpfs $directory; done
+cp -a /dev/null /dev/zero /dev/urandom dev
+mkdir -m 1777 dev/shm
+mkdir run/packages
+cp "$1"/*.deb run/packages
+ip link set lo up
+exec chroot . sh -c 'echo ready; exec sleep infinity'
+"""
+
+# No systemd runs in the copy, so this notes what it would be asked.
+SYSTEMCTL = '#!/bin/sh\necho "$*" >>/run/systemctl.log\n'
+
+
+class Overlay:
+    def __init__(self, spawn, directory, packages):
+        self._spawn = spawn
+        holder = spawn("unshare", "--mount", "--net", "sh", "-c", SET_UP, directory, packages)
+        holder.wait_for_log("ready")
+        self.root = directory.joinpath(f"/proc/{holder.pid}/root")
+        self._enter = ["nsenter", "--target", holder.pid, "--mount", "--net", "--root", "--wd",
+                       "env", "--ignore-environment", "PATH=/usr/sbin:/usr/bin", "LC_ALL=C.UTF-8"]
+
+    def run(self, script, **options):
+        return run(*self._enter, "sh", "-ec", script, **options).stdout
+
+    def path(self, name):
+        return self.root / name.lstrip("/")
+
+    def pretend_systemd(self):
+        self.run("mkdir -p /run/systemd/system; cat >/usr/bin/systemctl", input=SYSTEMCTL)
+
+    def take_systemctl_calls(self):
+        calls = self.run("touch /run/systemctl.log; cat /run/systemctl.log; rm /run/systemctl.log")
+        return [call for call in calls.splitlines() if "memlane" in call]
+
+    def unit_values(self, unit, key):
+        text = self.path(f"/usr/lib/systemd/system/{unit}.service").read_text()
+        return re.findall(f"^{key}=(.*)", text, re.MULTILINE)
+
+    def start_unit(self, unit, notify_path):
+        """Runs a unit's command as its user."""
+        user = (self.unit_values(unit, "User") or ["root"])[0]
+        return self._spawn(*self._enter, f"NOTIFY_SOCKET={notify_path}", "setpriv", "--reuid", user,
+                           "--regid", user, "--init-groups",
+                           *shlex.split(*self.unit_values(unit, "ExecStart")))
