@@ -10,6 +10,11 @@ from pathlib import Path
 from harness import program, wait_until
 
 PATIENCE_S = 180
+# Under emulation, loading every driver of DPDK's and plugin of hwloc's would take most of the time.
+FEWER_PLUGINS = (
+    "export HWLOC_PLUGINS_PATH=/run/none; mkdir /run/drivers && cd /usr/lib/*/dpdk/pmds-*/ && "
+    "cp -a *_bus_pci.* *_bus_vdev.* *_mempool_ring.* *_net_virtio.* *_net_e1000.* /run/drivers && "
+    "mount --bind /run/drivers $PWD && cd /")
 
 
 class Nic:
@@ -54,6 +59,7 @@ class Machine:
         self._shell.settimeout(PATIENCE_S)
         self._read_result()
         self.run(f"PATH={Path(program('memlane')).parent}:$PATH; ip link set lo up")
+        self.run(FEWER_PLUGINS)
         for nic in VIRTIO, E1000:
             clients.ip(f"address add {nic.client_ipv4}/24 dev {nic.name}")
             clients.ip(f"address add {nic.client_ipv6}/64 dev {nic.name} nodad")

@@ -199,7 +199,7 @@ def test_a_long_loss_of_the_link_is_a_write_outage(virtio):
     virtio.expect_from_lcore(VIRTIO.address, "k", b"v")
     virtio.machine.set_link(VIRTIO, "off")
     virtio.data.wait_for_log("is down")
-    wait_until(lambda: virtio.machine.run("memlane get k", status=None) == "", "the cache to empty")
+    virtio.control.wait_for_log("the cache has been emptied")
     virtio.machine.set_link(VIRTIO, "on")
     virtio.data.wait_for_log("is up")
     virtio.expect_from_lcore(VIRTIO.address, "k", None)
