@@ -80,23 +80,13 @@ static int apply_file(struct control_settings *settings,
 	return status;
 }
 
-// Puts the place in front of the error's text, if the value is the file's.
-static int blame_value(const struct control_settings *settings, const char *value,
-		       struct error *error) {
-	for (const struct config_entry *entry = settings->config.entries; entry;
-	     entry = entry->next)
-		if (entry->value == value)
-			return config_blame(&settings->config, entry->line, error);
-	return -EINVAL;
-}
-
 // The gate reads the list again. This is so that --check-config finds a mistake in it.
 static int check_allow_list(const struct control_settings *settings, struct error *error) {
 	const struct option_list *allow = &settings->udp.allow;
 	struct network_list networks = {0};
 	for (size_t i = 0; i < allow->count; i++)
 		if (network_list_parse(&networks, allow->values[i], error) < 0)
-			return blame_value(settings, allow->values[i], error);
+			return config_blame_value(&settings->config, allow->values[i], error);
 	return 0;
 }
 
@@ -115,7 +105,7 @@ static int derive_metrics_address(struct control_settings *settings, struct erro
 	    ntohs(address->sin_port) == port)
 		return 0;
 	error_describe(error, "--metrics takes PORT, IPV4:PORT or [IPV6]:PORT, not '%s'", text);
-	return blame_value(settings, text, error);
+	return config_blame_value(&settings->config, text, error);
 }
 
 static int derive_placement(struct control_settings *settings, struct error *error) {
@@ -132,7 +122,7 @@ static int derive_placement(struct control_settings *settings, struct error *err
 		error_describe(error,
 			       "--store-node takes a node's number or 'interleave', not '%s'",
 			       text);
-		return blame_value(settings, text, error);
+		return config_blame_value(&settings->config, text, error);
 	}
 	return 0;
 }

@@ -142,6 +142,13 @@ int config_blame(const struct config *config, unsigned line, struct error *error
 			 cause.text + strspn(cause.text, "-"));
 }
 
+int config_blame_value(const struct config *config, const char *value, struct error *error) {
+	for (const struct config_entry *entry = config->entries; entry; entry = entry->next)
+		if (entry->value == value)
+			return config_blame(config, entry->line, error);
+	return -EINVAL;
+}
+
 int config_assign(const struct config *config, const struct config_entry *entry,
 		  const struct option_table *table, void *settings, struct error *error) {
 	const struct option_row *row = option_find(table, entry->key);

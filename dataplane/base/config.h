@@ -35,5 +35,8 @@ int config_assign(const struct config *config, const struct config_entry *entry,
 // Puts the file and the line in front of the error's text, and returns -EINVAL.
 int config_blame(const struct config *config, unsigned line, struct error *error);
 
+// The same, for the line that holds this very text. The error stays as it is if a flag gave it.
+int config_blame_value(const struct config *config, const char *value, struct error *error);
+
 #define config_refuse(config, line, error, ...) \
 	(error_describe((error), __VA_ARGS__), config_blame((config), (line), (error)))

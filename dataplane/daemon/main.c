@@ -43,7 +43,8 @@ static struct udp_service *load_again(struct daemon *daemon, struct dataplane_se
 				      struct error *error) {
 	struct layout layout;
 	if (dataplane_settings_load(fresh, daemon->argc, daemon->argv, error) < 0 ||
-	    layout_resolve(&layout, &fresh->polling, &daemon->host, error) < 0)
+	    layout_resolve(&layout, &fresh->polling, &fresh->shared.config, &daemon->host, error) <
+		    0)
 		return NULL;
 	if (!same_map(&layout, &daemon->harbor.layout))
 		log_warning("new ports and queue maps take a restart of the data plane");
@@ -240,7 +241,8 @@ static int configure(struct daemon *daemon, struct error *error) {
 	if (status == 0)
 		status = host_load(&daemon->host, NULL, error);
 	if (status == 0)
-		status = layout_resolve(layout, &daemon->settings.polling, &daemon->host, error);
+		status = layout_resolve(layout, &daemon->settings.polling, &shared->config,
+					&daemon->host, error);
 	if (status < 0)
 		return status;
 	queue_map_warn(&layout->map, &daemon->host);

@@ -91,12 +91,12 @@ static int add_pci(struct layout *layout, const struct host *host, const char *d
 }
 
 static int add_ports(struct layout *layout, const struct polling_settings *settings,
-		     const struct host *host, struct error *error) {
+		     const struct config *config, const struct host *host, struct error *error) {
 	if (settings->interface != NULL)
 		add_interface(layout, host, settings->interface);
 	for (size_t i = 0; i < settings->pci.count; i++)
 		if (add_pci(layout, host, settings->pci.values[i], error) < 0)
-			return -EINVAL;
+			return config_blame_value(config, settings->pci.values[i], error);
 	for (size_t i = 0; i < settings->vdevs.count; i++) {
 		const char *device = settings->vdevs.values[i];
 		if (span_starts_with(span_of(device), SPAN("net_bonding")))
@@ -126,23 +126,48 @@ static bool needs_exception(const struct layout_port *port, uint64_t choice) {
 	       (port->kind == PORT_PCI || (port->kind == PORT_VIRTUAL && choice != EXCEPTION_AUTO));
 }
 
+static int check_route(const char *route, struct error *error) {
+	char target[64];
+	char router[64];
+	char rest;
+	struct network_list networks = {0};
+	if (sscanf(route, "%63s via %63s %c", target, router, &rest) != 2)
+		return error_set(error, -EINVAL,
+				 "'%s' is not a route, such as 10.8.0.0/16 via 10.0.0.254", route);
+	int status =
+		strcmp(target, "default") != 0 ? network_list_parse(&networks, target, error) : 0;
+	return status < 0 ? status : network_list_parse(&networks, router, error);
+}
+
+static int read_networks(struct layout *layout, const struct polling_settings *settings,
+			 const struct config *config, struct error *error) {
+	for (size_t i = 0; i < settings->addresses.count; i++) {
+		struct layout_port *port = &layout->ports[layout->map.port_count > 1 ? i : 0];
+		if (network_list_parse(&port->addresses, settings->addresses.values[i], error) < 0)
+			return config_blame_value(config, settings->addresses.values[i], error);
+	}
+	for (size_t i = 0; i < settings->routes.count; i++)
+		if (check_route(settings->routes.values[i], error) < 0)
+			return config_blame_value(config, settings->routes.values[i], error);
+	return 0;
+}
+
 int layout_resolve(struct layout *layout, const struct polling_settings *settings,
-		   const struct host *host, struct error *error) {
+		   const struct config *config, const struct host *host, struct error *error) {
 	const char *fault = find_fault(settings);
 	if (fault != NULL)
 		return error_set(error, -EINVAL, "%s", fault);
 	struct queue_map *map = &layout->map;
 	map->port_count = 0;
-	int status = add_ports(layout, settings, host, error);
+	int status = add_ports(layout, settings, config, host, error);
 	if (status == 0)
 		status = check_distinct(layout, error);
 	for (size_t i = 0; i < map->port_count; i++)
 		layout->ports[i].has_exception =
 			needs_exception(&layout->ports[i], settings->exception);
-	for (size_t i = 0; i < settings->addresses.count && status == 0; i++)
-		status = network_list_parse(&layout->ports[map->port_count > 1 ? i : 0].addresses,
-					    settings->addresses.values[i], error);
-	return status < 0 ? status : queue_map_place(map, settings, host, error);
+	if (status == 0)
+		status = read_networks(layout, settings, config, error);
+	return status < 0 ? status : queue_map_place(map, settings, config, host, error);
 }
 
 void layout_print(const struct layout *layout, FILE *stream) {

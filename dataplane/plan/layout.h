@@ -35,9 +35,10 @@ struct layout {
 	struct layout_port ports[PORT_LIMIT]; // as many as the map has
 };
 
-// It needs no device to be ready, or even present.
+// It needs no device to be ready, or even present. `config` is the file behind the settings, which
+// may be empty.
 int layout_resolve(struct layout *layout, const struct polling_settings *settings,
-		   const struct host *host, struct error *error);
+		   const struct config *config, const struct host *host, struct error *error);
 
 // A line for each port, with its queues as --map would give them.
 void layout_print(const struct layout *layout, FILE *stream);

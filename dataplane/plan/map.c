@@ -158,7 +158,7 @@ static int list_lcores(struct queue_map *map, const struct host *host, struct er
 }
 
 int queue_map_place(struct queue_map *map, const struct polling_settings *settings,
-		    const struct host *host, struct error *error) {
+		    const struct config *config, const struct host *host, struct error *error) {
 	struct placer placer = {map, host, .counts_given = settings->queue_count != 0};
 	for (size_t i = 0; i < map->port_count; i++) {
 		map->ports[i].queue_count = (uint16_t)settings->queue_count;
@@ -167,12 +167,14 @@ int queue_map_place(struct queue_map *map, const struct polling_settings *settin
 	int status = settings->cores ? cpu_list_read(&placer.cores, settings->cores, error) : 0;
 	for (size_t i = 0; i < placer.cores.count && status == 0; i++)
 		status = check_cpu(host, placer.cores.cpus[i], error);
-	if (status == 0 && !placer.counts_given)
+	if (status < 0)
+		return config_blame_value(config, settings->cores, error);
+	if (!placer.counts_given)
 		share_out_cores(&placer);
-	for (size_t i = 0; i < settings->map.count && status == 0; i++)
-		status = pin_all(&placer, settings->map.values[i], error);
-	if (status == 0)
-		status = place_the_rest(&placer, error);
+	for (size_t i = 0; i < settings->map.count; i++)
+		if (pin_all(&placer, settings->map.values[i], error) < 0)
+			return config_blame_value(config, settings->map.values[i], error);
+	status = place_the_rest(&placer, error);
 	return status < 0 ? status : list_lcores(map, host, error);
 }
 

@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include "base/config.h"
 #include "plan/cpus.h"
 #include "plan/host.h"
 #include "plan/settings.h"
@@ -27,7 +28,7 @@ struct queue_map {
 
 // Gives every queue exactly one CPU, or says why not. The caller has set the ports and their nodes.
 int queue_map_place(struct queue_map *map, const struct polling_settings *settings,
-		    const struct host *host, struct error *error);
+		    const struct config *config, const struct host *host, struct error *error);
 
 // Logs what will work, but slowly.
 void queue_map_warn(const struct queue_map *map, const struct host *host);

@@ -69,9 +69,24 @@ def test_a_capture_is_bounded_and_private(appliance, tmp_path):
 
 
 def test_check_config_prints_the_map_and_opens_nothing(config):
-    config.write_bytes(b"\xef\xbb\xbf[Memlane]\r\nStore = /absent\r\n[DATAPLANE]\r\nPCI = ff:1f.7\r\n"
-                       b"address = 10.0.0.1/24\r\ncores = 0\r\nqueues = 2")
+    config.write_bytes(b"\xef\xbb\xbf[Memlane]\r\nStore = /absent\r\n[DATAPLANE]\r\n"
+                       b"PCI = ff:1f.7\r\naddress = 10.0.0.1/24\r\ncores = 0\r\nqueues = 2")
     command = program("memlane-dataplane"), "--config", config, "--check-config"
     assert run(*command).stdout == "port 0 is 0000:ff:1f.7; map = 0:0@0, 0:1@0\n"
     assert run(*command, "--queues", 1).stdout.endswith("map = 0:0@0\n")
     assert "polled twice" in run(*command, "--map", "0:0@0,0:0@0", status=2).stderr
+
+
+@pytest.mark.parametrize("line", [
+    "cores = 1-", "map = 0:0@999", "pci = eth0", "address = 10.0.0/24", "route = 10.8.0.0/16",
+    "route = default via router", "mtu = 100", "exception = kni",
+])
+def test_a_bad_value_is_blamed_on_its_line(config, line):
+    config.write_text("[memlane]\nstore = /absent\n[dataplane]\ncores = 0\naddress = 10.0.0.1/24\n"
+                      f"eal = --no-pci\n{line}\n")
+    result = run(program("memlane-dataplane"), "--config", config, "--check-config", status=2)
+    assert f"{config}:7: " in result.stderr
+
+
+def test_a_hang_up_stops_memlane_up_if_it_has_no_file(appliance):
+    assert appliance.start_up().up.stop(signal.SIGHUP) == 0

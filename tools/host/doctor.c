@@ -217,7 +217,8 @@ static int load(struct doctor *doctor, int argc, char **argv, struct error *erro
 	if (status == 0)
 		status = host_load(&doctor->host, doctor->root, error);
 	return status < 0 ? status
-			  : layout_resolve(&doctor->layout, &doctor->polling, &doctor->host, error);
+			  : layout_resolve(&doctor->layout, &doctor->polling,
+					   &doctor->shared.config, &doctor->host, error);
 }
 
 static void examine(struct doctor *doctor) {

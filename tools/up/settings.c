@@ -63,7 +63,8 @@ static int count_queues(struct up_settings *settings, struct error *error) {
 	struct layout layout;
 	int status = host_load(&host, NULL, error);
 	if (status == 0)
-		status = layout_resolve(&layout, &settings->polling, &host, error);
+		status = layout_resolve(&layout, &settings->polling, &settings->control.config,
+					&host, error);
 	if (status == 0)
 		settings->queue_count = layout.map.ports[0].queue_count;
 	return status;

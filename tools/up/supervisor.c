@@ -89,6 +89,9 @@ static void pass_on(const struct plane *plane, int number) {
 static bool await_stop(const struct supervisor *supervisor) {
 	struct timespec tick = {.tv_nsec = TICK_MS * 1000000};
 	int number = sigtimedwait(&supervisor->signals, NULL, &tick);
+	// With no file to read again, it means that the terminal has gone.
+	if (number == SIGHUP && !supervisor->has_config)
+		return true;
 	if (number == SIGHUP)
 		pass_on(&supervisor->control, number);
 	if (number == SIGHUP || number == SIGUSR1)

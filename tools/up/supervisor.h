@@ -12,6 +12,7 @@
 struct supervisor {
 	struct plane control;
 	struct plane data;
+	bool has_config;
 	uint64_t stall_limit_ms;
 	const char *announcement; // printed once both planes are ready
 	sigset_t signals;

@@ -65,6 +65,7 @@ static int run_planes(struct up *up, struct error *error) {
 		up_settings_write_control(&up->settings, &supervisor->control);
 		up_settings_write_data(&up->settings, &supervisor->data);
 		write_announcement(up);
+		supervisor->has_config = up->settings.control.config_path != NULL;
 		supervisor->stall_limit_ms = up->settings.polling.stall_limit_s * 1000;
 		status = supervisor_run(supervisor, error);
 	}
