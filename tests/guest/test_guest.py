@@ -221,7 +221,9 @@ def two_ports(host):
 
 
 def test_the_basics_on_e1000_beside_a_second_port(two_ports):
-    assert two_ports.data.log.count("through a TAP") == 2
+    log = two_ports.data.log
+    # Unlike virtio, the e1000 makes its checksums, and so the clients' kernel checks them.
+    assert log.count("through a TAP") == 2 and log.count("made by the NIC") == 2
     for nic in E1000, VIRTIO:
         two_ports.check_basics(nic)
     assert [(row["port"], row["packets"] > 0) for row in two_ports.rows("queue")] == [

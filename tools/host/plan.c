@@ -53,7 +53,6 @@ static void print_nics(const struct nic_list *list) {
 static int find_addresses(struct network_list *addresses, const struct plan_request *request,
 			  const struct advice *advice, size_t position, struct error *error) {
 	const struct nic *nic = &advice->ports[position];
-	addresses->count = 0;
 	int status = 0;
 	for (size_t i = 0; i < request->addresses.count && status == 0; i++)
 		if (advice->port_count == 1 || i == position)
@@ -148,7 +147,7 @@ static int plan(const struct plan_request *request, struct error *error) {
 	print_nics(&nics);
 	fflush(stdout);
 	struct advice advice;
-	struct network_list addresses[PORT_LIMIT];
+	struct network_list addresses[PORT_LIMIT] = {0};
 	status = advice_form(&advice, request, &nics, &host, error);
 	for (size_t i = 0; i < advice.port_count && status == 0; i++)
 		status = find_addresses(&addresses[i], request, &advice, i, error);

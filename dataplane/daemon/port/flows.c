@@ -53,7 +53,8 @@ static int add_rule(uint16_t device, const struct port_plan *plan, const struct 
 		.queue_num = plan->queue_count,
 		.queue = numbers,
 	};
-	struct rte_flow_action_queue one = {(udp_port - plan->first_udp_port) % plan->queue_count};
+	struct rte_flow_action_queue one = {(udp_port - plan->first_udp_port) %
+					    MAX(plan->queue_count, 1)};
 	struct rte_flow_action actions[2] = {{RTE_FLOW_ACTION_TYPE_QUEUE, &one}};
 	if (plan->first_udp_port == plan->last_udp_port && plan->queue_count > 1)
 		actions[0] = (struct rte_flow_action){RTE_FLOW_ACTION_TYPE_RSS, &spread};
