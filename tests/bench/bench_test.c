@@ -2,8 +2,9 @@
 // Copyright (c) 2026 The memlane authors
 
 #include "base/random.h"
-#include "bench/datagram.h"
+#include "bench/flow.h"
 
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -31,7 +32,8 @@ static void append_hit(struct buffer *reply, const struct dataset *dataset, uint
 }
 
 static void open_exchange(struct exchange *exchange, const struct dataset *dataset, uint16_t keys) {
-	exchange->load = load_create(&(struct load_plan){*dataset, popularity_of(1000000, 0), .keys_per_get = keys});
+	exchange->load = load_create(
+		&(struct load_plan){*dataset, popularity_of(1000000, 0), .keys_per_get = keys});
 	assert_non_null(exchange->load);
 }
 
@@ -138,6 +140,76 @@ static void another_key_is_wrong_unless_it_may_be_late(UNUSED void **state) {
 	load_destroy(exchange.load);
 }
 
+static struct flow open_flow(const struct load *load) {
+	struct flow flow = {
+		.source = {address_from_ipv4(htonl(0xc0000202)), .port = htons(FLOW_FIRST_PORT)},
+		.target = {address_from_ipv4(htonl(0xc0000201)), .port = htons(11211)},
+		.port_count = 1,
+	};
+	flow_prepare(&flow, load);
+	return flow;
+}
+
+static void a_cast_frame_is_the_one_that_sealing_gives(UNUSED void **state) {
+	const struct dataset odd = {SPAN("test:"), SIZES_FIXED, 18, 1};
+	struct exchange cast, plain;
+	open_exchange(&cast, &odd, 3);
+	open_exchange(&plain, &odd, 3);
+	struct flow flow = open_flow(cast.load);
+	for (size_t i = 0, length; i < LOAD_REQUEST_LIMIT + 1; i++) {
+		flow_issue(&flow, cast.load, (char *[]){cast.storage}, &length, 1);
+		size_t payload = datagram_issue(plain.load,
+						plain.storage + packet_header_bytes(&flow.source));
+		assert_int_equal(length,
+				 packet_seal(plain.storage, &flow.source, &flow.target, payload));
+		assert_memory_equal(cast.storage, plain.storage, length);
+	}
+	load_destroy(cast.load);
+	load_destroy(plain.load);
+}
+
+static void no_flipped_bit_of_a_frame_passes(UNUSED void **state) {
+	struct exchange exchange;
+	open_exchange(&exchange, &fixed, 1);
+	struct flow flow = open_flow(exchange.load);
+	ask(&exchange);
+	char frame[FLOW_FRAME_BYTES], *payload = frame + packet_header_bytes(&flow.source);
+	frame_header_write(payload, (struct frame_header){.total = 1});
+	memcpy(payload + FRAME_HEADER_BYTES, exchange.reply.data, exchange.reply.length);
+	struct span reply = {frame, packet_seal(frame, &flow.target, &flow.source,
+						FRAME_HEADER_BYTES + exchange.reply.length)};
+	for (size_t bit = 16UL * ETH_ALEN; bit < 8 * reply.length; bit++) {
+		((unsigned char *)frame)[bit / 8] ^= 1 << bit % 8;
+		flow_take(&flow, exchange.load, &reply, 1);
+		((unsigned char *)frame)[bit / 8] ^= 1 << bit % 8;
+	}
+	assert_int_equal(exchange.load->waiting, 1);
+	flow_take(&flow, exchange.load, &reply, 1);
+	assert_int_equal(exchange.load->tally.hits, 1);
+	load_destroy(exchange.load);
+}
+
+static void ranks_follow_zipfs_law(UNUSED void **state) {
+	const double skews[] = {0.5, 0.99, 1, 2};
+	for (size_t i = 0; i < ARRAY_LENGTH(skews); i++) {
+		enum {
+			KEYS = 10,
+			DRAWS = 200000
+		};
+		struct popularity popularity = popularity_of(KEYS, skews[i]);
+		double counts[KEYS] = {0}, total = 0;
+		for (uint64_t draw = 0, random = 0; draw < DRAWS; draw++)
+			counts[popularity_draw(&popularity, &random)]++;
+		for (int rank = 1; rank <= KEYS; rank++)
+			total += pow(rank, -skews[i]);
+		for (uint64_t rank = 1; rank <= KEYS; rank++) {
+			double expected = DRAWS * pow((double)rank, -skews[i]) / total;
+			assert_true(fabs(counts[(rank - 1) * popularity.stride % KEYS] - expected) <
+				    4 * sqrt(expected));
+		}
+	}
+}
+
 static void digits_are_hexadecimal(UNUSED void **state) {
 	for (uint64_t random = 0, i = 0; i < 10000; i++) {
 		uint32_t number = (uint32_t)random_next(&random);
@@ -182,6 +254,9 @@ int main(void) {
 		cmocka_unit_test(a_reply_may_be_cut_anywhere),
 		cmocka_unit_test(a_missing_datagram_is_a_loss),
 		cmocka_unit_test(another_key_is_wrong_unless_it_may_be_late),
+		cmocka_unit_test(a_cast_frame_is_the_one_that_sealing_gives),
+		cmocka_unit_test(no_flipped_bit_of_a_frame_passes),
+		cmocka_unit_test(ranks_follow_zipfs_law),
 		cmocka_unit_test(digits_are_hexadecimal),
 		cmocka_unit_test(sizes_follow_their_distributions),
 		cmocka_unit_test(quantiles_are_within_a_bucket),

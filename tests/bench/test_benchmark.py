@@ -3,6 +3,7 @@
 
 """tools/benchmark and the DPDK load, run too briefly for their figures to mean anything."""
 
+import json
 import os
 import re
 import signal
@@ -10,10 +11,12 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, program, require, run
+from packets.appliance import Appliance
+from packets.namespaces import Link
 
 
 def benchmark(*arguments):
-    return (ROOT / "tools/benchmark", "--programs", Path(program("memlane")).parent, "--runs", 2,
+    return (ROOT / "tools/benchmark", "--programs", Path(program("memlane")).parent, "--runs", 1,
             "--keys", 1000, *arguments)
 
 
@@ -22,18 +25,40 @@ def leftovers(pid):
 
 
 @pytest.mark.parametrize("section, rows", [
-    ("memif", ["Unchecked.*", "Checked.*"]),
+    ("memif", ["Single gets, against the bare echo", "24-key multigets.*"]),
     ("veth", ["Socket", "AF_XDP"]),
+    ("latency", ["p99"]),
     ("overload", ["1", "64"]),
+    ("exception", ["64 at a time.*"]),
+    ("rings", ["Gets from.*"]),
 ])
-def test_each_link_gives_a_rate(spawn, section, rows):
-    require(section == "memif" or os.geteuid() == 0, "root")
-    require(len(os.sched_getaffinity(0)) > 1, "two CPUs")
+def test_each_link_gives_a_figure(spawn, section, rows):
+    require(os.geteuid() == 0 and len(os.sched_getaffinity(0)) > 1, "root and two CPUs")
     process = spawn(*benchmark("--seconds", 0.2, section))
     assert process.wait(timeout_s=60) in (0, 1), process.log
     for row in rows:
-        assert re.search(rf"^\| {row} \| \d+\.\d+ \(", process.log, re.MULTILINE)
+        assert re.search(rf"^\| {row} \| [\d.]+ \(", process.log, re.MULTILINE)
     assert leftovers(process.pid) == []
+
+
+def test_lcores_share_no_written_line_and_the_document_says_so(tmp_path):
+    require(os.geteuid() == 0 and len(os.sched_getaffinity(0)) > 1, "root and two CPUs")
+    document, rest = tmp_path / "performance.md", "\nText.\n\n<!-- other -->\n\n| kept |\n"
+    document.write_text("<!-- sharing -->\n\n| old |\n| --- |\n" + rest)
+    table = run(*benchmark("sharing", "--update", document)).stdout.split("\n\n")[1]
+    assert "| 0 | none: met |" in table
+    assert document.read_text() == f"<!-- sharing -->\n\n{table}\n{rest}"
+
+
+def test_loads_pass_on_the_replies_that_reach_the_wrong_queue(spawn, store_path):
+    with Link(queue_count=2) as link:
+        appliance = Appliance(link, spawn, store_path).start()
+        report = json.loads(link.client.run(
+            program("memlane"), "bench", "--server", link.server_ipv4, "--transport", "dpdk",
+            "--interface", "wire", "--target-mac", link.server_mac, "--cores", link.cores,
+            "--ports", 16, "--keys", 100, "--seconds", 0.3, "--timeout-ms", 5000, "--json").stdout)
+        assert report["sent"] == report["answered"] > 0
+        appliance.await_counters(answered_dataplane=report["sent"])
 
 
 def test_an_interrupted_run_leaves_nothing(spawn):

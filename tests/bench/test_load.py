@@ -5,12 +5,15 @@
 
 import itertools
 import json
+import os
+import time
 
 import pytest
 from bench_support import MockServer, bench, hit, memlane
 
 pytestmark = pytest.mark.control_only
 
+CPU = min(os.sched_getaffinity(0))
 BRIEF = ("--seconds", 0.2, "--keys", 200, "--window", 4)
 PATIENT = (*BRIEF, "--timeout-ms", 10_000)
 
@@ -23,6 +26,7 @@ def either(request):
 @pytest.mark.parametrize("options", [
     (),
     ("--multiget", 24),
+    ("--workload", "zipf", "--ports", 5, "--cores", f"{CPU},{CPU}"),
     ("--multiget", 3, "--value-bytes", 3000),
     ("--multiget", 100, "--sizes", "etc", "--window", 1),
     ("--transport", "tcp", "--multiget", 300, "--sizes", "varied"),
@@ -56,6 +60,47 @@ def test_it_keeps_to_its_prefix(server, client):
 
 def test_an_open_loop_sends_no_more_than_its_rate(server):
     assert 0 < bench(server, *PATIENT, "--rate", 500)["sent"] <= 101
+
+
+def test_the_write_share_follows_the_gets(server):
+    report = bench(server, *PATIENT, "--seconds", 1, "--rate", 2000, "--write-share", 0.2)
+    sets = server.stats()["cmd_set"] - 200
+    assert 0 < sets <= report["sent"] / 4
+    assert report["write_share"] == pytest.approx(sets / (sets + report["sent"]), rel=1e-4)
+
+
+def test_a_sweep_stops_below_what_a_slow_server_can_do(tmp_path):
+    def slowly(key, items):
+        time.sleep(0.005)
+        return hit(key, items[key])
+
+    plot = tmp_path / "it's a plot.svg"
+    with MockServer(slowly) as mock:
+        report = bench(mock, "sweep", *PATIENT, "--seconds", 0.15, "--steps", 2, "--max-p99-us",
+                       30_000, "--plot", plot)
+    rates = [step["rate"] for step in report["steps"]]
+    within = [step for step in report["steps"] if step["within"]]
+    assert rates == sorted(rates) and not report["steps"][-1]["within"]
+    assert all(step["latency_p99_us"] <= 30_000 for step in within)
+    best = max((step["rate"] for step in within), default=0)
+    assert report["highest_rate_within_bounds"] == best < 250
+    assert "p99.9" in plot.read_text()
+
+
+def test_sets_leases_and_connections_are_counted_as_the_server_counts_them(either):
+    stored = bench(either, "set", "--seconds", 0.1, "--keys", 1000)["stored"]
+    assert either.stats()["cmd_set"] == stored > 0
+    leases = bench(either, "lease", "--seconds", 0.001)
+    assert leases["granted"] == leases["asked"] > 0
+    before = either.stats()["get_hits"]
+    assert bench(either, "reconnect", "--clients", 200)["served"] == 200
+    assert either.stats()["get_hits"] - before == 200
+
+
+def test_clients_that_are_turned_away_fail_a_reconnection(start_memlane):
+    result = memlane(start_memlane("-c", 50), "bench", "reconnect", "--clients", 100, "--seconds",
+                     1, status=1)
+    assert "got no value" in result.stderr
 
 
 def neighbour(key, items):
@@ -112,6 +157,9 @@ def test_silence_fails_the_run():
     (("--keys", 0), "--keys takes"),
     (("--seconds", 0), "--seconds takes"),
     (("--multiget", 100), "lower --multiget"),
+    (("--write-share", 1), "less than 1"),
+    (("--transport", "tcp", "--ports", 2), "--ports is for UDP"),
+    (("sweep", "--plot", "/proc/absent/plot.svg"), "cannot write"),
     (("--prefix", "a b"), "--prefix takes"),
     (("--vdev", "net_null0"), "--transport dpdk"),
     (("--keys", 1, "--value-bytes", "2m"), "too large"),
