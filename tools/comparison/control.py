@@ -25,7 +25,8 @@ def contest(rig: Rig, trial: Callable[[Server], Report], *flags: object,
         servers = [own.start_server(name, *flags) for name in SERVERS]
         for server in servers if full else ():
             fill(own, server)
-        return interleave(own, *(partial(trial, server) for server in servers))
+        results = interleave(own, *(partial(trial, server) for server in servers))
+    return results
 
 
 def memcaslap(rig: Rig, server: Server) -> Report:

@@ -54,7 +54,8 @@ class Rings:
 def two_and_one(plan: Plan) -> list[Runs]:
     with Rig(plan) as rig:
         feed = Rings(rig)
-        return interleave(rig, lambda: feed.measure(2), lambda: feed.measure(1))
+        results = interleave(rig, lambda: feed.measure(2), lambda: feed.measure(1))
+    return results
 
 
 def rings(rig: Rig) -> Table:
