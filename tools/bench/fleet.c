@@ -30,7 +30,8 @@ static int open_transports(struct fleet *fleet, struct error *error) {
 	struct transport *transports[CPU_LIST_LIMIT] = {0};
 	int status = 0;
 	if (settings->transport == TRANSPORT_DPDK)
-		status = fleet->bench->dpdk->open_transports(settings, transports, fleet->count, error);
+		status = fleet->bench->dpdk->open_transports(settings, transports, fleet->count,
+							     error);
 	for (size_t i = 0; i < fleet->count && status == 0; i++) {
 		if (settings->transport == TRANSPORT_TCP)
 			status = tcp_transport_open(settings->server, &transports[i], error);
@@ -47,7 +48,8 @@ static int create_loads(struct fleet *fleet, struct error *error) {
 	for (size_t i = 0; i < fleet->count; i++, plan.seed++) {
 		fleet->members[i].load = load_create(&plan);
 		if (fleet->members[i].load == NULL)
-			return error_set(error, -ENOMEM, "no memory for the load; lower --multiget");
+			return error_set(error, -ENOMEM,
+					 "no memory for the load; lower --multiget");
 	}
 	fleet->members[0].progress = &fleet->bench->progress;
 	return 0;
@@ -68,7 +70,8 @@ int fleet_open(struct fleet *fleet, struct bench *bench, struct error *error) {
 }
 
 void fleet_close(struct fleet *fleet) {
-	for (struct member *member = fleet->members; member < fleet->members + fleet->count; member++) {
+	for (struct member *member = fleet->members; member < fleet->members + fleet->count;
+	     member++) {
 		if (member->transport != NULL)
 			member->transport->close(member->transport);
 		if (member->load != NULL)
@@ -78,7 +81,8 @@ void fleet_close(struct fleet *fleet) {
 
 static void *run_member(void *argument) {
 	struct member *member = argument;
-	member->status = load_run(member->load, member->transport, member->progress, &member->error);
+	member->status =
+		load_run(member->load, member->transport, member->progress, &member->error);
 	return NULL;
 }
 
@@ -94,7 +98,8 @@ static int start_member(struct fleet *fleet, size_t position, struct error *erro
 	int code = pthread_create(&member->thread, &attributes, run_member, member);
 	pthread_attr_destroy(&attributes);
 	if (code != 0)
-		return error_set(error, -code, "cannot start a load: %s; check --cores", strerror(code));
+		return error_set(error, -code, "cannot start a load: %s; check --cores",
+				 strerror(code));
 	return 0;
 }
 
@@ -174,18 +179,20 @@ static void judge(struct fleet *fleet) {
 	if (tally->refused > 0)
 		log_warning("the server answered '%s'", refusal);
 	if (tally->wrong > 0)
-		error_describe(fault, "%" PRIu64 " wrong replies; the first, from '%s'", tally->wrong,
-			       wrong);
+		error_describe(fault, "%" PRIu64 " wrong replies; the first, from '%s'",
+			       tally->wrong, wrong);
 	else if (tally->answered == 0 && tally->refused > 0)
 		error_describe(fault, "the server refused every get");
 	else if (tally->answered == 0)
-		error_describe(fault, "no get was answered; check that the server has UDP on (-U) and "
+		error_describe(fault,
+			       "no get was answered; check that the server has UDP on (-U) and "
 			       "allows this host, or use --transport tcp");
 }
 
 int fleet_run(struct fleet *fleet, uint64_t rate, struct error *error) {
 	for (size_t i = 0; i < fleet->count; i++)
-		load_reset(fleet->members[i].load, rate > 0 ? MAX((rate + i) / fleet->count, 1) : 0);
+		load_reset(fleet->members[i].load,
+			   rate > 0 ? MAX((rate + i) / fleet->count, 1) : 0);
 	int status = fleet->bench->settings.write_share > 0 ? run_beside_writer(fleet, error)
 							    : run_members(fleet, error);
 	if (status < 0)

@@ -20,9 +20,10 @@ struct endpoint endpoint_of(const struct sockaddr_storage *address) {
 int endpoint_parse_mac(struct endpoint *endpoint, const char *option, const char *text,
 		       struct error *error) {
 	if (text == NULL || ether_aton_r(text, &endpoint->mac) == NULL)
-		return error_set(error, -EINVAL,
-				 "give %s an Ethernet address, as in 02:00:00:00:00:01; see `ip neigh`",
-				 option);
+		return error_set(
+			error, -EINVAL,
+			"give %s an Ethernet address, as in 02:00:00:00:00:01; see `ip neigh`",
+			option);
 	return 0;
 }
 
@@ -37,13 +38,15 @@ int flow_aim(struct flow *flow, const struct bench_settings *settings, struct er
 	if (status < 0 || (link->address == NULL && link->interface != NULL))
 		return status;
 	if (link->address == NULL)
-		return error_set(error, -EINVAL, "give --address, the one that gets are to come from");
+		return error_set(error, -EINVAL,
+				 "give --address, the one that gets are to come from");
 	struct network_list list = {0};
 	status = network_list_parse(&list, link->address, error);
 	flow->source = (struct endpoint){list.networks[0].address, .port = htons(FLOW_FIRST_PORT)};
 	if (status == 0 &&
 	    address_is_ipv4(&flow->source.address) != address_is_ipv4(&flow->target.address))
-		return error_set(error, -EINVAL, "--address and the target must both be IPv4 or IPv6");
+		return error_set(error, -EINVAL,
+				 "--address and the target must both be IPv4 or IPv6");
 	return status;
 }
 

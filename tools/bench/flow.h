@@ -31,7 +31,8 @@ struct endpoint endpoint_of(const struct sockaddr_storage *address);
 int endpoint_parse_mac(struct endpoint *endpoint, const char *option, const char *text,
 		       struct error *error);
 
-// Sets the target from --target or --server and from --target-mac, and the source from any --address.
+// Sets the target from --target or --server and from --target-mac, and the source from any
+// --address.
 int flow_aim(struct flow *flow, const struct bench_settings *settings, struct error *error);
 
 // Call it once the endpoints are set, and again for a load of another shape.

@@ -216,7 +216,7 @@ static int exchange(struct load *load, struct transport *transport, struct error
 }
 
 static int run_to_end(struct load *load, struct transport *transport, struct progress *progress,
- struct error *error) {
+		      struct error *error) {
 	load->start_ns = load->now_ns = clock_steady_ns();
 	uint64_t busy_ns = load->now_ns, shown_ns = 0;
 	while ((is_sending(load) || load->waiting > 0) && !load->out_of_step) {

@@ -31,7 +31,8 @@ static void write_script(FILE *script, const json_t *steps) {
 	for (size_t row = 0; row < json_array_size(steps); row++) {
 		const json_t *step = json_array_get(steps, row);
 		for (size_t i = 0; i < ARRAY_LENGTH(columns); i++)
-			fprintf(script, "%g ", json_number_value(json_object_get(step, columns[i])));
+			fprintf(script, "%g ",
+				json_number_value(json_object_get(step, columns[i])));
 		fputc('\n', script);
 	}
 	fprintf(script, "END\n%s", drawing);
@@ -45,7 +46,8 @@ static int run_gnuplot(FILE *script, int output, struct error *error) {
 	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
 	char name[] = "gnuplot";
 	pid_t child;
-	int status, code = posix_spawnp(&child, name, &actions, NULL, (char *[]){name, NULL}, environ);
+	int status,
+		code = posix_spawnp(&child, name, &actions, NULL, (char *[]){name, NULL}, environ);
 	posix_spawn_file_actions_destroy(&actions);
 	if (code != 0)
 		return error_set(error, -code, "--plot needs gnuplot: %s; install gnuplot-nox",
@@ -57,13 +59,15 @@ static int run_gnuplot(FILE *script, int output, struct error *error) {
 
 // With no steps, the file keeps what it holds.
 int plot_write(const char *path, const json_t *steps, struct error *error) {
-	int output = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (steps != NULL ? O_TRUNC : 0), 0666);
+	int output =
+		open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (steps != NULL ? O_TRUNC : 0), 0666);
 	if (output < 0)
 		return error_set(error, -errno, "cannot write %s: %s", path, strerror(errno));
 	FILE *script = tmpfile();
 	if (script == NULL) {
 		close(output);
-		return error_set(error, -errno, "cannot make a temporary file: %s", strerror(errno));
+		return error_set(error, -errno, "cannot make a temporary file: %s",
+				 strerror(errno));
 	}
 	if (steps != NULL)
 		write_script(script, steps);

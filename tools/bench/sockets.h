@@ -11,7 +11,8 @@
 #include <sys/resource.h>
 
 // Bursts leave from each of `port_count` sockets in turn.
-int udp_transport_open(const char *server, unsigned port_count, struct transport **transport, struct error *error);
+int udp_transport_open(const char *server, unsigned port_count, struct transport **transport,
+		       struct error *error);
 int tcp_transport_open(const char *server, struct transport **transport, struct error *error);
 
 // Raises the process's limit on descriptors as far as it may go.

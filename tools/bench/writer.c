@@ -18,7 +18,8 @@ static int write_batch(struct writer *writer, uint64_t count) {
 static void *write_until_stopped(void *argument) {
 	struct writer *writer = argument;
 	while (writer->status == 0 && !writer->stopping) {
-		uint64_t quota = writer->quota != NULL ? writer->quota(writer->context) : UINT64_MAX;
+		uint64_t quota =
+			writer->quota != NULL ? writer->quota(writer->context) : UINT64_MAX;
 		uint64_t due = quota - MIN(quota, writer->pipeline.tally.writes);
 		writer->status = write_batch(writer, MIN(due, PIPELINE_DEPTH));
 		if (due < PIPELINE_DEPTH)

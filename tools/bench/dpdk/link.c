@@ -8,7 +8,8 @@
 // Enough for both rings and a burst, and few enough for DPDK's smallest memory.
 #define MBUF_COUNT 6143
 
-static int start_dpdk(const struct link_settings *settings, size_t queue_count, struct error *error) {
+static int start_dpdk(const struct link_settings *settings, size_t queue_count,
+		      struct error *error) {
 	if (settings->interface != NULL && settings->vdev != NULL)
 		return error_set(error, -EINVAL, "give --interface or --vdev, not both");
 	if (settings->interface == NULL && settings->vdev == NULL && settings->eal.count == 0)
@@ -21,8 +22,8 @@ static int start_dpdk(const struct link_settings *settings, size_t queue_count, 
 	return eal_start(&plan, error);
 }
 
-int link_open(struct port *port, const struct link_settings *settings, size_t queue_count, const struct endpoint *own, unsigned port_count,
-	      struct error *error) {
+int link_open(struct port *port, const struct link_settings *settings, size_t queue_count,
+	      const struct endpoint *own, unsigned port_count, struct error *error) {
 	struct network_list addresses = {.count = 1, .networks[0].address = own->address};
 	struct port_plan plan = {
 		.interface = settings->interface,

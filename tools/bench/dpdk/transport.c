@@ -24,7 +24,8 @@ static struct dpdk_transport *owner_of(struct dpdk_transport *dpdk, const struct
 }
 
 // Leaves in `replies` those that are this load's, from the queue and from its inbox.
-static uint16_t sort_replies(struct dpdk_transport *dpdk, struct rte_mbuf **replies, uint16_t count) {
+static uint16_t sort_replies(struct dpdk_transport *dpdk, struct rte_mbuf **replies,
+			     uint16_t count) {
 	uint16_t kept = 0;
 	for (uint16_t i = 0; i < count; i++) {
 		struct dpdk_transport *owner = owner_of(dpdk, replies[i]);
@@ -33,7 +34,8 @@ static uint16_t sort_replies(struct dpdk_transport *dpdk, struct rte_mbuf **repl
 		else if (rte_ring_enqueue(owner->inbox, replies[i]) < 0)
 			rte_pktmbuf_free(replies[i]);
 	}
-	return kept + rte_ring_dequeue_burst(dpdk->inbox, (void **)replies + kept, LOAD_BURST - kept, NULL);
+	return kept + rte_ring_dequeue_burst(dpdk->inbox, (void **)replies + kept,
+					     LOAD_BURST - kept, NULL);
 }
 
 static int dpdk_receive(struct transport *transport, struct load *load,
@@ -75,8 +77,9 @@ static int dpdk_send(struct transport *transport, struct load *load, unsigned co
 	if (dpdk->sent == dpdk->built)
 		build_requests(dpdk, load, count);
 	if (dpdk->sent < dpdk->built)
-		dpdk->sent += rte_eth_tx_burst(dpdk->queue.device, dpdk->queue.number,
-					       &dpdk->requests[dpdk->sent], dpdk->built - dpdk->sent);
+		dpdk->sent +=
+			rte_eth_tx_burst(dpdk->queue.device, dpdk->queue.number,
+					 &dpdk->requests[dpdk->sent], dpdk->built - dpdk->sent);
 	return 0;
 }
 
@@ -126,8 +129,11 @@ static int add_transport(struct dpdk_link *link, const struct flow *flow, struct
 	size_t position = link->open_count++;
 	struct dpdk_transport *dpdk = &link->transports[position];
 	*dpdk = (struct dpdk_transport){
-		.transport = {.start = dpdk_start, .stop = dpdk_stop, .receive = dpdk_receive,
-			      .send = dpdk_send, .close = dpdk_close},
+		.transport = {.start = dpdk_start,
+			      .stop = dpdk_stop,
+			      .receive = dpdk_receive,
+			      .send = dpdk_send,
+			      .close = dpdk_close},
 		.link = link,
 		.queue = link->port.queues[position],
 		.flow = *flow,
@@ -139,7 +145,9 @@ static int add_transport(struct dpdk_link *link, const struct flow *flow, struct
 	char name[RTE_RING_NAMESIZE];
 	snprintf(name, sizeof(name), "inbox%u", (uint16_t)position);
 	dpdk->inbox = rte_ring_create(name, INBOX_MBUFS, SOCKET_ID_ANY, RING_F_SC_DEQ);
-	return dpdk->inbox != NULL ? 0 : error_set(error, -ENOMEM, "no memory for a load; name fewer --cores");
+	return dpdk->inbox != NULL
+		       ? 0
+		       : error_set(error, -ENOMEM, "no memory for a load; name fewer --cores");
 }
 
 static int set_up(struct dpdk_link *link, const struct bench_settings *settings,
@@ -147,13 +155,15 @@ static int set_up(struct dpdk_link *link, const struct bench_settings *settings,
 	struct flow flow = {.port_count = (uint16_t)settings->ports};
 	unsigned port_count = (unsigned)(link->count * settings->ports);
 	if (port_count > SOURCE_PORT_END - FLOW_FIRST_PORT)
-		return error_set(error, -EINVAL, "the loads have %d source ports in all; lower --ports",
+		return error_set(error, -EINVAL,
+				 "the loads have %d source ports in all; lower --ports",
 				 SOURCE_PORT_END - FLOW_FIRST_PORT);
 	int status = flow_aim(&flow, settings, error);
 	if (status == 0 && settings->link.address == NULL)
 		status = borrow_source(&flow, link_target(settings), error);
 	if (status == 0)
-		status = link_open(&link->port, &settings->link, link->count, &flow.source, port_count, error);
+		status = link_open(&link->port, &settings->link, link->count, &flow.source,
+				   port_count, error);
 	while (status == 0 && link->open_count < link->count)
 		status = add_transport(link, &flow, error);
 	return status < 0 ? status : await_link(&link->port, error);

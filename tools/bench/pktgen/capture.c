@@ -26,8 +26,8 @@ void capture_write(struct capture *capture, struct load *load, FILE *file) {
 		size_t length;
 		capture->flow.source.port = capture->ports[i % capture->port_count];
 		flow_issue(&capture->flow, load, (char *[]){frame}, &length, 1);
-		struct record_header record = {(uint32_t)(i / SECOND_US), i % SECOND_US, (uint32_t)length,
-					       (uint32_t)length};
+		struct record_header record = {(uint32_t)(i / SECOND_US), i % SECOND_US,
+					       (uint32_t)length, (uint32_t)length};
 		fwrite(&record, sizeof(record), 1, file);
 		fwrite(frame, length, 1, file);
 		capture->frame_bytes += length;

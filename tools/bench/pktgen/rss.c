@@ -17,7 +17,8 @@ int rss_key_parse(struct rss_key *key, const char *text, struct error *error) {
 		text += i > 0 && *text == ':';
 		if (!isxdigit((unsigned char)text[0]) || !isxdigit((unsigned char)text[1]))
 			return error_set(error, -EINVAL,
-					 "--rss-key takes %d or more bytes in hexadecimal, as `ethtool -x` prints",
+					 "--rss-key takes %d or more bytes in hexadecimal, as "
+					 "`ethtool -x` prints",
 					 RSS_KEY_BYTES);
 		key->bytes[i] = (uint8_t)strtoul((char[]){text[0], text[1], '\0'}, NULL, 16);
 	}
@@ -26,7 +27,9 @@ int rss_key_parse(struct rss_key *key, const char *text, struct error *error) {
 
 static void append_address(struct buffer *tuple, const struct in6_addr *address) {
 	struct span whole = {(const char *)address, sizeof(*address)};
-	buffer_append(tuple, span_skip(whole, address_is_ipv4(address) ? whole.length - sizeof(in_addr_t) : 0));
+	buffer_append(
+		tuple,
+		span_skip(whole, address_is_ipv4(address) ? whole.length - sizeof(in_addr_t) : 0));
 }
 
 uint32_t rss_hash(const struct rss_key *key, const struct endpoint *source,
@@ -55,7 +58,8 @@ int rss_pick_ports(const struct rss_key *key, struct endpoint source, const stru
 		next[queue] = queue;
 	for (unsigned port = ntohs(source.port); port <= UINT16_MAX && picked < count; port++) {
 		source.port = htons((uint16_t)port);
-		unsigned *place = &next[rss_hash(key, &source, target) % TABLE_ENTRIES % queue_count];
+		unsigned *place =
+			&next[rss_hash(key, &source, target) % TABLE_ENTRIES % queue_count];
 		if (*place < count) {
 			ports[*place] = source.port;
 			*place += queue_count;
@@ -63,7 +67,8 @@ int rss_pick_ports(const struct rss_key *key, struct endpoint source, const stru
 		}
 	}
 	if (picked < count)
-		return error_set(error, -ERANGE, "no source ports reach all %u queues; check --rss-key",
+		return error_set(error, -ERANGE,
+				 "no source ports reach all %u queues; check --rss-key",
 				 queue_count);
 	return 0;
 }

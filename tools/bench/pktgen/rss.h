@@ -11,7 +11,8 @@
 // Enough for an IPv6 flow. A NIC with a longer key uses no more of it.
 #define RSS_KEY_BYTES 40
 // The key of Microsoft's specification of RSS, which many drivers start with.
-#define RSS_USUAL_KEY "6d5a56da255b0ec24167253d43a38fb0d0ca2bcbae7b30b477cb2da38030f20c6a42b73bbeac01fa"
+#define RSS_USUAL_KEY \
+	"6d5a56da255b0ec24167253d43a38fb0d0ca2bcbae7b30b477cb2da38030f20c6a42b73bbeac01fa"
 
 struct rss_key {
 	uint8_t bytes[RSS_KEY_BYTES];

@@ -16,7 +16,8 @@ static int ask(struct bench *bench, uint64_t *next, struct error *error) {
 	struct pipeline *pipeline = &bench->pipeline;
 	for (int i = 0; i < BATCH_KEYS; i++) {
 		buffer_append(&pipeline->request, SPAN("mg "));
-		key_append(&pipeline->request, bench->dataset.prefix, (struct entry){.number = (*next)++});
+		key_append(&pipeline->request, bench->dataset.prefix,
+			   (struct entry){.number = (*next)++});
 		buffer_append(&pipeline->request, SPAN(" N2\r\n"));
 	}
 	return remote_flush(&pipeline->remote, &pipeline->request, error);

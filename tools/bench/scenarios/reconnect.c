@@ -36,11 +36,13 @@ struct storm {
 static int open_next(struct storm *storm, struct error *error) {
 	int descriptor = socket(storm->address.ss_family, SOCK_STREAM | SOCK_NONBLOCK, 0);
 	if (descriptor < 0)
-		return error_set(error, -errno, "cannot open connection %" PRIu64 ": %s; raise ulimit -n",
+		return error_set(error, -errno,
+				 "cannot open connection %" PRIu64 ": %s; raise ulimit -n",
 				 storm->opened + 1, strerror(errno));
 	storm->sockets[storm->opened++] = descriptor;
 	// Closing sends a reset, so that no port is left waiting.
-	setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+	setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+		   sizeof(struct linger));
 	struct epoll_event event = {EPOLLOUT | EPOLLONESHOT, {.fd = descriptor}};
 	if ((connect(descriptor, (struct sockaddr *)&storm->address, sizeof(storm->address)) < 0 &&
 	     errno != EINPROGRESS) ||
@@ -75,7 +77,8 @@ static void await_replies(struct storm *storm) {
 		struct epoll_event events[EVENT_BATCH];
 		int count = epoll_wait(storm->poller, events, EVENT_BATCH, 10);
 		for (int i = 0; i < count; i++)
-			(events[i].events == EPOLLOUT ? send_get : read_reply)(storm, events[i].data.fd);
+			(events[i].events == EPOLLOUT ? send_get : read_reply)(storm,
+									       events[i].data.fd);
 		progress_show(&storm->bench->progress, "%" PRIu64 " clients served", storm->served);
 	}
 }
@@ -95,7 +98,8 @@ static int run_storm(struct storm *storm, struct error *error) {
 		    (double)histogram_quantile(&storm->latency_ns, 1) / 1e6);
 	report_latencies(bench->report, &storm->latency_ns);
 	if (storm->served < storm->opened)
-		error_describe(&bench->fault, "%" PRIu64 " clients got no value; check the server's -c",
+		error_describe(&bench->fault,
+			       "%" PRIu64 " clients got no value; check the server's -c",
 			       storm->opened - storm->served);
 	return 0;
 }
@@ -104,7 +108,8 @@ static int run(struct bench *bench, struct error *error) {
 	sockets_allow_many();
 	int status = bench_connect(bench, error);
 	if (status == 0)
-		status = pipeline_sweep(&bench->pipeline, ACTION_WRITE, &bench->dataset, 0, 1, error);
+		status = pipeline_sweep(&bench->pipeline, ACTION_WRITE, &bench->dataset, 0, 1,
+					error);
 	if (status < 0)
 		return status;
 	struct storm *storm = calloc(1, sizeof(*storm) + bench->settings.clients * sizeof(int));

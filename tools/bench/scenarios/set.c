@@ -47,7 +47,8 @@ static int stop_writers(struct bench *bench, struct writer *writers, size_t coun
 
 static int run_writers(struct bench *bench, struct writer *writers, struct error *error) {
 	const struct bench_settings *settings = &bench->settings;
-	struct pace pace = {clock_steady_ns(), (double)settings->rate / 1e9 / (double)settings->clients};
+	struct pace pace = {clock_steady_ns(),
+			    (double)settings->rate / 1e9 / (double)settings->clients};
 	uint64_t seeds = settings->seed;
 	size_t started = 0;
 	int status = 0;
@@ -71,8 +72,9 @@ static int run_writers(struct bench *bench, struct writer *writers, struct error
 	}
 	int stop_status = stop_writers(bench, writers, started, error);
 	uint64_t stored = bench->pipeline.tally.writes - bench->pipeline.tally.refused;
-	report_count(bench->report, "sets_per_second",
-		     (uint64_t)((double)stored * 1e9 / (double)(clock_steady_ns() - pace.start_ns)));
+	report_count(
+		bench->report, "sets_per_second",
+		(uint64_t)((double)stored * 1e9 / (double)(clock_steady_ns() - pace.start_ns)));
 	report_count(bench->report, "stored", stored);
 	return status < 0 ? status : stop_status;
 }

@@ -52,9 +52,12 @@ static void record(struct sweep *sweep, uint64_t rate, bool within) {
 	const struct load_tally *tally = &sweep->fleet.tally;
 	json_t *step = json_object();
 	report_count(step, "rate", rate);
-	report_count(step, "gets_per_second", (uint64_t)((double)tally->answered / sweep->fleet.seconds));
-	json_object_set_new(step, "hit_ratio", report_ratio((double)tally->hits, (double)tally->keys));
-	json_object_set_new(step, "loss_ratio", report_ratio((double)tally->lost, (double)tally->sent));
+	report_count(step, "gets_per_second",
+		     (uint64_t)((double)tally->answered / sweep->fleet.seconds));
+	json_object_set_new(step, "hit_ratio",
+			    report_ratio((double)tally->hits, (double)tally->keys));
+	json_object_set_new(step, "loss_ratio",
+			    report_ratio((double)tally->lost, (double)tally->sent));
 	report_latencies(step, &tally->latency_ns);
 	json_object_set_new(step, "within", json_boolean(within));
 	size_t place = json_array_size(sweep->steps);
@@ -119,7 +122,8 @@ static int run(struct bench *bench, struct error *error) {
 
 const struct scenario scenario_sweep = {
 	{"memlane bench sweep", NULL,
-	 "Raise an open loop's rate in steps, and find the highest within a loss and a latency bound.",
+	 "Raise an open loop's rate in steps, and find the highest within a loss and a latency "
+	 "bound.",
 	 rows, ARRAY_LENGTH(rows)},
 	run,
 };
