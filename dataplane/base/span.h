@@ -65,5 +65,8 @@ static inline bool span_equal_short(struct span left, struct span right) {
 // Takes the next word from the front of `rest`, past any spaces. It is empty when none is left.
 struct span span_take_word(struct span *rest);
 
+// Takes up to `limit` words at once, which is quicker for a long list. Returns how many.
+size_t span_take_words(struct span *rest, struct span *words, size_t limit);
+
 // Reads decimal digits and nothing else. False if there are none or they exceed 64 bits.
 bool span_to_unsigned(struct span text, uint64_t *number);

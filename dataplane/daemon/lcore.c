@@ -9,7 +9,6 @@
 #include <rte_cycles.h>
 #include <rte_ethdev.h>
 
-#define REPLY_LIMIT_FRAMES howmany(UDP_REPLY_CEILING_BYTES, FRAME_BODY_BYTES)
 // An idle lcore spins for this long, and then sleeps for a share of the time that it has been idle.
 // So a steady trickle never waits for a wake-up, and a pause adds little to the next latency.
 #define IDLE_SPIN_US 200
@@ -18,43 +17,6 @@
 
 static struct counters *counters_of(const struct lcore *lcore) {
 	return lcore->responder.reader.counters;
-}
-
-static void set_length(struct rte_mbuf *mbuf, size_t length) {
-	mbuf->data_len = (uint16_t)length;
-	mbuf->pkt_len = (uint32_t)length;
-	mbuf->ol_flags = 0;
-}
-
-// An lcore never waits for room: it frees what the queue will not take. Returns how many it took.
-static uint16_t transmit(const struct lcore *lcore, struct rte_mbuf **mbufs, uint16_t count) {
-	const struct duty *duty = lcore->current;
-	if (duty->border != NULL)
-		border_dress(duty->border, mbufs, count);
-	uint16_t sent = 0;
-	for (uint16_t taken = 1; sent < count && taken > 0; sent += taken)
-		taken = rte_eth_tx_burst(duty->queue.device, duty->queue.number, mbufs + sent,
-					 count - sent);
-	if (UNLIKELY(sent < count))
-		rte_pktmbuf_free_bulk(mbufs + sent, count - sent);
-	return sent;
-}
-
-static void send_long_reply(void *context, const struct long_reply *reply) {
-	struct lcore *lcore = context;
-	struct rte_mbuf *mbufs[REPLY_LIMIT_FRAMES];
-	uint16_t count = frame_count(reply->text.length);
-	if (rte_pktmbuf_alloc_bulk(lcore->current->queue.pool, mbufs, count) < 0) {
-		COUNT(counters_of(lcore), udp_dropped_no_buffer);
-		return;
-	}
-	for (uint16_t i = 0; i < count; i++)
-		set_length(mbufs[i],
-			   long_reply_write(reply, i, rte_pktmbuf_mtod(mbufs[i], char *)));
-	if (transmit(lcore, mbufs, count) == count)
-		COUNT(counters_of(lcore), udp_answered_dataplane);
-	else
-		COUNT(counters_of(lcore), udp_dropped_transmit);
 }
 
 // An mbuf that could not hold a reply is shown as an empty frame, and counts as malformed.
@@ -75,15 +37,13 @@ static void serve_burst(struct lcore *lcore, struct rte_mbuf **mbufs, uint16_t c
 	uint16_t reply_count = 0;
 	for (uint16_t i = 0; i < count; i++) {
 		if (LIKELY(frames[i].length > 0)) {
-			set_length(mbufs[i], frames[i].length);
+			outbox_set_length(mbufs[i], frames[i].length);
 			mbufs[reply_count++] = mbufs[i];
 		} else {
 			rte_pktmbuf_free(mbufs[i]);
 		}
 	}
-	uint16_t sent = transmit(lcore, mbufs, reply_count);
-	COUNT_MANY(counters_of(lcore), udp_answered_dataplane, sent);
-	COUNT_MANY(counters_of(lcore), udp_dropped_transmit, reply_count - sent);
+	outbox_send(&lcore->outbox, mbufs, reply_count);
 }
 
 static void count_burst(struct lcore *lcore, uint64_t cycles, uint64_t cycles_per_us) {
@@ -140,7 +100,8 @@ static uint16_t poll_queue(struct lcore *lcore, struct duty *duty) {
 	responder->scratch =
 		buffer_fixed(responder->scratch.data, responder->service->gate.reply_limit_bytes);
 	responder->burst_is_verified = duty->border != NULL && border_has_verified(mbufs, count);
-	lcore->current = duty;
+	lcore->outbox.queue = &duty->queue;
+	lcore->outbox.border = duty->border;
 	serve_burst(lcore, mbufs, count);
 	return received;
 }
@@ -190,8 +151,9 @@ static void poll_until_stopped(struct lcore *lcore) {
 
 int lcore_run(void *argument) {
 	struct lcore *lcore = argument;
-	lcore->responder.send_long_reply = send_long_reply;
-	lcore->responder.context = lcore;
+	lcore->responder.send_long_reply = outbox_add_long_reply;
+	lcore->responder.context = &lcore->outbox;
+	lcore->outbox.counters = counters_of(lcore);
 	prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
 	urcu_qsbr_register_thread();
 	poll_until_stopped(lcore);

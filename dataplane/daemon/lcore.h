@@ -5,8 +5,7 @@
 
 #pragma once
 
-#include "border.h"
-#include "udp/responder.h"
+#include "outbox.h"
 
 // One pair of queues, as its lcore sees it.
 struct duty {
@@ -23,12 +22,12 @@ struct duty {
 // is named.
 struct lcore {
 	alignas(CACHE_LINE_BYTES) struct responder responder;
-	const struct duty *current;
 	uint64_t idle_sleep_us; // the longest; 0 to spin
 	uint64_t busy_cycles; // not yet counted
 	_Atomic bool stopping; // writer: the main thread
 	size_t duty_count;
 	struct duty duties[LANE_QUEUE_LIMIT];
+	struct outbox outbox;
 };
 
 // For rte_eal_remote_launch(). Its argument is a struct lcore whose responder has its reader and

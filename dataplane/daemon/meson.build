@@ -4,7 +4,7 @@ subdir('port')
 
 dataplane_program = executable('memlane-dataplane',
   'border.c', 'capture.c', 'crew.c', 'exception.c', 'harbor.c', 'lcore.c', 'lookout.c', 'main.c',
-  'privileges.c', 'settings.c',
+  'outbox.c', 'privileges.c', 'settings.c',
   dependencies: [
     control_settings, ports, dependency('libcap'), dependency('libpcap'), dependency('libsystemd'),
   ],

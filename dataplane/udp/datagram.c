@@ -20,12 +20,11 @@ static void answer_batch(struct reader *reader, const struct span *keys, size_t 
 
 static void answer_multiget(struct reader *reader, const struct request *request,
 			    struct buffer *reply) {
-	struct span rest = request->arguments;
-	for (struct span key = request->key; key.length > 0 && !reply->overflowed;) {
+	const char *end = request->arguments.data + request->arguments.length;
+	struct span rest = {request->key.data, (size_t)(end - request->key.data)};
+	while (rest.length > 0 && !reply->overflowed) {
 		struct span keys[LOOKUP_BATCH];
-		size_t count = 0;
-		for (; key.length > 0 && count < LOOKUP_BATCH; key = span_take_word(&rest))
-			keys[count++] = key;
+		size_t count = span_take_words(&rest, keys, LOOKUP_BATCH);
 		answer_batch(reader, keys, count, request->command == COMMAND_GETS, reply);
 	}
 	reply_end(reply);

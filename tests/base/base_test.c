@@ -39,6 +39,28 @@ static void only_digits_that_fit_are_a_number(UNUSED void **state) {
 	assert_true(span_to_unsigned(SPAN("18446744073709551615"), &number));
 }
 
+static void words_taken_together_are_those_taken_one_by_one(UNUSED void **state) {
+	uint64_t random_state = 1;
+	for (int round = 0; round < 10000; round++) {
+		char text[80];
+		struct span together = {text, random_below(&random_state, sizeof(text) + 1)};
+		struct span singly = together;
+		for (size_t i = 0; i < together.length; i++)
+			text[i] = "  !\xa0\0key"[random_below(&random_state, 8)];
+		struct span words[8];
+		size_t limit = 1 + random_below(&random_state, ARRAY_LENGTH(words));
+		for (size_t count; (count = span_take_words(&together, words, limit)) > 0;) {
+			assert_in_range(count, together.length > 0 ? limit : 1, limit);
+			for (size_t i = 0; i < count; i++) {
+				struct span word = span_take_word(&singly);
+				assert_ptr_equal(words[i].data, word.data);
+				assert_int_equal(words[i].length, word.length);
+			}
+		}
+		assert_int_equal(span_take_word(&singly).length, 0);
+	}
+}
+
 static void a_buffer_stops_at_its_limit_and_says_so(UNUSED void **state) {
 	struct buffer buffer = buffer_growing(5000);
 	assert_non_null(buffer_extend(&buffer, 4999));
@@ -105,6 +127,7 @@ int main(void) {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(numbers_print_and_read_as_libc_has_them),
 		cmocka_unit_test(only_digits_that_fit_are_a_number),
+		cmocka_unit_test(words_taken_together_are_those_taken_one_by_one),
 		cmocka_unit_test(a_buffer_stops_at_its_limit_and_says_so),
 		cmocka_unit_test(control_bytes_are_escaped),
 		cmocka_unit_test(options_take_units_and_choices),
