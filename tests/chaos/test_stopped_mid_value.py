@@ -21,8 +21,9 @@ SO_RCVBUFFORCE = 33
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
 WAIT_FOR_ANY_KIND = 0x40000000  # __WALL
 REQUEST_COUNT = 4
-KEY_COUNT = 8
-VALUE_BYTES = 30_000
+LOOKUP_BATCH = 32
+KEY_COUNT = LOOKUP_BATCH + 1
+VALUE_BYTES = 7_000
 ATTEMPT_LIMIT_S = 60
 
 
@@ -63,7 +64,8 @@ def lcore(appliance):
 def stop_inside_a_reply(appliance, lcore, keys):
     """Returns the id of the request whose reply the stopped lcore is in the middle of.
 
-    It counts a hit just before it copies the value, and the copies take nearly all of the time.
+    It counts a batch's hits just before it copies their values, so it is copying while a request's
+    first batch is counted and its last key is not.
     """
     chance = random.Random(1)
     deadline = time.monotonic() + ATTEMPT_LIMIT_S

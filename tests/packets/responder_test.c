@@ -156,6 +156,7 @@ static void the_express_path_decides_as_the_general_one(void **state) {
 		assert_memory_equal(frames[0].data, frames[1].data, frames[0].length);
 	}
 	assert_true(counted(stand, COUNTER_get_hits) > 100);
+	udp_gate_free(&stand->service.gate);
 }
 
 static const char *const requests[] = {

@@ -25,5 +25,5 @@ class Table:
 
     def replace_in(self, document: str, section: str) -> str:
         """Puts the table in place of the one under the line <!-- section -->."""
-        return re.sub(rf"(?m)^(<!-- {section} -->\n\n)(\|.*\n)*",
-                      lambda match: f"{match[1]}{self}\n", document)
+        return re.sub(rf"(?m)^(<!-- {section} -->\n\n)(\|.*\n)*\n*",
+                      lambda match: f"{match[1]}{self}\n\n", document)

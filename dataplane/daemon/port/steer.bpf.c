@@ -68,10 +68,14 @@ static int redirect(__u32 queue) {
 	return (int)bpf_redirect_map(&xsks_map, queue, XDP_PASS);
 }
 
+int memlane_steer(struct xdp_md *context);
+
 SEC("xdp")
 int memlane_steer(struct xdp_md *context) {
+	// NOLINTBEGIN(performance-no-int-to-ptr): the kernel gives a frame's bounds as numbers.
 	const struct ethhdr *ethernet = (const void *)(long)context->data;
 	const void *end = (const void *)(long)context->data_end;
+	// NOLINTEND(performance-no-int-to-ptr)
 	if ((const void *)(ethernet + 1) > end ||
 	    (const void *)ethernet + STEERING_FRAME_LIMIT_BYTES < end)
 		return XDP_PASS;
