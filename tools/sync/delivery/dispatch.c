@@ -3,6 +3,7 @@
 
 #include "sync/delivery/dispatch.h"
 
+#include "base/clock.h"
 #include "base/random.h"
 
 #include <errno.h>
@@ -13,6 +14,7 @@
 // A scan stays this short of the server, so that live changes do not queue behind it.
 #define SCAN_BACKLOG_BYTES (256 * KIBIBYTE)
 #define IDLE_CAPACITY_BYTES MEBIBYTE
+#define OVERTAKEN_KEY_LIMIT 100000
 
 static bool same_region(const char *left, const char *right) {
 	return left == right || (left != NULL && right != NULL && strcasecmp(left, right) == 0);
@@ -148,6 +150,32 @@ static int make_room(struct dispatcher *dispatcher, struct destination *destinat
 	return 0;
 }
 
+void dispatcher_begin_rows(struct dispatcher *dispatcher) {
+	pthread_mutex_lock(&dispatcher->lock);
+	dispatcher->scan_has_rows = true;
+	pthread_mutex_unlock(&dispatcher->lock);
+}
+
+void dispatcher_end_rows(struct dispatcher *dispatcher) {
+	pthread_mutex_lock(&dispatcher->lock);
+	dispatcher->scan_has_rows = false;
+	for (size_t i = 0; i < dispatcher->count; i++) {
+		json_decref(dispatcher->destinations[i].overtaken);
+		dispatcher->destinations[i].overtaken = NULL;
+	}
+	pthread_mutex_unlock(&dispatcher->lock);
+}
+
+// If the key cannot be noted, all the rows in hand are dropped, and the table is scanned again.
+static void overtake(struct destination *destination, struct span key) {
+	if (destination->overtaken == NULL)
+		destination->overtaken = json_object();
+	if (json_object_size(destination->overtaken) >= OVERTAKEN_KEY_LIMIT ||
+	    json_object_setn_new_nocheck(destination->overtaken, key.data, key.length,
+					 json_true()) < 0)
+		destination->disturbed_ms = clock_steady_ms();
+}
+
 static int enqueue(struct dispatcher *dispatcher, struct destination *destination,
 		   const struct change *change, struct error *error) {
 	int status = make_room(dispatcher, destination, change, error);
@@ -157,6 +185,11 @@ static int enqueue(struct dispatcher *dispatcher, struct destination *destinatio
 		destination->lacks_rows = true;
 		return 0;
 	}
+	if (change->kind == CHANGE_SCANNED &&
+	    json_object_getn(destination->overtaken, change->key.data, change->key.length) != NULL)
+		return 0;
+	if (dispatcher->scan_has_rows && change->kind != CHANGE_SCANNED)
+		overtake(destination, change->key);
 	change_pack(&destination->backlog, change);
 	if (destination->backlog.overflowed)
 		return error_set(error, -ENOMEM, "out of memory; lower backlog-limit");

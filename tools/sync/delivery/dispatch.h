@@ -11,6 +11,7 @@
 #include "sync/halt.h"
 #include "sync/settings.h"
 
+#include <jansson.h>
 #include <memlane.h>
 #include <pthread.h>
 
@@ -37,6 +38,7 @@ struct destination {
 	bool is_down;
 	bool lacks_rows; // it may have missed part of a scan
 	uint64_t disturbed_ms; // when it may last have lost tombstones
+	json_t *overtaken; // the set of keys changed since a scan read the rows that it holds
 
 	struct checkpoint reached;
 	struct checkpoint next;
@@ -71,6 +73,7 @@ struct dispatcher {
 	uint64_t ordinal; // rises with `read`
 	struct position saved; // everything up to here is delivered, and the file says so
 	_Atomic bool is_in_log; // the source has found its position in the log; it needs no lock
+	bool scan_has_rows;
 	uint64_t scan_epoch; // rises when a server that lacks rows can take them again
 	uint64_t sample_count;
 	uint64_t next_sample_ms;
@@ -90,6 +93,11 @@ struct memlane_request change_request(const struct change *change);
 // -ENODATA if changes are lost.
 int dispatcher_submit(struct dispatcher *dispatcher, struct span changes, const struct mark *mark,
 		      struct error *error);
+
+// A scan calls these before it reads some rows, and after it has submitted them. A row whose key
+// the log changes in between is left out, since that change may carry no version to refuse it by.
+void dispatcher_begin_rows(struct dispatcher *dispatcher);
+void dispatcher_end_rows(struct dispatcher *dispatcher);
 
 // Records that everything up to the position is queued.
 void dispatcher_advance(struct dispatcher *dispatcher, const struct position *position);

@@ -154,7 +154,9 @@ static int await_delivery(struct dispatcher *dispatcher) {
 static int take_chunks(struct scan *scan, struct error *error) {
 	for (int more = 1; more;) {
 		uint64_t rows_before = scan->rows;
+		dispatcher_begin_rows(scan->dispatcher);
 		more = take_chunk(scan, error);
+		dispatcher_end_rows(scan->dispatcher);
 		if (more < 0)
 			return more;
 		show_progress(scan);
