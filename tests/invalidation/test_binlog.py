@@ -127,6 +127,8 @@ def test_update_that_cannot_be_stored_becomes_a_delete(primary, region):
 @pytest.mark.parametrize("statements", [
     ["TRUNCATE app.users"], ["USE app", "RENAME TABLE `users` TO gone, gone TO users"],
     ["SET binlog_format = STATEMENT", "UPDATE app.users SET name = 'x'"],
+    ["SET binlog_format = STATEMENT", "ANALYZE FORMAT = JSON UPDATE app.users SET name = 'x'"],
+    ["ALTER ONLINE IGNORE TABLE app.users ADD UNIQUE (revision), LOCK = SHARED"],
     ["SET binlog_row_image = MINIMAL", "UPDATE app.users SET name = 'x'"]])
 def test_hidden_change_stops_or_flushes(primary, region, statements):
     primary.add_users(1)
@@ -168,6 +170,41 @@ def test_table_that_cannot_be_followed_is_refused(primary, region, definition, m
     primary.sql(f"CREATE {definition}")
     region.configure(primary.section + USERS.replace("app.users", "app.t"))
     assert message in region.drain(status=2)
+
+
+def test_table_with_old_fractions_of_a_second_is_refused(primary, region):
+    region.configure(primary.section + USERS)
+    with primary.setting("mysql56_temporal_format", 0):
+        primary.sql("ALTER TABLE app.users ADD whole DATETIME")
+        region.drain()
+        primary.sql("ALTER TABLE app.users ADD fine DATETIME(2)")
+    assert "ALTER TABLE app.users FORCE" in region.drain(status=2)
+    primary.sql("ALTER TABLE app.users FORCE")
+    region.drain()
+
+
+def test_log_that_was_reset_is_a_loss(primary, region):
+    region.follow(primary.section + USERS)
+    region.plant("user:1")
+    primary.add_users(1)
+    primary.sql("RESET MASTER")
+    assert "it was reset" in region.drain(status=3)
+    region.drain("--on-loss", "flush")
+    assert not region.survivors("user:1")
+
+
+@pytest.mark.parametrize("keeps_gtids", [False, True])
+def test_reset_under_a_running_daemon_is_noticed(primary, region, keeps_gtids):
+    region.follow(primary.section + USERS)
+    region.plant("user:1", "user:2")
+    daemon = region.start("--on-loss", "flush")
+    primary.add_users(1)
+    daemon.wait_for(lambda: not region.survivors("user:1"), "the first delete")
+    state = primary.sql("SELECT @@gtid_binlog_state")[0][0]
+    primary.sql("RESET MASTER",
+                f"SET GLOBAL gtid_binlog_state = '{state}'" if keeps_gtids else "DO 0")
+    primary.sql("INSERT INTO app.users VALUES (2, 'b', 1)")
+    daemon.wait_for(lambda: not region.survivors("user:2"), "the second delete")
 
 
 def test_password_stays_out_of_the_log(primary, region):

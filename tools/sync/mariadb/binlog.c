@@ -3,6 +3,7 @@
 
 // MariaDB's binary log as a source. Connector/C opens the stream, and events.c reads its packets.
 
+#include "base/clock.h"
 #include "sync/mariadb/database.h"
 #include "sync/mariadb/events.h"
 
@@ -18,6 +19,7 @@
 
 #define FIRST_EVENT_OFFSET 4UL
 #define VISIBILITY_PAUSE_LIMIT_US 20000
+#define IDLE_CHECK_MS 1000
 
 struct binlog {
 	MYSQL *stream;
@@ -25,6 +27,8 @@ struct binlog {
 	struct event_reader reader;
 	struct file_place visible; // readers of the database see every commit up to here
 	char visible_file[NAME_MAX];
+	uint64_t idle_check_ms; // when to look again at a log that sends only heartbeats
+	bool was_behind; // at the last such look, with no commit read since
 };
 
 static int ask_visible(struct binlog *binlog, struct error *error) {
@@ -140,6 +144,54 @@ static int start_stream(struct binlog *binlog, const struct source *source, stru
 	return status;
 }
 
+// `state` has the last GTID of each domain and server. One domain can be dropped from it on
+// purpose.
+static bool state_holds_any(struct span state, const struct position *read) {
+	while (state.length > 0) {
+		struct position one;
+		struct span text = {state.data, strcspn(state.data, ",")};
+		state = span_skip(state, MIN(text.length + 1, state.length));
+		if (!position_parse(&one, SOURCE_MARIADB, text) || one.count == 0)
+			continue;
+		const struct mark *last = one.marks, *mark = position_find(read, last->lane);
+		if (mark != NULL && mark->origin == last->origin &&
+		    mark->sequence <= last->sequence)
+			return true;
+	}
+	return read->count == 0;
+}
+
+// After RESET MASTER the server accepts any position for its empty log, and sends a reader of the
+// old one nothing but heartbeats. Returns whether the log has commits that are yet to be read.
+static int check_log(struct binlog *binlog, struct error *error) {
+	const struct position *read = &binlog->reader.commit.read;
+	struct position end;
+	MYSQL_RES *result;
+	int status = database_query(binlog->queries,
+				    SPAN("SELECT @@gtid_binlog_state, @@gtid_binlog_pos"), &result,
+				    error);
+	MYSQL_ROW row = status == 0 ? mysql_fetch_row(result) : NULL;
+	if (row != NULL && !state_holds_any(span_of(row[0]), read))
+		status = error_set(error, -ESTALE,
+				   "the binary log no longer has the saved position: it was reset, "
+				   "or is another server's");
+	else if (row != NULL && position_parse(&end, SOURCE_MARIADB, span_of(row[1])))
+		status = !position_covers(read, &end);
+	mysql_free_result(result);
+	return status;
+}
+
+static int check_idle_log(struct binlog *binlog, struct error *error) {
+	if (clock_steady_ms() < binlog->idle_check_ms)
+		return 0;
+	int is_behind = check_log(binlog, error);
+	if (is_behind > 0 && binlog->was_behind)
+		return error_set(error, -EAGAIN, "mariadb has commits that it does not send");
+	binlog->was_behind = is_behind > 0;
+	binlog->idle_check_ms = clock_steady_ms() + IDLE_CHECK_MS;
+	return MIN(is_behind, 0);
+}
+
 static int take_packet(struct binlog *binlog, struct error *error) {
 	MYSQL *stream = binlog->stream;
 	struct commit *commit = &binlog->reader.commit;
@@ -154,6 +206,9 @@ static int take_packet(struct binlog *binlog, struct error *error) {
 	int outcome = event_read(&binlog->reader,
 				 (struct span){(const char *)stream->net.read_pos + 1, length - 1},
 				 error);
+	if (outcome == EVENT_IDLE)
+		return check_idle_log(binlog, error);
+	binlog->was_behind = false;
 	if (outcome < 0 ||
 	    (outcome == EVENT_TAKEN && !(commit->is_open && commit_is_oversize(commit))))
 		return outcome;
@@ -169,7 +224,9 @@ static int take_packet(struct binlog *binlog, struct error *error) {
 static int binlog_follow(struct source *source, struct error *error) {
 	struct binlog *binlog = source->state;
 	position_copy(&binlog->reader.commit.read, &source->position);
-	int status = start_stream(binlog, source, error);
+	int status = check_log(binlog, error);
+	if (status >= 0)
+		status = start_stream(binlog, source, error);
 	while (status == 0 && !source->dispatcher->halt->requested)
 		status = take_packet(binlog, error);
 	return status;

@@ -163,7 +163,7 @@ static int read_body(struct event_reader *reader, struct event *event, struct er
 	case HEARTBEAT_LOG_EVENT:
 		commit->source->dispatcher->counters.source_lag_seconds = 0;
 		commit->source->dispatcher->is_in_log = true;
-		return EVENT_TAKEN;
+		return EVENT_IDLE;
 	default:
 		return EVENT_TAKEN;
 	}

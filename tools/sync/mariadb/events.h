@@ -27,6 +27,7 @@ struct event_reader {
 enum event_outcome {
 	EVENT_TAKEN,
 	EVENT_ENDS_COMMIT,
+	EVENT_IDLE, // a heartbeat: the server has nothing to send
 };
 
 // Returns an outcome or a negative errno.

@@ -83,6 +83,12 @@ static int judge_definition(const struct rule *rule, const char *text, struct er
 	if (rule->action == ACTION_UPDATE && strstr(text, " WITH SYSTEM VERSIONING") != NULL)
 		return error_set(error, -EINVAL,
 				 "%s logs its history as rows; use action = invalidate", table);
+	// The log does not give the width of such a column, so no row of the table can be read.
+	if (strstr(text, ") /* mariadb-5.3 */") != NULL)
+		return error_set(error, -EINVAL,
+				 "%s has fractions of a second in MariaDB 5.3's format; run ALTER "
+				 "TABLE %s FORCE",
+				 table, table);
 	if (rule->bootstrap && strstr(text, "\n  PRIMARY KEY (") == NULL)
 		return error_set(error, -EINVAL, "a bootstrap needs a primary key; add one to %s",
 				 table);

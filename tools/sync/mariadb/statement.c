@@ -179,6 +179,7 @@ static void skip_words(struct statement *statement, const char *words) {
 
 // Most of ALTER TABLE leaves the rows as they are. These clauses do not.
 static bool alter_moves_rows(struct statement statement) {
+	skip_words(&statement, "ONLINE");
 	struct token token = take_code(&statement);
 	bool moves = is_among(token, "IGNORE");
 	while (token.kind != TOKEN_END && !moves) {
@@ -203,13 +204,26 @@ static bool destroys(struct statement statement, bool takes_list, struct span sc
 			   : take_table(&statement, schema, table));
 }
 
-bool statement_changes_rows(struct statement statement, struct span schema, struct span table) {
-	struct token verb = take_code(&statement);
-	if (is_among(verb, "SET")) { // SET STATEMENT ... FOR
-		while (verb.kind != TOKEN_END && !is_among(verb, "FOR"))
-			verb = take_code(&statement);
-		verb = take_code(&statement);
+static struct token take_through(struct statement *statement, const char *words) {
+	struct token token = take_code(statement);
+	while (token.kind != TOKEN_END && !is_among(token, words))
+		token = take_code(statement);
+	return token;
+}
+
+// SET STATEMENT ... FOR and ANALYZE both run the statement that follows them.
+static struct token take_verb(struct statement *statement) {
+	struct token verb = take_code(statement);
+	if (is_among(verb, "SET")) {
+		take_through(statement, "FOR");
+		verb = take_code(statement);
 	}
+	return is_among(verb, "ANALYZE") ? take_through(statement, "INSERT REPLACE UPDATE DELETE")
+					 : verb;
+}
+
+bool statement_changes_rows(struct statement statement, struct span schema, struct span table) {
+	struct token verb = take_verb(&statement);
 	if (is_among(verb, "CREATE") && statement_begins_with(statement, "OR")) {
 		skip_words(&statement, "OR REPLACE");
 		return destroys(statement, false, schema, table);
