@@ -40,11 +40,11 @@ class Database:
                  "GRANT REPLICATION SLAVE, BINLOG MONITOR, SLAVE MONITOR, SELECT ON *.* "
                  "TO memlane_sync@'127.0.0.1'")
 
-    def start(self):
+    def start(self, *flags):
         def answers():
             with contextlib.suppress(pymysql.OperationalError):
                 return self.sql("SELECT 1")
-        self.process = Process(["/usr/sbin/mariadbd", *self.flags], self.directory / "log")
+        self.process = Process(["/usr/sbin/mariadbd", *self.flags, *flags], self.directory / "log")
         self.process.wait_for(answers, "MariaDB to start")
 
     def close(self):
@@ -153,6 +153,11 @@ class Region:
 
     def position(self):
         return json.loads(self.position_path.read_text())
+
+    def adopt(self, sample):
+        """A stored position file, with the names of this region's two servers filled in."""
+        return (sample.read_text().replace("10.0.0.1:11211", self.servers[0].endpoint)
+                .replace("10.0.0.2:11211", self.servers[1].endpoint))
 
     def metrics(self):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

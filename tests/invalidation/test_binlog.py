@@ -3,7 +3,12 @@
 
 """What the daemon finds in MariaDB's log, and what it refuses."""
 
+import signal
+
+import pymysql
 import pytest
+
+from harness import wait_until
 
 from .rig import PASSWORD, UPDATES, USERS
 
@@ -207,10 +212,57 @@ def test_reset_under_a_running_daemon_is_noticed(primary, region, keeps_gtids):
     daemon.wait_for(lambda: not region.survivors("user:2"), "the second delete")
 
 
+def test_reset_between_the_read_of_a_commit_and_its_delivery(primary, region):
+    primary.sql("FLUSH LOGS")
+    region.follow(primary.section + USERS)
+    region.plant("user:1", "user:2")
+    daemon = region.start()
+    primary.add_users(1)
+    daemon.wait_for(lambda: not region.survivors("user:1"), "the first delete")
+    daemon.send_signal(signal.SIGSTOP)
+    primary.sql("INSERT INTO app.users VALUES (2, 'b', 1)")
+    wait_until(lambda: all("has sent all" in state for state, in primary.sql(
+        "SELECT state FROM information_schema.processlist WHERE command = 'Binlog Dump'")))
+    primary.sql("RESET MASTER")
+    daemon.send_signal(signal.SIGCONT)
+    assert daemon.wait() == 3 and "was reset" in daemon.log
+
+
+def test_damaged_event_stops_or_flushes(primary, region):
+    region.follow(primary.section + USERS)
+    region.plant("user:1")
+    primary.sql("INSERT INTO app.users VALUES (1, 'intact', 1)")
+    with open(primary.directory / "data" / primary.sql("SHOW MASTER STATUS")[0][0], "r+b") as log:
+        log.seek(log.read().rindex(b"intact"))
+        log.write(b"broken")
+    assert "checksum" in region.drain(status=3)
+    region.drain("--on-loss", "flush")
+    assert not region.survivors("user:1")
+
+
+def test_incident_is_a_loss_until_a_commit_follows(primary, region):
+    """A table without transactions keeps the rows that did not fit in the log's cache."""
+    primary.sql("ALTER TABLE app.users ENGINE = MyISAM")
+    region.follow(primary.section + USERS)
+    region.plant("bystander")
+    with primary.setting("binlog_stmt_cache_size", 4096), \
+            primary.setting("max_binlog_stmt_cache_size", 4096), \
+            pytest.raises(pymysql.MySQLError, match="max_binlog_stmt_cache_size"):
+        primary.add_users(2000)
+    assert "failed to log" in region.drain(status=3)
+    region.drain("--on-loss", "flush")
+    assert not region.survivors("bystander")
+    assert "failed to log" in region.drain(status=3)
+    primary.sql("DELETE FROM app.users WHERE id = 1")
+    region.drain("--on-loss", "flush")
+    region.drain()
+
+
 def test_password_stays_out_of_the_log(primary, region):
     region.configure(primary.section + f"password = {PASSWORD}\n")
     assert "s3cret" not in region.drain(status=2)
     region.configure(primary.section)
+    assert "s3cret" not in region.drain(f"--password={PASSWORD}", status=2)
     (region.directory / "password").write_text("s3cret, but wrong")
     log = region.drain(status=2)
     assert "Access denied" in log and "s3cret" not in log
@@ -226,15 +278,20 @@ def test_database_restart_loses_nothing(primary, region):
     daemon.wait_for(lambda: not region.survivors("user:1"), "the delete")
 
 
-@pytest.mark.parametrize("flag, message", [
-    ("--skip-log-slave-updates", "set log_slave_updates=ON"),
-    ("--binlog-ignore-db=app", "binlog_ignore_db hides changes")])
-def test_start_up_setting_that_hides_changes_is_refused(replica, region, flag, message):
-    replica.process.kill()
-    replica.flags.append(flag)
-    replica.start()
-    region.configure(replica.section)
-    assert message in region.drain(status=2)
+def test_start_up_setting_that_hides_changes_is_refused(replica, primary, region):
+    def refusal(*flags, rule=""):
+        replica.process.kill()
+        replica.start(*flags)
+        region.configure(replica.section + rule)
+        return region.drain(status=2)
+    replica.catch_up_with(primary)
+    assert "binlog_ignore_db hides changes" in refusal("--binlog-ignore-db=app")
+    assert "as SHOW TABLES does" in refusal(
+        "--lower-case-table-names=1", rule="[rule r]\ntable = app.Users\nkey = count\n")
+    assert "set log_slave_updates=ON" in refusal("--skip-log-slave-updates")
+    replica.sql("STOP SLAVE", "RESET SLAVE ALL")
+    region.drain()
+    assert "set log_slave_updates=ON" in refusal("--skip-log-slave-updates", "--wsrep-on=1")
 
 
 def test_tls_is_not_given_up_for_a_server_without_it(primary, region):

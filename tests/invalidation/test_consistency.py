@@ -167,3 +167,24 @@ def test_row_that_a_scan_read_before_its_change_is_refused(primary, region):
     assert region.held(["user:1", "user:2", "user:3"]) == {b"user:1": b"new", b"user:3": b"name3"}
     assert "scan finished" not in region.drain()
     assert "scan finished" in region.drain("--bootstrap")
+
+
+def test_added_server_is_filled_by_a_new_scan(primary, region):
+    primary.add_users(50)
+    region.follow(primary.section + UPDATES + "bootstrap = yes\n")
+    with region.cluster_path.open("a") as cluster:
+        cluster.write(f"servers = {region.add_server()}\n")
+    region.drain()
+    assert region.held(primary.users(), index=1)
+    assert "scan finished" not in region.drain()
+
+
+def test_scan_of_wide_rows_holds_few_at_once(primary, region):
+    primary.sql("ALTER TABLE app.users MODIFY name LONGTEXT",
+                "INSERT INTO app.users SELECT seq, REPEAT('x', 200000), 1 FROM app.seq_1_to_100")
+    region.configure(primary.section + UPDATES + "bootstrap = yes\n")
+    with primary.setting("log_output", "'TABLE'"), primary.setting("general_log", 1):
+        assert "scan finished: 100 rows" in region.drain()
+    limits = primary.sql("SELECT SUBSTRING_INDEX(argument, ' ', -1) FROM mysql.general_log "
+                         "WHERE argument LIKE 'SELECT%ORDER BY `id` LIMIT%'")
+    assert max(int(limit) for limit, in limits) * 200000 < 5_000_000

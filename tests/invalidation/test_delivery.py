@@ -167,9 +167,7 @@ def test_position_file_of_format_1_still_opens(primary, region):
     primary.sql("RESET MASTER", "SET gtid_domain_id = 7", "DELETE FROM app.users",
                 "INSERT INTO app.users VALUES (1, 'a', 1)", "SET gtid_domain_id = 0",
                 *(f"INSERT INTO app.users VALUES ({number}, 'a', 1)" for number in (2, 3, 4)))
-    region.position_path.write_text(
-        SAMPLE.read_text().replace("10.0.0.1:11211", region.servers[0].endpoint)
-        .replace("10.0.0.2:11211", region.servers[1].endpoint))
+    region.position_path.write_text(region.adopt(SAMPLE))
     region.plant("bystander")
     region.configure(primary.section + UPDATES)
     region.drain()
@@ -178,6 +176,11 @@ def test_position_file_of_format_1_still_opens(primary, region):
     assert set(region.survivors(*keys, index=1)) <= {"user:4"}
     assert region.position()["resume"] == "0-1-3,7-1-1"
     assert region.position().keys() == json.loads(SAMPLE.read_text()).keys()
+
+    region.position_path.write_text(region.adopt(SAMPLE).replace("true", "false"))
+    region.configure(primary.section + UPDATES + "bootstrap = yes\n")
+    assert "scan finished" not in region.drain()
+    assert region.position()["scans"] == {"rule users": 1798200000}
 
 
 @pytest.mark.parametrize("old, new, message", [
@@ -202,6 +205,7 @@ def test_second_daemon_is_refused(pair):
     (USERS + "bootstrap = yes\n", "need action = update"), (USERS + "table = a.b\n", "also on"),
     (USERS + "key = user:{id}\n", "names no column"), (USERS + "key = a ${id}\n", "has a space"),
     (USERS + "key = ${id\n", "expected ${COLUMN}"), (USERS + USERS, "rename one"),
+    ("host = 127.0.0.1:3306\n", "an address alone"),
     ("[kafka]\ntopic = t\n", "needs one source"), ("hots = a\n", "the nearest is 'host'")])
 def test_wrong_configuration_is_explained(region, text, message):
     region.cluster_path.write_text(f"[pool p]\nservers = 127.0.0.1:{free_port()}\n")

@@ -3,12 +3,16 @@
 
 """Kafka as the source, against librdkafka's mock cluster."""
 
+import json
+from pathlib import Path
+
 import confluent_kafka
 import pytest
 
 from harness import wait_until
 
 PARTITIONS = 4  # what the mock gives a new topic
+SAMPLE = Path(__file__).with_name("position-format-1-kafka.json")
 RULE = "[rule all]\nkey = k:${key}\naction = update\n"
 
 
@@ -24,6 +28,10 @@ class Topic:
             self.producer.produce("changes", key=key, value=value, **options,
                                   headers={"version": str(version)} if version else {})
         assert self.producer.flush(10) == 0
+
+    def overflow_first_partition(self):
+        for _ in range(12):  # the mock keeps 5 MB of a partition
+            self.send(("big", "x" * 600_000, 1), partition=0)
 
     def committed(self):
         consumer = confluent_kafka.Consumer({"bootstrap.servers": self.brokers,
@@ -69,11 +77,37 @@ def test_expired_records_stop_or_flush(topic, region):
     topic.send(("a", "1", 1), partition=0)
     region.follow(topic.section + "[rule all]\nkey = ${key}\n")
     region.plant("bystander")
-    for _ in range(12):  # the mock keeps 5 MB of a partition
-        topic.send(("big", "x" * 600_000, 1), partition=0)
+    topic.overflow_first_partition()
     assert "no longer holds" in region.drain(status=3)
     region.drain("--on-loss", "flush")
     assert not region.survivors("bystander")
+
+
+def start_from_sample(topic, region):
+    """Each of two servers has had a record that the other has not, of partition 0 or 1."""
+    region.lay_out(clusters=2)
+    region.configure(topic.section + "[rule all]\nkey = ${key}\n")
+    region.position_path.write_text(region.adopt(SAMPLE))
+    topic.send(("before", "x", 1), ("a", "x", 1), partition=0)
+    topic.send(("b", "x", 1), partition=1)
+    region.plant("before", "a", "b")
+
+
+def test_position_file_of_format_1_still_opens(topic, region):
+    start_from_sample(topic, region)
+    region.drain()
+    assert [region.survivors("before", "a", "b", index=i) for i in (0, 1)] == [
+        ["a", "before"], ["b", "before"]]
+    assert region.position()["resume"] == "0:2,1:1,2:0,3:0"
+    assert region.position().keys() == json.loads(SAMPLE.read_text()).keys()
+
+
+def test_lead_in_another_partition_does_not_spare_a_server_from_a_gap(topic, region):
+    start_from_sample(topic, region)
+    topic.overflow_first_partition()
+    region.position_path.write_text(region.adopt(SAMPLE).replace("0:2,", "0:14,"))
+    region.drain("--on-loss", "flush")
+    assert [region.survivors("a", "b", index=i) for i in (0, 1)] == [["a"], []]
 
 
 def test_wrong_property_is_not_quoted(topic, region):

@@ -65,6 +65,7 @@ static bool read_server(struct dispatcher *dispatcher, json_t *entry) {
 			continue;
 		position_copy(&destination->ahead, &position);
 		destination->owes_flush = owes_flush && !destination->server->is_router;
+		destination->lacks_rows = false;
 	}
 	return true;
 }
@@ -79,6 +80,9 @@ static bool read_body(struct ledger *ledger, json_t *root) {
 	    !json_is_array(servers) ||
 	    !position_parse(&position, settings->source, span_of(resume)))
 		return false;
+	// A server that the file does not list is new, and no scan has filled it.
+	for (size_t i = 0; i < ledger->dispatcher->count; i++)
+		ledger->dispatcher->destinations[i].lacks_rows = true;
 	for (size_t i = 0; i < json_array_size(servers); i++)
 		if (!read_server(ledger->dispatcher, json_array_get(servers, i)))
 			return false;

@@ -84,7 +84,8 @@ invalidation.md in memlane's documentation describes each key.
 
 *0* after SIGTERM, SIGINT or *--drain*; *1* for a failure that a restart may
 cure; *2* for a wrong setting, here or in the database; *3* if changes are lost.
-After 3, run once with *--drain --on-loss flush*.
+After 3, run once with *--drain --on-loss flush*, or start the unit once with
+on-loss = flush in the file.
 
 # FILES
 

@@ -9,6 +9,7 @@
 #define RULE(member) offsetof(struct rule, member)
 // Past this the protocol reads a TTL as a date.
 #define TTL_LIMIT_S (30 * 86400)
+#define PASSWORD_ADVICE "put it in a file that only the daemon can read, named in password-file"
 #define TABLE_OF(array) .rows = (array), .row_count = ARRAY_LENGTH(array)
 
 // clang-format off
@@ -24,6 +25,7 @@ static const struct option_row invocation_rows[] = {
 	 "scan each table that has a bootstrap now, whether or not it is due"},
 	{"version", 'V', OPTION_FLAG, FIELD(print_version), NULL, NULL, 0, 0,
 	 "print the version and exit"},
+	{"password", 0, OPTION_REFUSED, 0, "TEXT", NULL, 0, 0, PASSWORD_ADVICE},
 };
 
 static const struct option_row sync_rows[] = {
@@ -54,8 +56,7 @@ static const struct option_row mariadb_rows[] = {
 	{"user", 0, OPTION_TEXT, FIELD(mariadb.user), "NAME", "memlane_sync", 0, 0, "the account"},
 	{"password-file", 0, OPTION_TEXT, FIELD(mariadb.password_path), "FILE", NULL, 0, 0,
 	 "holds the password on its first line"},
-	{"password", 0, OPTION_REFUSED, 0, "TEXT", NULL, 0, 0,
-	 "put it in a file that only the daemon can read, and name that in password-file"},
+	{"password", 0, OPTION_REFUSED, 0, "TEXT", NULL, 0, 0, PASSWORD_ADVICE},
 	{"tls-ca", 0, OPTION_TEXT, FIELD(mariadb.authority_path), "FILE", NULL, 0, 0,
 	 "require TLS, and a server certificate that this authority signed"},
 	{"server-id", 0, OPTION_NUMBER, FIELD(mariadb.server_id), "NUMBER", NULL, 1, UINT32_MAX,

@@ -139,6 +139,12 @@ static int choose_source(struct sync_settings *settings, struct error *error) {
 	settings->source = has_kafka ? SOURCE_KAFKA : SOURCE_MARIADB;
 	if (has_kafka && (settings->kafka.brokers == NULL || settings->kafka.topic == NULL))
 		return error_set(error, -EINVAL, "%s: [kafka] needs brokers and topic", path);
+	const char *colon = strchr(settings->mariadb.host, ':');
+	if (colon != NULL && strchr(colon + 1, ':') == NULL)
+		return error_set(error, -EINVAL,
+				 "%s: host takes a name or an address alone; use port, user and "
+				 "password-file for the rest",
+				 path);
 	if (settings->rule_count == 0 && (has_kafka || !settings->mariadb.comments))
 		return error_set(error, -EINVAL, "%s gives no keys; add a [rule NAME]", path);
 	for (size_t i = 0; i < settings->rule_count; i++)

@@ -299,18 +299,28 @@ int dispatcher_lose_commit(struct dispatcher *dispatcher, const struct mark *mar
 	return 0;
 }
 
+// The position of a server that no other is plainly behind, of those that are past the reader.
+static const struct position *nearest_ahead(const struct dispatcher *dispatcher) {
+	const struct position *nearest = NULL;
+	for (size_t i = 0; i < dispatcher->count; i++) {
+		const struct position *ahead = &dispatcher->destinations[i].ahead;
+		if (ahead->count > 0 && (nearest == NULL || position_covers(nearest, ahead)))
+			nearest = ahead;
+	}
+	return nearest;
+}
+
+// Partitions interleave differently in each run, so two servers can each lead in another lane.
 int dispatcher_lose_log(struct dispatcher *dispatcher, struct position *position,
 			const struct position *fallback, struct error *error) {
 	if (admit_loss(dispatcher, "", error) < 0)
 		return -ENODATA;
 	pthread_mutex_lock(&dispatcher->lock);
-	const struct position *nearest = NULL;
+	const struct position *nearest = nearest_ahead(dispatcher);
 	for (size_t i = 0; i < dispatcher->count; i++) {
 		struct destination *destination = &dispatcher->destinations[i];
-		if (destination->ahead.count == 0)
+		if (nearest == NULL || !position_covers(&destination->ahead, nearest))
 			order_flush(dispatcher, destination);
-		else if (nearest == NULL || position_covers(nearest, &destination->ahead))
-			nearest = &destination->ahead;
 	}
 	if (nearest == NULL)
 		position_copy(position, fallback);

@@ -107,7 +107,7 @@ int dispatcher_lose_commit(struct dispatcher *dispatcher, const struct mark *mar
 			   struct error *error);
 
 // For a log that no longer holds what follows `position`, as `error` says. Returns -ENODATA, or
-// flushes the servers that are there and moves `position` to the next server's, or to `fallback`.
+// moves `position` to the next server's, or to `fallback`, and flushes those that are short of it.
 int dispatcher_lose_log(struct dispatcher *dispatcher, struct position *position,
 			const struct position *fallback, struct error *error);
 

@@ -8,6 +8,7 @@
 #include "sync/mariadb/events.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <mysqld_error.h>
 #include <stdio.h>
@@ -46,48 +47,84 @@ static int ask_visible(struct binlog *binlog, struct error *error) {
 	return status;
 }
 
-static bool is_visible(const struct binlog *binlog) {
-	const struct file_place *place = &binlog->reader.place, *visible = &binlog->visible;
-	return place->file_number != visible->file_number
-		       ? place->file_number < visible->file_number
-		       : place->offset <= visible->offset;
+static bool is_within(const struct file_place *place, const struct file_place *end) {
+	return place->file_number != end->file_number ? place->file_number < end->file_number
+						      : place->offset <= end->offset;
+}
+
+// A place in a log that has since been reset would never become visible.
+static int check_place(struct binlog *binlog, struct error *error) {
+	MYSQL_RES *result;
+	int status = database_query(binlog->queries, SPAN("SHOW MASTER STATUS"), &result, error);
+	MYSQL_ROW row = status == 0 ? mysql_fetch_row(result) : NULL;
+	if (row != NULL) {
+		struct file_place end = {.file_number = file_number_of(span_of(row[0]))};
+		span_to_unsigned(span_of(row[1]), &end.offset);
+		if (!is_within(&binlog->reader.place, &end))
+			status = error_set(error, -ESTALE,
+					   "the binary log was reset while it was being read");
+	}
+	mysql_free_result(result);
+	return status;
 }
 
 // The log runs ahead of the storage engine, by whole seconds under semi-synchronous replication.
 // A delete sent in between would let a reader fill the cache with the old row, for good.
 static int await_visibility(struct binlog *binlog, struct error *error) {
 	const struct halt *halt = binlog->reader.commit.source->dispatcher->halt;
-	for (useconds_t pause_us = 0; !is_visible(binlog);
+	for (useconds_t pause_us = 0; !is_within(&binlog->reader.place, &binlog->visible);
 	     pause_us = MIN(2 * pause_us + 100, VISIBILITY_PAUSE_LIMIT_US)) {
 		if (pause_us > 0)
 			usleep(pause_us);
 		int status = halt->requested ? -ECANCELED : ask_visible(binlog, error);
+		if (status == 0 && pause_us == VISIBILITY_PAUSE_LIMIT_US)
+			status = check_place(binlog, error);
 		if (status < 0)
 			return status;
 	}
 	return 0;
 }
 
-static int read_server_facts(struct binlog *binlog, struct source *source, struct error *error) {
-	char name[2 * NAME_MAX + 1], sql[sizeof(name) + 256];
-	mysql_real_escape_string(binlog->queries, name, binlog->visible_file,
-				 strlen(binlog->visible_file));
-	snprintf(sql, sizeof(sql),
-		 "SELECT BINLOG_GTID_POS('%s', %llu), @@global.server_id, @@global.binlog_checksum "
-		 "<> "
-		 "'NONE', @@global.sql_mode NOT LIKE '%%NO_BACKSLASH_ESCAPES%%'",
-		 name, (unsigned long long)binlog->visible.offset);
+// Returns 1 and the GTID position at a place in the log, or 0 if the log has no such place.
+static int ask_position(struct binlog *binlog, struct file_place place, struct position *position,
+			struct error *error) {
+	const char *file = binlog->visible_file, *dot = strrchr(file, '.');
+	char stem[2 * NAME_MAX + 1], sql[sizeof(stem) + 128];
+	mysql_real_escape_string(binlog->queries, stem, file, dot != NULL ? dot - file : 0);
+	snprintf(sql, sizeof(sql), "SELECT BINLOG_GTID_POS('%s.%06" PRIu64 "', %" PRIu64 ")", stem,
+		 place.file_number, place.offset);
 	MYSQL_RES *result;
 	int status = database_query(binlog->queries, span_of(sql), &result, error);
 	MYSQL_ROW row = status == 0 ? mysql_fetch_row(result) : NULL;
-	if (row && row[0] && position_parse(&source->end, SOURCE_MARIADB, span_of(row[0]))) {
-		binlog->reader.commit.own_server_id = (uint32_t)strtoul(row[1], NULL, 10);
-		binlog->reader.has_checksums = row[2][0] == '1';
-		binlog->reader.commit.backslash_escapes = row[3][0] == '1';
-		position_copy(&source->first, &source->end);
-		position_copy(&source->after_gap, &source->end);
-	} else if (status == 0) {
-		status = error_set(error, -EAGAIN, "mariadb gives no GTID position for its log");
+	if (row != NULL && row[0] != NULL)
+		status = position_parse(position, SOURCE_MARIADB, span_of(row[0]));
+	mysql_free_result(result);
+	return status;
+}
+
+static int find_end(struct binlog *binlog, struct source *source, struct error *error) {
+	int found = ask_visible(binlog, error);
+	if (found == 0)
+		found = ask_position(binlog, binlog->visible, &source->end, error);
+	if (found == 0)
+		return error_set(error, -EAGAIN, "mariadb gives no GTID position for its log");
+	position_copy(&source->first, &source->end);
+	position_copy(&source->after_gap, &source->end);
+	return MIN(found, 0);
+}
+
+static int read_server_facts(struct binlog *binlog, struct error *error) {
+	MYSQL_RES *result;
+	int status = database_query(
+		binlog->queries,
+		SPAN("SELECT @@global.server_id, @@global.binlog_checksum <> 'NONE', "
+		     "@@global.sql_mode NOT LIKE '%NO_BACKSLASH_ESCAPES%'"),
+		&result, error);
+	MYSQL_ROW row = status == 0 ? mysql_fetch_row(result) : NULL;
+	if (row != NULL) {
+		binlog->reader.commit.own_server_id = (uint32_t)strtoul(row[0], NULL, 10);
+		binlog->reader.has_checksums = row[1][0] == '1';
+		binlog->reader.commit.backslash_escapes = row[2][0] == '1';
 	}
 	mysql_free_result(result);
 	return status;
@@ -105,9 +142,9 @@ static int binlog_connect(struct source *source, struct error *error) {
 	if (status == 0)
 		status = database_check(binlog->queries, settings, error);
 	if (status == 0)
-		status = ask_visible(binlog, error);
+		status = find_end(binlog, source, error);
 	if (status == 0)
-		status = read_server_facts(binlog, source, error);
+		status = read_server_facts(binlog, error);
 	return status < 0 ? status : database_open(&binlog->stream, &settings->mariadb, error);
 }
 
@@ -192,6 +229,20 @@ static int check_idle_log(struct binlog *binlog, struct error *error) {
 	return MIN(is_behind, 0);
 }
 
+// An incident has no GTID, so the server sends it also to a reader that resumes far past it.
+static int take_incident(struct binlog *binlog, struct error *error) {
+	const struct commit *commit = &binlog->reader.commit;
+	struct position before;
+	int found = ask_position(binlog, binlog->reader.place, &before, error);
+	if (found < 0)
+		return found;
+	if (found && position_covers(&commit->read, &before) &&
+	    !position_covers(&before, &commit->read))
+		return 0;
+	error_describe(error, "the server says that it failed to log some changes");
+	return dispatcher_lose_commit(commit->source->dispatcher, NULL, error);
+}
+
 static int take_packet(struct binlog *binlog, struct error *error) {
 	MYSQL *stream = binlog->stream;
 	struct commit *commit = &binlog->reader.commit;
@@ -209,6 +260,8 @@ static int take_packet(struct binlog *binlog, struct error *error) {
 	if (outcome == EVENT_IDLE)
 		return check_idle_log(binlog, error);
 	binlog->was_behind = false;
+	if (outcome == EVENT_INCIDENT)
+		return take_incident(binlog, error);
 	if (outcome < 0 ||
 	    (outcome == EVENT_TAKEN && !(commit->is_open && commit_is_oversize(commit))))
 		return outcome;

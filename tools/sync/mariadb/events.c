@@ -154,8 +154,7 @@ static int read_body(struct event_reader *reader, struct event *event, struct er
 	case XA_PREPARE_LOG_EVENT:
 		return EVENT_ENDS_COMMIT;
 	case INCIDENT_EVENT:
-		error_describe(error, "the server says that it failed to log some changes");
-		return dispatcher_lose_commit(commit->source->dispatcher, NULL, error);
+		return EVENT_INCIDENT;
 	case ROTATE_EVENT:
 		reader->place.offset = cursor_little(&event->body, 8);
 		reader->place.file_number = file_number_of(event->body.rest);
@@ -188,7 +187,7 @@ static bool strip_checksum(struct event_reader *reader, struct span *bytes) {
 
 int event_read(struct event_reader *reader, struct span bytes, struct error *error) {
 	if (!strip_checksum(reader, &bytes))
-		return error_set(error, -EAGAIN, "an event of the binary log fails its checksum");
+		return error_set(error, -ESTALE, "an event of the binary log fails its checksum");
 	struct event event = {.body = cursor_over(bytes)};
 	event.time_s = cursor_little(&event.body, 4);
 	event.type = (uint8_t)cursor_little(&event.body, 1);

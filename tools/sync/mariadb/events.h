@@ -28,6 +28,7 @@ enum event_outcome {
 	EVENT_TAKEN,
 	EVENT_ENDS_COMMIT,
 	EVENT_IDLE, // a heartbeat: the server has nothing to send
+	EVENT_INCIDENT, // the server failed to log something here
 };
 
 // Returns an outcome or a negative errno.

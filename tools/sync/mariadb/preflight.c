@@ -34,11 +34,17 @@ static int check_variables(MYSQL *database, const struct sync_settings *settings
 		{comments, "NOT @@global.binlog_annotate_row_events",
 		 "binlog_annotate_row_events=ON"},
 		{is_replica, "NOT @@log_slave_updates", "log_slave_updates=ON"},
+		// A Galera node logs the other nodes' writes only as a replica would.
+		{true,
+		 "NOT @@log_slave_updates AND EXISTS (SELECT 1 FROM "
+		 "information_schema.global_variables WHERE variable_name = 'wsrep_on' AND "
+		 "variable_value = 'ON')",
+		 "log_slave_updates=ON"},
 		{is_replica && comments, "NOT @@replicate_annotate_row_events",
 		 "replicate_annotate_row_events=ON"},
 	};
 	for (size_t i = 0; i < ARRAY_LENGTH(checks); i++) {
-		char sql[128];
+		char sql[256];
 		snprintf(sql, sizeof(sql), "SELECT 1 FROM DUAL WHERE %s", checks[i].fault);
 		int faults = checks[i].applies ? count_rows(database, span_of(sql), error) : 0;
 		if (faults != 0)
@@ -141,14 +147,22 @@ static int check_columns(MYSQL *database, const struct rule *rule, struct buffer
 	sql_append_table_match(&sql, rule);
 	MYSQL_RES *result;
 	int status = database_query(database, buffer_span(&sql), &result, error);
-	bool usable[COLUMN_SET_LIMIT] = {0};
+	bool usable[COLUMN_SET_LIMIT] = {0}, is_spelt_alike = false;
 	for (MYSQL_ROW row; status == 0 && (row = mysql_fetch_row(result)) != NULL;) {
+		if (!span_equal(span_of(row[1]), rule->schema) ||
+		    !span_equal(span_of(row[2]), rule->table))
+			continue;
+		is_spelt_alike = true;
 		int slot = column_set_find(&rule->columns, span_of(row[0]));
-		if (slot >= 0 && span_equal(span_of(row[1]), rule->schema) &&
-		    span_equal(span_of(row[2]), rule->table))
+		if (slot >= 0)
 			usable[slot] = row[3][0] == '1';
 	}
 	mysql_free_result(result);
+	if (status == 0 && !is_spelt_alike)
+		return error_set(
+			error, -EINVAL,
+			"the log will not spell the table %s; write it as SHOW TABLES does",
+			rule->qualified_table);
 	for (size_t i = 0; i < rule->columns.count && status == 0; i++)
 		if (!usable[i])
 			return error_set(

@@ -13,6 +13,8 @@
 #include <stdlib.h>
 
 #define CHUNK_ROWS 500
+#define FIRST_CHUNK_ROWS 8
+#define CHUNK_BYTES (4 * MEBIBYTE)
 #define IDLE_MS 100
 #define RETRY_MS 2000
 #define PRIMARY_COLUMN_LIMIT 32
@@ -30,6 +32,7 @@ struct scan {
 	struct harvest harvest;
 	uint64_t rows;
 	uint64_t expected_rows;
+	uint64_t widest_row_bytes; // in the last chunk
 	struct log_limit reports;
 };
 
@@ -93,8 +96,12 @@ static void continue_after(struct scan *scan, char *const *literals) {
 static int take_row(struct scan *scan, MYSQL_ROW fields, const unsigned long *lengths,
 		    struct error *error) {
 	struct span row[COLUMN_SET_LIMIT];
-	for (size_t i = 0; i < scan->rule->columns.count; i++)
+	uint64_t bytes = 0;
+	for (size_t i = 0; i < scan->rule->columns.count; i++) {
 		row[i] = (struct span){fields[i], lengths[i]};
+		bytes += lengths[i];
+	}
+	scan->widest_row_bytes = MAX(scan->widest_row_bytes, bytes);
 	buffer_truncate(&scan->harvest.changes, 0);
 	rule_apply_scanned(scan->rule, row, &scan->harvest);
 	scan->rows++;
@@ -103,9 +110,19 @@ static int take_row(struct scan *scan, MYSQL_ROW fields, const unsigned long *le
 				 error);
 }
 
+// A chunk is held in memory whole, and must be stored within seconds, so wide rows come few at
+// once.
+static uint64_t chunk_rows(const struct scan *scan) {
+	uint64_t fitting = scan->rows == 0 ? FIRST_CHUNK_ROWS
+					   : howmany(CHUNK_BYTES, MAX(scan->widest_row_bytes, 1));
+	uint64_t paced = howmany(scan->rule->bootstrap_rate, 10);
+	return MIN(fitting, MIN(paced, CHUNK_ROWS));
+}
+
 // Returns 1 if there may be more.
 static int take_chunk(struct scan *scan, struct error *error) {
-	uint64_t limit = MIN(howmany(scan->rule->bootstrap_rate, 10), CHUNK_ROWS), count = 0;
+	uint64_t limit = chunk_rows(scan), count = 0;
+	scan->widest_row_bytes = 0;
 	struct buffer *sql = &scan->sql;
 	buffer_truncate(sql, 0);
 	buffer_append(sql, buffer_span(&scan->select));
