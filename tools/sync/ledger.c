@@ -117,8 +117,11 @@ static int read_root(struct ledger *ledger, json_t *root, struct error *error) {
 }
 
 int ledger_load(struct ledger *ledger, struct error *error) {
-	if (access(path_of(ledger), F_OK) < 0 && errno == ENOENT)
+	if (access(path_of(ledger), F_OK) < 0 && errno == ENOENT) {
+		log_info("there is no %s, so this is a first run: what is stale now may stay so",
+			 path_of(ledger));
 		return -ENOENT;
+	}
 	json_error_t fault;
 	json_t *root = json_load_file(path_of(ledger), JSON_REJECT_DUPLICATES, &fault);
 	if (root == NULL)

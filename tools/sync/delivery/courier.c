@@ -11,6 +11,8 @@
 #define BATCH_CHANGES 1024
 #define BATCH_BYTES (256 * KIBIBYTE)
 #define RETRY_MS 100
+// A longer value gets one try: it may itself be why the server did not answer in time.
+#define RETRIED_VALUE_LIMIT_BYTES MEBIBYTE
 // Half of the least tombstone-ttl, so no tombstone can end between a row's read and its store.
 #define SCANNED_ROW_LIFE_MS 5000
 
@@ -166,8 +168,9 @@ static const struct memlane_result *settle_changes(struct courier *courier) {
 			continue;
 		} else if (!courier->demoted[i] && should_demote(courier, &change, result)) {
 			courier->demoted[i] = true;
-		} else if (failure == NULL) {
-			failure = result;
+		} else {
+			courier->demoted[i] |= change.value.length > RETRIED_VALUE_LIMIT_BYTES;
+			failure = failure != NULL ? failure : result;
 		}
 	}
 	memmove(courier->demoted, courier->demoted + count, BATCH_CHANGES - count);

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The memlane authors
 
-"""A scan whose rows are held up on the wire while the log overtakes them."""
+"""Rows and values that are held up on the wire."""
 
 import contextlib
 import select
@@ -13,27 +13,30 @@ from .rig import UPDATES
 
 
 class Relay(socketserver.BaseRequestHandler):
+    """Carries a connection, and holds the replies once its client has sent `trigger`."""
+
     def handle(self):
-        with socket.create_connection(("127.0.0.1", self.server.database_port)) as database, \
+        relay = self.server
+        with socket.create_connection(("127.0.0.1", relay.target_port)) as target, \
                 contextlib.suppress(OSError):
-            is_scan = False
+            is_triggered = False
             while True:
-                source = select.select([self.request, database], [], [])[0][0]
+                source = select.select([self.request, target], [], [])[0][0]
                 data = source.recv(65536)
                 if not data:
                     return
-                is_scan |= b" ORDER BY `id`" in data
-                if is_scan and source is database:
-                    self.server.has_rows.set()
-                    self.server.may_pass.wait()
-                (self.request if source is database else database).sendall(data)
+                is_triggered |= source is self.request and relay.trigger in data
+                if is_triggered and source is target:
+                    relay.holds_reply.set()
+                    relay.may_pass.wait()
+                (self.request if source is target else target).sendall(data)
 
 
 @contextlib.contextmanager
-def relay_to(database):
+def relay_to(port, trigger):
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
-        relay.daemon_threads, relay.database_port = True, database.port
-        relay.has_rows, relay.may_pass = threading.Event(), threading.Event()
+        relay.daemon_threads, relay.target_port, relay.trigger = True, port, trigger
+        relay.holds_reply, relay.may_pass = threading.Event(), threading.Event()
         threading.Thread(target=relay.serve_forever, args=(0.05,)).start()
         try:
             yield relay
@@ -46,11 +49,11 @@ def test_update_that_became_a_delete_still_beats_the_scan(primary, region):
     primary.sql("ALTER TABLE app.users MODIFY name LONGTEXT",
                 "CREATE TABLE app.plain (a INT) ENGINE = MyISAM")
     primary.add_users(4)
-    with relay_to(primary) as relay:
+    with relay_to(primary.port, b" ORDER BY `id`") as relay:
         section = primary.section.replace(str(primary.port), str(relay.server_address[1]))
         region.configure(section + UPDATES + "bootstrap = yes\n")
         region.start()
-        assert relay.has_rows.wait(20)
+        assert relay.holds_reply.wait(20)
         primary.sql("UPDATE app.users SET name = REPEAT('x', 2000000), revision = 2 WHERE id = 1",
                     "UPDATE app.users SET name = 'new', revision = 0 WHERE id = 2",
                     "BEGIN", "UPDATE app.users SET name = 'new', revision = 2 WHERE id = 3",
@@ -60,3 +63,16 @@ def test_update_that_became_a_delete_still_beats_the_scan(primary, region):
         region.wait_for_metric("bootstrap_scans_total", 1)
     held = region.held([f"user:{number}" for number in range(1, 5)])
     assert held == {b"user:4": b"name4"}
+
+
+def test_value_too_long_to_send_in_time_blocks_no_other(primary, region):
+    primary.sql("ALTER TABLE app.users MODIFY name LONGTEXT")
+    region.add_server()
+    region.plant("user:1")
+    with relay_to(region.servers[0].port, b"xxxxxxxx") as relay:
+        region.cluster_path.write_text("[client]\nprobe-interval-ms = 50\n[pool p]\n"
+                                       f"servers = 127.0.0.1:{relay.server_address[1]}\n")
+        region.follow(primary.section + UPDATES)
+        primary.sql("INSERT INTO app.users VALUES (1, REPEAT('x', 2000000), 1), (2, 'b', 1)")
+        region.drain()
+    assert region.held(["user:1", "user:2"]) == {b"user:2": b"b"}
