@@ -45,6 +45,7 @@ static inline const struct pool_settings *pool_plan_find(const struct pool_plan 
 
 struct cache_settings {
 	const char *store_path; // NULL for a private store
+	uid_t owner_id; // besides root and this process's user, whose store may be adopted
 	uint64_t size_bytes;
 	bool discard_unusable; // --discard-store: replace a file that cannot be adopted
 	uint64_t cold_after_s; // --cold-after: start empty after a longer outage; 0 for never

@@ -25,6 +25,7 @@ server_sources = files(
   'process.c',
   'reload.c',
   'responder.c',
+  'scrapers.c',
   'server.c',
   'thread.c',
   'worker.c',

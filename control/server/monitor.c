@@ -5,6 +5,7 @@
 
 #include "reports/metrics.h"
 #include "server/health.h"
+#include "server/scrapers.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -73,9 +74,10 @@ static int listen_for_scrapes(struct server *server, struct error *error) {
 				 server->settings->metrics);
 	evconnlistener_set_error_cb(listener, back_off);
 	if (evhttp_bind_listener(server->monitor_http, listener) != NULL)
-		return 0;
-	evconnlistener_free(listener);
-	return error_set(error, -ENOMEM, "out of memory");
+		server->scraper_count = scrapers_limit(server->monitor_http, listener);
+	else
+		evconnlistener_free(listener);
+	return server->scraper_count != NULL ? 0 : error_set(error, -ENOMEM, "out of memory");
 }
 
 int monitor_open(struct server *server, struct error *error) {
@@ -93,6 +95,8 @@ int monitor_open(struct server *server, struct error *error) {
 }
 
 void monitor_close(struct server *server) {
+	if (server->scraper_count != NULL)
+		event_free(server->scraper_count);
 	if (server->monitor_http != NULL)
 		evhttp_free(server->monitor_http);
 	if (server->monitor_events != NULL)

@@ -4,6 +4,7 @@
 #include "server/process.h"
 
 #include "base/log.h"
+#include "server/scrapers.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,7 +27,7 @@
 // three.
 #define SPARE_DESCRIPTORS 24
 #define WORKER_DESCRIPTORS 3
-#define METRICS_DESCRIPTORS 16
+#define METRICS_DESCRIPTORS (SCRAPER_LIMIT + 8)
 #define HEAP_BLOCK_LIMIT_BYTES (4 << 20)
 
 static int find_user(struct process *process, struct error *error) {

@@ -72,6 +72,7 @@ static int run_threads(struct server *server, struct process *process, struct er
 
 static int run_cache(struct server *server, struct process *process, struct error *error) {
 	struct cache_settings settings = server->settings->cache;
+	settings.owner_id = process->user_id;
 	settings.on_eviction = reports_note_eviction;
 	settings.eviction_context = server->service.reports;
 	int status = cache_open(&settings, &server->service.cache, error);

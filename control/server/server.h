@@ -24,6 +24,7 @@ struct server {
 	struct worker *workers; // one for each of the settings' threads
 	struct event_base *monitor_events;
 	struct evhttp *monitor_http;
+	struct event *scraper_count;
 
 	// Writer: the main thread, in a reload, while it holds the others.
 	struct control_settings *settings;

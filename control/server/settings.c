@@ -127,6 +127,18 @@ static int derive_placement(struct control_settings *settings, struct error *err
 	return 0;
 }
 
+static int check_store_path(const struct control_settings *settings, struct error *error) {
+	const char *path = settings->cache.store_path;
+	if (path == NULL)
+		return 0;
+	const char *name = basename(path);
+	if (name[0] != '\0' && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+		return 0;
+	error_describe(error, "--store takes the name of a file, such as /dev/shm/memlane, not '%s'",
+		       path);
+	return config_blame_value(&settings->config, path, error);
+}
+
 static int derive_socket_settings(struct control_settings *settings, struct error *error) {
 	if (settings->tcp_port == PORT_NOT_GIVEN)
 		settings->tcp_port = settings->udp_port != 0 ? settings->udp_port : DEFAULT_PORT;
@@ -157,7 +169,9 @@ static int derive_cache_settings(struct control_settings *settings, struct error
 				 "--max-item-size can be half of --memory-limit at most; give -m "
 				 "%llu or more",
 				 howmany(2 * cache->value_limit_bytes, MEBIBYTE));
-	int status = derive_placement(settings, error);
+	int status = check_store_path(settings, error);
+	if (status == 0)
+		status = derive_placement(settings, error);
 	return status < 0 ? status : pool_config_read(&settings->config, cache, error);
 }
 

@@ -13,6 +13,8 @@
 
 int store_adopt(struct store *store, const struct store_plan *plan, struct error *error) {
 	int status = store_open_file(store, plan->path, ROLE_WRITER, true, error);
+	if (status == 0)
+		status = store_check_owner(store, plan->path, plan->owner_id, error);
 	if (status < 0)
 		return status;
 	struct stat file = {0};

@@ -52,6 +52,19 @@ int store_open_file(struct store *store, const char *path, enum store_role role,
 	return 0;
 }
 
+int store_check_owner(const struct store *store, const char *path, uid_t owner_id,
+		      struct error *error) {
+	struct stat file;
+	if (fstat(store->descriptor, &file) < 0)
+		return error_set(error, -errno, "cannot examine the store %s: %m", path);
+	if (file.st_uid == 0 || file.st_uid == geteuid() || file.st_uid == owner_id)
+		return 0;
+	return error_set(error, -EPERM,
+			 "the store %s belongs to user %u, who could still read and change it; "
+			 "remove it, or name that user with --user",
+			 path, file.st_uid);
+}
+
 int store_identify(const struct store *store, const char *path, struct store_identity *identity,
 		   struct error *error) {
 	*identity = (struct store_identity){0};

@@ -50,6 +50,11 @@ int store_attach(struct store *store, const char *path, struct error *error);
 // Opens a store that no control plane is using, read-only.
 int store_inspect(struct store *store, const char *path, struct error *error);
 
+// -EPERM unless the file belongs to root, to this process's user or to `owner_id`. A change of
+// owner would be no cure, since the old one may have the file open.
+int store_check_owner(const struct store *store, const char *path, uid_t owner_id,
+		      struct error *error);
+
 void store_close(struct store *store);
 
 static inline bool store_is_retired(const struct store *store) {

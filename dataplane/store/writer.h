@@ -13,6 +13,7 @@ struct store_plan {
 	uint64_t smallest_chunk_bytes;
 	double growth_factor;
 	struct store_placement placement;
+	uid_t owner_id; // for store_check_owner()
 };
 
 // Makes an empty store. Its name appears only once it is whole, so a kill leaves nothing.

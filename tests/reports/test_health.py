@@ -5,6 +5,7 @@
 
 import contextlib
 import socket
+from pathlib import Path
 
 import pytest
 from harness import free_port, program, run, wait_until
@@ -13,6 +14,7 @@ from watched import PORT_NAME, fetch
 pytestmark = pytest.mark.control_only
 
 HEALTHY = (200, "healthy\n")
+SCRAPER_LIMIT = 16
 
 
 def await_fault(watched, text):
@@ -107,6 +109,17 @@ def test_silent_and_garbled_clients_hold_nobody_up(watched):
             sockets.enter_context(peer).sendall(request)
         assert watched.health() == HEALTHY
         assert server.stop() == 0
+
+
+def test_idle_scrapers_take_few_descriptors_and_keep_no_check_out(watched):
+    server = watched.start()
+    descriptors = Path(f"/proc/{server.pid}/fd")
+    before = len(list(descriptors.iterdir()))
+    with contextlib.ExitStack() as sockets:
+        for _ in range(3 * SCRAPER_LIMIT):
+            sockets.enter_context(socket.create_connection(("127.0.0.1", watched.metrics_port)))
+        assert watched.health() == HEALTHY
+        assert len(list(descriptors.iterdir())) - before <= SCRAPER_LIMIT + 1
 
 
 def test_a_port_in_use_stops_the_start_before_the_store_is_made(watched, tmp_path):

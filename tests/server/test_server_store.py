@@ -107,3 +107,22 @@ def test_a_full_tmpfs_is_an_error_at_start(store_path):
                  program("memlane-control"), "-p", free_port(), "--store", store_path,
                  status=EXIT_FAILURE, timeout_s=20)
     assert "No space left" in result.stderr and len(result.stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize("flags", [(), ("--discard-store",), ("-u", "daemon")])
+def test_another_users_store_is_refused(start, store_path, flags):
+    require_root()
+    first = start("-u", "nobody")
+    first.connect().set("key", "value")
+    first.stop()
+    before = store_path.stat().st_uid, store_path.read_bytes()
+    line = refusal("-p", free_port(), "--store", store_path, "-m", SIZE_MIB, *flags,
+                   status=EXIT_FAILURE)
+    assert f"belongs to user {before[0]}" in line and "remove it" in line
+    assert (store_path.stat().st_uid, store_path.read_bytes()) == before
+    assert start("-u", "nobody").connect().get("key") == b"value"
+
+
+@pytest.mark.parametrize("path", ["", "/", "store/", "store/.", ".."])
+def test_a_path_that_can_name_no_file_is_refused(path):
+    assert "such as /dev/shm/memlane" in refusal("--check-config", "--store", path)

@@ -32,7 +32,7 @@ struct daemon {
 	struct couriers couriers;
 	struct verifier verifier;
 	struct event_base *base;
-	struct evhttp *http;
+	struct metrics_server metrics;
 	struct event *events[4];
 };
 
@@ -139,7 +139,7 @@ static int open_loop(struct daemon *daemon, struct error *error) {
 	}
 	if (daemon->dispatcher.settings->metrics_address == NULL)
 		return 0;
-	return metrics_serve(&daemon->http, daemon->base, &daemon->verifier, error);
+	return metrics_serve(&daemon->metrics, daemon->base, &daemon->verifier, error);
 }
 
 static void deliver(struct daemon *daemon) {
@@ -199,8 +199,7 @@ static int open_parts(struct daemon *daemon, const struct sync_settings *setting
 static void close_parts(struct daemon *daemon) {
 	daemon->driver->disconnect(&daemon->source);
 	ledger_close(&daemon->ledger);
-	if (daemon->http != NULL)
-		evhttp_free(daemon->http);
+	metrics_close(&daemon->metrics);
 	for (size_t i = 0; i < ARRAY_LENGTH(daemon->events) && daemon->events[i] != NULL; i++)
 		event_free(daemon->events[i]);
 	if (daemon->base != NULL)

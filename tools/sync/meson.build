@@ -13,6 +13,7 @@ sync_dependencies = [config, libmemlane, threads, sync_libraries]
 sync = declare_dependency(
   link_with: static_library('sync',
     files(
+      '../../control/server/scrapers.c',
       'change.c',
       'daemon.c',
       'delivery/courier.c',
@@ -39,7 +40,7 @@ sync = declare_dependency(
       'settings.c',
       'template.c',
     ),
-    include_directories: tool_includes,
+    include_directories: [tool_includes, control_includes],
     dependencies: sync_dependencies,
   ),
   include_directories: tool_includes,

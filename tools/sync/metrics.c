@@ -4,6 +4,7 @@
 #include "sync/metrics.h"
 
 #include "base/clock.h"
+#include "server/scrapers.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -89,7 +90,7 @@ static void answer(struct evhttp_request *request, void *context) {
 	evhttp_send_reply(request, HTTP_OK, "OK", NULL);
 }
 
-int metrics_serve(struct evhttp **http, struct event_base *base, struct verifier *verifier,
+int metrics_serve(struct metrics_server *server, struct event_base *base, struct verifier *verifier,
 		  struct error *error) {
 	const char *given = verifier->dispatcher->settings->metrics_address;
 	char text[128];
@@ -100,18 +101,27 @@ int metrics_serve(struct evhttp **http, struct event_base *base, struct verifier
 		return error_set(error, -EINVAL,
 				 "metrics takes PORT, ADDRESS:PORT or [ADDRESS]:PORT, not '%s'",
 				 given);
-	*http = evhttp_new(base);
+	struct evhttp *http = evhttp_new(base);
+	server->http = http;
 	struct evconnlistener *listener = evconnlistener_new_bind(
 		base, NULL, NULL, LEV_OPT_REUSEABLE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_CLOSE_ON_FREE,
 		-1, (struct sockaddr *)&address, length);
-	if (*http == NULL || listener == NULL || evhttp_bind_listener(*http, listener) == NULL)
+	if (http == NULL || listener == NULL || evhttp_bind_listener(http, listener) == NULL)
 		return error_set(error, -EADDRINUSE,
 				 "cannot serve metrics at %s: %s; change metrics", text,
 				 strerror(errno));
-	evhttp_set_allowed_methods(*http, EVHTTP_REQ_GET);
-	evhttp_set_max_headers_size(*http, REQUEST_LIMIT_BYTES);
-	evhttp_set_max_body_size(*http, 0);
-	evhttp_set_timeout(*http, REQUEST_TIMEOUT_S);
-	evhttp_set_cb(*http, "/metrics", answer, verifier);
-	return 0;
+	evhttp_set_allowed_methods(http, EVHTTP_REQ_GET);
+	evhttp_set_max_headers_size(http, REQUEST_LIMIT_BYTES);
+	evhttp_set_max_body_size(http, 0);
+	evhttp_set_timeout(http, REQUEST_TIMEOUT_S);
+	evhttp_set_cb(http, "/metrics", answer, verifier);
+	server->scraper_count = scrapers_limit(http, listener);
+	return server->scraper_count != NULL ? 0 : error_set(error, -ENOMEM, "out of memory");
+}
+
+void metrics_close(struct metrics_server *server) {
+	if (server->scraper_count != NULL)
+		event_free(server->scraper_count);
+	if (server->http != NULL)
+		evhttp_free(server->http);
 }

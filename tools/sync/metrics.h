@@ -9,6 +9,13 @@
 
 #include <event2/http.h>
 
-// Serves /metrics at the address in the settings. End it with evhttp_free().
-int metrics_serve(struct evhttp **http, struct event_base *base, struct verifier *verifier,
+struct metrics_server {
+	struct evhttp *http;
+	struct event *scraper_count;
+};
+
+// Serves /metrics at the address in the settings. End with metrics_close() in any case.
+int metrics_serve(struct metrics_server *server, struct event_base *base, struct verifier *verifier,
 		  struct error *error);
+
+void metrics_close(struct metrics_server *server);
