@@ -67,9 +67,9 @@ static int clear_path(struct store *store, const struct cache_settings *settings
 
 int startup_open_store(struct store *store, const struct cache_settings *settings,
 		       struct startup *startup, struct error *error) {
-	struct store_plan plan = {settings->store_path, settings->size_bytes,
-				  settings->smallest_chunk_bytes, settings->growth_factor,
-				  settings->placement, settings->owner_id};
+	struct store_plan plan = {
+		settings->store_path,    settings->size_bytes, settings->smallest_chunk_bytes,
+		settings->growth_factor, settings->placement,  settings->owner_id};
 	*startup = (struct startup){0};
 	int status = placement_check(&plan.placement, error);
 	if (status == 0 && plan.path != NULL) {

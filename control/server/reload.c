@@ -6,6 +6,7 @@
 
 #include "server/reload.h"
 
+#include "base/option_changes.h"
 #include "server/pool_config.h"
 #include "server/process.h"
 #include "server/worker.h"
@@ -16,11 +17,12 @@
 
 // docs/configuration.md lists these. Those of -o take effect through the others.
 static const char *const reloadable_names[] = {
-	"udp-allow",    "udp-source-limit", "udp-reply-limit",    "udp-key-limit",
-	"udp-writes",   "conn-limit",       "max-reqs-per-event", "buffer-limit",
-	"idle-timeout", "extended",         "lease-seconds",      "stale-seconds",
-	"cold-after",   "strict-pools",     "disable-flush-all",  "disable-dumping",
-	"verbose",
+	"udp-allow",          "udp-source-limit", "udp-reply-limit",
+	"udp-key-limit",      "udp-writes",       "conn-limit",
+	"max-reqs-per-event", "buffer-limit",     "idle-timeout",
+	"extended",           "lease-seconds",    "stale-seconds",
+	"cold-after",         "strict-pools",     "disable-flush-all",
+	"disable-dumping",    "verbose",          NULL,
 };
 
 struct reload {
@@ -29,56 +31,6 @@ struct reload {
 	uint64_t connection_limit;
 	bool same_pools;
 };
-
-static bool is_reloadable(const struct option_row *row) {
-	for (size_t i = 0; i < ARRAY_LENGTH(reloadable_names); i++)
-		if (strcmp(row->name, reloadable_names[i]) == 0)
-			return true;
-	return false;
-}
-
-static size_t field_bytes(const struct option_row *row) {
-	switch (row->type) {
-	case OPTION_IGNORED:
-	case OPTION_REFUSED:
-		return 0;
-	case OPTION_FLAG:
-		return sizeof(bool);
-	case OPTION_LIST:
-		return sizeof(struct option_list);
-	default:
-		return sizeof(uint64_t);
-	}
-}
-
-static bool texts_differ(const char *const *left, const char *const *right, size_t count) {
-	for (size_t i = 0; i < count; i++)
-		if (left[i] && right[i] ? strcmp(left[i], right[i]) != 0 : left[i] != right[i])
-			return true;
-	return false;
-}
-
-static bool option_differs(const struct option_row *row, const struct control_settings *running,
-			   const struct control_settings *fresh) {
-	const void *left = (const char *)running + row->offset;
-	const void *right = (const char *)fresh + row->offset;
-	if (row->type == OPTION_TEXT)
-		return texts_differ(left, right, 1);
-	if (row->type != OPTION_LIST)
-		return memcmp(left, right, field_bytes(row)) != 0;
-	const struct option_list *first = left, *second = right;
-	return first->count != second->count ||
-	       texts_differ(first->values, second->values, first->count);
-}
-
-static void report_options(const struct control_settings *running,
-			   const struct control_settings *fresh) {
-	for (size_t i = 0; i < control_options.row_count; i++) {
-		const struct option_row *row = &control_options.rows[i];
-		if (!is_reloadable(row) && option_differs(row, running, fresh))
-			log_warning("%s has changed, but takes a restart", row->name);
-	}
-}
 
 static void report_pools(const struct pool_plan *running, const struct reload *reload) {
 	if (!reload->same_pools) {
@@ -143,9 +95,9 @@ static int prepare(struct reload *reload, const struct server *server, struct er
 static void apply(struct reload *reload, struct server *server) {
 	for (size_t i = 0; i < control_options.row_count; i++) {
 		const struct option_row *row = &control_options.rows[i];
-		if (is_reloadable(row))
+		if (option_is_among(row, reloadable_names))
 			memcpy((char *)server->settings + row->offset,
-			       (char *)&reload->fresh + row->offset, field_bytes(row));
+			       (char *)&reload->fresh + row->offset, option_field_bytes(row));
 	}
 	server->settings->has_dataplane_section = reload->fresh.has_dataplane_section;
 	server->connection_limit = reload->connection_limit;
@@ -179,7 +131,8 @@ static int reload_from_file(struct reload *reload, struct server *server, struct
 	// One that sleeps without a timeout would never see a new --idle-timeout.
 	for (size_t i = 0; i < server->settings->threads; i++)
 		worker_wake(&server->workers[i]);
-	report_options(server->settings, &reload->fresh);
+	options_report_changes(&control_options, reloadable_names, server->settings,
+			       &reload->fresh);
 	report_pools(&server->settings->cache.plan, reload);
 	return 0;
 }

@@ -134,7 +134,8 @@ static int check_store_path(const struct control_settings *settings, struct erro
 	const char *name = basename(path);
 	if (name[0] != '\0' && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
 		return 0;
-	error_describe(error, "--store takes the name of a file, such as /dev/shm/memlane, not '%s'",
+	error_describe(error,
+		       "--store takes the name of a file, such as /dev/shm/memlane, not '%s'",
 		       path);
 	return config_blame_value(&settings->config, path, error);
 }
@@ -213,6 +214,27 @@ int control_settings_reload(struct control_settings *fresh, const struct control
 
 void control_settings_free(struct control_settings *settings) {
 	config_free(&settings->config);
+}
+
+static bool list_has_word(const struct option_list *list, const char *word) {
+	for (size_t i = 0; i < list->count; i++) {
+		for (const char *rest = list->values[i]; *rest != '\0';
+		     rest += strspn(rest, ", ")) {
+			struct span next = {rest, strcspn(rest, ", ")};
+			if (span_equal(next, span_of(word)))
+				return true;
+			rest += next.length;
+		}
+	}
+	return false;
+}
+
+bool control_settings_listen_at(const struct control_settings *settings,
+				const struct in6_addr *address) {
+	const struct option_list *listen = &settings->listen;
+	return list_has_word(listen, address_format(address).text) ||
+	       list_has_word(listen, address_is_ipv4(address) ? "0.0.0.0" : "::") ||
+	       list_has_word(listen, "*");
 }
 
 int control_settings_forward(const struct control_settings *settings, char **words) {

@@ -9,6 +9,7 @@
 #include "cache/cache.h"
 #include "udp/settings.h"
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 struct control_settings {
@@ -71,6 +72,10 @@ int control_settings_load(struct control_settings *settings,
 int control_settings_reload(struct control_settings *fresh, const struct control_settings *running,
 			    const struct supervisor_options *supervisor, struct error *error);
 void control_settings_free(struct control_settings *settings);
+
+// Whether --listen has this address, bare, or a wildcard for it. No name is resolved.
+bool control_settings_listen_at(const struct control_settings *settings,
+				const struct in6_addr *address);
 
 // Writes the control plane's flags as they were given, each as one word from malloc(), for a
 // supervisor to pass on. Returns their number, at most COMMAND_LINE_LIMIT, or -ENOMEM.

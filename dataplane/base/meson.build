@@ -2,6 +2,7 @@ base_sources = files(
   'buffer.c',
   'error.c',
   'log.c',
+  'option_changes.c',
   'option_values.c',
   'options.c',
   'parallel.c',

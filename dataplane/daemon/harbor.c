@@ -21,7 +21,7 @@ static int survey_port(struct harbor *harbor, size_t position, const struct host
 				      own, error);
 	if (port->addresses.count == 0)
 		port->addresses = *own;
-	return status;
+	return status < 0 ? status : interface_check_rights(error);
 }
 
 int harbor_survey(struct harbor *harbor, const struct dataplane_settings *settings,

@@ -17,26 +17,20 @@
 
 struct daemon {
 	struct crew crew;
-	struct dataplane_settings settings;
+	struct dataplane_settings settings; // as they were at the start
+	struct dataplane_settings reloaded; // empty before the first reload
+	const struct polling_settings *latest; // of one of the two
 	struct host host;
 	struct harbor harbor;
 	struct lookout lookout;
 	struct capture capture;
 	struct store store;
-	char store_path[PATH_MAX];
+	const char *store_path;
+	uid_t owner_id; // of the --user, or root
 	sigset_t signals;
 	int argc;
 	char **argv;
 };
-
-static bool same_map(const struct layout *left, const struct layout *right) {
-	bool same = left->map.port_count == right->map.port_count;
-	for (size_t i = 0; same && i < left->map.port_count; i++)
-		same = strcmp(left->ports[i].name, right->ports[i].name) == 0 &&
-		       memcmp(left->map.ports[i].cpus, right->map.ports[i].cpus,
-			      sizeof(left->map.ports[i].cpus)) == 0;
-	return same;
-}
 
 // The ports stay as they were opened.
 static struct udp_service *load_again(struct daemon *daemon, struct dataplane_settings *fresh,
@@ -46,8 +40,6 @@ static struct udp_service *load_again(struct daemon *daemon, struct dataplane_se
 	    layout_resolve(&layout, &fresh->polling, &fresh->shared.config, &daemon->host, error) <
 		    0)
 		return NULL;
-	if (!same_map(&layout, &daemon->harbor.layout))
-		log_warning("new ports and queue maps take a restart of the data plane");
 	fresh->first_udp_port = daemon->settings.first_udp_port;
 	fresh->last_udp_port = daemon->settings.last_udp_port;
 	return services_create(&daemon->harbor, fresh, error);
@@ -63,8 +55,10 @@ static void reload(struct daemon *daemon) {
 		return;
 	}
 	crew_set_services(&daemon->crew, services);
-	control_settings_free(&daemon->settings.shared);
-	daemon->settings = fresh;
+	dataplane_settings_report_changes(&daemon->settings, &fresh);
+	control_settings_free(&daemon->reloaded.shared);
+	daemon->reloaded = fresh;
+	daemon->latest = &daemon->reloaded.polling;
 	log_info("the data plane has reloaded its settings");
 }
 
@@ -75,7 +69,7 @@ static int await_tick(struct daemon *daemon) {
 	if (number == SIGHUP)
 		reload(daemon);
 	if (number == SIGUSR1)
-		capture_start(&daemon->capture, &daemon->harbor, &daemon->settings.polling);
+		capture_start(&daemon->capture, &daemon->harbor, daemon->latest);
 	capture_tick(&daemon->capture, &daemon->harbor);
 	return number == SIGINT || number == SIGTERM ? -EINTR : 0;
 }
@@ -85,18 +79,27 @@ static int check_lanes(struct daemon *daemon, struct error *error) {
 	size_t core_count = daemon->harbor.layout.map.lcores.count;
 	if (core_count <= lane_count)
 		return 0;
-	store_close(&daemon->store);
 	return error_set(error, -E2BIG,
 			 "a store of this size has lanes for %u lcores, and --cores names %zu; "
 			 "name fewer, or give the control plane a larger -m",
 			 lane_count, core_count);
 }
 
+// This process is about to become the store's owner, with its ports open.
+static int accept_store(struct daemon *daemon, struct error *error) {
+	int status = store_check_owner(&daemon->store, daemon->store_path, daemon->owner_id, error);
+	if (status == 0)
+		status = check_lanes(daemon, error);
+	if (status < 0)
+		store_close(&daemon->store);
+	return status;
+}
+
 static int attach(struct daemon *daemon, struct error *error) {
 	for (unsigned ticks = 0;; ticks++) {
 		int status = store_attach(&daemon->store, daemon->store_path, error);
 		if (status != -ENOENT && status != -EAGAIN)
-			return status < 0 ? status : check_lanes(daemon, error);
+			return status < 0 ? status : accept_store(daemon, error);
 		if (ticks == 1000 / TICK_MS)
 			log_info("waiting for a control plane to make %s ready",
 				 daemon->store_path);
@@ -214,7 +217,9 @@ static void hold_signals(struct daemon *daemon) {
 }
 
 static int run(struct daemon *daemon, struct error *error) {
-	int status = harbor_survey(&daemon->harbor, &daemon->settings, &daemon->host, error);
+	int status = privileges_find_user(daemon->settings.shared.user, &daemon->owner_id, error);
+	if (status == 0)
+		status = harbor_survey(&daemon->harbor, &daemon->settings, &daemon->host, error);
 	if (status == 0)
 		status = try_store(daemon, error);
 	if (status == 0)
@@ -248,7 +253,7 @@ static int configure(struct daemon *daemon, struct error *error) {
 	queue_map_warn(&layout->map, &daemon->host);
 	if (shared->check_config)
 		layout_print(layout, stdout);
-	snprintf(daemon->store_path, sizeof(daemon->store_path), "%s", shared->cache.store_path);
+	daemon->store_path = shared->cache.store_path;
 	return shared->check_config;
 }
 
@@ -257,6 +262,7 @@ int main(int argc, char **argv) {
 	static struct daemon daemon;
 	daemon.argc = argc;
 	daemon.argv = argv;
+	daemon.latest = &daemon.settings.polling;
 	hold_signals(&daemon);
 	struct error error;
 	int status = configure(&daemon, &error);

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <grp.h>
+#include <pwd.h>
 #include <semaphore.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
@@ -19,6 +20,15 @@ struct errand {
 	sem_t done;
 	int status;
 };
+
+int privileges_find_user(const char *name, uid_t *user_id, struct error *error) {
+	const struct passwd *user = name != NULL ? getpwnam(name) : NULL;
+	if (name != NULL && user == NULL)
+		return error_set(error, -ENOENT,
+				 "there is no user '%s'; give --user the control plane's", name);
+	*user_id = user != NULL ? user->pw_uid : 0;
+	return 0;
+}
 
 static int become_owner(const struct store *store) {
 	struct stat file;

@@ -3,6 +3,8 @@
 
 #include "settings.h"
 
+#include "base/option_changes.h"
+
 #include <errno.h>
 #include <getopt.h>
 
@@ -16,7 +18,7 @@ static const struct option_table table = {
 	.summary =
 		"Answers UDP gets from DPDK queues, out of the store that memlane-control writes. "
 		"Of that program's options it heeds --config, --check-config, --version, --store, "
-		"--port and --udp-*.",
+		"--user, --port and --udp-*.",
 	.rows = rows,
 	.row_count = ARRAY_LENGTH(rows),
 };
@@ -54,4 +56,11 @@ int dataplane_settings_load(struct dataplane_settings *settings, int argc, char 
 	settings->first_udp_port = (uint16_t)first;
 	settings->last_udp_port = (uint16_t)last;
 	return add_eal_arguments(&settings->polling.eal, argv + optind, error);
+}
+
+void dataplane_settings_report_changes(const struct dataplane_settings *running,
+				       const struct dataplane_settings *fresh) {
+	static const char *const reloadable_names[] = {"silence-limit", "capture",
+						       "capture-packets", NULL};
+	options_report_changes(&table, reloadable_names, running, fresh);
 }

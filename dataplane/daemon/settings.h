@@ -19,3 +19,8 @@ struct dataplane_settings {
 // End with control_settings_free() on `shared`, also after a failure.
 int dataplane_settings_load(struct dataplane_settings *settings, int argc, char **argv,
 			    struct error *error);
+
+// Warns of each key of [dataplane] that has changed and takes a restart. The control plane does so
+// for the keys that the two share.
+void dataplane_settings_report_changes(const struct dataplane_settings *running,
+				       const struct dataplane_settings *fresh);

@@ -87,3 +87,12 @@ int host_node_of(const struct host *host, const char *directory, const char *nam
 	struct host_text node = host_read(host, "/sys/%s/%s/numa_node", directory, name);
 	return node.text[0] != '\0' ? (int)strtol(node.text, NULL, 10) : NODE_UNKNOWN;
 }
+
+// virtio puts a device of its own between the PCI function and the interface.
+int host_node_of_interface(const struct host *host, const char *name) {
+	char device[PATH_MAX / 4];
+	snprintf(device, sizeof(device), "%s/device", name);
+	int node = host_node_of(host, "class/net", device);
+	snprintf(device, sizeof(device), "%s/device/..", name);
+	return node != NODE_UNKNOWN ? node : host_node_of(host, "class/net", device);
+}

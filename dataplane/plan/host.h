@@ -43,6 +43,7 @@ PRINTF_LIKE(2) struct host_text host_read_link(const struct host *host, const ch
 
 // The node of the device at this path under /sys.
 int host_node_of(const struct host *host, const char *directory, const char *name);
+int host_node_of_interface(const struct host *host, const char *name);
 
 static inline bool nodes_differ(int left, int right) {
 	return left != NODE_UNKNOWN && right != NODE_UNKNOWN && left != right;

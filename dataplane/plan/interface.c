@@ -74,6 +74,14 @@ static int check_queues(const char *name, unsigned queue_count, struct error *er
 	unsigned present = MAX(channels.combined_count + channels.rx_count, 1);
 	if (present == queue_count)
 		return 0;
+	unsigned most =
+		MAX(channels.combined_count > 0 ? channels.max_combined : channels.max_rx, 1);
+	if (queue_count > most)
+		return error_set(
+			error, -ERANGE,
+			"%s takes %u queues at most, and the cores or --queues ask for %u; "
+			"ask for fewer",
+			name, most, queue_count);
 	char wanted[32];
 	if (channels.combined_count > 0)
 		snprintf(wanted, sizeof(wanted), "combined %u", queue_count);
@@ -97,6 +105,17 @@ int interface_check(const char *name, unsigned queue_count, struct error *error)
 	int status = check_link(control, request, error);
 	close(control);
 	return status < 0 ? status : check_queues(name, queue_count, error);
+}
+
+int interface_check_rights(struct error *error) {
+	int probe = socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0);
+	if (probe < 0)
+		return error_set(error, -errno, "cannot open an AF_XDP socket: %m; %s",
+				 errno == EAFNOSUPPORT
+					 ? "boot a kernel with CONFIG_XDP_SOCKETS"
+					 : "run as root, or run memlane-control alone");
+	close(probe);
+	return 0;
 }
 
 int interface_survey(const char *name, unsigned queue_count, struct network_list *addresses,

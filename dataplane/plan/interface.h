@@ -11,6 +11,9 @@
 // for a reply, or whose receive queues do not number `queue_count`.
 int interface_check(const char *name, unsigned queue_count, struct error *error);
 
+// Asked ahead of DPDK, which would bury the cause under lines of its own.
+int interface_check_rights(struct error *error);
+
 // Whether it is up and has a carrier.
 bool interface_is_running(const char *name);
 

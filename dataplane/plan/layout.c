@@ -69,12 +69,6 @@ static struct layout_port *add_port(struct layout *layout, enum port_kind kind, 
 	return port;
 }
 
-static void add_interface(struct layout *layout, const struct host *host, const char *name) {
-	char device[STATUS_NAME_BYTES];
-	snprintf(device, sizeof(device), "%s/device", name);
-	add_port(layout, PORT_INTERFACE, name, host_node_of(host, "class/net", device));
-}
-
 static int add_pci(struct layout *layout, const struct host *host, const char *device,
 		   struct error *error) {
 	char name[STATUS_NAME_BYTES];
@@ -93,7 +87,8 @@ static int add_pci(struct layout *layout, const struct host *host, const char *d
 static int add_ports(struct layout *layout, const struct polling_settings *settings,
 		     const struct config *config, const struct host *host, struct error *error) {
 	if (settings->interface != NULL)
-		add_interface(layout, host, settings->interface);
+		add_port(layout, PORT_INTERFACE, settings->interface,
+			 host_node_of_interface(host, settings->interface));
 	for (size_t i = 0; i < settings->pci.count; i++)
 		if (add_pci(layout, host, settings->pci.values[i], error) < 0)
 			return config_blame_value(config, settings->pci.values[i], error);

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <linux/mman.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -59,10 +60,12 @@ int store_check_owner(const struct store *store, const char *path, uid_t owner_i
 		return error_set(error, -errno, "cannot examine the store %s: %m", path);
 	if (file.st_uid == 0 || file.st_uid == geteuid() || file.st_uid == owner_id)
 		return 0;
-	return error_set(error, -EPERM,
-			 "the store %s belongs to user %u, who could still read and change it; "
-			 "remove it, or name that user with --user",
-			 path, file.st_uid);
+	const struct passwd *user = getpwuid(file.st_uid);
+	return error_set(
+		error, -EPERM,
+		"the store %s belongs to user %u (%s), who could read and change the cache; "
+		"remove it or, if that user runs memlane, give --user",
+		path, file.st_uid, user != NULL ? user->pw_name : "nameless");
 }
 
 int store_identify(const struct store *store, const char *path, struct store_identity *identity,

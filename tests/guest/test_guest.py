@@ -22,8 +22,8 @@ class Host:
     def __init__(self, machine):
         self.machine = machine
         self.clients = machine.clients
-        self.control = Daemon(machine, f"memlane-control --config {CONFIG}")
-        self.data = Daemon(machine, f"memlane-dataplane --config {CONFIG}")
+        self.control = Daemon(machine, f"memlane-control --config {CONFIG} -u nobody")
+        self.data = Daemon(machine, f"memlane-dataplane --config {CONFIG} -u nobody")
         self.tcp = None
 
     def add_settings(self, section, *lines):
@@ -41,7 +41,7 @@ class Host:
         return report
 
     def start(self, nic):
-        self.control.start("-u nobody")
+        self.control.start()
         self.data.start()
         self.data.wait_for_log("serving UDP")
         self.tcp = self.connect(nic.address)

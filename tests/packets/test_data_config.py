@@ -3,6 +3,7 @@
 
 """The data plane's part of the shared file."""
 
+import re
 import signal
 
 import pytest
@@ -31,6 +32,21 @@ def test_a_reload_changes_the_limits_and_a_bad_file_does_not(appliance, config):
     assert appliance.udp.request("get a b\r\n") == b"END\r\n"
     appliance.await_counters(answered_dataplane=3)
     assert planes_of(up) == planes
+
+
+def test_each_reload_names_the_keys_that_await_a_restart(appliance, link, config, tmp_path):
+    config.write_text("[dataplane]\nspin = no\n")
+    appliance.start_control()
+    appliance.start_data("--config", config)
+    data = appliance.data
+    config.write_text(f"[dataplane]\naddress = {link.server_ipv4}\nidle-sleep = 9\n"
+                      f"silence-limit = 20\ncapture = {tmp_path}/pcap\ncapture-packets = 7\n")
+    for count in 1, 2:
+        data.send_signal(signal.SIGHUP)
+        wait_until(lambda: data.log.count("has reloaded") == count, "the reload")
+    assert re.findall(r"(\S+) has changed, but takes", data.log) == 2 * ["address", "idle-sleep"]
+    data.send_signal(signal.SIGUSR1)
+    data.wait_for_log("capturing up to 7 packets")
 
 
 @pytest.mark.parametrize("link", [2], indirect=True)

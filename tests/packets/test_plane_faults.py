@@ -42,7 +42,7 @@ def test_it_answers_through_a_restart_of_the_control_plane(appliance):
 def test_it_moves_to_a_stores_successor(appliance, way):
     appliance.store_path.parent.chmod(0o755)
     appliance.start_control("-u", "nobody")
-    appliance.start_data()
+    appliance.start_data("-u", "nobody")
     appliance.tcp.set("k", "old")
     appliance.control.stop()
     if way == "deleted":
@@ -96,6 +96,17 @@ def test_a_second_data_plane_is_refused(appliance, link):
     appliance.await_fast_path("k", None)
 
 
+@pytest.mark.parametrize("flags, message", [
+    ((), "(nobody), who could"), (("-u", "daemon"), "(nobody), who could"),
+    (("-u", "no-such-user"), "there is no user"),
+])
+def test_another_users_store_is_refused(appliance, link, flags, message):
+    appliance.start_control("-u", "nobody")
+    result = link.server.run(program("memlane-dataplane"), "--store", appliance.store_path,
+                             "--interface", "wire", "--cores", link.cores, *flags, status=1)
+    assert message in result.stderr and result.stderr.count("\n") == 1
+
+
 def test_it_needs_a_lane_for_each_core(appliance):
     appliance.start_control("-m", 4)
     result = run(program("memlane-dataplane"), "--store", appliance.store_path, "--vdev",
@@ -107,7 +118,7 @@ def test_it_needs_a_lane_for_each_core(appliance):
 @pytest.mark.parametrize("user", ["root", "nobody"])
 def test_no_thread_keeps_a_privilege(appliance, user):
     appliance.start_control("-u", user)
-    appliance.start_data()
+    appliance.start_data("-u", user)
     appliance.await_fast_path("k", None)
     pid = appliance.data.pid
     for thread in os.listdir(f"/proc/{pid}/task"):

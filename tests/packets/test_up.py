@@ -87,6 +87,7 @@ def test_the_file_configures_both_planes(appliance, link, tmp_path):
 @pytest.mark.parametrize("link", [2], indirect=True)
 @pytest.mark.parametrize("flags, message", [
     (["--interface", "wire", "--cores", "0"], "run: ethtool -L wire rx 1 tx 1"),
+    (["--interface", "wire", "--cores", "0,0,0"], "wire takes 2 queues at most"),
     (["--interface", "absent", "--cores", "0"], "no interface 'absent'"),
     (["--interface", "wire"], "--cores is missing"),
     (["--interface", "wire", "--cores", "0,0", "-l", "127.0.0.1"], "names no address of wire"),
@@ -97,6 +98,13 @@ def test_a_bad_start_gets_one_line(link, flags, message):
     result = link.server.run(program("memlane"), "up", *flags, status=None)
     assert result.returncode in (1, 2)
     assert message in result.stderr and result.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("command", [("memlane", "up"), ("memlane-dataplane",)])
+def test_want_of_privileges_gets_one_line(link, store_path, command):
+    result = link.server.run("setpriv", "--bounding-set=-all", program(command[0]), *command[1:],
+                             "--interface", "wire", "--cores", 0, "--store", store_path, status=1)
+    assert "run as root" in result.stderr and result.stderr.count("\n") == 1
 
 
 def test_quickstart_shows_dpdk_at_work_beside_another_server(host):

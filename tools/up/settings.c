@@ -88,33 +88,17 @@ int up_settings_load(struct up_settings *settings, int argc, char **argv, struct
 	return count_queues(settings, error);
 }
 
-static bool list_has_word(const struct option_list *list, const char *word) {
-	for (size_t i = 0; i < list->count; i++) {
-		for (const char *rest = list->values[i]; *rest != '\0';
-		     rest += strspn(rest, ", ")) {
-			struct span next = {rest, strcspn(rest, ", ")};
-			if (span_equal(next, span_of(word)))
-				return true;
-			rest += next.length;
-		}
-	}
-	return false;
-}
-
-static bool listens_at(const struct option_list *listen, const struct in6_addr *address) {
-	return listen->count == 0 || list_has_word(listen, address_format(address).text) ||
-	       list_has_word(listen, address_is_ipv4(address) ? "0.0.0.0" : "::") ||
-	       list_has_word(listen, "*");
-}
-
 int up_settings_resolve(struct up_settings *settings, struct error *error) {
 	const char *interface = settings->polling.interface;
 	struct network_list own = {0};
 	int status = interface_survey(interface, settings->queue_count, &own, error);
+	if (status == 0)
+		status = interface_check_rights(error);
 	if (status < 0)
 		return status;
 	for (size_t i = 0; i < own.count; i++)
-		if (listens_at(&settings->control.listen, &own.networks[i].address))
+		if (settings->control.listen.count == 0 ||
+		    control_settings_listen_at(&settings->control, &own.networks[i].address))
 			settings->addresses.networks[settings->addresses.count++] = own.networks[i];
 	if (settings->addresses.count == 0)
 		return error_set(error, -EADDRNOTAVAIL,

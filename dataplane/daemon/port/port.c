@@ -76,11 +76,13 @@ static int start(struct port *port, const struct port_plan *plan, uint16_t devic
 	if (status == 0)
 		status = rte_eth_macaddr_get(device, &port->mac);
 	if (status < 0)
-		return error_set(error, status, "cannot start the port with %u queues: %s%s",
-				 plan->queue_count, rte_strerror(-status),
-				 plan->interface != NULL
-					 ? "; AF_XDP needs root, and queues that nothing else holds"
-					 : "");
+		return error_set(
+			error, status, "cannot start the port with %u queues: %s%s",
+			plan->queue_count, rte_strerror(-status),
+			plan->interface != NULL
+				? "; AF_XDP needs root, queues that nothing else holds, "
+				  "and a driver that takes XDP at this MTU and count of queues"
+				: "");
 	return nic_admit(plan, device, error);
 }
 

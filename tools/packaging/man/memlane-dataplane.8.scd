@@ -14,6 +14,9 @@ It polls a port's queues, and answers gets out of the store that *memlane-contro
 be stopped and started with the cache intact. What it answers never passes the host's firewall.
 
 It starts as root. Once the port is open, it becomes the store's owner and drops every capability.
+That owner must be root or the *--user*.
+
+SIGHUP reads the file again, and SIGUSR1 starts a *--capture*.
 
 # OPTIONS
 
