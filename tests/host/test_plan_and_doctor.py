@@ -1,9 +1,13 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The memlane authors
 
+import re
+
 import pytest
 
+from harness import program
 from host.hosts import ONE_SOCKET, TWO_SOCKETS, FakeHost
+from packets.namespaces import Link
 
 NEAR, FAR, ONBOARD = "0000:3b:00.0", "0000:af:00.0", "0000:01:00.0"
 ADDRESS = ("--address", "10.0.0.1/24")
@@ -63,8 +67,37 @@ def test_it_prefers_layouts_where_tcp_outlives_the_data_plane(host):
     assert choice() == "ens3"
     host.add_nic("0000:d8:00.0", 1, "mlx5_core", "ens4")
     assert choice() == "0000:d8:00.0"
-    plan = settings_of(host.memlane("plan", "--pci", NEAR, *ADDRESS, "--tcp-address", "10.9.0.1"))
-    assert plan["separate-tcp"] == "yes"
+    result = host.memlane("plan", "--pci", NEAR, *ADDRESS, "--tcp-address", "10.9.0.1/24")
+    assert settings_of(result)["separate-tcp"] == "yes" and "listen = 10.9.0.1\n" in result.stdout
+
+
+def test_a_nic_in_another_namespace_is_left_alone(tmp_path):
+    host = FakeHost(tmp_path, ONE_SOCKET)
+    host.add_nic(NEAR, 0, "ice")
+    assert "found no PCI NIC" in host.memlane("plan", *ADDRESS, status=2).stderr
+    (tmp_path / f"sys/bus/pci/devices/{NEAR}/driver").unlink()
+    assert settings_of(host.memlane("plan", *ADDRESS))["pci"] == NEAR
+
+
+def test_a_named_interface_need_not_be_a_pci_device(host):
+    host.add_nic(ONBOARD, 1, "ice", "eno1")
+    host.write("sys/class/net/veth0/operstate", "up")
+    for name, cores in ("eno1", "12,13,14,15"), ("veth0", "4,5,6,7"):
+        plan = settings_of(host.memlane("plan", "--interface", name, *ADDRESS))
+        assert (plan["interface"], plan["cores"]) == (name, cores)
+
+
+@pytest.mark.parametrize("flags, message", [
+    (("--interface", "absent"), "no interface 'absent'"),
+    (("--interface", "team"), "team is a bond"),
+    (("--tcp-address", "10.9.0"), "'10.9.0'"),
+    (("-m", "200g"), "a smaller -m"),
+    (BOTH_PORTS, "once for each port"),
+])
+def test_a_plan_that_cannot_work_is_refused(host, flags, message):
+    host.write("sys/class/net/team/operstate", "up")
+    host.write("sys/class/net/team/bonding/mode", "802.3ad 4")
+    assert message in host.memlane("plan", *ADDRESS, *flags, status=2).stderr
 
 
 def examine(host, *flags, status=0):
@@ -126,5 +159,26 @@ def test_a_ready_host_has_no_fault(host):
     host.set_huge_pages(1, 100, 100)
     host.write("sys/devices/system/cpu/isolated", "8-15")
     host.write("sys/class/misc/vhost-net/dev", "10:238")
-    report = examine(host, "--pci", FAR, *ADDRESS, "--cores", "9,10", "--cold-after", 30).stdout
+    report = examine(host, "--pci", FAR, *ADDRESS, "--cores", "9,10", "--cold-after", 30,
+                     "-l", "10.0.0.1").stdout
     assert {line.split()[0] for line in report.splitlines()[1:]} == {"ok"}
+
+
+def test_the_doctor_sees_what_would_stop_the_control_plane_serving(host):
+    host.set_huge_pages(1, 100, 100)
+    host.write("dev/shm/none", (2 << 20) * "x")
+    flags = "--pci", FAR, *ADDRESS, "--cores", 9
+    report = examine(host, *flags, status=1).stdout
+    assert "has 2 MiB, and memory-limit is 64 MiB" in report and "leases at 10.0.0.1" in report
+    assert "leases at" not in examine(host, *flags, "--discard-store", "-l", "0.0.0.0").stdout
+
+
+def test_the_doctor_gives_a_shared_interface_its_address():
+    with Link() as link:
+        command = (program("memlane"), "doctor", "--store", "/dev/shm/none", "-U", 11211,
+                   "--interface", "wire", "--cores", 0, "--address", "192.0.2.1/24,192.0.2.9/24")
+        report = link.server.run(*command, status=1).stdout
+        assert re.findall(r"FAULT.*\n +run: (.*)", report) == [
+            "ip address add 192.0.2.9/24 dev wire"]
+        link.server.ip("address add 192.0.2.9/24 dev wire")
+        link.server.run(*command)

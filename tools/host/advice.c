@@ -40,7 +40,10 @@ static unsigned merit_of(const struct nic *nic, const struct host *host) {
 		return nic->has_default_route ? 5 : 6;
 	if (kind == PORT_INTERFACE)
 		return nic->has_default_route ? 2 : 4;
-	return strcmp(nic->driver, "vfio-pci") == 0 ? 3 : 1;
+	if (strcmp(nic->driver, "vfio-pci") == 0)
+		return 3;
+	// One with a driver and no interface may be at work in another network namespace.
+	return nic->driver[0] == '\0';
 }
 
 static int take_named_ports(struct advice *advice, const struct plan_request *request,
@@ -63,13 +66,24 @@ static int take_named_ports(struct advice *advice, const struct plan_request *re
 	return 0;
 }
 
-static int choose_port(struct advice *advice, const char *interface, const struct nic_list *nics,
-		       const struct host *host, struct error *error) {
+static int take_interface(struct advice *advice, const char *name, const struct host *host,
+			  struct error *error) {
+	if (!nic_read_interface(&advice->ports[0], host, name))
+		return error_set(error, -ENODEV,
+				 "there is no interface '%s'; see: ip -brief address", name);
+	if (advice->ports[0].bonded)
+		return error_set(error, -ENOTSUP,
+				 "%s is a bond or part of one; name an interface outside it", name);
+	advice->port_count = 1;
+	advice->kind = PORT_INTERFACE;
+	return 0;
+}
+
+static int choose_port(struct advice *advice, const struct nic_list *nics, const struct host *host,
+		       struct error *error) {
 	unsigned most = 0;
 	for (const struct nic *nic = nics->nics; nic < nics->nics + nics->count; nic++) {
-		unsigned merit = interface != NULL
-					 ? strcmp(nic->interface, interface) == 0 && !nic->bonded
-					 : merit_of(nic, host);
+		unsigned merit = merit_of(nic, host);
 		if (merit > most)
 			advice->ports[0] = *nic;
 		most = MAX(merit, most);
@@ -77,10 +91,19 @@ static int choose_port(struct advice *advice, const char *interface, const struc
 	if (most == 0)
 		return error_set(error, -ENODEV,
 				 "found no PCI NIC to serve on; bring one up outside any bond, or "
-				 "name it with --pci");
+				 "name it with --pci or --interface");
 	advice->port_count = 1;
-	advice->kind = interface != NULL ? PORT_INTERFACE : kind_of(&advice->ports[0], host, false);
+	advice->kind = kind_of(&advice->ports[0], host, false);
 	return 0;
+}
+
+static int find_ports(struct advice *advice, const struct plan_request *request,
+		      const struct nic_list *nics, const struct host *host, struct error *error) {
+	if (request->pci.count > 0)
+		return take_named_ports(advice, request, host, error);
+	if (request->interface != NULL)
+		return take_interface(advice, request->interface, host, error);
+	return choose_port(advice, nics, host, error);
 }
 
 // One thread of each physical core of a node, from among `eligible` if that is not NULL.
@@ -137,9 +160,10 @@ static void place_store(struct advice *advice, const struct plan_request *reques
 int advice_form(struct advice *advice, const struct plan_request *request,
 		const struct nic_list *nics, const struct host *host, struct error *error) {
 	*advice = (struct advice){.cores_are_isolated = true};
-	int status = request->pci.count > 0
-			     ? take_named_ports(advice, request, host, error)
-			     : choose_port(advice, request->interface, nics, host, error);
+	if (request->store_bytes >= host->memory_bytes)
+		return error_set(error, -ENOMEM, "this host has %llu MiB in all; give a smaller -m",
+				 host->memory_bytes / MEBIBYTE);
+	int status = find_ports(advice, request, nics, host, error);
 	if (status < 0)
 		return status;
 	unsigned served_node_count = 0;

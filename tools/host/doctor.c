@@ -18,6 +18,7 @@
 #include <stdarg.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -71,6 +72,29 @@ static PRINTF_LIKE(3) void say(struct doctor *doctor, enum verdict verdict, cons
 	doctor->fault_count += verdict == VERDICT_FAULT;
 }
 
+static bool host_has_address(const struct in6_addr *address) {
+	struct network_list own = {0};
+	struct error ignored;
+	network_list_add_interface(&own, NULL, &ignored);
+	for (size_t i = 0; i < own.count; i++)
+		if (address_equal(&own.networks[i].address, address))
+			return true;
+	return false;
+}
+
+// On a NIC that it keeps, only the kernel answers ARP and TCP. A copy of /sys shows no addresses.
+static void check_kernel_addresses(struct doctor *doctor, const struct network_list *addresses,
+				   const char *interface) {
+	for (size_t i = 0; i < addresses->count && doctor->root == NULL; i++) {
+		const struct network *network = &addresses->networks[i];
+		struct address_text address = address_format(&network->address);
+		if (!host_has_address(&network->address))
+			say(doctor, VERDICT_FAULT,
+			    "the kernel lacks the address %s" CURE "ip address add %s/%d dev %s",
+			    address.text, address.text, network_prefix_bits(network), interface);
+	}
+}
+
 static void check_pci(struct doctor *doctor, const struct layout_port *port) {
 	struct error error;
 	struct nic nic;
@@ -84,6 +108,8 @@ static void check_pci(struct doctor *doctor, const struct layout_port *port) {
 		say(doctor, VERDICT_FAULT, "%s", error.text);
 	else
 		say(doctor, VERDICT_OK, "%s is bound to %s", port->name, nic.driver);
+	if (port->kind == PORT_BIFURCATED)
+		check_kernel_addresses(doctor, &port->addresses, nic.interface);
 	if (status == -ENODEV || port->kind == PORT_BIFURCATED)
 		return;
 	if (host_has_iommu_for(&doctor->host, port->name))
@@ -95,19 +121,49 @@ static void check_pci(struct doctor *doctor, const struct layout_port *port) {
 		    port->name);
 }
 
-static void check_port(struct doctor *doctor, size_t position) {
-	const struct layout_port *port = &doctor->layout.ports[position];
+static void check_listeners(struct doctor *doctor, const struct network_list *addresses) {
+	for (size_t i = 0; i < addresses->count; i++)
+		if (!control_settings_listen_at(&doctor->shared, &addresses->networks[i].address))
+			say(doctor, VERDICT_ADVICE,
+			    "writes and leases at %s need the control plane; add it to listen in "
+			    "[memlane]",
+			    address_format(&addresses->networks[i].address).text);
+}
+
+static void check_interface(struct doctor *doctor, const struct layout_port *port,
+			    unsigned queue_count) {
 	struct network_list own = {0};
 	struct error error;
-	if (port_is_pci(port))
-		check_pci(doctor, port);
-	if (port->kind != PORT_INTERFACE)
-		return;
-	if (interface_survey(port->device, doctor->layout.map.ports[position].queue_count, &own,
-			     &error) < 0)
+	bool named = port->addresses.count > 0;
+	if ((named ? interface_check(port->device, queue_count, &error)
+		   : interface_survey(port->device, queue_count, &own, &error)) < 0)
 		say(doctor, VERDICT_FAULT, "%s", error.text);
 	else
-		say(doctor, VERDICT_OK, "%s is up, with an address and its queues", port->name);
+		say(doctor, VERDICT_OK, "%s is up, with its queues", port->name);
+	check_kernel_addresses(doctor, &port->addresses, port->name);
+	check_listeners(doctor, &own);
+}
+
+static void check_port(struct doctor *doctor, size_t position) {
+	const struct layout_port *port = &doctor->layout.ports[position];
+	if (port_is_pci(port))
+		check_pci(doctor, port);
+	if (port->kind == PORT_INTERFACE)
+		check_interface(doctor, port, doctor->layout.map.ports[position].queue_count);
+	check_listeners(doctor, &port->addresses);
+}
+
+static void check_old_store(struct doctor *doctor) {
+	const struct cache_settings *cache = &doctor->shared.cache;
+	char path[PATH_MAX];
+	snprintf(path, sizeof(path), "%s%s", doctor->host.root, cache->store_path);
+	struct stat file;
+	if (stat(path, &file) == 0 && file.st_size != 0 &&
+	    (uint64_t)file.st_size != cache->size_bytes && !cache->discard_unusable)
+		say(doctor, VERDICT_FAULT,
+		    "the store's file has %llu MiB, and memory-limit is %llu MiB; stop both planes "
+		    "and remove the file, which empties the cache",
+		    (uint64_t)file.st_size / MEBIBYTE, cache->size_bytes / MEBIBYTE);
 }
 
 // What the store has yet to take of huge pages. Its directory may come with the service.
@@ -227,6 +283,7 @@ static void examine(struct doctor *doctor) {
 	queue_map_warn(&doctor->layout.map, &doctor->host);
 	for (size_t i = 0; i < doctor->layout.map.port_count; i++)
 		check_port(doctor, i);
+	check_old_store(doctor);
 	uint64_t pinned_bytes = check_huge_pages(doctor);
 	if (pinned_bytes > 0)
 		check_memlock(doctor, pinned_bytes);

@@ -25,21 +25,35 @@ static void find_interface(struct nic *nic, const struct host *host) {
 	}
 }
 
+static void read_state(struct nic *nic, const struct host *host) {
+	const char *name = nic->interface;
+	char route[IFNAMSIZ + 16];
+	snprintf(route, sizeof(route), "\n%s\t00000000\t", name);
+	nic->has_default_route = strstr(host_read(host, "/proc/net/route").text, route) != NULL;
+	nic->up = strcmp(host_read(host, "/sys/class/net/%s/operstate", name).text, "up") == 0;
+	nic->bonded =
+		host_read(host, "/sys/class/net/%s/bonding_slave/state", name).text[0] != '\0' ||
+		host_read(host, "/sys/class/net/%s/bonding/mode", name).text[0] != '\0';
+}
+
 void nic_read(struct nic *nic, const struct host *host, const char *pci) {
 	*nic = (struct nic){.node = host_node_of(host, "bus/pci/devices", pci)};
 	snprintf(nic->pci, sizeof(nic->pci), "%s", pci);
 	snprintf(nic->driver, sizeof(nic->driver), "%.31s",
 		 host_read_link(host, DEVICES "/%s/driver", pci).text);
 	find_interface(nic, host);
-	const char *name = nic->interface;
-	if (name[0] == '\0')
-		return;
-	char route[IFNAMSIZ + 16];
-	snprintf(route, sizeof(route), "\n%s\t00000000\t", name);
-	nic->has_default_route = strstr(host_read(host, "/proc/net/route").text, route) != NULL;
-	nic->up = strcmp(host_read(host, "/sys/class/net/%s/operstate", name).text, "up") == 0;
-	nic->bonded =
-		host_read(host, "/sys/class/net/%s/bonding_slave/state", name).text[0] != '\0';
+	if (nic->interface[0] != '\0')
+		read_state(nic, host);
+}
+
+bool nic_read_interface(struct nic *nic, const struct host *host, const char *name) {
+	*nic = (struct nic){0};
+	if (snprintf(nic->interface, IFNAMSIZ, "%s", name) >= IFNAMSIZ ||
+	    host_read(host, "/sys/class/net/%s/operstate", name).text[0] == '\0')
+		return false;
+	nic->node = host_node_of_interface(host, name);
+	read_state(nic, host);
+	return true;
 }
 
 void nic_list_read(struct nic_list *list, const struct host *host) {

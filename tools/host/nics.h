@@ -27,4 +27,6 @@ struct nic_list {
 };
 
 void nic_read(struct nic *nic, const struct host *host, const char *pci);
+// It need not be a PCI device, so `pci` and `driver` stay empty. False if there is none.
+bool nic_read_interface(struct nic *nic, const struct host *host, const char *name);
 void nic_list_read(struct nic_list *list, const struct host *host);

@@ -53,6 +53,10 @@ static void print_nics(const struct nic_list *list) {
 static int find_addresses(struct network_list *addresses, const struct plan_request *request,
 			  const struct advice *advice, size_t position, struct error *error) {
 	const struct nic *nic = &advice->ports[position];
+	if (advice->port_count > 1 && request->addresses.count > advice->port_count)
+		return error_set(
+			error, -EINVAL,
+			"give --address once for each port, with commas between its addresses");
 	int status = 0;
 	for (size_t i = 0; i < request->addresses.count && status == 0; i++)
 		if (advice->port_count == 1 || i == position)
@@ -62,19 +66,21 @@ static int find_addresses(struct network_list *addresses, const struct plan_requ
 	if (status == 0 && addresses->count == 0)
 		return error_set(error, -EINVAL,
 				 "%s has no address; give it one, as in --address 10.0.0.1/24",
-				 nic->pci);
+				 nic->interface[0] != '\0' ? nic->interface : nic->pci);
 	return status;
 }
 
-static void print_shared(const struct plan_request *request, const struct advice *advice,
-			 const struct network_list *addresses) {
+static void print_listeners(const struct network_list *addresses) {
+	for (size_t i = 0; i < addresses->count; i++)
+		printf("listen = %s\n", address_format(&addresses->networks[i].address).text);
+}
+
+static void print_shared(const struct advice *advice, const struct network_list *addresses,
+			 const struct network_list *tcp_addresses) {
 	printf("\n[memlane]\n");
 	for (size_t port = 0; port < advice->port_count; port++)
-		for (size_t i = 0; i < addresses[port].count; i++)
-			printf("listen = %s\n",
-			       address_format(&addresses[port].networks[i].address).text);
-	if (request->tcp_address != NULL)
-		printf("listen = %s\n", request->tcp_address);
+		print_listeners(&addresses[port]);
+	print_listeners(tcp_addresses);
 	printf("# For memlane top and the like.\nlisten = 127.0.0.1\nudp-port = 11211\n"
 	       "# /metrics and /health, on loopback.\nmetrics = 11280\n"
 	       "# Start empty after a longer write outage, since deletes were missed.\ncold-after "
@@ -151,9 +157,12 @@ static int plan(const struct plan_request *request, struct error *error) {
 	status = advice_form(&advice, request, &nics, &host, error);
 	for (size_t i = 0; i < advice.port_count && status == 0; i++)
 		status = find_addresses(&addresses[i], request, &advice, i, error);
+	struct network_list tcp_addresses = {0};
+	if (status == 0 && request->tcp_address != NULL)
+		status = network_list_parse(&tcp_addresses, request->tcp_address, error);
 	if (status < 0)
 		return status;
-	print_shared(request, &advice, addresses);
+	print_shared(&advice, addresses, &tcp_addresses);
 	printf("\n[dataplane]\n%s\n", reason_for(advice.kind, request->tcp_address != NULL));
 	print_ports(&advice, addresses);
 	print_cores(request, &advice);
