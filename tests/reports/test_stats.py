@@ -7,7 +7,7 @@ import re
 import time
 
 import pytest
-from harness import ROOT
+from harness import ROOT, program, run
 
 pytestmark = pytest.mark.control_only
 
@@ -136,3 +136,12 @@ def test_each_pool_is_counted_apart(start_memlane, tmp_path):
 
 def test_an_unknown_group_is_an_error(client):
     assert client.command("stats nonsense") == b"ERROR"
+
+
+def test_the_command_resets_the_counts_and_names_an_unknown_group(start_memlane):
+    server = start_memlane()
+    client = server.connect()
+    client.get("key")
+    command = program("memlane"), "stats", "-s", f"127.0.0.1:{server.port}"
+    assert run(*command, "reset").stdout == "" and client.stats()["cmd_get"] == 0
+    assert "no group 'bogus'" in run(*command, "bogus", status=2).stderr

@@ -4,9 +4,18 @@
 #include "memlane/commands.h"
 #include "remote/command.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 static const struct option_row rows[] = {REMOTE_SERVER_OPTION(struct invocation)};
+
+static int confirm_reset(struct remote *remote, struct error *error) {
+	struct span line;
+	int status = remote_read_line(remote, &line, error);
+	if (status < 0 || span_equal(line, SPAN("RESET")))
+		return status;
+	return remote_refuse_line(remote, line, error);
+}
 
 static int print_stats(struct invocation *invocation, struct error *error) {
 	buffer_append(&invocation->request, SPAN("stats"));
@@ -16,6 +25,8 @@ static int print_stats(struct invocation *invocation, struct error *error) {
 	int status = remote_flush(&invocation->remote, &invocation->request, error);
 	if (status < 0)
 		return status;
+	if (invocation->operand_count > 0 && strcmp(invocation->operands[0], "reset") == 0)
+		return confirm_reset(&invocation->remote, error);
 	struct span name, value;
 	while ((status = remote_read_stat(&invocation->remote, &name, &value, error)) > 0) {
 		output_bytes(name);
@@ -23,7 +34,13 @@ static int print_stats(struct invocation *invocation, struct error *error) {
 		output_bytes(value);
 		putchar('\n');
 	}
-	return status;
+	if (status != -EREMOTEIO || invocation->operand_count == 0)
+		return status;
+	struct error refusal = *error;
+	return error_set(
+		error, status,
+		"%s; it shows no group '%s'. Try settings, items, slabs, or no group at all",
+		refusal.text, invocation->operands[0]);
 }
 
 int command_stats(int argc, char **argv) {
