@@ -3,8 +3,6 @@
 
 """Servers that die, hang and come back: gutter, replicas, other clusters, and missed deletes."""
 
-import time
-
 import pytest
 
 from cluster.binding import ADD, DELETE, GET, OVER_TCP, SET, WITH_DETAILS, Batch, request
@@ -77,10 +75,15 @@ def test_a_server_is_not_read_while_its_deletes_are_replayed(hosts, connect):
     hosts[0].kill()
     assert statuses_of(client.run(request(DELETE, key) for key in data)) == {"queued"}
     hosts[0].start()
-    deadline = time.monotonic() + 20
-    while (status := client.get("key:7999").status) == "unavailable":
-        assert time.monotonic() < deadline
-    assert status == "miss" and client["deletes_replayed"] == 8000
+    # Not by a blocking call, which would give the replay time to end.
+    wait_until(lambda: client.process(10) or client["server_recoveries"], "the probe")
+    with Batch(client, [request(GET, "key:7999")]) as batch:
+        assert hosts[0].get("key:7999") == data["key:7999"]
+        batch.start()
+        wait_until(lambda: client.process(10) or batch.results[0].status != "pending")
+        assert batch.results[0].status == "unavailable"
+    assert client.settle() == "ok"
+    assert client.get("key:7999").status == "miss" and client["deletes_replayed"] == 8000
 
 
 def test_a_missed_set_goes_to_the_gutter_and_the_old_value_dies(hosts, connect):
@@ -223,6 +226,18 @@ def test_a_replicated_pool_loses_a_replica_with_no_failed_read(hosts, connect):
     assert [host.stats()["curr_items"] for host in hosts[:4]] == [0] * 4
 
 
+def test_an_add_that_one_replica_refuses_stays_in_none(hosts, connect):
+    for host in hosts[:4]:
+        host.start()
+    even, odd = (connect(replicated(hosts), address=f"10.9.9.{end}") for end in (2, 3))
+    database = rows(1)
+    even.fetch("key:0", database)
+    assert even.do(ADD, "key:0", "added").status == "refused"
+    assert [client.get("key:0").value for client in (even, odd)] == [database["key:0"], None]
+    assert even.do(ADD, "key:1", "added").status == "ok"
+    assert [client.get("key:1").value for client in (even, odd)] == [b"added"] * 2
+
+
 def two_clusters(hosts, mode="serving"):
     return f"""
         [cluster a]
@@ -274,3 +289,11 @@ def test_a_drained_cluster_is_not_read_but_keeps_no_old_value(hosts, connect):
     client.set_mode("a", "serving")
     assert client.get("key").status == "miss"
     assert client.set_mode("a", "cold") == client.set_mode("c", "serving") == "invalid"
+
+
+def test_a_set_that_no_cluster_takes_is_no_success(hosts, connect):
+    client = connect([hosts[0].start()])
+    client.set("key", "old")
+    client.set_mode("default", "drained")
+    assert [client.set("key", "new") for _ in range(2)] == ["unavailable"] * 2
+    assert hosts[0].get("key") is None

@@ -3,6 +3,8 @@
 
 """Warming a cold cluster, and writing from a replica region."""
 
+import time
+
 import pytest
 
 from cluster.binding import (DELETE, FETCH, MARK, UNMARK, WHOLE_REGION, WITH_DETAILS, Batch, answer,
@@ -78,6 +80,15 @@ def test_a_warm_cluster_that_is_behind_is_held_off(hosts, connect):
     assert client["warm_copies_refused"] == 2
     hosts[1].set("key", b"new")
     assert wait_until(lambda: client.get("key").value, "the hold-off's end") == b"new"
+
+
+def test_a_short_tombstone_holds_off_as_long_as_any_delete(hosts, connect):
+    client = connect(cold_and_warm([hosts[0].start()], [hosts[1].start()]))
+    started = time.monotonic()
+    client.delete("key", version=5, ttl_s=1)
+    hosts[1].set("key", b"copy")
+    wait_until(lambda: client.get("key").value, "the tombstone's end")
+    assert time.monotonic() - started > 1.9
 
 
 def test_memcached_has_no_hold_off_and_so_is_not_warmed(hosts, connect):

@@ -10,10 +10,11 @@ import random
 import selectors
 import shutil
 import socket
+import time
 
 import pytest
 
-from cluster.binding import DELETE, DIRECT, SET, WHOLE_REGION, Config
+from cluster.binding import ADD, DELETE, DIRECT, SET, WHOLE_REGION, Batch, Config, request
 from cluster.database import rows, sources_of, statuses_of, values_of
 from harness import ROOT, Client, program, require, run, wait_until
 
@@ -132,6 +133,14 @@ def test_10000_keys_written_through_twemproxy_are_found_by_direct_udp_gets(
     assert servers[0].stats()["udp_answered_control"] == 0
 
 
+def test_a_servers_own_error_is_not_taken_for_twemproxys(hosts, connect, start_twemproxy):
+    # The value is small, as twemproxy hangs up on an answer that comes while it is still sending.
+    layout = pool_behind("twemproxy", [hosts[0].start("-I", "1k")])
+    start_twemproxy(layout)
+    result = connect(layout).do(SET, "key", bytes(2000))
+    assert "too large" in result.message and result.status == "server error"
+
+
 def test_writes_cross_twemproxy_where_it_can_carry_them(hosts, connect, start_twemproxy):
     layout = pool_behind("twemproxy", [host.start() for host in hosts[:2]])
     router = start_twemproxy(layout)
@@ -150,6 +159,26 @@ def test_writes_cross_twemproxy_where_it_can_carry_them(hosts, connect, start_tw
     assert client.settle() == "ok" and hosts[0].get(missed) is None
     assert {client.delete(key) for key in data} == {"ok", "miss"}
     assert statuses_of(client.get_many(data)) == {"miss"}
+
+
+def test_a_late_set_in_a_cold_cluster_holds_off_copies_despite_twemproxy(
+        hosts, connect, start_twemproxy):
+    layout = pool_behind("twemproxy", [hosts[0].start()]) + f"""cluster = cold
+        [cluster cold]
+        mode = cold
+        warm-from = warm
+        [pool warm]
+        cluster = warm
+        servers = {hosts[1].start()}
+        """
+    start_twemproxy(layout)
+    client = connect(layout)
+    with Batch(client, [request(SET, "key", "late")], timeout_ms=1) as batch:
+        batch.start()
+        time.sleep(0.01)
+        client.process()
+    assert client.settle() == "ok"
+    assert client.do(ADD, "key", "copy").status == "refused" and hosts[0].get("key") is None
 
 
 @pytest.mark.parametrize("router_type", ["mcrouter", "memcached-proxy"])

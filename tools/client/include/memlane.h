@@ -35,7 +35,7 @@ enum memlane_status {
 	MEMLANE_REFUSED, // not stored, because of a value, a hold-off or a higher version
 	MEMLANE_QUEUED, // a server missed the write, and gets a delete before it is read again
 	MEMLANE_UNAVAILABLE, // no answer; a write may or may not have happened, and is not queued
-	MEMLANE_TIMED_OUT, // the deadline passed; a write carries on in the background
+	MEMLANE_TIMED_OUT, // the deadline passed; a write may still happen, or be a delete
 	MEMLANE_SERVER_ERROR, // the server answered with an error, which is in `message`
 	MEMLANE_UNSUPPORTED, // the server or router lacks what the request needs
 	MEMLANE_CALLBACK_FAILED, // the loader or the writer reported a failure
@@ -189,7 +189,8 @@ struct memlane_client *memlane_client_open(const struct memlane_config *config,
 					   const struct memlane_client_options *options,
 					   struct memlane_error *error);
 
-// Free its batches first. Deletes that are still queued are lost: see memlane_client_settle().
+// Free its batches first, and never call it from a callback. Deletes that are still queued are
+// lost: see memlane_client_settle().
 void memlane_client_close(struct memlane_client *client);
 
 // Works until every write has ended and every queued delete is delivered (MEMLANE_OK), or until
@@ -312,7 +313,7 @@ typedef bool memlane_writer(void *context);
 
 // The write side of memlane_fetch(): sets the keys' remote markers if the region has any, calls the
 // writer, and deletes the keys in the client's cluster, also if the writer failed. If a marker
-// cannot be set, the writer is not called.
+// cannot be set, the writer is not called; only the writer can tell that case from a failed delete.
 enum memlane_status memlane_update(struct memlane_client *client, const char *const *keys,
 				   size_t count, memlane_writer *writer, void *context);
 

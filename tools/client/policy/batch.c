@@ -76,10 +76,8 @@ static struct memlane_load *take_load(struct memlane_batch *batch) {
 
 // Stops waiting for the round's operations. They wind up by themselves.
 static void abandon_round(struct memlane_batch *batch, enum memlane_status status) {
-	for (size_t i = batch->round_start; i < batch->round_end; i++) {
-		operation_settle(batch->operations[i], status);
-		batch->operations[i]->batch = NULL;
-	}
+	for (size_t i = batch->round_start; i < batch->round_end; i++)
+		operation_abandon(batch->operations[i], status);
 	for (struct memlane_load *load; (load = take_load(batch)) != NULL;)
 		memlane_load_failed(load);
 	batch->pending = batch->working = 0;
@@ -221,14 +219,16 @@ enum memlane_status memlane_batch_add(struct memlane_batch *batch,
 	return MEMLANE_OK;
 }
 
+static uint64_t timeout_ms_of(const struct memlane_batch *batch) {
+	return batch->options.timeout_ms != 0 ? batch->options.timeout_ms
+					      : batch->client->transport.settings.timeout_ms;
+}
+
 enum memlane_status memlane_batch_start(struct memlane_batch *batch) {
 	if (batch->running)
 		return MEMLANE_INVALID;
-	uint64_t timeout_ms = batch->options.timeout_ms;
-	if (timeout_ms == 0)
-		timeout_ms = batch->client->transport.settings.timeout_ms;
 	batch->blocking = false;
-	set_deadline(batch, clock_steady_ms() + timeout_ms + 1);
+	set_deadline(batch, clock_steady_ms() + timeout_ms_of(batch) + 1);
 	begin_round(batch);
 	return MEMLANE_OK;
 }
@@ -238,7 +238,7 @@ enum memlane_status memlane_batch_run(struct memlane_batch *batch) {
 	if (batch->client->in_turn || memlane_batch_start(batch) != MEMLANE_OK)
 		return MEMLANE_INVALID;
 	batch->blocking = true;
-	client_first_turn(batch->client);
+	client_first_turn(batch->client, timeout_ms_of(batch));
 	while (batch->running)
 		client_turn(batch->client, NEVER_MS);
 	for (size_t i = first; i < batch->count; i++) {

@@ -11,6 +11,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+// The part of a timeout that a call may spend on servers that are down.
+#define RECOVERY_SHARE 10
+
 // Connecting a UDP socket sends nothing, and has the kernel choose our address.
 static void find_own_address(const struct memlane_config *config, union socket_address *own) {
 	const union socket_address *peer = &config->endpoints[0]->address;
@@ -133,8 +136,16 @@ void client_turn(struct memlane_client *client, uint64_t wait_ms) {
 }
 
 // After a pause, a kept connection may have been closed, and a set must not be sent into it.
-void client_first_turn(struct memlane_client *client) {
-	if (clock_steady_ms() == client->transport.polled_ms)
+//
+// A probe takes several round trips, and a call that fails fast lasts for none. So a client that is
+// seldom called gives its probes a moment, or it would fail long after the server's return.
+void client_first_turn(struct memlane_client *client, uint64_t timeout_ms) {
+	struct transport *transport = &client->transport;
+	uint64_t pause_ms = clock_steady_ms() - transport->polled_ms;
+	if (pause_ms >= transport->settings.probe_interval_ms && !TAILQ_EMPTY(&transport->active))
+		transport_recover(transport, MIN(timeout_ms, transport->settings.udp_timeout_ms) /
+						     RECOVERY_SHARE);
+	if (pause_ms == 0)
 		client_work(client);
 	else
 		client_turn(client, 0);

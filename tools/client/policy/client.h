@@ -38,8 +38,8 @@ struct memlane_client {
 
 // Receives, for at most `wait_ms` if nothing is due, and then does one pass of work.
 void client_turn(struct memlane_client *client, uint64_t wait_ms);
-// The same without waiting, and without a system call to receive if the last was just now.
-void client_first_turn(struct memlane_client *client);
+// Begins a blocking call that has `timeout_ms` in all.
+void client_first_turn(struct memlane_client *client, uint64_t timeout_ms);
 
 static inline enum memlane_mode client_mode(const struct memlane_client *client,
 					    const struct cluster *cluster) {

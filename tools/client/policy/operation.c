@@ -156,6 +156,16 @@ void operation_blame(struct operation *operation, const struct server *server,
 	operation->message = strndup(storage, text.length);
 }
 
+void operation_abandon(struct operation *operation, enum memlane_status status) {
+	struct command *command = &operation->reading.command;
+	operation_settle(operation, status);
+	operation->batch = NULL;
+	if (is_write(operation))
+		write_withhold(operation);
+	else if (command->kind == COMMAND_GET || command->kind == COMMAND_LEASE)
+		command->send_by_ms = operation->client->transport.now_ms;
+}
+
 bool operation_keep_value(struct operation *operation, struct span value) {
 	free(operation->value);
 	operation->value = value.length < SIZE_MAX ? malloc(value.length + 1) : NULL;

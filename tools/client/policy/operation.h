@@ -74,6 +74,9 @@ void operation_settle(struct operation *operation, enum memlane_status status);
 void operation_blame(struct operation *operation, const struct server *server,
 		     const struct answer *answer);
 
+// Its batch waits no longer. It winds up by itself, and sends only what is still of use.
+void operation_abandon(struct operation *operation, enum memlane_status status);
+
 // Copies a value into operation->value. False if memory is short.
 bool operation_keep_value(struct operation *operation, struct span value);
 // The key's remote marker, kept in operation->marker. Empty if memory is short.
@@ -83,6 +86,8 @@ struct span operation_marker(struct operation *operation);
 void operation_end(struct operation *operation);
 void operation_finish(struct operation *operation, enum memlane_status status);
 
-// write.c
+// write.c and delivery.c
 void write_begin(struct operation *operation);
+// Keeps back the value of a write that has timed out, where it has not left yet.
+void write_withhold(struct operation *operation);
 void write_free(struct operation *operation);

@@ -44,6 +44,7 @@ static void warm_get_done(struct command *command, const struct answer *answer) 
 				   .flags = answer->flags,
 				   .version = answer->version,
 				   .ttl_s = answer->ttl_s,
+				   .send_by_ms = reading->asked_ms + COPY_AGE_LIMIT_MS,
 				   .needs_holdoff = true,
 				   .done = add_done});
 }

@@ -4,72 +4,7 @@
 // A write goes to every copy in its own pool, and to wherever this client may read the key instead.
 // As a failure can change where that is, the plan is made again after each wave of answers.
 
-#include "policy/operation.h"
-
-#include <stdlib.h>
-
-// The write's part for one server.
-struct delivery {
-	struct command command;
-	struct delivery *next;
-	struct operation *operation;
-	struct server *owner;
-	struct server *carrier; // the owner, or a router
-};
-
-static void plan(struct operation *operation);
-
-void write_free(struct operation *operation) {
-	for (struct delivery *next = operation->writing.deliveries; next != NULL;) {
-		struct delivery *delivery = next;
-		next = delivery->next;
-		free(delivery);
-	}
-	operation->writing.deliveries = NULL;
-}
-
-// The result is the worst of the servers' answers.
-static unsigned severity_of(enum memlane_status status) {
-	static const unsigned severities[MEMLANE_PENDING + 1] = {
-		[MEMLANE_MISS] = 1,        [MEMLANE_OK] = 2,          [MEMLANE_REFUSED] = 3,
-		[MEMLANE_QUEUED] = 4,      [MEMLANE_UNSUPPORTED] = 5, [MEMLANE_SERVER_ERROR] = 6,
-		[MEMLANE_UNAVAILABLE] = 7, [MEMLANE_NO_MEMORY] = 8,
-	};
-	return severities[status];
-}
-
-static bool note_status(struct operation *operation, enum memlane_status status) {
-	bool is_worse = severity_of(status) > severity_of(operation->writing.status);
-	if (is_worse)
-		operation->writing.status = status;
-	return is_worse;
-}
-
-// A marker is not cleared late, since by then it may be another write's.
-static bool leaves_old_value(const struct operation *operation) {
-	enum memlane_verb verb = operation->request.verb;
-	return operation->request.server == NULL && (verb == MEMLANE_SET || verb == MEMLANE_DELETE);
-}
-
-static void delivery_done(struct command *command, const struct answer *answer) {
-	struct delivery *delivery = CONTAINER_OF(command, struct delivery, command);
-	struct operation *operation = delivery->operation;
-	enum memlane_status status = answer->status;
-	bool router_failed = delivery->carrier != delivery->owner &&
-			     (status == MEMLANE_UNAVAILABLE || status == MEMLANE_SERVER_ERROR);
-	if (router_failed && command_may_repeat(command)) {
-		delivery->carrier = delivery->owner;
-		server_submit(delivery->owner, command);
-		return;
-	}
-	if ((status == MEMLANE_UNAVAILABLE || router_failed) && leaves_old_value(operation) &&
-	    backlog_add(delivery->owner, &operation->entry, command->holdoff_s))
-		status = MEMLANE_QUEUED;
-	if (note_status(operation, status))
-		operation_blame(operation, delivery->carrier, answer);
-	if (--operation->writing.outstanding == 0)
-		operation_schedule(operation, plan);
-}
+#include "policy/write.h"
 
 static struct command command_for(const struct operation *operation, enum memlane_verb verb,
 				  const struct pool *pool) {
@@ -88,29 +23,11 @@ static struct command command_for(const struct operation *operation, enum memlan
 	return command;
 }
 
-// Each server gets the first command that is planned for it, and no other.
-static void deliver(struct operation *operation, const struct endpoint *owner,
-		    const struct endpoint *router, struct command command) {
-	struct transport *transport = &operation->client->transport;
-	struct server *server = transport_server(transport, owner);
-	struct writing *writing = &operation->writing;
-	for (const struct delivery *known = writing->deliveries; known != NULL; known = known->next)
-		if (known->owner == server)
-			return;
-	struct delivery *delivery = malloc(sizeof(*delivery));
-	if (delivery == NULL) {
-		note_status(operation, MEMLANE_NO_MEMORY);
-		return;
-	}
-	bool is_carried =
-		router != NULL && !server->down && !transport_server(transport, router)->down;
-	*delivery = (struct delivery){command, writing->deliveries, operation, server,
-				      is_carried ? transport_server(transport, router) : server};
-	delivery->command.done = delivery_done;
-	writing->deliveries = delivery;
-	writing->outstanding++;
-	transport->counters.router_writes += delivery->carrier->endpoint->public.is_router;
-	server_submit(delivery->carrier, &delivery->command);
+// A tombstone takes a hold-off's place, and its TTL may end up to a second early.
+static void hold_off_copies(struct command *command) {
+	command->holdoff_s = MAX(command->holdoff_s, COLD_HOLDOFF_S);
+	if (command->kind == COMMAND_DELETE && command->ttl_s != 0)
+		command->ttl_s = MAX(command->ttl_s, COLD_HOLDOFF_S + 1);
 }
 
 static void deliver_to_pool(struct operation *operation, const struct pool *pool,
@@ -118,12 +35,12 @@ static void deliver_to_pool(struct operation *operation, const struct pool *pool
 	bool is_cold = client_mode(operation->client, pool->cluster) == MEMLANE_COLD;
 	struct command command = command_for(operation, verb, pool);
 	if (is_cold)
-		command.holdoff_s = MAX(command.holdoff_s, COLD_HOLDOFF_S);
+		hold_off_copies(&command);
 	struct memlane_request request = operation->request;
 	request.verb = verb;
 	const struct endpoint *router = pool_carrier(pool, &request, is_cold);
 	for (size_t copy = 0; copy < pool_copies(pool); copy++)
-		deliver(operation, pool_owner(pool, copy, &operation->key), router, command);
+		write_deliver(operation, pool_owner(pool, copy, &operation->key), router, command);
 }
 
 // A drained cluster takes no values, but must not keep an old one for its return.
@@ -165,12 +82,16 @@ static void follow_reads(struct operation *operation) {
 		 route_advance(&route, key));
 }
 
-static void plan(struct operation *operation) {
+void write_plan(struct operation *operation) {
 	struct writing *writing = &operation->writing;
 	if (leaves_old_value(operation))
 		follow_reads(operation);
+	else if (writing->status == MEMLANE_REFUSED)
+		write_undo_adds(operation);
 	if (writing->outstanding > 0)
 		return;
+	if (write_stores_nowhere(operation))
+		writing->status = MEMLANE_UNAVAILABLE;
 	write_free(operation);
 	operation_finish(operation, writing->status);
 }
@@ -195,7 +116,7 @@ static void begin_add(struct operation *operation) {
 	while (route.pool->kind != POOL_DATA ||
 	       !route_is_open(operation->client, &route, operation->key.text)) {
 		if (!route_advance(&route, operation->key.text)) {
-			note_status(operation, MEMLANE_UNAVAILABLE);
+			write_note_status(operation, MEMLANE_UNAVAILABLE);
 			return;
 		}
 	}
@@ -206,7 +127,7 @@ static void begin_marker(struct operation *operation) {
 	const struct memlane_request *request = &operation->request;
 	const struct pool *markers = operation->client->home->markers;
 	if (markers == NULL) {
-		note_status(operation, MEMLANE_OK);
+		write_note_status(operation, MEMLANE_OK);
 		return;
 	}
 	struct placed_key marker = {.text = operation_marker(operation)};
@@ -217,12 +138,12 @@ static void begin_marker(struct operation *operation) {
 		command.ttl_s = request->ttl_s != 0 ? request->ttl_s : markers->ttl_s;
 	}
 	if (marker.text.length == 0)
-		note_status(operation, MEMLANE_NO_MEMORY);
+		write_note_status(operation, MEMLANE_NO_MEMORY);
 	else
-		deliver(operation,
-			request->server ? endpoint_of(request->server)
-					: pool_owner(markers, 0, &marker),
-			NULL, command);
+		write_deliver(operation,
+			      request->server ? endpoint_of(request->server)
+					      : pool_owner(markers, 0, &marker),
+			      NULL, command);
 }
 
 static void begin_pinned(struct operation *operation) {
@@ -231,8 +152,8 @@ static void begin_pinned(struct operation *operation) {
 	if (operation->request.verb == MEMLANE_FLUSH)
 		command.kind = COMMAND_FLUSH;
 	if (client_mode(operation->client, endpoint->cluster) == MEMLANE_COLD)
-		command.holdoff_s = MAX(command.holdoff_s, COLD_HOLDOFF_S);
-	deliver(operation, endpoint, NULL, command);
+		hold_off_copies(&command);
+	write_deliver(operation, endpoint, NULL, command);
 }
 
 void write_begin(struct operation *operation) {
@@ -247,5 +168,5 @@ void write_begin(struct operation *operation) {
 		begin_add(operation);
 	else
 		begin_change(operation);
-	plan(operation);
+	write_plan(operation);
 }

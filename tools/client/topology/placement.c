@@ -52,13 +52,14 @@ const struct endpoint *pool_server(const struct pool *pool, size_t replica,
 	return ring_find(ring, key->position)->endpoint;
 }
 
-// Only twemproxy carries writes alone, and it hangs up on a hold-off or a meta command.
+// Only twemproxy carries writes alone, and it hangs up on a hold-off or a meta command. In a cold
+// cluster any write may need a hold-off, since a set that is late becomes a delete.
 const struct endpoint *pool_carrier(const struct pool *pool, const struct memlane_request *request,
 				    bool is_cold) {
 	bool is_plain = request->version == 0 && request->flags <= UINT32_MAX &&
 			(request->verb == MEMLANE_SET || request->verb == MEMLANE_ADD ||
-			 (request->verb == MEMLANE_DELETE && request->holdoff_s == 0 && !is_cold));
-	bool carries = is_plain && !(request->options & MEMLANE_DIRECT);
+			 (request->verb == MEMLANE_DELETE && request->holdoff_s == 0));
+	bool carries = is_plain && !is_cold && !(request->options & MEMLANE_DIRECT);
 	return carries && !pool_is_behind_router(pool) ? pool->router : NULL;
 }
 

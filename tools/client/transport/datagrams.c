@@ -178,12 +178,27 @@ static bool find_id(struct datagrams *datagrams) {
 	return datagrams->next_id <= UINT16_MAX;
 }
 
+// Gets that nobody waits for would keep the window from those behind them, until these too were
+// late.
+static bool drop_overdue_get(struct server *server) {
+	struct command *command = TAILQ_FIRST(&server->gets);
+	if (!command_is_overdue(command, server->transport->now_ms))
+		return false;
+	TAILQ_REMOVE(&server->gets, command, link);
+	if (--server->get_count == 0)
+		TAILQ_REMOVE(&server->transport->datagrams->waiting, server, gets_link);
+	command->done(command, &(struct answer){.status = MEMLANE_TIMED_OUT});
+	return true;
+}
+
 // A request waits until all its keys fit, or the window would crumble into requests of one key.
 static size_t burst_fill(struct transport *transport, struct flight *flights[BURST]) {
 	struct datagrams *datagrams = transport->datagrams;
 	size_t count = 0;
 	for (struct server *server;
 	     count < BURST && (server = TAILQ_FIRST(&datagrams->waiting)) != NULL;) {
+		if (drop_overdue_get(server))
+			continue;
 		size_t keys = MIN(MIN(server->get_count, transport->settings.udp_keys),
 				  howmany(datagrams->window.size, 2));
 		if (!window_admits(&datagrams->window, keys) || (count > 0 && !find_id(datagrams)))

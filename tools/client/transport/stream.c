@@ -111,13 +111,15 @@ void stream_submit(struct server *server, struct command *command) {
 }
 
 static void stream_encode(struct server *server) {
-	static const struct answer unsupported = {.status = MEMLANE_UNSUPPORTED};
 	struct stream *stream = &server->stream;
 	for (struct command *command; stream->dialect != NULL &&
 				      stream->output.length < BUFFER_BYTES &&
 				      (command = command_pop(&stream->unsent)) != NULL;) {
-		if (!wire_supports(stream->dialect, command)) {
-			command->done(command, &unsupported);
+		bool is_overdue = command_is_overdue(command, server->transport->now_ms);
+		if (is_overdue || !wire_supports(stream->dialect, command)) {
+			struct answer answer = {.status = is_overdue ? MEMLANE_TIMED_OUT
+								     : MEMLANE_UNSUPPORTED};
+			command->done(command, &answer);
 			continue;
 		}
 		if (TAILQ_EMPTY(&stream->sent))

@@ -83,6 +83,26 @@ void transport_send(struct transport *transport) {
 	}
 }
 
+static bool is_recovering(const struct transport *transport) {
+	const struct server *server;
+	TAILQ_FOREACH(server, &transport->active, active_link)
+	if (server->down ? server->probing : !backlog_is_empty(&server->backlog))
+		return true;
+	return false;
+}
+
+void transport_recover(struct transport *transport, uint64_t wait_ms) {
+	uint64_t until_ms = clock_steady_ms() + wait_ms;
+	transport_receive(transport, 0);
+	transport_send(transport);
+	while (is_recovering(transport) && transport->now_ms < until_ms) {
+		uint64_t due_ms = transport_due_ms(transport);
+		transport_receive(transport, MIN(MAX(due_ms, transport->now_ms), until_ms) -
+						     transport->now_ms);
+		transport_send(transport);
+	}
+}
+
 uint64_t transport_due_ms(const struct transport *transport) {
 	if (transport->has_work)
 		return 0;

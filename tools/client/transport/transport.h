@@ -83,7 +83,9 @@ void transport_close(struct transport *transport);
 void transport_receive(struct transport *transport, uint64_t wait_ms);
 // Sends what has been submitted, as far as the window and the sockets allow.
 void transport_send(struct transport *transport);
-// When one of the two is next needed, whatever arrives.
+// Does both, for at most `wait_ms`, while a server is being probed or is catching up on deletes.
+void transport_recover(struct transport *transport, uint64_t wait_ms);
+// When receiving or sending is next needed, whatever arrives.
 uint64_t transport_due_ms(const struct transport *transport);
 bool transport_owes_deletes(const struct transport *transport);
 

@@ -44,6 +44,7 @@ struct command {
 	struct span key, value;
 	uint64_t flags, version, token;
 	uint32_t ttl_s, holdoff_s;
+	uint64_t send_by_ms; // if it has not left by then, it is MEMLANE_TIMED_OUT; 0 for any time
 	bool details; // get: ask for the TTL and the version
 	bool needs_holdoff; // add: unsafe on a server without hold-offs
 	bool over_udp;
@@ -57,6 +58,10 @@ TAILQ_HEAD(command_list, command);
 static inline bool command_may_repeat(const struct command *command) {
 	return command->kind <= COMMAND_DELETE ||
 	       (command->kind == COMMAND_SET && command->version != 0);
+}
+
+static inline bool command_is_overdue(const struct command *command, uint64_t now_ms) {
+	return command->send_by_ms != 0 && now_ms >= command->send_by_ms;
 }
 
 bool wire_supports(const struct dialect *dialect, const struct command *command);
