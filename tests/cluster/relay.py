@@ -21,10 +21,12 @@ class Relay(contextlib.ExitStack):
     jitter_s           the most that a reply is held back, which reorders them
     delay_s            what every reply is held back
     bottleneck         (datagrams, seconds each): one queue that all replies share, as at a switch
+    rewrite            a function that each reply passes through
     """
 
     loss = duplication = jitter_s = delay_s = 0
     bottleneck = None
+    rewrite = bytes
 
     def __init__(self, hosts, seed=1):
         super().__init__()
@@ -100,7 +102,7 @@ class Relay(contextlib.ExitStack):
         return self._queue[-1]
 
     def _take_reply(self, back, front, client):
-        datagram = back.recv(2048)
+        datagram = self.rewrite(back.recv(2048))
         for _ in self._copies():
             now = time.monotonic()
             if leaves := self._through_bottleneck(now) if self.bottleneck else now:

@@ -82,6 +82,14 @@ def test_structures_from_other_releases_are_taken_or_refused(cleanups):
         assert batch.add(request(99, "key")) == "invalid"
 
 
+def test_only_a_clients_own_servers_are_up(cleanups):
+    own, other = (cleanups.enter_context(Config(servers="127.0.0.1")) for _ in range(2))
+    servers = (own.server("127.0.0.1:11211"), other.server("127.0.0.1:11211"), None)
+    client = Client(own)
+    assert [call("client_server_is_up", client.handle, server) for server in servers] == [
+        True, False, False]
+
+
 @pytest.mark.parametrize("options, words", [
     (dict(timeout=5), "the nearest is 'timeout-ms'"),
     (dict(udp_keys=0), "^udp-keys takes KEYS from 1 to 512"),

@@ -69,6 +69,17 @@ def test_a_lease_that_brings_no_value_is_given_back(any_host, connect, row, stat
     assert (client["lease_waits"], client["fills"]) == (0, 1)
 
 
+@pytest.mark.parametrize("obstacle", ["size", "flags", "hold-off", "tombstone"])
+def test_a_fill_that_is_not_stored_keeps_nobody_waiting(any_host, connect, obstacle):
+    client = connect([any_host], lease_wait_ms=50)
+    client.delete("key", **{"hold-off": dict(holdoff_s=60),
+                            "tombstone": dict(version=9, ttl_s=60)}.get(obstacle, {}))
+    row = bytes(2 << 20 if obstacle == "size" else 1)
+    for _ in range(2):
+        assert client.fetch("key", lambda _: row, flags=(obstacle == "flags") << 40).value == row
+    assert client["lease_waits"] == 0
+
+
 def test_a_load_without_an_answer_fails_a_blocking_run(host, connect):
     results = connect([host]).run([request(FETCH, "key")], loader=lambda loads: None)
     assert statuses_of(results) == {"callback failed"}

@@ -5,6 +5,7 @@
 
 import collections
 import random
+import re
 
 import pytest
 
@@ -76,6 +77,24 @@ def test_a_late_reply_is_lost_and_answers_no_later_get(hosts, connect, relay_to)
         assert client.get("key").value in (b"new", None)
         return client["udp_strays"]
     wait_until(late_reply_came, "the late reply")
+
+
+def test_new_clients_do_not_all_start_with_one_request_id(hosts, connect, relay_to):
+    relay = relay_to(hosts[0].start())
+    ids = set()
+    relay.rewrite = lambda reply: ids.add(reply[:2]) or reply
+    assert statuses_of(connect(relay.names).get("key") for _ in range(8)) == {"miss"}
+    assert len(ids) > 4
+
+
+def test_a_miss_that_names_no_key_is_not_taken_for_a_loss(hosts, connect, relay_to):
+    """As memcached answers before 1.6.18."""
+    relay = relay_to(hosts[0].start(stock=True))
+    relay.rewrite = lambda reply: re.sub(rb"EN k\S+", b"EN", reply)
+    client = connect(relay.names, udp_timeout_ms=2000)
+    client.set("key", "value")
+    results = client.get_many(["absent", "key", "gone"])
+    assert [result.status for result in results] == ["miss", "ok", "miss"]
 
 
 def test_a_lost_get_loads_but_does_not_refill(hosts, connect, relay_to):

@@ -57,6 +57,8 @@ client_library = shared_library('memlane', base_sources, files('../../dataplane/
   link_depends: 'exports.map',
   dependencies: [libmd, private_inih],
   version: meson.project_version(),
+  # Left to follow the release, this would cut off every existing program at 1.0.
+  soversion: '0',
   install: true,
 )
 libmemlane = declare_dependency(

@@ -8,7 +8,8 @@
 // number of threads may share a config. A client and its batches belong to one thread at a time.
 //
 // Later releases add fields to the end of structures and values to the end of enumerations. Build
-// a structure that starts with `size` with its macro; never copy or allocate the others.
+// a structure that starts with `size` with its macro. struct memlane_error will never change; do
+// not copy or allocate the others.
 
 #ifndef MEMLANE_H
 #define MEMLANE_H
@@ -91,7 +92,7 @@ struct memlane_request {
 	const char *key; // 1 to 250 bytes, with no space or control character
 	size_t key_length; // 0 if the key ends in NUL
 	const void *value;
-	size_t value_length;
+	size_t value_length; // always needed: 0 is an empty value
 	uint64_t flags; // stored with the value
 	// 0 for none. A set stores unless the key holds a higher version. A delete leaves a
 	// tombstone for `ttl_s`. A get or a fetch takes a value of a lower version for a miss.
@@ -216,6 +217,7 @@ enum memlane_status memlane_client_set_mode(struct memlane_client *client, const
 					    enum memlane_mode mode);
 
 // False while the client does not read the server, as it is down or has deletes to catch up on.
+// Also false for NULL, and for a server of another config.
 bool memlane_client_server_is_up(const struct memlane_client *client,
 				 const struct memlane_server *server);
 

@@ -29,8 +29,9 @@ static const struct memlane_result *result_or(const struct memlane_result *resul
 							.message = "out of memory"};
 	static const struct memlane_result invalid = {
 		MEMLANE_INVALID, .key = "",
-		.message = "a key is 1 to 250 bytes with no space or control character, a fetch "
-			   "needs a loader, and a callback may not block"};
+		.message = "a key is 1 to 250 bytes with no space or control character, a request "
+			   "is made with MEMLANE_REQUEST(), a fetch needs a loader, and a callback "
+			   "may not block"};
 	return result != NULL ? result : status == MEMLANE_NO_MEMORY ? &no_memory : &invalid;
 }
 

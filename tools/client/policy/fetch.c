@@ -14,12 +14,8 @@
 
 #define REREAD_LIMIT 2
 
-static void fill_done(struct command *command, const struct answer *answer) {
-	struct operation *operation = reader_of(command);
-	bool is_fill = command->kind == COMMAND_FILL;
-	counters_of(operation)->fills += is_fill && answer->status == MEMLANE_OK;
-	counters_of(operation)->fills_refused += is_fill && answer->status != MEMLANE_OK;
-	operation_end(operation);
+static void release_done(struct command *command, UNUSED const struct answer *answer) {
+	operation_end(reader_of(command));
 }
 
 // So that others need not wait for a fill that will not come.
@@ -31,7 +27,18 @@ static void end_unfilled(struct operation *operation) {
 		read_send(operation, reading->server,
 			  (struct command){.kind = COMMAND_RELEASE,
 					   .token = reading->token,
-					   .done = fill_done});
+					   .done = release_done});
+}
+
+// A value that the server cannot take, such as one that is too large, leaves the lease with us.
+static void fill_done(struct command *command, const struct answer *answer) {
+	struct operation *operation = reader_of(command);
+	counters_of(operation)->fills += answer->status == MEMLANE_OK;
+	counters_of(operation)->fills_refused += answer->status != MEMLANE_OK;
+	if (answer->status == MEMLANE_SERVER_ERROR || answer->status == MEMLANE_UNSUPPORTED)
+		end_unfilled(operation);
+	else
+		operation_end(operation);
 }
 
 // The load's answer is in reading.command.

@@ -5,12 +5,15 @@
 
 #include "transport/flight.h"
 
+#include "base/clock.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #define BURST 32
+#define FIRST_IDS 32749 // a prime, as a clock may move in steps
 #define SLOTS (2 * WINDOW_LIMIT_KEYS)
 // The kernel trims this to net.core.rmem_max.
 #define RECEIVE_QUEUE_BYTES (4 * MEBIBYTE)
@@ -65,7 +68,8 @@ static int renew_socket(struct transport *transport) {
 	close_socket(transport, datagrams->previous_socket);
 	datagrams->previous_socket = datagrams->socket;
 	datagrams->socket = fresh;
-	datagrams->next_id = 0;
+	// The port may have been another client's a moment ago, whose replies are still to come.
+	datagrams->next_id = (uint32_t)(clock_steady_ns() % FIRST_IDS);
 	return 0;
 }
 

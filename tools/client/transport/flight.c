@@ -104,9 +104,10 @@ static void flight_read_replies(struct flight *flight, struct span message) {
 		}
 		if (reply.word == (flight->as_meta ? REPLY_META : REPLY_VALUE)) {
 			struct command *command = flight_find(flight, reply.answer.key);
+			// Before 1.6.18, memcached does not say which key it has missed.
 			if (command != NULL)
 				flight_answer(flight, command, &reply.answer);
-			else if (!flight->expects_split)
+			else if (!flight->expects_split || reply.answer.key.length == 0)
 				flight_turn_to_tcp(flight);
 		}
 		while (reply.word == REPLY_END && !flight->as_meta &&

@@ -53,8 +53,12 @@ static void put_meta_store(struct buffer *output, const struct command *command)
 		put_field(output, SPAN(" C"), command->token);
 }
 
-static void put_text_store(struct buffer *output, const struct command *command) {
-	if (uses_lease(command)) {
+static void put_text_store(struct buffer *output, const struct dialect *dialect,
+			   const struct command *command) {
+	bool as_cas = uses_lease(command) && !dialect->lease_get;
+	if (as_cas) {
+		put_start(output, SPAN("cas "), command);
+	} else if (uses_lease(command)) {
 		put_start(output, SPAN("lease-set "), command);
 		put_field(output, SPAN(" "), command->token);
 	} else {
@@ -64,15 +68,18 @@ static void put_text_store(struct buffer *output, const struct command *command)
 	put_field(output, SPAN(" "), command->flags);
 	put_lifetime(output, SPAN(" "), command);
 	put_field(output, SPAN(" "), command->value.length);
+	if (as_cas)
+		put_field(output, SPAN(" "), command->token);
 }
 
+// memcached gets no ms: before 1.6.10 it refuses that line, and runs the value as commands.
 static void put_store(struct buffer *output, const struct dialect *dialect,
 		      const struct command *command) {
 	bool versioned = command->version != 0 && dialect->versions;
-	if (uses_lease(command) ? !dialect->lease_get : versioned)
+	if (uses_lease(command) ? !dialect->lease_get && dialect->versions : versioned)
 		put_meta_store(output, command);
 	else
-		put_text_store(output, command);
+		put_text_store(output, dialect, command);
 	if (versioned)
 		put_field(output, SPAN(" V"), command->version);
 	buffer_append(output, SPAN("\r\n"));
