@@ -51,21 +51,35 @@ static void publish_queues(struct lookout *lookout, const struct store *store, u
 			if (polls != lookout->polls_seen[lane][i])
 				PUBLISH(status->polled_ms, now_ms);
 			lookout->polls_seen[lane][i] = polls;
+			const struct duty *duty = &lookout->crew->lcores[lane].duties[i];
+			PUBLISH(status->nic_drops, lookout->nic_drops[duty->port][duty->number]);
 			PUBLISH(status->total_cycles, rte_rdtsc() - lookout->start_cycles);
 		}
 	}
 }
 
-static void publish_drops(const struct port *port, struct port_status *status) {
+// Many drivers count only for the device, which tells of a queue if it has no other.
+static uint64_t drops_of_queue(const struct port *port, const struct rte_eth_stats *device,
+			       uint16_t number) {
+	if (port->queues[port->queue_count - 1].number == 0)
+		return device->imissed;
+	return number < RTE_ETHDEV_QUEUE_STAT_CNTRS ? device->q_errors[number] : 0;
+}
+
+static void publish_drops(const struct port *port, uint64_t *queue_drops,
+			  struct port_status *status) {
 	struct rte_eth_stats sum = {0};
+	struct rte_eth_stats device = {0};
 	for (uint16_t i = 0; i < port->queue_count; i++) {
-		struct rte_eth_stats device;
-		if (port->queues[i].number != 0 ||
-		    rte_eth_stats_get(port->queues[i].device, &device) != 0)
-			continue;
-		sum.imissed += device.imissed;
-		sum.rx_nombuf += device.rx_nombuf;
-		sum.ierrors += device.ierrors;
+		const struct port_queue *queue = &port->queues[i];
+		if (queue->number == 0) {
+			if (rte_eth_stats_get(queue->device, &device) != 0)
+				return;
+			sum.imissed += device.imissed;
+			sum.rx_nombuf += device.rx_nombuf;
+			sum.ierrors += device.ierrors;
+		}
+		queue_drops[i] = drops_of_queue(port, &device, queue->number);
 	}
 	PUBLISH(status->missed, sum.imissed);
 	PUBLISH(status->no_buffer, sum.rx_nombuf);
@@ -97,7 +111,7 @@ static bool publish_link(struct lookout *lookout, size_t position, struct port_s
 static bool publish_port(struct lookout *lookout, size_t position, struct port_status *status) {
 	const struct berth *berth = &lookout->harbor->berths[position];
 	bool link_up = publish_link(lookout, position, status);
-	publish_drops(&berth->port, status);
+	publish_drops(&berth->port, lookout->nic_drops[position], status);
 	if (berth->border.exception == NULL)
 		return true;
 	bool kernel_up = interface_is_running(berth->exception.name);

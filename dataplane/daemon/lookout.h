@@ -12,6 +12,7 @@ struct lookout {
 	const struct crew *crew;
 	struct harbor *harbor;
 	bool carries_writes; // clients' TCP comes through an exception port
+	uint64_t nic_drops[PORT_LIMIT][PORT_QUEUE_LIMIT];
 	bool links_down[PORT_LIMIT];
 	uint64_t start_cycles;
 	uint64_t polls_seen[CPU_LIST_LIMIT][LANE_QUEUE_LIMIT];

@@ -66,6 +66,20 @@ def test_one_core_polls_several_queues_and_udp_ports(appliance, link, config):
     assert figures("cpu") == [0, 0] and min(figures("packets")) > 0
 
 
+@pytest.mark.parametrize("link", [2], indirect=True)
+def test_what_a_full_ring_loses_is_counted_on_its_queue(appliance):
+    appliance.start().data.send_signal(signal.SIGSTOP)
+    for _ in range(6000):
+        appliance.udp.send("get k\r\n")
+    appliance.data.send_signal(signal.SIGCONT)
+
+    def counted():
+        rows = appliance.tcp.stats("queues")
+        idle, busy = sorted((rows[f"{row}:packets"], rows[f"{row}:nic_drops"]) for row in (1, 2))
+        return idle == (0, 0) and 0 < busy[1] == appliance.tcp.stats("ports")["1:missed"]
+    wait_until(counted, "the busy queue to have all of the port's drops")
+
+
 def test_a_capture_is_bounded_and_private(appliance, tmp_path):
     path = tmp_path / "wire.pcap"
     appliance.start_control()
