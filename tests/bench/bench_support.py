@@ -29,7 +29,7 @@ def on_terminal(server, *arguments):
     """The bytes that a command writes to a terminal. They must fit in its buffer."""
     screen, terminal = pty.openpty()
     with open(screen, "rb", buffering=0) as output:
-        subprocess.run([program("memlane"), *arguments, "--server", server.endpoint],
+        subprocess.run([program("memlane"), *map(str, arguments), "--server", server.endpoint],
                        stdin=terminal, stdout=terminal, stderr=terminal, timeout=60)
         os.close(terminal)
         shown = b""

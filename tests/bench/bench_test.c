@@ -3,11 +3,14 @@
 
 #include "base/random.h"
 #include "bench/flow.h"
+#include "bench/sockets.h"
 
+#include <errno.h>
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -248,6 +251,29 @@ static void quantiles_are_within_a_bucket(UNUSED void **state) {
 	assert_int_equal(histogram_quantile(&histogram, 1), UINT64_MAX);
 }
 
+static void a_stream_that_stays_silent_is_an_error(UNUSED void **state) {
+	int listener = socket(AF_INET, SOCK_STREAM, 0);
+	struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+	assert_int_equal(bind(listener, (struct sockaddr *)&address, sizeof(address)), 0);
+	assert_int_equal(listen(listener, 1), 0);
+	assert_int_equal(
+		getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}),
+		0);
+	char server[sizeof("127.0.0.1:65535")];
+	snprintf(server, sizeof(server), "127.0.0.1:%u", ntohs(address.sin_port));
+	struct transport *transport;
+	struct error error;
+	assert_int_equal(tcp_transport_open(server, &transport, &error), 0);
+	// The timeout comes after the last send, so that it is what ends the run.
+	struct load *load = load_create(
+		&(struct load_plan){fixed, popularity_of(1, 0), .keys_per_get = 1, .window = 4,
+				    .duration_ns = 100000000, .timeout_ns = 200000000});
+	assert_int_equal(load_run(load, transport, NULL, &error), -ETIMEDOUT);
+	load_destroy(load);
+	transport->close(transport);
+	close(listener);
+}
+
 int main(void) {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(no_flipped_bit_passes),
@@ -260,6 +286,7 @@ int main(void) {
 		cmocka_unit_test(digits_are_hexadecimal),
 		cmocka_unit_test(sizes_follow_their_distributions),
 		cmocka_unit_test(quantiles_are_within_a_bucket),
+		cmocka_unit_test(a_stream_that_stays_silent_is_an_error),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,9 +10,9 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import ROOT, program, require, run
+from harness import ROOT, program, require, run, wait_until
 from packets.appliance import Appliance
-from packets.namespaces import Link
+from packets.namespaces import Link, Namespace
 
 
 def benchmark(*arguments):
@@ -59,6 +59,27 @@ def test_loads_pass_on_the_replies_that_reach_the_wrong_queue(spawn, store_path)
             "--ports", 16, "--keys", 100, "--seconds", 0.3, "--timeout-ms", 5000, "--json").stdout)
         assert report["sent"] == report["answered"] > 0
         appliance.await_counters(answered_dataplane=report["sent"])
+
+
+def test_gets_go_one_by_one_where_the_path_refuses_a_run_of_them(spawn):
+    with Namespace() as host:
+        host.ip("link set lo mtu 600")
+        spawn(*host.wrapper, program("memlane-control"), "-l", "127.0.0.1", "-U", 11211)
+        command = (program("memlane"), "bench", "--server", "127.0.0.1", "--json")
+        wait_until(lambda: host.run(program("memlane"), "stats", "--server", "127.0.0.1",
+                                    status=None).stdout, "the server")
+        report = json.loads(host.run(*command, "--multiget", 50, "--window", 4, "--keys", 100,
+                                     "--seconds", 0.1, "--timeout-ms", 5000).stdout)
+    assert report["sent"] == report["answered"] > 0
+
+
+def test_silence_on_a_dpdk_port_points_to_the_mac():
+    with Link() as link:
+        result = link.client.run(
+            program("memlane"), "bench", "--server", link.server_ipv4, "--transport", "dpdk",
+            "--interface", "wire", "--target-mac", "02:00:00:00:00:09", "--no-preload",
+            "--seconds", 0.01, "--timeout-ms", 10, status=1)
+    assert "--target-mac" in result.stderr
 
 
 def test_an_interrupted_run_leaves_nothing(spawn):

@@ -9,7 +9,7 @@ import os
 import time
 
 import pytest
-from bench_support import MockServer, bench, hit, memlane
+from bench_support import MockServer, bench, hit, memlane, on_terminal
 
 pytestmark = pytest.mark.control_only
 
@@ -69,6 +69,45 @@ def test_the_write_share_follows_the_gets(server):
     assert report["write_share"] == pytest.approx(sets / (sets + report["sent"]), rel=1e-4)
 
 
+def test_a_write_share_of_zero_stops_the_workloads_sets(server):
+    bench(server, *PATIENT, "--workload", "etc", "--write-share", 0)
+    assert server.stats()["cmd_set"] == 200
+    assert bench(server, *PATIENT, "--workload", "etc")["write_share"] > 0
+
+
+def test_a_rate_that_the_load_cannot_send_draws_a_warning(server):
+    arguments = ("bench", *BRIEF, "--seconds", 0.05, "--transport", "tcp")
+    assert "lower --rate" in memlane(server, *arguments, "--rate", 10**9).stderr
+    assert memlane(server, *arguments).stderr == ""
+
+
+@pytest.mark.parametrize("scenario", [("get",), ("sweep", "--steps", 1, "--max-p99-us", 1)])
+def test_stored_keys_that_miss_draw_one_warning(scenario):
+    with MockServer(lambda *_: b"END\r\n") as mock:
+        result = memlane(mock, "bench", *scenario, *PATIENT, "--seconds", 0.05)
+    assert result.stderr.count("lower --keys") == 1
+
+
+def test_keys_of_another_size_point_to_no_preload(server):
+    bench(server, *PATIENT, "--seconds", 0.01)
+    result = memlane(server, "bench", *PATIENT, "--no-preload", "--value-bytes", 33, status=1)
+    assert "--no-preload needs the sizes" in result.stderr
+
+
+def test_progress_names_the_rate_and_the_load(server):
+    shown = on_terminal(server, "bench", *PATIENT, "--no-preload", "--rate", 500, "--cores",
+                        f"{CPU},{CPU}")
+    assert b"500 a second, first load, 0 s: " in shown
+
+
+def test_a_sweep_that_cannot_start_leaves_no_plot(start_memlane, tmp_path):
+    server, old, new = start_memlane(), tmp_path / "old.svg", tmp_path / "new.svg"
+    old.write_text("kept")
+    for plot in old, new:
+        memlane(server, "bench", "sweep", "--keys", 1, "--plot", plot, status=2)
+    assert old.read_text() == "kept" and not new.exists()
+
+
 def test_a_sweep_stops_below_what_a_slow_server_can_do(tmp_path):
     def slowly(key, items):
         time.sleep(0.005)
@@ -84,6 +123,7 @@ def test_a_sweep_stops_below_what_a_slow_server_can_do(tmp_path):
     assert all(step["latency_p99_us"] <= 30_000 for step in within)
     best = max((step["rate"] for step in within), default=0)
     assert report["highest_rate_within_bounds"] == best < 250
+    assert all(0 < step["offered_per_second"] <= step["rate"] + 7 for step in report["steps"])
     assert "p99.9" in plot.read_text()
 
 

@@ -85,6 +85,7 @@ def test_the_replayed_pcap_hits_every_time(start_memlane, spawn, store_path, tmp
     ((*ENDS, "--address", "2001:db8::2"), "both be IPv4 or IPv6"),
     ((*ENDS, "--rss-key", "6d5a"), "--rss-key takes"),
     ((*ENDS, "--rss-key", "00" * 40, "--queues", 2), "all 2 queues"),
+    ((*ENDS, "--rate", 9, "--steps", 10), "raise --rate"),
     ((*ENDS, "--keys", 1), "cannot write"),
 ])
 def test_a_mistake_gets_one_line(server, tmp_path, arguments, message):

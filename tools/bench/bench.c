@@ -88,6 +88,7 @@ static int conclude(const struct bench *bench) {
 int bench_run(const struct scenario *scenario, int argc, char **argv,
 	      const struct dpdk_services *dpdk) {
 	struct bench bench = {
+		.settings.write_share = WRITE_SHARE_NOT_GIVEN,
 		.dpdk = dpdk,
 		.arguments = argv,
 		.progress = progress_start(),

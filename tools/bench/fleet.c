@@ -9,6 +9,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+// A load that sends less than this share of its rate has not tested that rate.
+#define LEAST_SENT_SHARE 0.97
 
 static int check_settings(struct fleet *fleet, struct error *error) {
 	const struct bench_settings *settings = &fleet->bench->settings;
@@ -173,6 +178,7 @@ static void judge(struct fleet *fleet) {
 		wrong = load->tally.wrong > 0 ? load->wrong_sample.text : wrong;
 		refusal = load->tally.refused > 0 ? load->refusal_sample.text : refusal;
 	}
+	const struct bench_settings *settings = &fleet->bench->settings;
 	const struct load_tally *tally = &fleet->tally;
 	struct error *fault = &fleet->bench->fault;
 	progress_clear(&fleet->bench->progress);
@@ -184,15 +190,32 @@ static void judge(struct fleet *fleet) {
 	else if (tally->answered == 0 && tally->refused > 0)
 		error_describe(fault, "the server refused every get");
 	else if (tally->answered == 0)
-		error_describe(fault,
-			       "no get was answered; check that the server has UDP on (-U) and "
-			       "allows this host, or use --transport tcp");
+		error_describe(
+			fault,
+			"no get was answered; check that the server has UDP on (-U) and "
+			"allows this host, %s",
+			settings->transport == TRANSPORT_DPDK
+				? "that --target-mac is its own, and that it can reach the load"
+				: "or use --transport tcp");
+	if (tally->wrong > 0 && settings->no_preload)
+		log_warning("--no-preload needs the sizes that the keys were stored with");
+}
+
+// Only the first load shows its counts.
+static void name_run(const struct fleet *fleet, uint64_t rate) {
+	struct progress *progress = &fleet->bench->progress;
+	char pace[PROGRESS_HEADING_BYTES / 2] = "closed loop";
+	if (rate > 0)
+		snprintf(pace, sizeof(pace), "%" PRIu64 " a second", rate);
+	snprintf(progress->heading, sizeof(progress->heading), "%s%s, ", pace,
+		 fleet->count > 1 ? ", first load" : "");
 }
 
 int fleet_run(struct fleet *fleet, uint64_t rate, struct error *error) {
 	for (size_t i = 0; i < fleet->count; i++)
 		load_reset(fleet->members[i].load,
 			   rate > 0 ? MAX((rate + i) / fleet->count, 1) : 0);
+	name_run(fleet, rate);
 	int status = fleet->bench->settings.write_share > 0 ? run_beside_writer(fleet, error)
 							    : run_members(fleet, error);
 	if (status < 0)
@@ -203,4 +226,22 @@ int fleet_run(struct fleet *fleet, uint64_t rate, struct error *error) {
 		add_load(fleet, fleet->members[i].load);
 	judge(fleet);
 	return 0;
+}
+
+uint64_t fleet_offered_rate(const struct fleet *fleet) {
+	return (uint64_t)((double)fleet->tally.sent / fleet->bench->settings.seconds);
+}
+
+bool fleet_kept_pace(const struct fleet *fleet, uint64_t rate) {
+	return (double)fleet->tally.sent >=
+	       floor(LEAST_SENT_SHARE * (double)rate * fleet->bench->settings.seconds);
+}
+
+void fleet_warn_of_misses(const struct fleet *fleet) {
+	const struct load_tally *tally = &fleet->tally;
+	if (tally->hits < tally->keys && !fleet->bench->settings.no_preload)
+		log_warning("%" PRIu64 " of %" PRIu64
+			    " keys missed, and a miss is cheaper than a hit; "
+			    "lower --keys or raise the server's -m",
+			    tally->keys - tally->hits, tally->keys);
 }

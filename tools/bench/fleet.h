@@ -61,3 +61,10 @@ void fleet_close(struct fleet *fleet);
 // One run, at `rate` gets a second in all, or in a closed loop if that is 0. If the server did
 // wrong, it sets the bench's fault.
 int fleet_run(struct fleet *fleet, uint64_t rate, struct error *error);
+
+// Of the last run: the gets that were sent a second, and whether those come close to `rate`.
+uint64_t fleet_offered_rate(const struct fleet *fleet);
+bool fleet_kept_pace(const struct fleet *fleet, uint64_t rate);
+
+// Warns if the last run missed keys that the fleet had stored.
+void fleet_warn_of_misses(const struct fleet *fleet);

@@ -8,8 +8,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -79,5 +81,10 @@ int plot_write(const char *path, const json_t *steps, struct error *error) {
 }
 
 int plot_check(const char *path, struct error *error) {
-	return plot_write(path, NULL, error);
+	struct stat file;
+	bool is_new = lstat(path, &file) < 0 && errno == ENOENT;
+	int status = plot_write(path, NULL, error);
+	if (is_new)
+		unlink(path);
+	return status;
 }

@@ -15,7 +15,8 @@
 
 struct progress progress_start(void) {
 	bool on_terminal = isatty(STDERR_FILENO);
-	return (struct progress){on_terminal ? 0 : clock_steady_ms() + LOG_PERIOD_MS, on_terminal};
+	return (struct progress){.due_ms = on_terminal ? 0 : clock_steady_ms() + LOG_PERIOD_MS,
+				 .on_terminal = on_terminal};
 }
 
 void progress_show(struct progress *progress, const char *format, ...) {
@@ -24,6 +25,7 @@ void progress_show(struct progress *progress, const char *format, ...) {
 		return;
 	progress->due_ms = now_ms + (progress->on_terminal ? TERMINAL_PERIOD_MS : LOG_PERIOD_MS);
 	progress_clear(progress);
+	fputs(progress->heading, stderr);
 	va_list arguments;
 	va_start(arguments, format);
 	vfprintf(stderr, format, arguments);

@@ -11,9 +11,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define PROGRESS_HEADING_BYTES 64
+
 struct progress {
 	uint64_t due_ms;
 	bool on_terminal;
+	char heading[PROGRESS_HEADING_BYTES]; // starts each line
 };
 
 struct progress progress_start(void);

@@ -47,15 +47,21 @@ static void print_cell(const json_t *value) {
 		printf(" %12s", json_is_string(value) ? json_string_value(value) : "-");
 }
 
+// Short enough for a column.
+static const char *heading_of(const char *name) {
+	if (strcmp(name, "gets_per_second") == 0)
+		return "answered";
+	if (strcmp(name, "offered_per_second") == 0)
+		return "offered";
+	return span_starts_with(span_of(name), SPAN("latency_")) ? name + strlen("latency_") : name;
+}
+
 // Objects with the same names make a table with a row for each.
 static void print_records(const json_t *records) {
 	const char *name;
 	json_t *value;
 	json_object_foreach(json_array_get(records, 0), name, value) {
-		struct span heading = span_of(name);
-		if (span_starts_with(heading, SPAN("latency_")))
-			heading = span_skip(heading, strlen("latency_"));
-		printf(" %12s", strcmp(name, "gets_per_second") == 0 ? "answered" : heading.data);
+		printf(" %12s", heading_of(name));
 	}
 	for (size_t i = 0; i < json_array_size(records); i++) {
 		putchar('\n');

@@ -24,6 +24,9 @@ enum workload {
 	WORKLOAD_ETC
 };
 
+// Leaves the share to the workload, which 0 does not.
+#define WRITE_SHARE_NOT_GIVEN (-1)
+
 struct link_settings {
 	const char *interface, *vdev;
 	const char *address, *target, *target_mac;

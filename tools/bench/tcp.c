@@ -48,8 +48,6 @@ static void take_replies(struct tcp_transport *tcp, struct load *load) {
 
 static int tcp_receive(struct transport *transport, struct load *load, struct error *error) {
 	struct tcp_transport *tcp = (struct tcp_transport *)transport;
-	if (load->tally.lost > 0)
-		return connection_failed(tcp->server, SOCK_STREAM, EAGAIN, error);
 	if (!buffer_grow(&tcp->input, READ_BYTES))
 		return error_set(error, -ENOMEM, "no memory for the replies from %s", tcp->server);
 	ssize_t length =
@@ -67,6 +65,9 @@ static int tcp_receive(struct transport *transport, struct load *load, struct er
 static int tcp_send(struct transport *transport, struct load *load, unsigned count,
 		    struct error *error) {
 	struct tcp_transport *tcp = (struct tcp_transport *)transport;
+	// A reply that came after its timeout would be taken for the next request's.
+	if (load->tally.lost > 0)
+		return connection_failed(tcp->server, SOCK_STREAM, EAGAIN, error);
 	// A stream loses nothing, so an open loop holds back before it would reuse an id.
 	if (tcp->output.length == 0 && load->waiting <= LOAD_REQUEST_LIMIT - 2 * LOAD_BURST)
 		while (count-- > 0)

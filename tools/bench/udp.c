@@ -36,7 +36,9 @@ struct udp_transport {
 	const char *server;
 	int poller; // an epoll over the sockets; -1 where there is only one
 	unsigned socket_count, turn;
-	unsigned built, sent; // of `requests`
+	unsigned issued; // datagrams in `requests`
+	unsigned built, sent; // messages in `requests`
+	size_t segment_limit_bytes; // 0 once the path has refused a run
 	struct burst requests, replies;
 	struct segment_size segment_sizes[LOAD_BURST];
 	int sockets[];
@@ -95,27 +97,39 @@ static void ask_for_segments(struct msghdr *message, struct segment_size *storag
 }
 
 // Sending costs the load more than anything else. So requests of one length pass down the kernel's
-// stack as one message, which it cuts into their datagrams at the device. Returns the messages.
-static unsigned join_requests(struct udp_transport *udp, unsigned count) {
+// stack as one message, which it cuts into their datagrams at the device.
+static void join_requests(struct udp_transport *udp, unsigned first) {
 	struct iovec *vectors = udp->requests.vectors;
-	unsigned joined = 0;
-	for (unsigned first = 0, end = 1; first < count; first = end++, joined++) {
+	udp->built = udp->sent = 0;
+	for (unsigned end = first + 1; first < udp->issued; first = end++) {
 		size_t bytes = vectors[first].iov_len;
-		while (end < count && bytes <= SEGMENT_LIMIT_BYTES && vectors[end].iov_len == bytes)
+		while (end < udp->issued && bytes <= udp->segment_limit_bytes &&
+		       vectors[end].iov_len == bytes)
 			end++;
+		unsigned joined = udp->built++;
 		struct msghdr *message = &udp->requests.messages[joined].msg_hdr;
 		*message = (struct msghdr){.msg_iov = &vectors[first], .msg_iovlen = end - first};
 		if (end - first > 1)
 			ask_for_segments(message, &udp->segment_sizes[joined]);
 	}
-	return joined;
+}
+
+// The kernel refuses a run where the MTU is too small, and before Linux 6.11 on a device that does
+// not compute checksums. True if that has just happened; requests then go one by one.
+static bool stop_joining(struct udp_transport *udp) {
+	const struct msghdr *refused = &udp->requests.messages[udp->sent].msg_hdr;
+	if (refused->msg_iovlen == 1 || (errno != EIO && errno != EINVAL && errno != EMSGSIZE))
+		return false;
+	udp->segment_limit_bytes = 0;
+	join_requests(udp, (unsigned)(refused->msg_iov - udp->requests.vectors));
+	return true;
 }
 
 static void build_requests(struct udp_transport *udp, struct load *load, unsigned count) {
 	for (unsigned i = 0; i < count; i++)
 		udp->requests.vectors[i].iov_len = datagram_issue(load, udp->requests.datagrams[i]);
-	udp->built = join_requests(udp, count);
-	udp->sent = 0;
+	udp->issued = count;
+	join_requests(udp, 0);
 	udp->turn = (udp->turn + (count > 0)) % udp->socket_count;
 }
 
@@ -129,7 +143,7 @@ static int udp_send(struct transport *transport, struct load *load, unsigned cou
 	int sent = sendmmsg(udp->sockets[udp->turn], &udp->requests.messages[udp->sent],
 			    udp->built - udp->sent, MSG_DONTWAIT);
 	if (sent < 0)
-		return explain(udp, error);
+		return stop_joining(udp) ? 0 : explain(udp, error);
 	udp->sent += (unsigned)sent;
 	return 0;
 }
@@ -177,6 +191,7 @@ int udp_transport_open(const char *server, unsigned port_count, struct transport
 	udp->transport = (struct transport){
 		.receive = udp_receive, .send = udp_send, .wait = udp_wait, .close = udp_close};
 	udp->server = server;
+	udp->segment_limit_bytes = SEGMENT_LIMIT_BYTES;
 	burst_init(&udp->requests);
 	burst_init(&udp->replies);
 	int status = open_sockets(udp, port_count, error);

@@ -34,11 +34,11 @@ int workload_resolve(struct bench *bench, struct error *error) {
 				 "--write-share takes less than 1; for sets alone, use bench set");
 	if (settings->workload == WORKLOAD_UNIFORM)
 		settings->skew = 0;
-	if (settings->workload == WORKLOAD_ETC) {
+	bool is_etc = settings->workload == WORKLOAD_ETC;
+	if (is_etc)
 		bench->dataset.sizes = SIZES_ETC;
-		if (settings->write_share == 0)
-			settings->write_share = 1.0 / (ETC_GETS_PER_SET + 1);
-	}
+	if (settings->write_share == WRITE_SHARE_NOT_GIVEN)
+		settings->write_share = is_etc ? 1.0 / (ETC_GETS_PER_SET + 1) : 0;
 	return check_request_size(bench, error);
 }
 

@@ -129,6 +129,8 @@ static int run(struct bench *bench, struct error *error) {
 	// The script puts it between a shell's quotes.
 	if (strchr(settings->server, '\'') != NULL)
 		return error_set(error, -EINVAL, "--server takes HOST:PORT");
+	if (settings->rate < settings->steps)
+		return error_set(error, -EINVAL, "the first step would send nothing; raise --rate");
 	int status = workload_resolve(bench, error);
 	if (status == 0)
 		status = plan_capture(&kit, error);

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+#include "base/log.h"
 #include "bench/fleet.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 static const struct option_row rows[] = {
 	FLEET_ROWS,
@@ -22,7 +24,7 @@ static void report_rates(json_t *report, const struct fleet *fleet) {
 		     (uint64_t)((double)tally->answered / fleet->seconds));
 	report_count(report, "keys_per_second", (uint64_t)(keys / fleet->seconds));
 	if (settings->rate > 0)
-		report_count(report, "offered_per_second", (uint64_t)(sent / settings->seconds));
+		report_count(report, "offered_per_second", fleet_offered_rate(fleet));
 	if (settings->write_share > 0) {
 		report_count(report, "sets_per_second", (uint64_t)(sets / fleet->seconds));
 		json_object_set_new(report, "write_share", report_ratio(sets, sets + sent));
@@ -44,11 +46,16 @@ static void report_outcomes(json_t *report, const struct load_tally *tally) {
 
 static int run_checked(struct bench *bench, struct fleet *fleet, struct error *error) {
 	int status = fleet_run(fleet, bench->settings.rate, error);
-	if (status == 0) {
-		report_rates(bench->report, fleet);
-		report_outcomes(bench->report, &fleet->tally);
-	}
-	return status;
+	if (status < 0)
+		return status;
+	report_rates(bench->report, fleet);
+	report_outcomes(bench->report, &fleet->tally);
+	fleet_warn_of_misses(fleet);
+	if (!fleet_kept_pace(fleet, bench->settings.rate))
+		log_warning("only %" PRIu64 " gets a second were sent, and latency includes their "
+			    "wait; lower --rate or give more --cores",
+			    fleet_offered_rate(fleet));
+	return 0;
 }
 
 static int run_unchecked(struct bench *bench, const struct member *member) {

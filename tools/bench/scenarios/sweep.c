@@ -13,8 +13,6 @@
 #define TOP_SHARE_OF_PEAK 1.1
 #define CLIMB_LIMIT_STEPS 200
 #define HALVINGS 3
-// A load that sends less than this share of its rate has not tested that rate.
-#define LEAST_SENT_SHARE 0.97
 
 static const struct option_row rows[] = {
 	FLEET_ROWS,
@@ -43,7 +41,7 @@ static bool is_within_bounds(const struct fleet *fleet, uint64_t rate) {
 	const struct bench_settings *settings = &fleet->bench->settings;
 	const struct load_tally *tally = &fleet->tally;
 	double sent = (double)tally->sent;
-	return sent >= floor(LEAST_SENT_SHARE * (double)rate * settings->seconds) &&
+	return fleet_kept_pace(fleet, rate) &&
 	       sent - (double)tally->answered <= settings->max_loss * sent &&
 	       histogram_quantile(&tally->latency_ns, .99) <= settings->max_p99_us * 1000;
 }
@@ -52,6 +50,7 @@ static void record(struct sweep *sweep, uint64_t rate, bool within) {
 	const struct load_tally *tally = &sweep->fleet.tally;
 	json_t *step = json_object();
 	report_count(step, "rate", rate);
+	report_count(step, "offered_per_second", fleet_offered_rate(&sweep->fleet));
 	report_count(step, "gets_per_second",
 		     (uint64_t)((double)tally->answered / sweep->fleet.seconds));
 	json_object_set_new(step, "hit_ratio",
@@ -90,6 +89,7 @@ static int search(struct sweep *sweep, struct error *error) {
 	int status = run_at(sweep, 0, error);
 	if (status != 0)
 		return status;
+	fleet_warn_of_misses(&sweep->fleet);
 	double peak = (double)sweep->fleet.tally.answered / sweep->fleet.seconds;
 	report_count(bench->report, "closed_loop_gets_per_second", (uint64_t)peak);
 	double stride = fmax(peak / (double)bench->settings.steps, 1);
