@@ -39,6 +39,8 @@ def memcaslap(rig: Rig, server: Server) -> Report:
     used_s, after = cpu_seconds(server.pid) - used_s, rig.stats(server)
     if not re.search(r"^verify_failed: 0$", output, re.MULTILINE):
         raise Failure(f"memcaslap read wrong values from {server.endpoint}")
+    if after["get_misses"] > before["get_misses"]:
+        raise Failure(f"memcaslap missed keys on {server.endpoint}")
     return {"rate": sum(after[name] - before[name] for name in ("cmd_get", "cmd_set")) / used_s}
 
 

@@ -10,7 +10,7 @@ from typing import ContextManager
 
 from . import memif
 from .links import LOAD_ADDRESS, LOAD_MAC, SERVER_ADDRESS, SERVER_MAC
-from .links import dataplane_command, start_on_memif, store_flags
+from .links import dataplane_command, store_flags
 from .rig import Failure, Plan, Report, Rig
 from .snapshots import lines_written_by_each
 from .table import Table
@@ -86,8 +86,7 @@ def model(rig: Rig) -> Table:
     """a model, not a measurement: the lcores that fill 25 and 100 GbE with replies"""
     two, one = two_and_one(rig.plan)
     efficiency = min(middle(two) / middle(one) / 2, 1)
-    ours = start_on_memif(rig, rig.plan.keys)
-    runs, = interleave(rig, lambda: memif.measure(ours))
+    runs = memif.rounds(rig.plan)[0]
     rate = efficiency * nominal_hertz() / middle(runs, "cycles")
     table = Table("Link", "M replies/s that fill it", "M gets/s for each lcore", "Lcores, modelled")
     for gigabits in 25, 100:

@@ -33,12 +33,12 @@ class Contender:
                           "were hits")
         return report
 
-    def measure(self, *options: object, least_hits: float = 1) -> Report:
+    def measure(self, *options: object, least_hits: float = 1, spin: bool = True) -> Report:
         """One run. A data plane spins, so it lives only as long as its run."""
         if not self.dataplane:
             return self.load(*options, least_hits=least_hits)
         before = self.rig.stats(self.server)
-        with self.rig.polling(*self.dataplane, "--spin"):
+        with self.rig.polling(*self.dataplane, *["--spin"] * spin):
             report = self.load(*options, least_hits=least_hits)
         after = self.rig.stats(self.server)
         answered, busy_us = (after[name] - before[name]

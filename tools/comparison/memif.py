@@ -4,10 +4,11 @@
 """The lcore on memif, a link in shared memory that leaves the kernel out."""
 
 import itertools
-from functools import partial
+import time
+from functools import cache, partial
 
 from .links import Contender, fill, fresh_sets, memif_end, start_on_memif
-from .rig import Failure, Report, Rig
+from .rig import Failure, Plan, Report, Rig
 from .table import Table
 from .trials import RATE, Runs, compare, interleave, middle, spread
 
@@ -34,18 +35,27 @@ def echo(ours: Contender, *options: object) -> Report:
     return {"keys_per_second": report.get(RATE) or report["unchecked_datagrams_per_second"]}
 
 
+@cache
+def rounds(plan: Plan) -> list[Runs]:
+    """Single gets, the bare echo, the checked echo, ten times the keys, and multigets."""
+    with Rig(plan) as rig:
+        small, large = start_on_memif(rig, plan.keys), start_on_memif(rig, 10 * plan.keys)
+        limits, gets, more_keys, multigets, checked = interleave(
+            rig, partial(echo, small, "--unchecked"), partial(measure, small),
+            partial(measure, large),
+            partial(measure, small, "--multiget", MULTIGET_KEYS, "--window", MULTIGET_WINDOW),
+            partial(echo, small), runs=2 * plan.runs - 1)
+    return [gets, limits, checked, more_keys, multigets]
+
+
 def memif(rig: Rig) -> Table:
     """gets on memif against a bare echo, with ten times the keys, and as multigets"""
-    small, large = start_on_memif(rig, rig.plan.keys), start_on_memif(rig, 10 * rig.plan.keys)
-    limits, gets, more_keys, multigets, ceilings = interleave(
-        rig, partial(echo, small, "--unchecked"), partial(measure, small), partial(measure, large),
-        partial(measure, small, "--multiget", MULTIGET_KEYS, "--window", MULTIGET_WINDOW),
-        partial(echo, small), runs=2 * rig.plan.runs - 1)
+    gets, limits, checked, more_keys, multigets = rounds(rig.plan)
     table = Table("Work, against what", "M items/s", "Against", "Ratio", "Cycles a get",
                   "Lcore busy")
     for label, ours, theirs, least in (
             ("Single gets, against the bare echo", gets, limits, 0.65),
-            ("Single gets, against the echo with its replies checked", gets, ceilings, None),
+            ("Single gets, against the echo with its replies checked", gets, checked, None),
             ("Ten times the keys, against single gets", more_keys, gets, 0.85),
             (f"{MULTIGET_KEYS}-key multigets, against single gets", multigets, gets, 2)):
         compare(table, label, ours, theirs, *lcore_notes(ours), name="keys_per_second", least=least)
@@ -61,20 +71,21 @@ def churn(rig: Rig) -> Table:
     fill(rig, ours.server)
 
     def beside_sets() -> Report:
-        before = rig.stats(ours.server)
         with Rig(rig.plan) as writer:
             writer.start((rig.memlane, "bench", *fresh_sets(next(seeds)), "--server",
                           ours.server.endpoint, "--clients", 1, "--seconds", 600, "--rate",
                           STEADY_SETS_PER_SECOND), lambda _: True, "sets", rig.plan.load_cpu)
+            before, start_s = rig.stats(ours.server), time.monotonic()
             report = measure(ours, least_hits=0.9)
-        evictions = rig.stats(ours.server)["evictions"] - before["evictions"]
-        if evictions == 0:
+            after, seconds = rig.stats(ours.server), time.monotonic() - start_s
+        if after["evictions"] == before["evictions"]:
             raise Failure("the sets evicted nothing")
-        return {**report, "evictions": evictions}
+        return {**report, **{name: (after[name] - before[name]) / seconds
+                             for name in ("cmd_set", "evictions")}}
 
     beside, alone = interleave(rig, beside_sets, partial(measure, ours, least_hits=0.9))
-    table = Table("Work", "Cycles a get", "Alone", "Ratio", "Evictions a run", "Hits")
-    compare(table, f"Gets beside {STEADY_SETS_PER_SECOND:,} sets a second", beside, alone,
+    table = Table("Work", "Cycles a get", "Alone", "Ratio", "Sets a second", "Evictions", "Hits")
+    compare(table, "Gets beside steady sets", beside, alone, f"{middle(beside, 'cmd_set'):,.0f}",
             f"{middle(beside, 'evictions'):,.0f}", f"{middle(beside, 'hit_ratio'):.1%}",
             name="cycles", unit=1, most=1.15)
     return table

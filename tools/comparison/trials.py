@@ -3,12 +3,13 @@
 
 """Medians of interleaved runs."""
 
+import functools
 import re
 from pathlib import Path
 from statistics import median
 from typing import Callable, Optional
 
-from .rig import Report, Rig
+from .rig import Failure, Report, Rig
 from .table import Table
 
 Runs = list[Report]
@@ -35,18 +36,23 @@ def spread(reports: Runs, name: str = RATE, unit: float = 1e6) -> str:
 
 def compare(table: Table, label: str, ours: Runs, theirs: Runs, *notes: str, name: str = RATE,
             unit: float = 1e6, least: Optional[float] = None, most: Optional[float] = None) -> None:
-    """Adds a row of both figures, their ratio and the notes."""
-    ratio = middle(ours, name) / middle(theirs, name)
+    """Adds a row of both figures, their ratio round by round, and the notes."""
+    ratios = [our[name] / their[name] for our, their in zip(ours, theirs)]
+    ratio = median(ratios)
     target, met = "", None
     if least is not None:
         target, met = str(least), ratio >= least
     if most is not None:
         target, met = f"{most} at most", ratio <= most
-    table.add(label, spread(ours, name, unit), spread(theirs, name, unit), f"{ratio:.2f}", *notes,
-              target=target, met=met)
+    table.add(label, spread(ours, name, unit), spread(theirs, name, unit),
+              f"{ratio:.2f} ({min(ratios):.2f} to {max(ratios):.2f})", *notes, target=target,
+              met=met)
 
 
+@functools.cache
 def nominal_hertz() -> float:
     """Cycles are time at this rate, since a virtual machine has no cycle counter of a core's."""
     found = re.search(r"cpu MHz\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text())
-    return float(found[1]) * 1e6 if found else 1e9
+    if not found:
+        raise Failure("/proc/cpuinfo gives no clock rate to count cycles by")
+    return float(found[1]) * 1e6

@@ -69,10 +69,17 @@ def latency(rig: Rig) -> Table:
     peaks, = interleave(rig, partial(pair[1].measure, *options, "--window", WINDOW),
                         runs=min(rig.plan.runs, 3))
     rate = int(middle(peaks) / 2)
-    ours, theirs = contest(rig, pair, *options, "--rate", rate)
+    ours, theirs, sleeping = interleave(
+        rig, *(partial(contender.measure, *options, "--rate", rate) for contender in pair),
+        partial(pair[0].measure, *options, "--rate", rate, spin=False))
     table = Table(f"At {rate:,} gets a second", "memlane, µs", "memcached", "Ratio")
     compare(table, "p50", ours, theirs, name="latency_p50_us", unit=1)
     compare(table, "p99", ours, theirs, name="latency_p99_us", unit=1, most=0.5)
+    compare(table, "p50 without --spin", sleeping, theirs, name="latency_p50_us", unit=1)
+    compare(table, "p99 without --spin", sleeping, theirs, name="latency_p99_us", unit=1)
+    # Percentiles leave out the gets that were lost.
+    table.add("Gets lost in all runs", *(f"{sum(report['lost'] for report in runs):,}"
+                                         for runs in (ours + sleeping, theirs)), "")
     if rig.plan.plot:
         draw(pair, rig.plan.plot)
     return table
@@ -103,7 +110,7 @@ def overload(rig: Rig) -> Table:
                                    runs=min(rig.plan.runs, 3))
         share = middle(floods) / middle(peaks)
         # A load that cannot outrun the server proves nothing.
-        overloaded = middle(floods, "offered_per_second") > 1.1 * middle(peaks)
+        overloaded = middle(floods, "offered_per_second") > 1.25 * middle(floods)
         table.add(str(keys), spread(peaks), spread(floods, "offered_per_second"), spread(floods),
                   f"{share:.2f}" if overloaded else "not overloaded", target="0.8",
                   met=share >= 0.8 if overloaded else None)
