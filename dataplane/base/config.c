@@ -18,6 +18,8 @@ struct loader {
 	struct config_entry **tail;
 	unsigned line;
 	unsigned section_line;
+	bool follows_key; // in this section
+	size_t key_indent;
 	const char *fault; // why reading stopped at `line`
 };
 
@@ -36,6 +38,23 @@ static int next_byte(FILE *file) {
 		return '\n';
 	}
 	return byte == 0xc2 && skip_byte(file, 0xa0) ? ' ' : byte;
+}
+
+// Some formats let a value run on over indented lines. inih would split such a line at a colon, and
+// take the front of an IPv6 address for a key.
+static void note_shape(struct loader *loader, const char *line) {
+	size_t indent = strspn(line, " \t\xef\xbb\xbf");
+	size_t end = strcspn(line, "=#;");
+	if (line[indent] == '[') {
+		loader->section_line = loader->line;
+		loader->follows_key = false;
+	} else if (line[end] == '=') {
+		loader->follows_key = true;
+		loader->key_indent = indent;
+	} else if (end > indent && loader->follows_key && indent > loader->key_indent) {
+		loader->fault = "expected 'key = value'; a value cannot continue on an indented "
+				"line, so join the lines, or repeat a list's key";
+	}
 }
 
 // Left to itself, inih would read the tail of a long line as another line, and tell no line
@@ -57,8 +76,8 @@ static char *read_line(char *line, int capacity, void *context) {
 		loader->fault = "this is not UTF-8 text; save the file as UTF-8";
 	else if (byte != EOF && byte != '\n')
 		loader->fault = "the line is over 8 KiB long; give a list's key on several lines";
-	if (line[strspn(line, " \t\xef\xbb\xbf")] == '[')
-		loader->section_line = loader->line;
+	else
+		note_shape(loader, line);
 	return loader->fault == NULL ? line : NULL;
 }
 
