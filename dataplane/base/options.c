@@ -34,7 +34,7 @@ static size_t edit_distance(const char *from, const char *to) {
 	size_t costs[NAME_LIMIT_BYTES + 1];
 	for (size_t i = 0; i <= NAME_LIMIT_BYTES; i++)
 		costs[i] = i;
-	for (; *from != '\0' && *from != '='; from++) {
+	for (; *from != '\0'; from++) {
 		size_t diagonal = costs[0]++;
 		for (size_t i = 1; i <= length; i++) {
 			size_t replace = diagonal + (*from != to[i - 1]);
@@ -138,6 +138,12 @@ static const char *grammar_nearest_name(const struct grammar *grammar, const cha
 	return nearest;
 }
 
+struct option_name option_name_of(const char *word) {
+	struct option_name name;
+	snprintf(name.text, sizeof(name.text), "%.*s", (int)strcspn(word, "="), word);
+	return name;
+}
+
 static int refuse_option(const struct grammar *grammar, int code, const char *word,
 			 struct error *error) {
 	const char *command = grammar->tables[0]->command;
@@ -164,7 +170,8 @@ int options_scan(const struct option_table *const *tables, int argc, char **argv
 		if (option == NULL && code == 'h')
 			exit_with_help(&grammar);
 		if (option == NULL)
-			return refuse_option(&grammar, code, argv[optind - 1], error);
+			return refuse_option(&grammar, code, option_name_of(argv[optind - 1]).text,
+					     error);
 		if (line->count == COMMAND_LINE_LIMIT)
 			return error_set(error, -E2BIG, "a command takes %d options at most",
 					 COMMAND_LINE_LIMIT);
@@ -173,7 +180,7 @@ int options_scan(const struct option_table *const *tables, int argc, char **argv
 	}
 	if (tables[0]->operands == NULL && optind < argc)
 		return error_set(error, -EINVAL, "'%s' is not an option; see %s --help",
-				 argv[optind], tables[0]->command);
+				 option_name_of(argv[optind]).text, tables[0]->command);
 	return optind;
 }
 

@@ -70,6 +70,12 @@ const struct option_row *option_find(const struct option_table *table, const cha
 // The name in the table that takes the fewest edits to reach.
 const char *option_nearest_name(const struct option_table *table, const char *name);
 
+// A word up to its '=', for a message: the value of a mistyped option may be a password.
+struct option_name {
+	char text[128];
+};
+struct option_name option_name_of(const char *word);
+
 // Applies a command line. Returns the position in argv of the first operand, or a negative errno.
 // On --help it prints the table and exits.
 int options_parse(const struct option_table *table, void *settings, int argc, char **argv,

@@ -7,7 +7,7 @@ import re
 
 import pytest
 from control_program import MIB, control, refusal
-from harness import ROOT
+from harness import ROOT, program, run
 
 pytestmark = pytest.mark.control_only
 
@@ -89,6 +89,7 @@ def test_a_meaningless_flag_draws_a_warning(flags):
     ("-o nonsense", "-o nonsense is not an option"),
     ("-o idle_timeout", "--idle-timeout takes SECONDS"),
     ("--thraeds 2", "the nearest is --threads"),
+    ("--size=2m", "the nearest is --max-item-size"),
     ("-z", "-z is not an option"),
     ("--daemon=yes", "takes no value"),
     ("-p", "-p needs a value"),
@@ -115,6 +116,13 @@ def test_a_meaningless_flag_draws_a_warning(flags):
 ])
 def test_a_bad_flag_gets_one_line(flags, message):
     assert message in refusal(*flags.split())
+
+
+@pytest.mark.parametrize("word", ["--passwd", "--daemon", "--udp", "passwd"])
+def test_the_value_of_a_bad_flag_stays_out_of_the_log(word):
+    flag = f"{word}=s3cret"
+    for reply in refusal(flag), run(program("memlane"), flag, status=2).stderr:
+        assert word in reply and "s3cret" not in reply
 
 
 def test_flags_override_the_file(start_memlane, saved):

@@ -2,6 +2,7 @@
 // Copyright (c) 2026 The memlane authors
 
 #include "base/log.h"
+#include "base/options.h"
 #include "memlane/commands.h"
 
 #include <stdio.h>
@@ -39,6 +40,6 @@ int main(int argc, char **argv) {
 		printf("memlane " MEMLANE_VERSION "\n");
 		return EXIT_SUCCESS;
 	}
-	log_error("'%s' is not a command; see memlane --help", argv[1]);
+	log_error("'%s' is not a command; see memlane --help", option_name_of(argv[1]).text);
 	return EXIT_USAGE;
 }
