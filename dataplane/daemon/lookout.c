@@ -86,12 +86,20 @@ static void publish_drops(const struct port *port, uint64_t *queue_drops,
 	PUBLISH(status->errors, sum.ierrors);
 }
 
-// AF_XDP's driver calls every link up, so there the kernel is asked.
+// AF_XDP's driver calls every link up, so there the kernel is asked. The speed may take a call to
+// the NIC's firmware, so it is asked for only as the link comes up.
+static struct rte_eth_link link_of_interface(const char *name, const struct port_status *last) {
+	struct rte_eth_link link = {.link_status = interface_is_running(name)};
+	if (link.link_status == RTE_ETH_LINK_UP)
+		link.link_speed = last->link_up ? last->speed_mbps : interface_speed_mbps(name);
+	return link;
+}
+
 static bool publish_link(struct lookout *lookout, size_t position, struct port_status *status) {
 	const struct layout_port *port = &lookout->harbor->layout.ports[position];
 	struct rte_eth_link link = {0};
 	if (port->kind == PORT_INTERFACE)
-		link.link_status = interface_is_running(port->name);
+		link = link_of_interface(port->name, status);
 	else
 		rte_eth_link_get_nowait(lookout->harbor->berths[position].port.queues[0].device,
 					&link);

@@ -65,6 +65,12 @@ bool interface_is_running(const char *name) {
 	return request.ifr_flags & IFF_RUNNING;
 }
 
+uint32_t interface_speed_mbps(const char *name) {
+	struct ethtool_cmd link = {.cmd = ETHTOOL_GSET};
+	ask(name, SIOCETHTOOL, &(struct ifreq){.ifr_data = (char *)&link});
+	return ethtool_cmd_speed(&link) != (uint32_t)SPEED_UNKNOWN ? ethtool_cmd_speed(&link) : 0;
+}
+
 bool interface_has_combined_queues(const char *name) {
 	return channels_of(name).combined_count > 0;
 }

@@ -17,6 +17,9 @@ int interface_check_rights(struct error *error);
 // Whether it is up and has a carrier.
 bool interface_is_running(const char *name);
 
+// 0 if it is unknown.
+uint32_t interface_speed_mbps(const char *name);
+
 // Whether the driver pairs its receive and transmit queues into combined channels.
 bool interface_has_combined_queues(const char *name);
 

@@ -80,6 +80,12 @@ def test_what_a_full_ring_loses_is_counted_on_its_queue(appliance):
     wait_until(counted, "the busy queue to have all of the port's drops")
 
 
+def test_an_interface_shows_the_speed_of_its_link(appliance):
+    appliance.start()
+    wait_until(lambda: appliance.tcp.stats("ports")["1:link_bytes_per_second"] == 10 ** 10 / 8,
+               "a veth's 10 Gbit/s")
+
+
 def test_a_capture_is_bounded_and_private(appliance, tmp_path):
     path = tmp_path / "wire.pcap"
     appliance.start_control()
