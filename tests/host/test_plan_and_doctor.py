@@ -91,6 +91,7 @@ def test_a_named_interface_need_not_be_a_pci_device(host):
     (("--interface", "absent"), "no interface 'absent'"),
     (("--interface", "team"), "team is a bond"),
     (("--tcp-address", "10.9.0"), "'10.9.0'"),
+    (("--address", "10.0.1.1/24, fd00::1"), "'fd00::1' lacks the length of its network"),
     (("-m", "200g"), "a smaller -m"),
     (BOTH_PORTS, "once for each port"),
 ])
@@ -128,6 +129,7 @@ def test_queues_are_placed_by_topology(host, flags, maps, warning):
     (("--cores", 2, "--queues", 2, "--map", "0:2@2"), "absent queue"),
     (("--map", "0@2"), "not PORT:QUEUE@CPU"),
     (("--cores", 2, "--queues", 17), "16 at most"),
+    (("--cores", 2, "--address", "10.0.1.1"), "'10.0.1.1' lacks the length of its network"),
     (("--cores", 2, "--pci", FAR), "--address once for each port"),
     (("--cores", 2, "--pci", "3b:00.0", *ADDRESS), "named twice"),
     (("--cores", 2, "--pci", "eth0", *ADDRESS), "not a PCI address"),
