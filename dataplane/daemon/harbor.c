@@ -31,10 +31,11 @@ int harbor_survey(struct harbor *harbor, const struct dataplane_settings *settin
 		status = survey_port(harbor, i, host, error);
 	// EAL's own arguments may find memory elsewhere.
 	for (int node = 0;
-	     node < host->node_limit && status == 0 && settings->polling.eal.count == 0; node++)
-		status = readiness_check_huge_pages(
-			host, node,
-			readiness_buffer_bytes(&harbor->layout, &settings->polling, node), error);
+	     node < host->node_limit && status == 0 && settings->polling.eal.count == 0; node++) {
+		struct huge_page_need need = {.buffer_bytes = readiness_buffer_bytes(
+						      &harbor->layout, &settings->polling, node)};
+		status = readiness_check_huge_pages(host, node, need, error);
+	}
 	return status;
 }
 

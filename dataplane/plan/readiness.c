@@ -59,17 +59,22 @@ static uint64_t count_pages(const struct host *host, int node, uint64_t page_byt
 	return strtoull(host_read(host, PAGES, node, size_kib, which).text, NULL, 10);
 }
 
-int readiness_check_huge_pages(const struct host *host, int node, uint64_t needed_bytes,
+int readiness_check_huge_pages(const struct host *host, int node, struct huge_page_need need,
 			       struct error *error) {
-	uint64_t free_bytes = count_pages(host, node, HUGE_PAGE_BYTES, "free") * HUGE_PAGE_BYTES +
-			      count_pages(host, node, GIBIBYTE, "free") * GIBIBYTE;
+	uint64_t page_bytes = need.store_has_gibibyte_pages ? GIBIBYTE : HUGE_PAGE_BYTES;
+	uint64_t other_page_bytes = need.store_has_gibibyte_pages ? HUGE_PAGE_BYTES : GIBIBYTE;
+	uint64_t other_bytes = count_pages(host, node, other_page_bytes, "free") * other_page_bytes;
+	uint64_t needed_bytes =
+		need.store_bytes + need.buffer_bytes - MIN(need.buffer_bytes, other_bytes);
+	uint64_t free_bytes = count_pages(host, node, page_bytes, "free") * page_bytes;
 	if (free_bytes >= needed_bytes)
 		return 0;
-	uint64_t page_count = count_pages(host, node, HUGE_PAGE_BYTES, "nr") +
-			      howmany(needed_bytes - free_bytes, HUGE_PAGE_BYTES);
+	uint64_t page_count = count_pages(host, node, page_bytes, "nr") +
+			      howmany(needed_bytes - free_bytes, page_bytes);
 	return error_set(error, -ENOMEM,
-			 "node %d needs %llu MiB of huge pages, and has %llu MiB free" CURE
+			 "node %d needs %llu MiB of huge pages, and has %llu MiB free%s" CURE
 			 "echo %" PRIu64 " > " PAGES,
-			 node, needed_bytes / MEBIBYTE, free_bytes / MEBIBYTE, page_count, node,
-			 (uint64_t)(HUGE_PAGE_BYTES / KIBIBYTE), "nr");
+			 node, needed_bytes / MEBIBYTE, free_bytes / MEBIBYTE,
+			 other_bytes > 0 ? " besides pages of another size" : "", page_count, node,
+			 (uint64_t)(page_bytes / KIBIBYTE), "nr");
 }

@@ -21,5 +21,12 @@ int readiness_check_driver(const struct host *host, const struct layout_port *po
 uint64_t readiness_buffer_bytes(const struct layout *layout,
 				const struct polling_settings *settings, int node);
 
-int readiness_check_huge_pages(const struct host *host, int node, uint64_t needed_bytes,
+// DPDK takes huge pages of either size, but the store only those of its file system.
+struct huge_page_need {
+	uint64_t buffer_bytes;
+	uint64_t store_bytes;
+	bool store_has_gibibyte_pages;
+};
+
+int readiness_check_huge_pages(const struct host *host, int node, struct huge_page_need need,
 			       struct error *error);

@@ -27,7 +27,9 @@ class FakeHost:
         self.write(f"{device}/numa_node", node)
         (self.root / device / "driver").symlink_to(f"../drivers/{driver}")
         if iommu:
-            (self.root / device / "iommu_group").symlink_to("../groups/7")
+            group = f"groups/{pci[:-2]}"  # the functions of a card share one
+            self.write(f"sys/bus/pci/devices/{group}/devices/{pci}", "")
+            (self.root / device / "iommu_group").symlink_to(f"../{group}")
         if interface:
             self.write(f"{device}/net/{interface}/type", 1)
             self.write(f"sys/class/net/{interface}/operstate", "up")
@@ -38,8 +40,8 @@ class FakeHost:
     def set_default_route(self, interface):
         self.write("proc/net/route", f"Iface\tDestination\n{interface}\t00000000\t0100000A")
 
-    def set_huge_pages(self, node, total, free):
-        pages = f"sys/devices/system/node/node{node}/hugepages/hugepages-2048kB"
+    def set_huge_pages(self, node, total, free, size_kib=2048):
+        pages = f"sys/devices/system/node/node{node}/hugepages/hugepages-{size_kib}kB"
         self.write(f"{pages}/nr_hugepages", total)
         self.write(f"{pages}/free_hugepages", free)
 

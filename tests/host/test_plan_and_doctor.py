@@ -175,6 +175,37 @@ def test_the_doctor_sees_what_would_stop_the_control_plane_serving(host):
     assert "leases at" not in examine(host, *flags, "--discard-store", "-l", "0.0.0.0").stdout
 
 
+def test_gibibyte_pages_serve_the_buffers_but_not_a_store_on_smaller_ones(host):
+    host.set_huge_pages(1, 8, 8, size_kib=1 << 20)
+    flags = "--pci", FAR, *ADDRESS, "--cores", 9, "--store-node", 1
+    examine(host, *flags)
+    report = examine(host, *flags, "--store", "/dev/hugepages/store", status=1).stdout
+    assert re.findall(r"FAULT.*another size\n +run: (.*)", report) == [
+        "echo 32 > /sys/devices/system/node/node1/hugepages/hugepages-2048kB/nr_hugepages"]
+
+
+@pytest.mark.parametrize("flags, message", [
+    (("--cores", 9, "-m", 33, "--store", "/dev/hugepages/store"), "pages of 2 MiB"),
+    (("--cores", "9-13", "-m", 32), "lanes for 4 polling CPUs"),
+])
+def test_the_doctor_sees_a_store_of_the_wrong_size(host, flags, message):
+    for node in 0, 1:
+        host.set_huge_pages(node, 500, 500)
+    report = examine(host, "--pci", FAR, *ADDRESS, *flags, status=1).stdout
+    assert message in report and report.count("FAULT") == 1
+
+
+def test_the_doctor_sees_a_kernel_driver_in_the_iommu_group(host):
+    host.set_huge_pages(1, 100, 100)
+    flags = "--pci", FAR, *ADDRESS, "--cores", 9
+    host.add_nic("0000:af:00.1", 1, "vfio-pci")
+    examine(host, *flags)
+    host.add_nic("0000:af:00.2", 1, "ixgbe")
+    assert "with 0000:af:00.2, which is bound to ixgbe" in examine(host, *flags, status=1).stdout
+    second_port = "--pci", "af:00.2", "--address", "10.0.1.1/24"
+    assert "IOMMU group" not in examine(host, *flags, *second_port, status=1).stdout
+
+
 def test_the_doctor_gives_a_shared_interface_its_address():
     with Link() as link:
         command = (program("memlane"), "doctor", "--store", "/dev/shm/none", "-U", 11211,

@@ -10,8 +10,10 @@
 #include "plan/interface.h"
 #include "plan/readiness.h"
 #include "server/settings.h"
+#include "store/store.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <libgen.h>
 #include <linux/capability.h>
 #include <linux/magic.h>
@@ -95,6 +97,39 @@ static void check_kernel_addresses(struct doctor *doctor, const struct network_l
 	}
 }
 
+static bool is_a_port(const struct doctor *doctor, const char *pci) {
+	for (size_t i = 0; i < doctor->layout.map.port_count; i++)
+		if (strcmp(doctor->layout.ports[i].name, pci) == 0)
+			return true;
+	return false;
+}
+
+// Whether a device with this driver does no DMA on the kernel's behalf.
+static bool driver_suits_vfio(const char *driver) {
+	return driver[0] == '\0' || strcmp(driver, "vfio-pci") == 0 ||
+	       strcmp(driver, "pci-stub") == 0 || strcmp(driver, "pcieport") == 0;
+}
+
+// VFIO takes an IOMMU group whole, and the ports of one card often share theirs. No command is
+// given to copy, since the other device may be a disk or the way in.
+static void check_iommu_group(struct doctor *doctor, const char *name) {
+	char pattern[PATH_MAX];
+	snprintf(pattern, sizeof(pattern), "%s/sys/bus/pci/devices/%s/iommu_group/devices/*",
+		 doctor->host.root, name);
+	glob_t found = {0};
+	glob(pattern, 0, NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		struct nic other;
+		nic_read(&other, &doctor->host, basename(found.gl_pathv[i]));
+		if (!is_a_port(doctor, other.pci) && !driver_suits_vfio(other.driver))
+			say(doctor, VERDICT_FAULT,
+			    "%s shares its IOMMU group with %s, which is bound to %s; unbind that "
+			    "if the host can spare it, or plan again with --interface",
+			    name, other.pci, other.driver);
+	}
+	globfree(&found);
+}
+
 static void check_pci(struct doctor *doctor, const struct layout_port *port) {
 	struct error error;
 	struct nic nic;
@@ -119,6 +154,7 @@ static void check_pci(struct doctor *doctor, const struct layout_port *port) {
 		    "%s is behind no IOMMU, which the firmware and the kernel must both "
 		    "enable" KERNEL_ARGUMENTS_CURE("intel_iommu=on iommu=pt"),
 		    port->name);
+	check_iommu_group(doctor, port->name);
 }
 
 static void check_listeners(struct doctor *doctor, const struct network_list *addresses) {
@@ -166,8 +202,9 @@ static void check_old_store(struct doctor *doctor) {
 		    (uint64_t)file.st_size / MEBIBYTE, cache->size_bytes / MEBIBYTE);
 }
 
-// What the store has yet to take of huge pages. Its directory may come with the service.
-static uint64_t store_need_bytes(const struct doctor *doctor) {
+// The size of the huge pages that a store yet to be made will take, or 0. Its directory may come
+// with the service.
+static uint64_t new_store_page_bytes(const struct doctor *doctor) {
 	char path[PATH_MAX];
 	snprintf(path, sizeof(path), "%s%s", doctor->host.root, doctor->shared.cache.store_path);
 	if (access(path, F_OK) == 0)
@@ -175,10 +212,33 @@ static uint64_t store_need_bytes(const struct doctor *doctor) {
 	struct statfs system = {0};
 	for (char *directory = dirname(path); statfs(directory, &system) < 0 && directory[1];)
 		directory = dirname(directory);
-	bool huge =
-		system.f_type == HUGETLBFS_MAGIC ||
-		span_starts_with(span_of(doctor->shared.cache.store_path), SPAN("/dev/hugepages/"));
-	return huge ? doctor->shared.cache.size_bytes : 0;
+	if (system.f_type == HUGETLBFS_MAGIC)
+		return (uint64_t)system.f_bsize;
+	struct span name = span_of(doctor->shared.cache.store_path);
+	return span_starts_with(name, SPAN("/dev/hugepages/")) ? HUGE_PAGE_BYTES : 0;
+}
+
+static void check_store_size(struct doctor *doctor) {
+	uint64_t size_bytes = doctor->shared.cache.size_bytes;
+	uint64_t page_bytes = new_store_page_bytes(doctor);
+	if (page_bytes != 0 && size_bytes % page_bytes != 0)
+		say(doctor, VERDICT_FAULT,
+		    "the store's file system has pages of %llu MiB; make memory-limit a multiple "
+		    "of that",
+		    page_bytes / MEBIBYTE);
+	uint32_t lane_count = store_geometry_of(size_bytes).lane_count;
+	if (doctor->layout.map.lcores.count > lane_count)
+		say(doctor, VERDICT_FAULT,
+		    "a store of this size has lanes for %u polling CPUs; name fewer, or raise "
+		    "memory-limit",
+		    lane_count);
+}
+
+static uint64_t store_share_bytes(const struct doctor *doctor, int node) {
+	const struct cache_settings *cache = &doctor->shared.cache;
+	if (cache->placement.kind != PLACEMENT_NODE)
+		return howmany(cache->size_bytes, (uint64_t)doctor->host.node_limit);
+	return cache->placement.node == (unsigned)node ? cache->size_bytes : 0;
 }
 
 // An exception port has a carrier only while a data plane holds it.
@@ -189,20 +249,20 @@ static bool data_plane_runs(const struct doctor *doctor) {
 
 // Returns how much memory DPDK will pin.
 static uint64_t check_huge_pages(struct doctor *doctor) {
-	const struct store_placement *placement = &doctor->shared.cache.placement;
-	uint64_t store_bytes = store_need_bytes(doctor);
+	uint64_t page_bytes = new_store_page_bytes(doctor);
 	uint64_t pinned_bytes = 0;
 	for (int node = 0; node < doctor->host.node_limit; node++) {
-		uint64_t bytes = readiness_buffer_bytes(&doctor->layout, &doctor->polling, node);
-		pinned_bytes += bytes;
-		if (data_plane_runs(doctor))
-			bytes = 0;
-		if (placement->kind != PLACEMENT_NODE)
-			bytes += howmany(store_bytes, (uint64_t)doctor->host.node_limit);
-		else if (placement->node == (unsigned)node)
-			bytes += store_bytes;
+		uint64_t buffer_bytes =
+			readiness_buffer_bytes(&doctor->layout, &doctor->polling, node);
+		pinned_bytes += buffer_bytes;
+		struct huge_page_need need = {
+			.buffer_bytes = data_plane_runs(doctor) ? 0 : buffer_bytes,
+			.store_bytes = page_bytes != 0 ? store_share_bytes(doctor, node) : 0,
+			.store_has_gibibyte_pages = page_bytes == GIBIBYTE,
+		};
+		uint64_t bytes = need.buffer_bytes + need.store_bytes;
 		struct error error;
-		if (readiness_check_huge_pages(&doctor->host, node, bytes, &error) < 0)
+		if (readiness_check_huge_pages(&doctor->host, node, need, &error) < 0)
 			say(doctor, VERDICT_FAULT, "%s", error.text);
 		else if (bytes > 0)
 			say(doctor, VERDICT_OK,
@@ -284,6 +344,7 @@ static void examine(struct doctor *doctor) {
 	for (size_t i = 0; i < doctor->layout.map.port_count; i++)
 		check_port(doctor, i);
 	check_old_store(doctor);
+	check_store_size(doctor);
 	uint64_t pinned_bytes = check_huge_pages(doctor);
 	if (pinned_bytes > 0)
 		check_memlock(doctor, pinned_bytes);
