@@ -175,6 +175,17 @@ def test_the_doctor_sees_what_would_stop_the_control_plane_serving(host):
     assert "leases at" not in examine(host, *flags, "--discard-store", "-l", "0.0.0.0").stdout
 
 
+@pytest.mark.parametrize("store, message", [
+    ("/dev/hugepages", "is not a regular file"),
+    ("/dev/hugepages/file/store", "cannot examine the store"),
+])
+def test_the_doctor_sees_a_path_that_can_hold_no_store(host, store, message):
+    host.set_huge_pages(1, 100, 100)
+    host.write("dev/hugepages/file", "")
+    report = examine(host, "--pci", FAR, *ADDRESS, "--cores", 9, "--store", store, status=1).stdout
+    assert message in report and report.count("FAULT") == 1
+
+
 def test_gibibyte_pages_serve_the_buffers_but_not_a_store_on_smaller_ones(host):
     host.set_huge_pages(1, 8, 8, size_kib=1 << 20)
     flags = "--pci", FAR, *ADDRESS, "--cores", 9, "--store-node", 1

@@ -194,8 +194,18 @@ static void check_old_store(struct doctor *doctor) {
 	char path[PATH_MAX];
 	snprintf(path, sizeof(path), "%s%s", doctor->host.root, cache->store_path);
 	struct stat file;
-	if (stat(path, &file) == 0 && file.st_size != 0 &&
-	    (uint64_t)file.st_size != cache->size_bytes && !cache->discard_unusable)
+	int failure = stat(path, &file) < 0 ? errno : 0;
+	if (failure == ENOENT)
+		return;
+	if (failure != 0)
+		say(doctor, VERDICT_FAULT, "cannot examine the store %s: %s; %s", cache->store_path,
+		    strerror(failure), failure == EACCES ? "run as root" : "change store");
+	else if (!S_ISREG(file.st_mode))
+		say(doctor, VERDICT_FAULT,
+		    "%s is not a regular file; have store name a file on tmpfs or hugetlbfs",
+		    cache->store_path);
+	else if (file.st_size != 0 && (uint64_t)file.st_size != cache->size_bytes &&
+		 !cache->discard_unusable)
 		say(doctor, VERDICT_FAULT,
 		    "the store's file has %llu MiB, and memory-limit is %llu MiB; stop both planes "
 		    "and remove the file, which empties the cache",
@@ -207,7 +217,7 @@ static void check_old_store(struct doctor *doctor) {
 static uint64_t new_store_page_bytes(const struct doctor *doctor) {
 	char path[PATH_MAX];
 	snprintf(path, sizeof(path), "%s%s", doctor->host.root, doctor->shared.cache.store_path);
-	if (access(path, F_OK) == 0)
+	if (access(path, F_OK) == 0 || errno != ENOENT)
 		return 0;
 	struct statfs system = {0};
 	for (char *directory = dirname(path); statfs(directory, &system) < 0 && directory[1];)
