@@ -107,6 +107,14 @@ def test_want_of_privileges_gets_one_line(link, store_path, command):
     assert "run as root" in result.stderr and result.stderr.count("\n") == 1
 
 
+@pytest.mark.parametrize("link", [2], indirect=True)
+def test_a_veth_with_fewer_queues_than_its_peer_is_named_as_a_cause(link):
+    link.server.run("ethtool", "-L", "wire", "rx", 1, "tx", 1)
+    result = link.server.run(program("memlane"), "up", "--interface", "wire", "--cores", 0,
+                             status=1)
+    assert "as many as its peer" in result.stderr
+
+
 def test_quickstart_shows_dpdk_at_work_beside_another_server(host):
     for kind in socket.SOCK_STREAM, socket.SOCK_DGRAM:
         host.socket(socket.AF_INET, kind).bind(("", 11211))

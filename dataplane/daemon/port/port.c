@@ -81,7 +81,8 @@ static int start(struct port *port, const struct port_plan *plan, uint16_t devic
 			plan->queue_count, rte_strerror(-status),
 			plan->interface != NULL
 				? "; AF_XDP needs root, queues that nothing else holds, "
-				  "and a driver that takes XDP at this MTU and count of queues"
+				  "and a driver that takes XDP at this MTU and count of queues "
+				  "(a veth needs as many as its peer has)"
 				: "");
 	return nic_admit(plan, device, error);
 }
