@@ -40,18 +40,25 @@ static int next_byte(FILE *file) {
 	return byte == 0xc2 && skip_byte(file, 0xa0) ? ' ' : byte;
 }
 
+// 'key = value' or 'key: value', and not 'host:port' or an IPv6 address.
+static bool is_assignment(const char *line) {
+	const char *separator = line + strcspn(line, ":#;");
+	return line[strcspn(line, "=#;")] == '=' ||
+	       (*separator == ':' && isblank((unsigned char)separator[1]));
+}
+
 // Some formats let a value run on over indented lines. inih would split such a line at a colon, and
 // take the front of an IPv6 address for a key.
 static void note_shape(struct loader *loader, const char *line) {
 	size_t indent = strspn(line, " \t\xef\xbb\xbf");
-	size_t end = strcspn(line, "=#;");
+	bool has_text = strcspn(line, "#;") > indent;
 	if (line[indent] == '[') {
 		loader->section_line = loader->line;
 		loader->follows_key = false;
-	} else if (line[end] == '=') {
+	} else if (is_assignment(line)) {
 		loader->follows_key = true;
 		loader->key_indent = indent;
-	} else if (end > indent && loader->follows_key && indent > loader->key_indent) {
+	} else if (has_text && loader->follows_key && indent > loader->key_indent) {
 		loader->fault = "expected 'key = value'; a value cannot continue on an indented "
 				"line, so join the lines, or repeat a list's key";
 	}

@@ -85,18 +85,18 @@ static int check_queues(const char *name, unsigned queue_count, struct error *er
 	if (queue_count > most)
 		return error_set(
 			error, -ERANGE,
-			"%s takes %u queues at most, and the cores or --queues ask for %u; "
+			"%s takes %u queue%s at most, and the cores or --queues ask for %u; "
 			"ask for fewer",
-			name, most, queue_count);
+			name, most, most == 1 ? "" : "s", queue_count);
 	char wanted[32];
 	if (channels.combined_count > 0)
 		snprintf(wanted, sizeof(wanted), "combined %u", queue_count);
 	else
 		snprintf(wanted, sizeof(wanted), "rx %u tx %u", queue_count, queue_count);
 	return error_set(error, -EINVAL,
-			 "%s has %u queues, and the cores or --queues ask for %u; "
+			 "%s has %u queue%s, and the cores or --queues ask for %u; "
 			 "run: ethtool -L %s %s",
-			 name, present, queue_count, name, wanted);
+			 name, present, present == 1 ? "" : "s", queue_count, name, wanted);
 }
 
 int interface_check(const char *name, unsigned queue_count, struct error *error) {

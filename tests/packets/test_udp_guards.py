@@ -102,7 +102,7 @@ def test_a_source_limit_bounds_one_source_and_spares_another(appliance, link):
 @pytest.mark.parametrize("flags, message", [
     (["--interface", "absent"], "no interface 'absent'"),
     (["--interface", "lo"], "not an Ethernet interface"),
-    (["--interface", "wire", "--cores", "0,0"], "ethtool -L wire rx 2 tx 2"),
+    (["--interface", "wire", "--cores", "0,0"], "wire takes 1 queue at most"),
     (["--interface", "wire", "--cores", "9999"], "a CPU that this host lacks"),
     (["--interface", "wire", "--cores", "1-"], "not a list of CPUs"),
     (["--interface", "wire", "--udp-allow", "10.0.0.0/33"], "not a network"),

@@ -168,6 +168,7 @@ def test_a_percentage_follows_the_flag_that_overrides_the_size(saved):
     ("[memlane]\nudp-writes", 2, "expected 'key = value'"),
     ("[memlane]\nlisten = ::1,\n  127.0.0.1", 3, "cannot continue"),
     ("[memlane]\n listen = 127.0.0.1\n\n  # more\n  ::1 # a=b", 5, "cannot continue"),
+    ("[memlane]\nlisten: ::1,\n  localhost:11212", 3, "cannot continue"),
     ("[memlane]\nport = 1\n[pool a]\n  prefix", 4, "'[section]' or a comment"),
     ("[memlane]\nenable-ssl = yes", 2, "no TLS"),
     ("[memlane]\nconfig = other.ini", 2, "only as a flag"),
