@@ -134,28 +134,16 @@ static int check_route(const char *route, struct error *error) {
 	return status < 0 ? status : network_list_parse(&networks, router, error);
 }
 
-int addresses_read(struct network_list *addresses, const char *text, bool need_bits,
-		   struct error *error) {
-	int status = network_list_parse(addresses, text, error);
-	for (; status == 0 && need_bits && *text != '\0'; text += strspn(text, ", ")) {
-		struct span word = {text, strcspn(text, ", ")};
-		if (memchr(word.data, '/', word.length) == NULL)
-			return error_set(error, -EINVAL,
-					 "'%.*s' lacks the length of its network; write it as "
-					 "10.0.0.1/24 or fd00::1/64",
-					 SPAN_FORMAT(word));
-		text += word.length;
-	}
-	return status;
-}
-
 static int read_networks(struct layout *layout, const struct polling_settings *settings,
 			 const struct config *config, struct error *error) {
 	for (size_t i = 0; i < settings->addresses.count; i++) {
 		struct layout_port *port = &layout->ports[layout->map.port_count > 1 ? i : 0];
-		if (addresses_read(&port->addresses, settings->addresses.values[i],
-				   port_is_pci(port), error) < 0)
-			return config_blame_value(config, settings->addresses.values[i], error);
+		const char *text = settings->addresses.values[i];
+		int status = port_is_pci(port)
+				     ? network_list_parse_with_bits(&port->addresses, text, error)
+				     : network_list_parse(&port->addresses, text, error);
+		if (status < 0)
+			return config_blame_value(config, text, error);
 	}
 	for (size_t i = 0; i < settings->routes.count; i++)
 		if (check_route(settings->routes.values[i], error) < 0)

@@ -43,11 +43,6 @@ int layout_resolve(struct layout *layout, const struct polling_settings *setting
 // A line for each port, with its queues as --map would give them.
 void layout_print(const struct layout *layout, FILE *stream);
 
-// A bare address is a network of one host. On a port it would have no route to any client, and
-// admit none; `need_bits` refuses it.
-int addresses_read(struct network_list *addresses, const char *text, bool need_bits,
-		   struct error *error);
-
 // Writes a PCI address in full and in lower case. False if the text does not start with one.
 bool pci_name_read(const char *text, char name[STATUS_NAME_BYTES]);
 bool pci_is_bifurcated(const struct host *host, const char *name);

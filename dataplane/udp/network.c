@@ -69,7 +69,9 @@ static int network_list_add(struct network_list *list, struct network network,
 	return 0;
 }
 
-int network_list_parse(struct network_list *list, const char *text, struct error *error) {
+// Notes in `bare` the first word that gives no bits.
+static int parse_words(struct network_list *list, const char *text, struct span *bare,
+		       struct error *error) {
 	int status = 0;
 	do {
 		struct span word = {text, strcspn(text, ", ")};
@@ -79,10 +81,27 @@ int network_list_parse(struct network_list *list, const char *text, struct error
 				error, -EINVAL,
 				"'%.*s' is not a network; write it as 10.0.0.0/8 or fd00::/64",
 				SPAN_FORMAT(word));
+		if (bare->data == NULL && memchr(word.data, '/', word.length) == NULL)
+			*bare = word;
 		status = network_list_add(list, network, error);
 		text += word.length + strspn(text + word.length, ", ");
 	} while (status == 0 && *text != '\0');
 	return status;
+}
+
+int network_list_parse(struct network_list *list, const char *text, struct error *error) {
+	return parse_words(list, text, &(struct span){0}, error);
+}
+
+int network_list_parse_with_bits(struct network_list *list, const char *text, struct error *error) {
+	struct span bare = {0};
+	int status = parse_words(list, text, &bare, error);
+	if (status < 0 || bare.data == NULL)
+		return status;
+	return error_set(error, -EINVAL,
+			 "'%.*s' lacks the length of its network; write it as "
+			 "10.0.0.1/24 or fd00::1/64",
+			 SPAN_FORMAT(bare));
 }
 
 // An IPv4 address may carry a label, as in eth1:web.

@@ -80,6 +80,10 @@ static inline bool network_list_contains_ipv4(const struct network_list *list, i
 // Adds "10.0.0.0/8", "fd00::/64" or a single address, or several of them between commas.
 int network_list_parse(struct network_list *list, const char *text, struct error *error);
 
+// A bare address is a network of one host. On a port it would have no route to any client, and
+// admit none, so this refuses it.
+int network_list_parse_with_bits(struct network_list *list, const char *text, struct error *error);
+
 // Adds the addresses of an interface, but for link-local ones; or of all, if `name` is NULL.
 int network_list_add_interface(struct network_list *list, const char *name, struct error *error);
 

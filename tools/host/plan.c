@@ -60,8 +60,8 @@ static int find_addresses(struct network_list *addresses, const struct plan_requ
 	int status = 0;
 	for (size_t i = 0; i < request->addresses.count && status == 0; i++)
 		if (advice->port_count == 1 || i == position)
-			status = addresses_read(addresses, request->addresses.values[i], true,
-						error);
+			status = network_list_parse_with_bits(addresses,
+							      request->addresses.values[i], error);
 	if (request->addresses.count == 0 && request->root == NULL && nic->interface[0] != '\0')
 		status = network_list_add_interface(addresses, nic->interface, error);
 	if (status == 0 && addresses->count == 0)
