@@ -189,36 +189,27 @@ static void check_port(struct doctor *doctor, size_t position) {
 	check_listeners(doctor, &port->addresses);
 }
 
-static void check_old_store(struct doctor *doctor) {
+// `failure` is the errno of the stat() that was to fill `file`, or 0.
+static void check_old_store(struct doctor *doctor, const struct stat *file, int failure) {
 	const struct cache_settings *cache = &doctor->shared.cache;
-	char path[PATH_MAX];
-	snprintf(path, sizeof(path), "%s%s", doctor->host.root, cache->store_path);
-	struct stat file;
-	int failure = stat(path, &file) < 0 ? errno : 0;
-	if (failure == ENOENT)
-		return;
 	if (failure != 0)
 		say(doctor, VERDICT_FAULT, "cannot examine the store %s: %s; %s", cache->store_path,
 		    strerror(failure), failure == EACCES ? "run as root" : "change store");
-	else if (!S_ISREG(file.st_mode))
+	else if (!S_ISREG(file->st_mode))
 		say(doctor, VERDICT_FAULT,
 		    "%s is not a regular file; have store name a file on tmpfs or hugetlbfs",
 		    cache->store_path);
-	else if (file.st_size != 0 && (uint64_t)file.st_size != cache->size_bytes &&
+	else if (file->st_size != 0 && (uint64_t)file->st_size != cache->size_bytes &&
 		 !cache->discard_unusable)
 		say(doctor, VERDICT_FAULT,
 		    "the store's file has %llu MiB, and memory-limit is %llu MiB; stop both planes "
 		    "and remove the file, which empties the cache",
-		    (uint64_t)file.st_size / MEBIBYTE, cache->size_bytes / MEBIBYTE);
+		    (uint64_t)file->st_size / MEBIBYTE, cache->size_bytes / MEBIBYTE);
 }
 
 // The size of the huge pages that a store yet to be made will take, or 0. Its directory may come
 // with the service.
-static uint64_t new_store_page_bytes(const struct doctor *doctor) {
-	char path[PATH_MAX];
-	snprintf(path, sizeof(path), "%s%s", doctor->host.root, doctor->shared.cache.store_path);
-	if (access(path, F_OK) == 0 || errno != ENOENT)
-		return 0;
+static uint64_t new_store_page_bytes(const struct doctor *doctor, char *path) {
 	struct statfs system = {0};
 	for (char *directory = dirname(path); statfs(directory, &system) < 0 && directory[1];)
 		directory = dirname(directory);
@@ -228,9 +219,8 @@ static uint64_t new_store_page_bytes(const struct doctor *doctor) {
 	return span_starts_with(name, SPAN("/dev/hugepages/")) ? HUGE_PAGE_BYTES : 0;
 }
 
-static void check_store_size(struct doctor *doctor) {
+static void check_store_size(struct doctor *doctor, uint64_t page_bytes) {
 	uint64_t size_bytes = doctor->shared.cache.size_bytes;
-	uint64_t page_bytes = new_store_page_bytes(doctor);
 	if (page_bytes != 0 && size_bytes % page_bytes != 0)
 		say(doctor, VERDICT_FAULT,
 		    "the store's file system has pages of %llu MiB; make memory-limit a multiple "
@@ -242,6 +232,21 @@ static void check_store_size(struct doctor *doctor) {
 		    "a store of this size has lanes for %u polling CPUs; name fewer, or raise "
 		    "memory-limit",
 		    lane_count);
+}
+
+// Returns the size of the huge pages that the store has yet to take, or 0.
+static uint64_t check_store(struct doctor *doctor) {
+	char path[PATH_MAX];
+	snprintf(path, sizeof(path), "%s%s", doctor->host.root, doctor->shared.cache.store_path);
+	struct stat file;
+	int failure = stat(path, &file) < 0 ? errno : 0;
+	uint64_t page_bytes = 0;
+	if (failure == ENOENT)
+		page_bytes = new_store_page_bytes(doctor, path);
+	else
+		check_old_store(doctor, &file, failure);
+	check_store_size(doctor, page_bytes);
+	return page_bytes;
 }
 
 static uint64_t store_share_bytes(const struct doctor *doctor, int node) {
@@ -258,8 +263,7 @@ static bool data_plane_runs(const struct doctor *doctor) {
 }
 
 // Returns how much memory DPDK will pin.
-static uint64_t check_huge_pages(struct doctor *doctor) {
-	uint64_t page_bytes = new_store_page_bytes(doctor);
+static uint64_t check_huge_pages(struct doctor *doctor, uint64_t page_bytes) {
 	uint64_t pinned_bytes = 0;
 	for (int node = 0; node < doctor->host.node_limit; node++) {
 		uint64_t buffer_bytes =
@@ -353,9 +357,8 @@ static void examine(struct doctor *doctor) {
 	queue_map_warn(&doctor->layout.map, &doctor->host);
 	for (size_t i = 0; i < doctor->layout.map.port_count; i++)
 		check_port(doctor, i);
-	check_old_store(doctor);
-	check_store_size(doctor);
-	uint64_t pinned_bytes = check_huge_pages(doctor);
+	uint64_t store_page_bytes = check_store(doctor);
+	uint64_t pinned_bytes = check_huge_pages(doctor, store_page_bytes);
 	if (pinned_bytes > 0)
 		check_memlock(doctor, pinned_bytes);
 	check_isolation(doctor);
