@@ -6,6 +6,7 @@
 import itertools
 import time
 from functools import cache, partial
+from typing import NamedTuple
 
 from .links import Contender, fill, fresh_sets, memif_end, start_on_memif
 from .rig import Failure, Plan, Report, Rig
@@ -35,27 +36,36 @@ def echo(ours: Contender, *options: object) -> Report:
     return {"keys_per_second": report.get(RATE) or report["unchecked_datagrams_per_second"]}
 
 
+class Rounds(NamedTuple):
+    """In the order in which each round takes them."""
+
+    bare_echo: Runs
+    gets: Runs
+    more_keys: Runs
+    multigets: Runs
+    checked_echo: Runs
+
+
 @cache
-def rounds(plan: Plan) -> list[Runs]:
-    """Single gets, the bare echo, the checked echo, ten times the keys, and multigets."""
+def rounds(plan: Plan) -> Rounds:
     with Rig(plan) as rig:
         small, large = start_on_memif(rig, plan.keys), start_on_memif(rig, 10 * plan.keys)
-        limits, gets, more_keys, multigets, checked = interleave(
+        results = interleave(
             rig, partial(echo, small, "--unchecked"), partial(measure, small),
             partial(measure, large),
             partial(measure, small, "--multiget", MULTIGET_KEYS, "--window", MULTIGET_WINDOW),
             partial(echo, small), runs=2 * plan.runs - 1)
-    return [gets, limits, checked, more_keys, multigets]
+    return Rounds(*results)
 
 
 def memif(rig: Rig) -> Table:
     """gets on memif against a bare echo, with ten times the keys, and as multigets"""
-    gets, limits, checked, more_keys, multigets = rounds(rig.plan)
+    bare_echo, gets, more_keys, multigets, checked_echo = rounds(rig.plan)
     table = Table("Work, against what", "M items/s", "Against", "Ratio", "Cycles a get",
                   "Lcore busy")
     for label, ours, theirs, least in (
-            ("Single gets, against the bare echo", gets, limits, 0.65),
-            ("Single gets, against the echo with its replies checked", gets, checked, None),
+            ("Single gets, against the bare echo", gets, bare_echo, 0.65),
+            ("Single gets, against the echo with its replies checked", gets, checked_echo, None),
             ("Ten times the keys, against single gets", more_keys, gets, 0.85),
             (f"{MULTIGET_KEYS}-key multigets, against single gets", multigets, gets, 2)):
         compare(table, label, ours, theirs, *lcore_notes(ours), name="keys_per_second", least=least)
