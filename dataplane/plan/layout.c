@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 
-// The fill ring of an AF_XDP socket holds 2048 at all times, and so does a NIC's receive ring.
+// The fill ring of an AF_XDP socket holds 2048 at all times, and so do a NIC's two rings.
 #define FEWEST_BUFFERS 4096
 #define ETHERNET_MTU_BYTES 1500
 #define HEX "[0-9a-f]"

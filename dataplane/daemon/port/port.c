@@ -11,7 +11,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#define DESCRIPTOR_COUNT 2048
+#define DESCRIPTOR_LIMIT 2048
 #define POOL_CACHE_MBUFS 256
 #define UMEM_FRAME_BYTES 4096
 
@@ -38,8 +38,15 @@ struct rte_mempool *port_pool_create(const struct port_plan *plan, const char *n
 				  NULL, rte_pktmbuf_init, NULL, node, flags);
 }
 
-static int set_up_queue(struct port_queue *queue) {
-	uint16_t transmit_count = DESCRIPTOR_COUNT;
+// A NIC may keep an mbuf for every descriptor of both rings, even when idle. Half of the pool is
+// left for the longest reply.
+static uint16_t descriptor_count(const struct port_plan *plan, const struct rte_mempool *pool) {
+	uint32_t quarter = rte_align32prevpow2((pool->size + 1) / 4);
+	return plan->pci != NULL ? (uint16_t)MIN(quarter, DESCRIPTOR_LIMIT) : DESCRIPTOR_LIMIT;
+}
+
+static int set_up_queue(struct port_queue *queue, uint16_t descriptors) {
+	uint16_t transmit_count = queue->ring_frames = descriptors;
 	unsigned node = (unsigned)rte_eth_dev_socket_id(queue->device);
 	int status = rte_eth_dev_adjust_nb_rx_tx_desc(queue->device, &queue->ring_frames,
 						      &transmit_count);
@@ -50,6 +57,13 @@ static int set_up_queue(struct port_queue *queue) {
 		status = rte_eth_tx_queue_setup(queue->device, queue->number, transmit_count, node,
 						NULL);
 	return status;
+}
+
+// virtio silently shortens a ring to its device's length, which shows only in the mbufs it takes.
+static void measure_ring(struct port_queue *queue) {
+	unsigned taken = rte_mempool_in_use_count(queue->pool);
+	if (taken > 0)
+		queue->ring_frames = (uint16_t)MIN(taken, queue->ring_frames);
 }
 
 // Starts a device, and adds its queues to the port.
@@ -63,16 +77,18 @@ static int start(struct port *port, const struct port_plan *plan, uint16_t devic
 		snprintf(name, sizeof(name), "port%u_queue%u", device, number);
 		struct port_queue *queue = &port->queues[port->queue_count++];
 		*queue = (struct port_queue){
-			device, number, DESCRIPTOR_COUNT,
-			port_pool_create(plan, name, rte_eth_dev_socket_id(device))};
+			device, number,
+			.pool = port_pool_create(plan, name, rte_eth_dev_socket_id(device))};
 		if (queue->pool == NULL)
 			return error_set(error, -ENOMEM,
 					 "no memory for packet buffers; lower --packet-buffers%s",
 					 plan->pci != NULL ? ", or run: memlane doctor" : "");
-		status = set_up_queue(queue);
+		status = set_up_queue(queue, descriptor_count(plan, queue->pool));
 	}
 	if (status == 0)
 		status = rte_eth_dev_start(device);
+	for (uint16_t i = 1; i <= queue_count && status == 0; i++)
+		measure_ring(&port->queues[port->queue_count - i]);
 	if (status == 0)
 		status = rte_eth_macaddr_get(device, &port->mac);
 	if (status < 0)
