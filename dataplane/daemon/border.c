@@ -7,8 +7,6 @@
 
 // Asking a TAP for frames takes a system call, so a silent kernel is asked this often a second.
 #define QUIET_PUMPS_PER_S 50000
-// However great a flood, one burst in this many is answered.
-#define SHED_CYCLE_BURSTS 8
 
 static bool take_tag(struct rte_mbuf *mbuf, uint16_t vlan) {
 	bool tagged =
@@ -94,16 +92,6 @@ bool border_has_verified(struct rte_mbuf *const *mbufs, uint16_t count) {
 	return true;
 }
 
-bool border_must_shed(const struct port_queue *queue, uint32_t full_bursts) {
-	if (full_bursts % SHED_CYCLE_BURSTS == 0)
-		return false;
-	int state = rte_eth_rx_descriptor_status(queue->device, queue->number,
-						 queue->ring_frames / 4 * 3);
-	// A driver that cannot tell is taken to be behind once a ring's worth has come unbroken.
-	return state < 0 ? full_bursts > queue->ring_frames / (uint32_t)EXCEPTION_BURST
-			 : state == RTE_ETH_RX_DESC_DONE;
-}
-
 // Every mbuf here has headroom, and one owner.
 static void add_tags(uint16_t vlan, struct rte_mbuf **mbufs, uint16_t count) {
 	for (uint16_t i = 0; vlan != 0 && i < count; i++) {
@@ -132,8 +120,10 @@ void border_dress(const struct border *border, struct rte_mbuf **mbufs, uint16_t
 	add_tags(border->vlan, mbufs, count);
 }
 
-// What the NIC has no room for waits, and is offered again ahead of the next replies.
-static void send_held(struct exception *exception, const struct port_queue *queue) {
+void border_send_held(const struct border *border, const struct port_queue *queue) {
+	struct exception *exception = border->exception;
+	if (exception->held_count == 0)
+		return;
 	uint16_t sent = rte_eth_tx_burst(queue->device, queue->number, exception->held,
 					 exception->held_count);
 	exception->held_count -= sent;
@@ -151,7 +141,6 @@ bool border_pump(const struct border *border, const struct port_queue *queue, ui
 		exception->due_cycles =
 			drained > 0 ? 0 : now_cycles + rte_get_tsc_hz() / QUIET_PUMPS_PER_S;
 	}
-	if (exception->held_count > 0)
-		send_held(exception, queue);
+	border_send_held(border, queue);
 	return fed + drained > 0;
 }

@@ -26,12 +26,11 @@ uint16_t border_sift(const struct border *border, struct counters *counters,
 // Whether the NIC has found every checksum of these requests right.
 bool border_has_verified(struct rte_mbuf *const *mbufs, uint16_t count);
 
-// Whether to drop a burst's requests unanswered. A ring that overflows loses TCP along with gets,
-// and dropping a get is far quicker than answering it.
-bool border_must_shed(const struct port_queue *queue, uint32_t full_bursts);
-
 // Readies the responder's replies for the NIC.
 void border_dress(const struct border *border, struct rte_mbuf **mbufs, uint16_t count);
+
+// Offers the port's first queue the kernel's frames that it has had no room for.
+void border_send_held(const struct border *border, const struct port_queue *queue);
 
 // Moves a burst each way between the kernel and the port's first queue. True if there was any.
 bool border_pump(const struct border *border, const struct port_queue *queue, uint64_t now_cycles);

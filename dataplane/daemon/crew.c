@@ -16,15 +16,19 @@ static void assign_duties(struct lcore *lcore, unsigned cpu, const struct harbor
 	const struct queue_map *map = &harbor->layout.map;
 	for (size_t port = 0; port < map->port_count; port++) {
 		const struct berth *berth = &harbor->berths[port];
-		for (uint16_t number = 0; number < map->ports[port].queue_count; number++)
-			if (map->ports[port].cpus[number] == cpu)
-				lcore->duties[lcore->duty_count++] = (struct duty){
-					.queue = berth->port.queues[number],
-					.border = berth->has_border ? &berth->border : NULL,
-					.pumps = number == 0 && berth->border.exception != NULL,
-					.port = (uint16_t)port,
-					.number = number,
-				};
+		for (uint16_t number = 0; number < map->ports[port].queue_count; number++) {
+			if (map->ports[port].cpus[number] != cpu)
+				continue;
+			struct port_queue queue = berth->port.queues[number];
+			lcore->duties[lcore->duty_count++] = (struct duty){
+				.queue = queue,
+				.border = berth->has_border ? &berth->border : NULL,
+				.pumps = number == 0 && berth->border.exception != NULL,
+				.shedder = shedder_for(queue.ring_frames / BURST_FRAMES),
+				.port = (uint16_t)port,
+				.number = number,
+			};
+		}
 	}
 }
 

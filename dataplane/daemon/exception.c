@@ -97,6 +97,10 @@ static void count_drops(struct exception *exception, uint64_t count) {
 	atomic_fetch_add_explicit(&exception->status->exception_drops, count, memory_order_relaxed);
 }
 
+bool exception_has_room(const struct exception *exception) {
+	return rte_ring_count(exception->to_kernel) < RING_FRAMES / 2;
+}
+
 void exception_divert(struct exception *exception, struct rte_mbuf *mbuf) {
 	mbuf->ol_flags = 0;
 	if (rte_ring_mp_enqueue(exception->to_kernel, mbuf) == 0)

@@ -31,7 +31,8 @@ int exception_open(struct exception *exception, const struct polling_settings *s
 		   const struct layout *layout, size_t position, const struct port *port,
 		   struct error *error);
 
-// Any lcore may call it. It takes over the mbuf.
+// Any lcore may call these two. The second takes over the mbuf.
+bool exception_has_room(const struct exception *exception);
 void exception_divert(struct exception *exception, struct rte_mbuf *mbuf);
 
 // These two return how many frames they moved. The second adds them to `held`.

@@ -46,9 +46,10 @@ static void serve_burst(struct lcore *lcore, struct rte_mbuf **mbufs, uint16_t c
 	outbox_send(&lcore->outbox, mbufs, reply_count);
 }
 
-static void count_burst(struct lcore *lcore, uint64_t cycles, uint64_t cycles_per_us) {
+static void count_bursts(struct lcore *lcore, uint32_t count, uint64_t cycles,
+			 uint64_t cycles_per_us) {
 	lcore->busy_cycles += cycles;
-	COUNT(counters_of(lcore), dataplane_bursts);
+	COUNT_MANY(counters_of(lcore), dataplane_bursts, count);
 	COUNT_MANY(counters_of(lcore), dataplane_busy_us, lcore->busy_cycles / cycles_per_us);
 	lcore->busy_cycles %= cycles_per_us;
 }
@@ -72,26 +73,47 @@ static void recover_mbufs(const struct port_queue *queue) {
 		rte_eth_tx_burst(queue->device, queue->number, mbufs, 0);
 }
 
-// Returns how many of the frames are requests to answer, which are then at the front.
-static uint16_t cross_border(struct lcore *lcore, struct duty *duty, struct rte_mbuf **mbufs,
-			     uint16_t count) {
-	duty->full_bursts = count == BURST_FRAMES ? duty->full_bursts + 1 : 0;
-	count = border_sift(duty->border, counters_of(lcore), mbufs, count);
-	if (duty->border->exception == NULL || !border_must_shed(&duty->queue, duty->full_bursts))
-		return count;
-	rte_pktmbuf_free_bulk(mbufs, count);
-	COUNT_MANY(counters_of(lcore), udp_requests, count);
-	COUNT_MANY(counters_of(lcore), udp_dropped_overload, count);
-	return 0;
+static enum ring_fill ring_fill_of(const struct port_queue *queue) {
+	int state =
+		rte_eth_rx_descriptor_status(queue->device, queue->number, queue->ring_frames / 2);
+	if (state < 0)
+		return RING_FILL_UNKNOWN;
+	return state == RTE_ETH_RX_DESC_DONE ? RING_OVER_HALF : RING_UNDER_HALF;
+}
+
+static bool must_shed(struct duty *duty, uint16_t burst_frames) {
+	if (burst_frames < BURST_FRAMES) {
+		shedder_note_short_burst(&duty->shedder, burst_frames > 0);
+		return false;
+	}
+	// TCP that the way to the kernel has no room for is safer where it is.
+	return exception_has_room(duty->border->exception) &&
+	       shedder_drops_full_burst(&duty->shedder, ring_fill_of(&duty->queue));
+}
+
+// Returns how many requests there are to answer. Adds every frame that came to `received`.
+static uint16_t receive(struct lcore *lcore, struct duty *duty, struct rte_mbuf **mbufs,
+			uint32_t *received) {
+	for (;;) {
+		uint16_t frames = rte_eth_rx_burst(duty->queue.device, duty->queue.number, mbufs,
+						   BURST_FRAMES);
+		*received += frames;
+		if (duty->border == NULL)
+			return frames;
+		uint16_t count = border_sift(duty->border, counters_of(lcore), mbufs, frames);
+		if (duty->border->exception == NULL || !must_shed(duty, frames))
+			return count;
+		rte_pktmbuf_free_bulk(mbufs, count);
+		COUNT_MANY(counters_of(lcore), udp_requests, count);
+		COUNT_MANY(counters_of(lcore), udp_dropped_overload, count);
+	}
 }
 
 // Returns how many frames came.
-static uint16_t poll_queue(struct lcore *lcore, struct duty *duty) {
+static uint32_t poll_queue(struct lcore *lcore, struct duty *duty) {
 	struct rte_mbuf *mbufs[BURST_FRAMES];
-	uint16_t received =
-		rte_eth_rx_burst(duty->queue.device, duty->queue.number, mbufs, BURST_FRAMES);
-	uint16_t count =
-		duty->border != NULL ? cross_border(lcore, duty, mbufs, received) : received;
+	uint32_t received = 0;
+	uint16_t count = receive(lcore, duty, mbufs, &received);
 	if (count == 0)
 		return received;
 	struct responder *responder = &lcore->responder;
@@ -102,6 +124,7 @@ static uint16_t poll_queue(struct lcore *lcore, struct duty *duty) {
 	responder->burst_is_verified = duty->border != NULL && border_has_verified(mbufs, count);
 	lcore->outbox.queue = &duty->queue;
 	lcore->outbox.border = duty->border;
+	lcore->outbox.kernel_shares_queue = duty->pumps;
 	serve_burst(lcore, mbufs, count);
 	return received;
 }
@@ -114,13 +137,14 @@ static bool take_turn(struct lcore *lcore, uint64_t *now, uint64_t cycles_per_us
 		struct queue_status *status = &lcore->responder.reader.lane->queues[i];
 		uint64_t start = *now;
 		bool pumped = duty->pumps && border_pump(duty->border, &duty->queue, start);
-		uint16_t count = poll_queue(lcore, duty);
+		uint32_t count = poll_queue(lcore, duty);
 		*now = rte_rdtsc();
 		counter_add(&status->polls, 1);
 		if (count > 0) {
-			counter_add(&status->bursts, 1);
+			uint32_t bursts = howmany(count, BURST_FRAMES);
+			counter_add(&status->bursts, bursts);
 			counter_add(&status->packets, count);
-			count_burst(lcore, *now - start, cycles_per_us);
+			count_bursts(lcore, bursts, *now - start, cycles_per_us);
 		}
 		if (count > 0 || pumped) {
 			counter_add(&status->busy_cycles, *now - start);

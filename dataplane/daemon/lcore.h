@@ -6,6 +6,7 @@
 #pragma once
 
 #include "outbox.h"
+#include "udp/shedder.h"
 
 // One pair of queues, as its lcore sees it.
 struct duty {
@@ -13,7 +14,7 @@ struct duty {
 	const struct border *border; // NULL if every frame is the responder's
 	struct udp_service *_Atomic service; // writer: the main thread, under RCU
 	bool pumps; // it also carries the frames of the port's exception port
-	uint32_t full_bursts; // in a row
+	struct shedder shedder; // used only if the port has an exception port
 	uint16_t port;
 	uint16_t number;
 };

@@ -9,6 +9,9 @@
 static uint16_t transmit(const struct outbox *outbox, struct rte_mbuf **mbufs, uint16_t count) {
 	if (outbox->border != NULL)
 		border_dress(outbox->border, mbufs, count);
+	// On a full link, room appears while replies are being made, and they would take it all.
+	if (outbox->kernel_shares_queue)
+		border_send_held(outbox->border, outbox->queue);
 	uint16_t sent = 0;
 	for (uint16_t taken = 1; sent < count && taken > 0; sent += taken)
 		taken = rte_eth_tx_burst(outbox->queue->device, outbox->queue->number, mbufs + sent,

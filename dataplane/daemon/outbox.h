@@ -15,6 +15,7 @@
 struct outbox {
 	const struct port_queue *queue;
 	const struct border *border; // may be NULL
+	bool kernel_shares_queue;
 	struct counters *counters;
 	uint16_t frame_count;
 	uint16_t reply_count;

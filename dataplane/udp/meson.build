@@ -6,6 +6,7 @@ udp_sources = files(
   'network.c',
   'packet.c',
   'responder.c',
+  'shedder.c',
   'throttle.c',
 )
 udp = declare_dependency(

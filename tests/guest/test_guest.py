@@ -6,11 +6,11 @@ they work, and nothing of their speed."""
 
 import re
 import socket
-import threading
 
 import pytest
 
-from guest.machine import E1000, VIRTIO, Daemon, patiently
+from guest.flood import flooding
+from guest.machine import E1000, PATIENCE_S, VIRTIO, Daemon, patiently
 from guest.tagged import TaggedWire
 from harness import wait_until
 
@@ -159,29 +159,6 @@ def test_a_capture_holds_the_fast_path(virtio):
     virtio.machine.run("grep -qa 'VALUE k 0 1' /run/captures/wire.pcap")
 
 
-def test_writes_get_through_a_flood_of_gets(virtio):
-    virtio.tcp.set("large", 20_000 * "x")
-    done = threading.Event()
-    senders = [virtio.clients.connect_udp(VIRTIO.address) for _ in range(16)]
-
-    def flood():
-        for _ in range(3000):
-            for sender in senders * 8:
-                sender.send("get large\r\n")
-            if done.wait(0.005):
-                return
-    thread = threading.Thread(target=flood)
-    thread.start()
-    try:
-        wait_until(lambda: virtio.counter("dropped_overload") > 0, "gets to be shed")
-        for number in range(5):
-            assert virtio.tcp.set("during", number) == b"STORED"
-        assert thread.is_alive()
-    finally:
-        done.set()
-        thread.join()
-
-
 def test_a_restart_keeps_the_cache_and_the_connections(virtio):
     virtio.data.stop("KILL", status=137)
     virtio.data.start("--map 0:3@0")
@@ -228,6 +205,22 @@ def test_the_basics_on_e1000_beside_a_second_port(two_ports):
         two_ports.check_basics(nic)
     assert [(row["port"], row["packets"] > 0) for row in two_ports.rows("queue")] == [
         (E1000.pci, True), (VIRTIO.pci, True)]
+
+
+@pytest.mark.parametrize("nic", [E1000, VIRTIO], ids=lambda nic: nic.name)
+def test_writes_get_through_a_flood_of_gets(two_ports, nic):
+    """The e1000's driver tells how full its ring is, and virtio's does not. Each has one queue
+    here, since QEMU's software RSS stops reading the wire for good once a ring has filled."""
+    tcp = two_ports.connect(nic.address)
+    tcp.set("large", 20_000 * "x")
+    shed = tcp.stats()["udp_dropped_overload"]
+    with flooding(two_ports.clients, nic, "get large\r\n"):
+        wait_until(lambda: tcp.stats()["udp_dropped_overload"] > shed, "shedding", PATIENCE_S)
+        for number in range(5):
+            assert tcp.set("during", number) == b"STORED"
+    # The pool is the smallest allowed, and by now both rings hold as much of it as they can.
+    assert tcp.stats()["udp_dropped_no_buffer"] == 0
+    two_ports.expect_from_lcore(nic.address, "large", 20_000 * b"x")
 
 
 def test_a_vlan_is_tagged_both_ways(two_ports):

@@ -59,6 +59,11 @@ class Namespace(contextlib.ExitStack):
         with self.entered():
             return self.enter_context(UdpClient(address, **options))
 
+    def frames_sent(self, interface):
+        with self.entered():
+            rows = map(str.split, Path("/proc/thread-self/net/dev").read_text().splitlines())
+        return next(int(row[10]) for row in rows if row[0] == f"{interface}:")
+
     def kernel_udp_counters(self):
         with self.entered():
             lines = [line for name in ("snmp", "snmp6")

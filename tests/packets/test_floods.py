@@ -3,12 +3,15 @@
 
 """Under overload memory is flat, deletes land, service returns and the counters add up."""
 
+import contextlib
+import os
 import signal
 import socket
 import threading
 
 import pytest
 
+from harness import wait_until
 from packets.appliance import status_of
 
 FLOOD_REQUESTS = 30_000
@@ -106,3 +109,62 @@ def test_the_longest_replies_do_not_wedge_the_smallest_af_xdp_pool(appliance):
     memory_kb = private_memory_kb(appliance)
     flood(appliance, lambda number: "get huge\r\n", 100)
     assert assert_recovered(appliance, memory_kb)["requests"] > 100
+
+
+RING_FRAMES = 2048
+BURST_FRAMES = 32
+
+
+def start_behind_a_tap(appliance, link):
+    """The socket holds four rings' worth, so that what would overflow a NIC waits to be counted."""
+    appliance.start_control(udp=False)
+    # A packet socket only copies frames, so the kernel must ignore those on the veth.
+    link.server.ip("address flush dev wire")
+    link.server.ip("link set wire arp off")
+    link.server.run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/conf/wire/rp_filter")
+    link.client.run(*"ethtool -K wire tx off".split())
+    appliance.start_data("--exception", "tap", port=(
+        "--vdev", f"net_af_packet0,iface=wire,framecnt={4 * RING_FRAMES}",
+        "--address", "192.0.2.1/24"))
+    appliance.reconnect()
+    appliance.tcp.set("small", "v")
+    appliance.await_fast_path("small", b"v")
+
+
+@contextlib.contextmanager
+def stopped(process):
+    process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: all(status_of(process.pid, thread)["State"][0] == "T"
+                           for thread in os.listdir(f"/proc/{process.pid}/task")), "the stop")
+    yield
+    process.send_signal(signal.SIGCONT)
+
+
+def test_a_write_does_not_wait_for_a_backlog_of_gets_to_be_answered(appliance, link):
+    start_behind_a_tap(appliance, link)
+    before = appliance.await_balance()
+    with stopped(appliance.data):
+        for _ in range(3 * RING_FRAMES):
+            appliance.udp.send("get small\r\n")
+        appliance.tcp.send("delete small\r\n")
+    assert appliance.tcp.read_line() == b"DELETED"
+    after = appliance.await_balance()
+    answered, shed = (after[name] - before[name]
+                      for name in ("answered_dataplane", "dropped_overload"))
+    assert answered + shed == 3 * RING_FRAMES
+    assert answered == pytest.approx(RING_FRAMES, abs=4 * BURST_FRAMES)
+
+
+def test_shedding_drops_none_of_the_kernels_frames(appliance, link):
+    start_behind_a_tap(appliance, link)
+    sender = link.client.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    link.server.socket(socket.AF_INET, socket.SOCK_DGRAM).bind((link.server_ipv4, 9))
+    with stopped(appliance.data):
+        for _ in range(3 * RING_FRAMES):
+            sender.sendto(b"", (link.server_ipv4, 9))
+
+    def passed_and_dropped():
+        figures = appliance.tcp.stats("ports")
+        return figures["1:to_kernel"], figures["1:exception_drops"]
+    wait_until(lambda: sum(passed_and_dropped()) >= 3 * RING_FRAMES, "the frames to be counted")
+    assert passed_and_dropped()[1] == 0

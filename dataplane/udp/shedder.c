@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "udp/shedder.h"
+
+static void raise_allowance(struct shedder *shedder) {
+	if (shedder->allowance_bursts < shedder->ring_bursts)
+		shedder->allowance_bursts++;
+}
+
+// Aims to find the ring between a quarter and half full the next time. One that was nearly full may
+// have overflowed by any amount.
+static void stop_shedding(struct shedder *shedder) {
+	if (shedder->shed_bursts > shedder->ring_bursts / 4 * 3)
+		shedder->allowance_bursts = 0;
+	else if (shedder->shed_bursts > shedder->ring_bursts / 2)
+		shedder->allowance_bursts /= 2;
+	else if (shedder->shed_bursts < shedder->ring_bursts / 4)
+		raise_allowance(shedder);
+	shedder->shed_bursts = 0;
+	shedder->answered_bursts = 0;
+}
+
+bool shedder_drops_full_burst(struct shedder *shedder, enum ring_fill fill) {
+	bool is_behind = fill == RING_FILL_UNKNOWN
+				 ? shedder->answered_bursts >= shedder->allowance_bursts
+				 : fill == RING_OVER_HALF;
+	if (is_behind && shedder->shed_bursts < shedder->ring_bursts) {
+		shedder->shed_bursts++;
+		return true;
+	}
+	if (shedder->shed_bursts > 0)
+		stop_shedding(shedder);
+	shedder->answered_bursts++;
+	return false;
+}
+
+// An empty poll raises nothing: a pause of microseconds has many, and does not end a flood.
+void shedder_note_short_burst(struct shedder *shedder, bool has_frames) {
+	if (shedder->shed_bursts > 0)
+		stop_shedding(shedder);
+	else if (has_frames)
+		raise_allowance(shedder);
+	shedder->answered_bursts = 0;
+}
