@@ -14,6 +14,10 @@
 #define IDLE_SPIN_US 200
 #define IDLE_SLEEP_DIVISOR 16
 #define TIMER_SLACK_NS 1000
+// A burst with fewer gets is mostly the kernel's, as in a large write, so shedding gains little.
+#define FEWEST_GETS_TO_SHED (BURST_FRAMES / 4)
+// Idleness this long allows a queue one more full burst. A flood has shorter pauses of its own.
+#define CALM_US 10000
 
 static struct counters *counters_of(const struct lcore *lcore) {
 	return lcore->responder.reader.counters;
@@ -81,13 +85,13 @@ static enum ring_fill ring_fill_of(const struct port_queue *queue) {
 	return state == RTE_ETH_RX_DESC_DONE ? RING_OVER_HALF : RING_UNDER_HALF;
 }
 
-static bool must_shed(struct duty *duty, uint16_t burst_frames) {
+static bool must_shed(struct duty *duty, uint16_t burst_frames, uint16_t gets) {
 	if (burst_frames < BURST_FRAMES) {
 		shedder_note_short_burst(&duty->shedder, burst_frames > 0);
 		return false;
 	}
 	// TCP that the way to the kernel has no room for is safer where it is.
-	return exception_has_room(duty->border->exception) &&
+	return gets >= FEWEST_GETS_TO_SHED && exception_has_room(duty->border->exception) &&
 	       shedder_drops_full_burst(&duty->shedder, ring_fill_of(&duty->queue));
 }
 
@@ -101,7 +105,7 @@ static uint16_t receive(struct lcore *lcore, struct duty *duty, struct rte_mbuf 
 		if (duty->border == NULL)
 			return frames;
 		uint16_t count = border_sift(duty->border, counters_of(lcore), mbufs, frames);
-		if (duty->border->exception == NULL || !must_shed(duty, frames))
+		if (duty->border->exception == NULL || !must_shed(duty, frames, count))
 			return count;
 		rte_pktmbuf_free_bulk(mbufs, count);
 		COUNT_MANY(counters_of(lcore), udp_requests, count);
@@ -154,11 +158,18 @@ static bool take_turn(struct lcore *lcore, uint64_t *now, uint64_t cycles_per_us
 	return worked;
 }
 
+static void forget_floods(struct lcore *lcore, uint64_t from_us, uint64_t to_us) {
+	for (size_t i = 0; i < lcore->duty_count; i++)
+		shedder_raise_allowance(&lcore->duties[i].shedder,
+					to_us / CALM_US - from_us / CALM_US);
+}
+
 static void poll_until_stopped(struct lcore *lcore) {
 	uint64_t cycles_per_us = MAX(rte_get_tsc_hz() / US_PER_S, 1);
 	uint64_t now = rte_rdtsc();
 	uint64_t last_work = now;
 	while (!atomic_load_explicit(&lcore->stopping, memory_order_relaxed)) {
+		uint64_t start = now;
 		if (take_turn(lcore, &now, cycles_per_us)) {
 			last_work = now;
 		} else if (now - last_work > IDLE_SPIN_US * cycles_per_us) {
@@ -166,6 +177,7 @@ static void poll_until_stopped(struct lcore *lcore) {
 				recover_mbufs(&lcore->duties[i].queue);
 			rest(lcore, (now - last_work) / cycles_per_us);
 			now = rte_rdtsc();
+			forget_floods(lcore, start / cycles_per_us, now / cycles_per_us);
 		}
 		// Every value of the bursts has been copied (invariant 1).
 		urcu_qsbr_quiescent_state();

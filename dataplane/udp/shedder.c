@@ -3,9 +3,11 @@
 
 #include "udp/shedder.h"
 
-static void raise_allowance(struct shedder *shedder) {
-	if (shedder->allowance_bursts < shedder->ring_bursts)
-		shedder->allowance_bursts++;
+#include "base/macros.h"
+
+void shedder_raise_allowance(struct shedder *shedder, uint64_t bursts) {
+	shedder->allowance_bursts +=
+		(uint32_t)MIN(bursts, shedder->ring_bursts - shedder->allowance_bursts);
 }
 
 // Aims to find the ring between a quarter and half full the next time. One that was nearly full may
@@ -16,7 +18,7 @@ static void stop_shedding(struct shedder *shedder) {
 	else if (shedder->shed_bursts > shedder->ring_bursts / 2)
 		shedder->allowance_bursts /= 2;
 	else if (shedder->shed_bursts < shedder->ring_bursts / 4)
-		raise_allowance(shedder);
+		shedder_raise_allowance(shedder, 1);
 	shedder->shed_bursts = 0;
 	shedder->answered_bursts = 0;
 }
@@ -40,6 +42,6 @@ void shedder_note_short_burst(struct shedder *shedder, bool has_frames) {
 	if (shedder->shed_bursts > 0)
 		stop_shedding(shedder);
 	else if (has_frames)
-		raise_allowance(shedder);
+		shedder_raise_allowance(shedder, 1);
 	shedder->answered_bursts = 0;
 }

@@ -35,3 +35,7 @@ bool shedder_drops_full_burst(struct shedder *shedder, enum ring_fill fill);
 
 // Call it for a poll that emptied the ring. Its frames, if any, are to be answered.
 void shedder_note_short_burst(struct shedder *shedder, bool has_frames);
+
+// Call it as idle time passes. Or else batches of gets that come whole, with nothing between them,
+// would be shed for ever after a flood.
+void shedder_raise_allowance(struct shedder *shedder, uint64_t bursts);
