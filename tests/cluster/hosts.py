@@ -6,7 +6,6 @@
 import contextlib
 import getpass
 import os
-import signal
 
 from harness import Client, program, wait_until
 from packets.namespaces import Namespace
@@ -48,15 +47,9 @@ class Host:
     def kill(self):
         self.control.kill()
 
-    @contextlib.contextmanager
     def frozen(self):
         """The host takes in packets and answers none."""
-        self.control.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self.control.pid, os.WSTOPPED)
-        try:
-            yield
-        finally:
-            self.control.send_signal(signal.SIGCONT)
+        return self.control.frozen()
 
     def _ask(self, method, *arguments):
         with Client(self.address) as client:

@@ -69,6 +69,16 @@ class Process:
     def send_signal(self, number):
         self._child.send_signal(number)
 
+    @contextlib.contextmanager
+    def frozen(self):
+        """Every thread has stopped before the block begins."""
+        self.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED)
+        try:
+            yield
+        finally:
+            self.send_signal(signal.SIGCONT)
+
     def wait(self, timeout_s=PATIENCE_S):
         """Waits for the process to end, and returns its status."""
         self._end_expected = True

@@ -68,10 +68,9 @@ def test_one_core_polls_several_queues_and_udp_ports(appliance, link, config):
 
 @pytest.mark.parametrize("link", [2], indirect=True)
 def test_what_a_full_ring_loses_is_counted_on_its_queue(appliance):
-    appliance.start().data.send_signal(signal.SIGSTOP)
-    for _ in range(6000):
-        appliance.udp.send("get k\r\n")
-    appliance.data.send_signal(signal.SIGCONT)
+    with appliance.start().data.frozen():
+        for _ in range(6000):
+            appliance.udp.send("get k\r\n")
 
     def counted():
         rows = appliance.tcp.stats("queues")
