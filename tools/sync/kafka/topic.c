@@ -24,6 +24,7 @@ struct kafka {
 	struct harvest harvest;
 	struct position lows; // the first offset that each partition still holds
 	struct position committed;
+	rd_kafka_queue_t *commit_reply; // NULL unless a commit is unanswered
 };
 
 static int fail(const struct kafka *kafka, rd_kafka_resp_err_t code, struct error *error) {
@@ -110,8 +111,25 @@ static int kafka_connect(struct source *source, struct error *error) {
 	return status < 0 || source->position.count > 0 ? status : read_first(kafka, error);
 }
 
-// Only what the position file holds, and so has been delivered.
+// True once no commit is unanswered.
+static bool settle_commit(struct kafka *kafka, bool wait) {
+	if (kafka->commit_reply == NULL)
+		return true;
+	rd_kafka_event_t *reply =
+		rd_kafka_queue_poll(kafka->commit_reply, wait ? 2 * COMMIT_INTERVAL_MS : 0);
+	if (reply == NULL)
+		return false;
+	rd_kafka_event_destroy(reply);
+	rd_kafka_queue_destroy(kafka->commit_reply);
+	kafka->commit_reply = NULL;
+	return true;
+}
+
+// Only what the position file holds, and so has been delivered. One at a time: librdkafka puts off
+// a commit until it has found the group's coordinator, and may then send it after a newer one.
 static void commit_offsets(struct kafka *kafka, bool wait) {
+	if (!settle_commit(kafka, wait))
+		return;
 	struct dispatcher *dispatcher = kafka->source->dispatcher;
 	pthread_mutex_lock(&dispatcher->lock);
 	bool is_due = dispatcher->saved.count > 0 &&
@@ -121,11 +139,10 @@ static void commit_offsets(struct kafka *kafka, bool wait) {
 	if (!is_due)
 		return;
 	rd_kafka_topic_partition_list_t *list = offsets_of(kafka, &kafka->committed);
-	rd_kafka_queue_t *reply = rd_kafka_queue_new(kafka->consumer);
-	rd_kafka_commit_queue(kafka->consumer, list, reply, NULL, NULL);
-	rd_kafka_event_destroy(rd_kafka_queue_poll(reply, wait ? 2 * COMMIT_INTERVAL_MS : 0));
-	rd_kafka_queue_destroy(reply);
+	kafka->commit_reply = rd_kafka_queue_new(kafka->consumer);
+	rd_kafka_commit_queue(kafka->consumer, list, kafka->commit_reply, NULL, NULL);
 	rd_kafka_topic_partition_list_destroy(list);
+	settle_commit(kafka, wait);
 }
 
 static struct span version_of(const struct kafka_settings *settings,
@@ -240,6 +257,8 @@ static void kafka_disconnect(struct source *source) {
 		return;
 	if (kafka->consumer != NULL) {
 		commit_offsets(kafka, true);
+		if (kafka->commit_reply != NULL)
+			rd_kafka_queue_destroy(kafka->commit_reply);
 		rd_kafka_destroy_flags(kafka->consumer, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
 	}
 	harvest_free(&kafka->harvest);
