@@ -7,9 +7,11 @@ import time
 
 import pytest
 
-from cluster.binding import ADD, GET, OVER_TCP, SET, Batch, request
-from cluster.database import rows, statuses_of
-from harness import wait_until
+from cluster.binding import ADD, DELETE, GET, OVER_TCP, SET, Batch, request
+from cluster.database import rows, statuses_of, values_of
+from harness import SlowLink, wait_until
+
+SILENCE_MS = 1500
 
 
 @pytest.mark.parametrize("options", [0, OVER_TCP], ids=["udp", "tcp"])
@@ -41,6 +43,57 @@ def test_the_writes_of_a_dropped_batch_carry_on(hosts, connect):
     with Batch(client, [request(SET, "key", "value")]) as batch:
         batch.start()
     assert client.get("key").value == b"value"
+
+
+def test_a_burst_past_the_late_limit_costs_a_sound_server_nothing(hosts, connect):
+    client = connect([hosts[0].start()], late_limit=1024)
+    database = rows(100)
+    with Batch(client, [request(SET, *row) for row in database.items()]) as batch:
+        batch.start()
+    assert client["late_bytes"] > 1024
+    assert client.set("next", "value") == "ok"
+    assert values_of(client.get_many(database)) == database
+    assert client["late_bytes"] == 0
+
+
+@pytest.mark.parametrize("pinned", [False, True], ids=["by key", "with a server"])
+@pytest.mark.parametrize("late_keys", [100, 1], ids=["many keys", "a hot key"])
+def test_writes_are_refused_while_a_slow_server_is_past_the_late_limit(
+        hosts, connect, cleanups, late_keys, pinned):
+    link, sound = cleanups.enter_context(SlowLink(hosts[0].start().address)), hosts[1].start()
+    client = connect([link, sound], late_limit=4096, tcp_timeout_ms=SILENCE_MS, queue_limit=1,
+                     when_queue_full="flush")
+    database = rows(400)
+    client.set_many(database)
+    its_keys, other_keys = ([key for key in database if client.config.owners(key) == [str(server)]]
+                            for server in (link, sound))
+    fields = dict(server=client.config.server(str(link))) if pinned else {}
+    late, spared = its_keys[:late_keys], its_keys[-1]
+
+    with link.dripping(0.05):
+        results = client.run((request(DELETE, key, **fields) for key in late * (500 // late_keys)),
+                             timeout_ms=50)
+        assert "timed out" in statuses_of(results)
+        assert client.settle(SILENCE_MS + 50) == "timed out"
+        held_bytes = client["late_bytes"]
+        for verb, key in ((DELETE, late[0]), (DELETE, spared), (SET, spared), (ADD, spared)):
+            [result] = client.run([request(verb, key, **fields)], timeout_ms=1000)
+            assert result.status == "unavailable"
+            assert result.message.startswith(str(link)) and "late-limit" in result.message
+        with Batch(client, [request(DELETE, spared, **fields)]) as batch:
+            batch.start()
+        client.set_many({key: b"new" for key in other_keys})
+        assert 4096 < client["late_bytes"] <= held_bytes
+
+    assert client.settle() == "ok"
+    assert (client["late_refusals"], client["deletes_dropped"]) == (5, 4)
+    assert client["late_bytes"] == client["server_failures"] == client["overflow_flushes"] == 0
+    assert [hosts[0].get(key) for key in late] == late_keys * [None]
+    assert hosts[0].get(spared) == database[spared]
+    # Having caught up, it is allowed a burst again.
+    with Batch(client, [request(DELETE, key, **fields) for key in its_keys[:100]]) as batch:
+        batch.start()
+    assert client.delete(spared, **fields) == "ok"
 
 
 def test_a_warm_copy_is_not_sent_after_the_hold_off_that_would_refuse_it(hosts, connect):

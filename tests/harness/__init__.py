@@ -7,9 +7,10 @@ from .clients import Client, UdpClient, Value
 from .environment import ROOT, free_port, program, require, built_program
 from .processes import Process, run
 from .servers import Server
+from .slow_link import SlowLink
 from .waiting import wait_until
 
 __all__ = [
-    "ROOT", "Client", "Process", "Server", "UdpClient", "Value", "free_port", "program",
-    "require", "run", "built_program", "wait_until",
+    "ROOT", "Client", "Process", "Server", "SlowLink", "UdpClient", "Value", "free_port",
+    "program", "require", "run", "built_program", "wait_until",
 ]

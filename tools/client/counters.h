@@ -42,6 +42,8 @@
 	X(stale_values)        \
 	X(warm_copies)         \
 	X(warm_copies_refused) \
+	X(late_bytes)          \
+	X(late_refusals)       \
 	X(local_hits)          \
 	X(local_bytes)
 

@@ -270,7 +270,8 @@ struct memlane_batch *memlane_batch_new(struct memlane_client *client,
 					const struct memlane_batch_options *options);
 
 // Both end the batch's results. If it is running, its callbacks will not be called, and its writes
-// carry on. Neither may be called from the batch's own loader or `then`.
+// carry on, unless late-limit refused them as they began. Neither may be called from the batch's
+// own loader or `then`.
 void memlane_batch_free(struct memlane_batch *batch);
 void memlane_batch_clear(struct memlane_batch *batch);
 

@@ -2,6 +2,7 @@
 // Copyright (c) 2026 The memlane authors
 
 #include "policy/batch.h"
+#include "policy/late.h"
 #include "policy/read.h"
 
 #include <stdlib.h>
@@ -96,6 +97,10 @@ void operation_begin(struct operation *operation) {
 	operation->live = true;
 	TAILQ_INSERT_TAIL(&client->live, operation, live_link);
 	client->write_count += is_write(operation);
+	if (is_write(operation) && !late_admits(operation)) {
+		operation_schedule(operation, late_refuse);
+		return;
+	}
 	bool is_ordered = operation->request.server == NULL;
 	struct keyset_entry *found =
 		is_ordered ? keyset_find(&client->last_writes, &operation->entry) : NULL;
@@ -160,10 +165,12 @@ void operation_abandon(struct operation *operation, enum memlane_status status) 
 	struct command *command = &operation->reading.command;
 	operation_settle(operation, status);
 	operation->batch = NULL;
-	if (is_write(operation))
+	if (is_write(operation)) {
 		write_withhold(operation);
-	else if (command->kind == COMMAND_GET || command->kind == COMMAND_LEASE)
+		late_add(operation);
+	} else if (command->kind == COMMAND_GET || command->kind == COMMAND_LEASE) {
 		command->send_by_ms = operation->client->transport.now_ms;
+	}
 }
 
 bool operation_keep_value(struct operation *operation, struct span value) {
@@ -186,6 +193,7 @@ struct span operation_marker(struct operation *operation) {
 void operation_end(struct operation *operation) {
 	struct memlane_client *client = operation->client;
 	forget_last_write(operation);
+	late_remove(operation);
 	TAILQ_CONCAT(&client->runnable, &operation->followers, link);
 	TAILQ_REMOVE(&client->live, operation, live_link);
 	client->write_count -= is_write(operation);

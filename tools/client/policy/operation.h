@@ -38,7 +38,7 @@ struct operation {
 	struct memlane_request request; // its key and value are in `bytes`
 	struct memlane_client *client;
 	struct memlane_batch *batch; // while the batch waits for it
-	bool owned, live, parked, is_last_write;
+	bool owned, live, parked, is_last_write, is_late;
 	TAILQ_ENTRY(operation) live_link;
 	TAILQ_ENTRY(operation) link; // in whichever list it waits
 	operation_step *resume;

@@ -36,6 +36,8 @@ static const struct option_row rows[] = {
 	 "the most undelivered deletes kept for one server"},
 	{"when-queue-full", 0, OPTION_CHOICE, FIELD(when_queue_full), "report|flush", "report", 0, 0,
 	 "fail further deletes, or empty the server when it returns"},
+	{"late-limit", 0, OPTION_BYTES, FIELD(late_bytes), "BYTES", "32m", 0, 64 * GIBIBYTE,
+	 "the memory for one server's writes that nobody waits for; past it, new ones are refused"},
 	{"load-when-down", 0, OPTION_FLAG, FIELD(load_when_down), NULL, "yes", 0, 0,
 	 "call the loader when no cache answers"},
 	{"fill-ttl", 0, OPTION_SECONDS, FIELD(fill_ttl_s), "SECONDS", "1h", 0, UINT32_MAX,

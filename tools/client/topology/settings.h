@@ -27,6 +27,7 @@ struct client_settings {
 	uint64_t probe_interval_ms;
 	uint64_t queue_keys;
 	uint64_t when_queue_full; // enum overflow
+	uint64_t late_bytes;
 	bool load_when_down;
 	uint64_t fill_ttl_s;
 	uint64_t lease_wait_ms;

@@ -57,6 +57,8 @@ struct server {
 	bool active;
 	TAILQ_ENTRY(server) active_link;
 	uint64_t borrowed_until_ms; // the client's: it may hold values in another server's place
+	size_t late_bytes; // the client's: see policy/late.h
+	uint64_t within_late_limit_ms; // while late_bytes is past the limit: when it last was not
 };
 
 TAILQ_HEAD(server_list, server);
