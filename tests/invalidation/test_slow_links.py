@@ -9,7 +9,9 @@ import socket
 import socketserver
 import threading
 
-from .rig import UPDATES
+from harness import SlowLink
+
+from .rig import UPDATES, USERS
 
 
 class Relay(socketserver.BaseRequestHandler):
@@ -76,3 +78,15 @@ def test_value_too_long_to_send_in_time_blocks_no_other(primary, region):
         primary.sql("INSERT INTO app.users VALUES (1, REPEAT('x', 2000000), 1), (2, 'b', 1)")
         region.drain()
     assert region.held(["user:1", "user:2"]) == {b"user:2": b"b"}
+
+
+def test_server_too_slow_for_a_whole_batch_still_catches_up(primary, region):
+    region.add_server()
+    region.plant("user:1", "user:100", "bystander")
+    with SlowLink(("127.0.0.1", region.servers[0].port)) as link, link.dripping(0.01):
+        region.cluster_path.write_text("[client]\ntimeout-ms = 300\ntcp-timeout-ms = 10000\n"
+                                       f"[pool p]\nservers = {link}\n")
+        region.follow(primary.section + USERS)
+        primary.add_users(100)
+        assert "timed out" in region.drain()
+    assert region.survivors("user:1", "user:100", "bystander") == ["bystander"]

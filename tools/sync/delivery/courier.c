@@ -34,6 +34,7 @@ struct courier {
 	bool demoted[BATCH_CHANGES]; // which of the next batch's sets go as deletes
 	bool used_router;
 	bool avoids_router; // after a failure, which may have been the router's
+	bool has_late_writes; // of a batch that timed out
 	struct log_limit warnings;
 };
 
@@ -99,6 +100,9 @@ static enum errand choose_errand(struct courier *courier, uint64_t now_ms) {
 	if (courier->generation != destination->generation)
 		memset(courier->demoted, 0, sizeof(courier->demoted));
 	courier->generation = destination->generation;
+	// A retry would queue behind them and time out too. They are over once a probe is answered.
+	if (courier->has_late_writes)
+		return ERRAND_PROBE;
 	if (destination->owes_flush)
 		return ERRAND_FLUSH;
 	copy_front(courier, now_ms);
@@ -183,6 +187,8 @@ static void note_outcome(struct courier *courier, const struct memlane_result *f
 	struct destination *destination = courier->destination;
 	const char *name = destination->server->name;
 	courier->avoids_router = failure != NULL;
+	courier->has_late_writes =
+		failure != NULL && failure->status == MEMLANE_TIMED_OUT && !courier->used_router;
 	if (failure == NULL && destination->is_down) {
 		log_info("%s is back, and gets its backlog", name);
 		destination->is_down = false;
