@@ -45,11 +45,14 @@ def test_the_writes_of_a_dropped_batch_carry_on(hosts, connect):
     assert client.get("key").value == b"value"
 
 
-def test_a_burst_past_the_late_limit_costs_a_sound_server_nothing(hosts, connect):
-    client = connect([hosts[0].start()], late_limit=1024)
+@pytest.mark.parametrize("pause_ms", [0, SILENCE_MS + 100])
+def test_a_burst_past_the_late_limit_costs_a_sound_server_nothing(hosts, connect, pause_ms):
+    client = connect([hosts[0].start()], late_limit=1024, tcp_timeout_ms=SILENCE_MS)
     database = rows(100)
     with Batch(client, [request(SET, *row) for row in database.items()]) as batch:
         batch.start()
+    time.sleep(pause_ms / 1000)
+    client.process()
     assert client["late_bytes"] > 1024
     assert client.set("next", "value") == "ok"
     assert values_of(client.get_many(database)) == database
@@ -74,7 +77,8 @@ def test_writes_are_refused_while_a_slow_server_is_past_the_late_limit(
         results = client.run((request(DELETE, key, **fields) for key in late * (500 // late_keys)),
                              timeout_ms=50)
         assert "timed out" in statuses_of(results)
-        assert client.settle(SILENCE_MS + 50) == "timed out"
+        for _ in range(SILENCE_MS // 100 + 2):
+            assert client.settle(100) == "timed out"
         held_bytes = client["late_bytes"]
         for verb, key in ((DELETE, late[0]), (DELETE, spared), (SET, spared), (ADD, spared)):
             [result] = client.run([request(verb, key, **fields)], timeout_ms=1000)

@@ -35,7 +35,7 @@ enum memlane_status {
 	MEMLANE_LOST, // a datagram was lost or late: a miss that must not lead to a refill
 	MEMLANE_REFUSED, // not stored, because of a value, a hold-off or a higher version
 	MEMLANE_QUEUED, // a server missed the write, and gets a delete before it is read again
-	MEMLANE_UNAVAILABLE, // no answer; a write may or may not have happened, and is not queued
+	MEMLANE_UNAVAILABLE, // no answer, or late-limit; a write may have run, and is not queued
 	MEMLANE_TIMED_OUT, // the deadline passed; a write may still happen, or be a delete
 	MEMLANE_SERVER_ERROR, // the server answered with an error, which is in `message`
 	MEMLANE_UNSUPPORTED, // the server or router lacks what the request needs

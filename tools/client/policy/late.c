@@ -3,8 +3,6 @@
 
 #include "policy/late.h"
 
-#include "base/clock.h"
-
 // A write may wait for a replica, a router or an earlier write of its key. Its key's own server is
 // charged for all of these, since that is known before it begins and does not change.
 static struct server *charged_server(struct operation *write) {
@@ -25,7 +23,7 @@ void late_add(struct operation *write) {
 	struct transport *transport = &write->client->transport;
 	struct server *server = charged_server(write);
 	if (server->late_bytes <= transport->settings.late_bytes)
-		server->within_late_limit_ms = clock_steady_ms();
+		server->within_late_limit_ms = transport->attended_ms;
 	server->late_bytes += held_bytes(write);
 	transport->counters.late_bytes += held_bytes(write);
 	write->is_late = true;
@@ -38,7 +36,7 @@ void late_remove(struct operation *operation) {
 	operation->client->transport.counters.late_bytes -= held_bytes(operation);
 }
 
-// A sound server works off a burst within the time that it may stay silent.
+// A sound server works off a burst within the time that it may stay silent, if it is being fed.
 bool late_admits(struct operation *write) {
 	const struct transport *transport = &write->client->transport;
 	const struct client_settings *settings = &transport->settings;
@@ -47,7 +45,7 @@ bool late_admits(struct operation *write) {
 		return true;
 	const struct server *server = charged_server(write);
 	return server->late_bytes <= settings->late_bytes ||
-	       transport->polled_ms < server->within_late_limit_ms + settings->tcp_timeout_ms;
+	       transport->attended_ms < server->within_late_limit_ms + settings->tcp_timeout_ms;
 }
 
 // The counters tell of it even if nobody reads the result.
@@ -59,7 +57,7 @@ void late_refuse(struct operation *write) {
 	local_note_write(&write->client->local, &write->entry);
 	struct answer answer = {
 		.status = MEMLANE_UNAVAILABLE,
-		.message = SPAN("unfinished writes of its keys hold more than late-limit"),
+		.message = SPAN("its keys' writes, to it or to other servers, are past late-limit"),
 	};
 	operation_blame(write, charged_server(write), &answer);
 	operation_finish(write, answer.status);

@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #define EVENT_BATCH 64
+// The most that one pause between polls counts for, as a part of tcp-timeout-ms.
+#define PAUSE_SHARE 10
 
 int transport_open(struct transport *transport, const struct memlane_config *config,
 		   struct error *error) {
@@ -59,7 +61,10 @@ static int poll_once(struct transport *transport, uint64_t wait_ms) {
 // Timeouts go by the time before the poll. So a caller who was away, in a loader or off the CPU,
 // finds the answers that came meanwhile, and blames no server.
 void transport_receive(struct transport *transport, uint64_t wait_ms) {
-	transport->polled_ms = clock_steady_ms();
+	uint64_t pause_ms = clock_steady_ms() - transport->polled_ms;
+	transport->polled_ms += pause_ms;
+	transport->attended_ms +=
+		MIN(pause_ms, transport->settings.tcp_timeout_ms / PAUSE_SHARE + 1);
 	int count = poll_once(transport, wait_ms);
 	for (size_t seen = EVENT_BATCH; count == EVENT_BATCH && seen < transport->server_count + 2;
 	     seen += EVENT_BATCH)

@@ -58,7 +58,7 @@ struct server {
 	TAILQ_ENTRY(server) active_link;
 	uint64_t borrowed_until_ms; // the client's: it may hold values in another server's place
 	size_t late_bytes; // the client's: see policy/late.h
-	uint64_t within_late_limit_ms; // while late_bytes is past the limit: when it last was not
+	uint64_t within_late_limit_ms; // attended_ms as late_bytes last passed the limit
 };
 
 TAILQ_HEAD(server_list, server);
@@ -69,6 +69,7 @@ struct transport {
 	int epoll;
 	uint64_t now_ms;
 	uint64_t polled_ms; // all that had arrived by then has been read
+	uint64_t attended_ms; // a clock that all but stops while the caller is away
 	bool has_work; // for transport_send()
 	size_t server_count;
 	struct server *servers; // by their endpoints' index
