@@ -9,8 +9,7 @@ static struct server *charged_server(struct operation *write) {
 	struct memlane_client *client = write->client;
 	if (write->request.server != NULL)
 		return transport_server(&client->transport, endpoint_of(write->request.server));
-	const struct pool *pool = cluster_pool(client->home, write->key.text);
-	return transport_server(&client->transport, pool_owner(pool, 0, &write->key));
+	return client_home_server(client, &write->key);
 }
 
 static size_t held_bytes(const struct operation *write) {

@@ -139,10 +139,7 @@ void read_again(struct operation *operation) {
 
 // A server that was down already has failed no command of ours, but is the one to name.
 static void blame_owner(struct operation *operation) {
-	struct memlane_client *client = operation->client;
-	const struct pool *pool = cluster_pool(client->home, operation->key.text);
-	const struct server *owner =
-		transport_server(&client->transport, pool_owner(pool, 0, &operation->key));
+	const struct server *owner = client_home_server(operation->client, &operation->key);
 	struct answer answer = {MEMLANE_UNAVAILABLE,
 				.message = owner->down ? span_of(owner->cause)
 						       : SPAN("it has deletes to catch up on")};

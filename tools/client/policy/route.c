@@ -106,6 +106,11 @@ void route_note_borrowed(struct memlane_client *client, const struct route *rout
 	client->borrowed_until_ms = MAX(client->borrowed_until_ms, until_ms);
 }
 
+struct server *client_home_server(const struct memlane_client *client, struct placed_key *key) {
+	const struct pool *pool = cluster_pool(client->home, key->text);
+	return transport_server(&client->transport, pool_owner(pool, 0, key));
+}
+
 const struct pool *client_warm_pool(const struct memlane_client *client, struct span key) {
 	const struct cluster *home = client->home;
 	if (client_mode(client, home) != MEMLANE_COLD || cluster_pool(home, key)->cluster == NULL)

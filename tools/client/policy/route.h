@@ -47,5 +47,8 @@ static inline uint32_t pool_bound_ttl(const struct pool *pool, uint32_t ttl_s) {
 	return bounds && (ttl_s == 0 || ttl_s > pool->ttl_s) ? pool->ttl_s : ttl_s;
 }
 
+// The key's server in the first copy of the client's own pool, whatever its health.
+struct server *client_home_server(const struct memlane_client *client, struct placed_key *key);
+
 // The pool that the client copies this key from, or NULL if its own is not cold.
 const struct pool *client_warm_pool(const struct memlane_client *client, struct span key);
