@@ -3,55 +3,16 @@
 
 """Rows and values that are held up on the wire."""
 
-import contextlib
-import select
-import socket
-import socketserver
-import threading
-
 from harness import SlowLink
 
 from .rig import UPDATES, USERS
-
-
-class Relay(socketserver.BaseRequestHandler):
-    """Carries a connection, and holds the replies once its client has sent `trigger`."""
-
-    def handle(self):
-        relay = self.server
-        with socket.create_connection(("127.0.0.1", relay.target_port)) as target, \
-                contextlib.suppress(OSError):
-            is_triggered = False
-            while True:
-                source = select.select([self.request, target], [], [])[0][0]
-                data = source.recv(65536)
-                if not data:
-                    return
-                is_triggered |= source is self.request and relay.trigger in data
-                if is_triggered and source is target:
-                    relay.holds_reply.set()
-                    relay.may_pass.wait()
-                (self.request if source is target else target).sendall(data)
-
-
-@contextlib.contextmanager
-def relay_to(port, trigger):
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
-        relay.daemon_threads, relay.target_port, relay.trigger = True, port, trigger
-        relay.holds_reply, relay.may_pass = threading.Event(), threading.Event()
-        threading.Thread(target=relay.serve_forever, args=(0.05,)).start()
-        try:
-            yield relay
-        finally:
-            relay.may_pass.set()
-            relay.shutdown()
 
 
 def test_update_that_became_a_delete_still_beats_the_scan(primary, region):
     primary.sql("ALTER TABLE app.users MODIFY name LONGTEXT",
                 "CREATE TABLE app.plain (a INT) ENGINE = MyISAM")
     primary.add_users(4)
-    with relay_to(primary.port, b" ORDER BY `id`") as relay:
+    with SlowLink(("127.0.0.1", primary.port), b" ORDER BY `id`") as relay:
         section = primary.section.replace(str(primary.port), str(relay.server_address[1]))
         region.configure(section + UPDATES + "bootstrap = yes\n")
         region.start()
@@ -71,9 +32,9 @@ def test_value_too_long_to_send_in_time_blocks_no_other(primary, region):
     primary.sql("ALTER TABLE app.users MODIFY name LONGTEXT")
     region.add_server()
     region.plant("user:1")
-    with relay_to(region.servers[0].port, b"xxxxxxxx") as relay:
+    with SlowLink(region.servers[0].address, b"xxxxxxxx") as relay:
         region.cluster_path.write_text("[client]\nprobe-interval-ms = 50\n[pool p]\n"
-                                       f"servers = 127.0.0.1:{relay.server_address[1]}\n")
+                                       f"servers = {relay}\n")
         region.follow(primary.section + UPDATES)
         primary.sql("INSERT INTO app.users VALUES (1, REPEAT('x', 2000000), 1), (2, 'b', 1)")
         region.drain()
@@ -83,7 +44,7 @@ def test_value_too_long_to_send_in_time_blocks_no_other(primary, region):
 def test_server_too_slow_for_a_whole_batch_still_catches_up(primary, region):
     region.add_server()
     region.plant("user:1", "user:100", "bystander")
-    with SlowLink(("127.0.0.1", region.servers[0].port)) as link, link.dripping(0.01):
+    with SlowLink(region.servers[0].address) as link, link.dripping(0.01):
         region.cluster_path.write_text("[client]\ntimeout-ms = 300\ntcp-timeout-ms = 10000\n"
                                        f"[pool p]\nservers = {link}\n")
         region.follow(primary.section + USERS)
