@@ -49,6 +49,7 @@ struct cache_settings {
 	uint64_t size_bytes;
 	bool discard_unusable; // --discard-store: replace a file that cannot be adopted
 	uint64_t cold_after_s; // --cold-after: start empty after a longer outage; 0 for never
+	bool cold_after_lost_delete; // --cold-after auto: also if a delete may have been lost
 	bool lock_memory;
 	struct store_placement placement;
 	uint64_t recovery_threads;

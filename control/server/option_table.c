@@ -50,8 +50,11 @@ static const struct option_row rows[] = {
 	 "put a new store's memory on this NUMA node, or spread it over all of them"},
 	{"discard-store", 0, OPTION_FLAG, FIELD(cache.discard_unusable), NULL, NULL, 0, 0,
 	 "replace a store file that cannot be adopted, rather than refuse to start"},
-	{"cold-after", 0, OPTION_SECONDS, FIELD(cache.cold_after_s), "SECONDS", "0", 0, 365 * DAY_S,
-	 "start empty after an outage longer than this; 0 for never"},
+	{"cold-after", 0, OPTION_TEXT, FIELD(cold_after), "SECONDS|auto", NULL, 0, 0,
+	 "start empty after a longer outage of writes, or with auto, after one of 60 s or one that "
+	 "may have lost a delete (default 0, for never)"},
+	{"temporary-store", 0, OPTION_FLAG, FIELD(temporary_store), NULL, NULL, 0, 0,
+	 "the store ends with memlane up: implies --discard-store, and --cold-after defaults to auto"},
 
 	{"lease-seconds", 0, OPTION_SECONDS, FIELD(cache.lease_s), "SECONDS", "10", 1, DAY_S,
 	 "how long a lease stays open"},

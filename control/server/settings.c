@@ -19,6 +19,9 @@
 #define DEFAULT_PORT 11211
 #define PORT_NOT_GIVEN UINT64_MAX
 #define DEFAULT_BUFFER_LIMIT_BYTES (64 * MEBIBYTE)
+#define COLD_AFTER_LIMIT_S (365ULL * 86400)
+// A client that replays its deletes keeps them in memory, and may not outlive a longer outage.
+#define AUTO_COLD_AFTER_S 60
 
 static bool is_flag_only(const char *key) {
 	return strcmp(key, "config") == 0 || strcmp(key, "check-config") == 0 ||
@@ -127,6 +130,22 @@ static int derive_placement(struct control_settings *settings, struct error *err
 	return 0;
 }
 
+static int derive_outage_rules(struct control_settings *settings, struct error *error) {
+	static const struct option_row seconds = {"cold-after", .type = OPTION_SECONDS,
+						  .argument = "auto, or SECONDS",
+						  .maximum = COLD_AFTER_LIMIT_S};
+	struct cache_settings *cache = &settings->cache;
+	const char *text = settings->cold_after;
+	cache->discard_unusable |= settings->temporary_store;
+	cache->cold_after_lost_delete =
+		text != NULL ? strcasecmp(text, "auto") == 0 : settings->temporary_store;
+	if (cache->cold_after_lost_delete)
+		cache->cold_after_s = AUTO_COLD_AFTER_S;
+	else if (text != NULL && option_assign(&seconds, &cache->cold_after_s, text, error) < 0)
+		return config_blame_value(&settings->config, text, error);
+	return 0;
+}
+
 static int check_store_path(const struct control_settings *settings, struct error *error) {
 	const char *path = settings->cache.store_path;
 	if (path == NULL)
@@ -171,6 +190,8 @@ static int derive_cache_settings(struct control_settings *settings, struct error
 				 "%llu or more",
 				 howmany(2 * cache->value_limit_bytes, MEBIBYTE));
 	int status = check_store_path(settings, error);
+	if (status == 0)
+		status = derive_outage_rules(settings, error);
 	if (status == 0)
 		status = derive_placement(settings, error);
 	return status < 0 ? status : pool_config_read(&settings->config, cache, error);

@@ -44,6 +44,8 @@ struct control_settings {
 	struct cache_settings cache;
 	uint64_t smallest_payload_bytes; // -n, from which the cache's smallest chunk follows
 	const char *store_node; // from which the cache's placement follows
+	const char *cold_after; // with the next, gives the cache's rules for an outage
+	bool temporary_store;
 	struct option_list extended; // -o
 
 	const char *config_path;
