@@ -39,6 +39,7 @@ static int init_state(struct cache *cache, struct error *error) {
 	pthread_mutex_init(&cache->move_lock, NULL);
 	pthread_mutex_init(&cache->workers_lock, NULL);
 	cache->next_serial = cache->store.header->serial_high_water;
+	value_refs_init(&cache->value_refs);
 	pools_init(cache);
 	worth_init(cache);
 	return 0;
@@ -71,7 +72,18 @@ static void shelve(void *context, struct item *item) {
 		recovery->found_strays = true;
 }
 
-static int recover(struct cache *cache, const struct survey *survey, struct error *error) {
+// Writes could not land during the rebuild either, so it is part of the outage.
+static void end_outage(struct cache_worker *worker, const struct startup *startup) {
+	uint64_t outage_ms = clock_steady_ms() - startup->outage_began_ms;
+	log_info("adopted %" PRIu64 " items in %" PRIu64 " ms, after an outage of %.1f s",
+		 startup->survey.report.items, clock_steady_ms() - startup->began_ms,
+		 (double)outage_ms / 1000);
+	if (outage_is_too_long(&worker->cache->settings, outage_ms))
+		cache_empty(worker, "the outage was longer than --cold-after allows");
+}
+
+static int recover(struct cache *cache, const struct startup *startup, struct error *error) {
+	const struct survey *survey = &startup->survey;
 	struct store_header *header = cache->store.header;
 	struct recovery recovery = {cache, (uint32_t)(store_now_ms(&cache->store) / 1000), false};
 	struct rebuild rebuild = {survey, (unsigned)cache->settings.recovery_threads,
@@ -80,22 +92,23 @@ static int recover(struct cache *cache, const struct survey *survey, struct erro
 	heap_rebuild(&cache->heap, &rebuild);
 	pools_publish(cache);
 	header->cas_enabled = !cache->settings.cas_disabled;
+	header->run.cold_after_lost_delete = cache->settings.cold_after_lost_delete;
 	cache->entry_count = (int64_t)survey->report.items;
 	cache->expiry.flushed = header->flushed_below_serial != 0;
 	ages_init(&cache->ages, recovery.now_s, cache->next_serial);
-	if (!recovery.found_strays)
-		return 0;
 	struct cache_worker *worker = cache_worker_join(cache);
 	if (worker == NULL)
 		return error_set(error, -ENOMEM,
 				 "there is too little memory beside the store; lower -m");
-	pools_rehome(worker);
+	if (recovery.found_strays)
+		pools_rehome(worker);
+	if (startup->adopted)
+		end_outage(worker, startup);
 	cache_worker_leave(worker);
 	return 0;
 }
 
 static int start(struct cache *cache, struct startup *startup, struct error *error) {
-	uint64_t began_ms = clock_steady_ms();
 	int status = startup_open_store(&cache->store, &cache->settings, startup, error);
 	if (status == 0 && cache->settings.lock_memory &&
 	    mlock(cache->store.base, cache->settings.size_bytes) < 0)
@@ -105,15 +118,12 @@ static int start(struct cache *cache, struct startup *startup, struct error *err
 	if (status == 0)
 		status = init_state(cache, error);
 	if (status == 0)
-		status = recover(cache, &startup->survey, error);
+		status = recover(cache, startup, error);
 	if (status < 0)
 		return status;
 	// Only now: a control plane that never gets this far must not keep lcores answering.
 	store_beat(&cache->store);
-	if (startup->adopted)
-		log_info("adopted %" PRIu64 " items in %" PRIu64 " ms, after an outage of %.1f s",
-			 startup->survey.report.items, clock_steady_ms() - began_ms,
-			 (double)startup->outage_ms / 1000);
+	cache->adopted = startup->adopted;
 	return 0;
 }
 
@@ -143,6 +153,10 @@ void cache_close(struct cache *cache) {
 	heap_destroy(&cache->heap);
 	store_close(&cache->store);
 	free(cache);
+}
+
+bool cache_was_adopted(const struct cache *cache) {
+	return cache->adopted;
 }
 
 const struct store *cache_store(const struct cache *cache) {

@@ -50,6 +50,7 @@ struct cache_settings {
 	bool discard_unusable; // --discard-store: replace a file that cannot be adopted
 	uint64_t cold_after_s; // --cold-after: start empty after a longer outage; 0 for never
 	bool cold_after_lost_delete; // --cold-after auto: also if a delete may have been lost
+	uint64_t handover_store_id; // the hash seed of the store whose connections were kept, or 0
 	bool lock_memory;
 	struct store_placement placement;
 	uint64_t recovery_threads;
@@ -66,6 +67,10 @@ struct cache_settings {
 	void *eviction_context;
 };
 
+static inline bool outage_is_too_long(const struct cache_settings *settings, uint64_t outage_ms) {
+	return settings->cold_after_s != 0 && outage_ms > settings->cold_after_s * 1000;
+}
+
 struct cache;
 struct cache_worker;
 
@@ -74,6 +79,7 @@ int cache_open(const struct cache_settings *settings, struct cache **opened, str
 // Every worker must have left.
 void cache_close(struct cache *cache);
 
+bool cache_was_adopted(const struct cache *cache);
 const struct store *cache_store(const struct cache *cache);
 const struct cache_settings *cache_settings(const struct cache *cache);
 
@@ -93,6 +99,9 @@ void cache_worker_end(struct cache_worker *worker);
 
 struct reader *cache_worker_reader(struct cache_worker *worker);
 struct cache *cache_worker_cache(struct cache_worker *worker);
+
+// Flushes everything because it may be stale, and logs the reason. The worker is offline.
+void cache_empty(struct cache_worker *worker, const char *reason);
 
 #define CACHE_TICK_MS 20
 

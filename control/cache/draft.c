@@ -172,7 +172,7 @@ static void swap_on_shelves(struct cache_worker *worker, struct item *old, struc
 		slab_lock(shelf->slab);
 	}
 	if (old != NULL)
-		shelf_drop(shelf, old);
+		shelf_drop(worker->cache, shelf, old);
 	slab_unlock(shelf->slab);
 }
 

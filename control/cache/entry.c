@@ -34,7 +34,7 @@ static void remove_item(struct entry *entry, struct index_match *match, bool was
 	if (was_dead)
 		shelf_count_reclaimed(worker, shelf, match->item, slot_mark(match->slot));
 	index_remove(&worker->cache->heap, entry->hash, match->slot);
-	shelf_drop(shelf, match->item);
+	shelf_drop(worker->cache, shelf, match->item);
 	slab_unlock(shelf->slab);
 	worker->entry_change--;
 	*match = (struct index_match){0};

@@ -46,3 +46,10 @@ void cache_flush(struct cache_worker *worker, uint32_t deadline_s) {
 		cache->store.header->flush_deadline_s = deadline_s;
 	unlock_all_stripes(&cache->heap);
 }
+
+void cache_empty(struct cache_worker *worker, const char *reason) {
+	cache_worker_begin(worker);
+	cache_flush(worker, 0);
+	cache_worker_end(worker);
+	log_warning("%s; the cache has been emptied", reason);
+}

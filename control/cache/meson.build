@@ -21,6 +21,7 @@ cache_sources = files(
   'shelf.c',
   'startup.c',
   'upkeep.c',
+  'value_ref.c',
   'worker.c',
   'worth.c',
   'write.c',

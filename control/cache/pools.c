@@ -47,6 +47,7 @@ void cache_retune(struct cache *cache, const struct cache_settings *fresh) {
 	struct cache_settings *settings = &cache->settings;
 	settings->cold_after_s = fresh->cold_after_s;
 	settings->cold_after_lost_delete = fresh->cold_after_lost_delete;
+	cache->store.header->run.cold_after_lost_delete = fresh->cold_after_lost_delete;
 	settings->lease_s = fresh->lease_s;
 	settings->stale_s = fresh->stale_s;
 	settings->plan.strict = fresh->plan.strict;

@@ -61,6 +61,7 @@ static bool move_links_off(struct slab *slab, const struct item *item, uint32_t 
 // False if other writers have used up the room for it.
 static bool move_off(struct cache_worker *worker, struct shelf *shelf, const struct claim *claim,
 		     uint32_t page) {
+	value_refs_detach(worker->cache, claim->item);
 	if ((claim->item->shape & SHAPE_CHAINED) && !move_links_off(shelf->slab, claim->item, page))
 		return false;
 	if (store_page_of(&worker->cache->store, claim->item) != page)

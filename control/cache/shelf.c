@@ -76,8 +76,9 @@ void shelf_add(struct cache *cache, struct shelf *shelf, struct item *item, enum
 	expiry_watch(cache, shelf, item, now_s);
 }
 
-void shelf_drop(struct shelf *shelf, struct item *item) {
-	const struct store *store = shelf->slab->heap->store;
+void shelf_drop(struct cache *cache, struct shelf *shelf, struct item *item) {
+	const struct store *store = &cache->store;
+	value_refs_detach(cache, item);
 	dequeue(shelf, item);
 	tally(shelf, item, -1);
 	expiry_forget(shelf, item);
@@ -133,7 +134,7 @@ void claim_release(struct cache *cache, const struct claim *claim) {
 
 void claim_remove(struct cache_worker *worker, struct shelf *shelf, const struct claim *claim) {
 	index_remove(&worker->cache->heap, claim->hash, claim->slot);
-	shelf_drop(shelf, claim->item);
+	shelf_drop(worker->cache, shelf, claim->item);
 	worker->entry_change--;
 	claim_release(worker->cache, claim);
 }

@@ -15,7 +15,7 @@ uint32_t slab_chunks_for(const struct slab *slab, size_t total_bytes);
 void shelf_add(struct cache *cache, struct shelf *shelf, struct item *item, enum item_place place,
 	       uint32_t now_s);
 // For one that has just left it.
-void shelf_drop(struct shelf *shelf, struct item *item);
+void shelf_drop(struct cache *cache, struct shelf *shelf, struct item *item);
 
 // Sends an item to the back of a queue.
 void shelf_requeue(struct cache *cache, struct shelf *shelf, struct item *item,

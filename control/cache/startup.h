@@ -11,9 +11,11 @@
 struct startup {
 	struct survey survey; // it found no damage; the caller frees it
 	bool adopted;
-	uint64_t outage_ms;
+	uint64_t began_ms; // on the steady clock
+	uint64_t outage_began_ms; // on the steady clock; it wraps if that was before the boot
 };
 
-// A file that is refused is left as it was.
-int startup_open_store(struct store *store, const struct cache_settings *settings,
+// A file that is refused is left as it was. If the store keeps another size, the settings follow
+// it.
+int startup_open_store(struct store *store, struct cache_settings *settings,
 		       struct startup *startup, struct error *error);

@@ -10,6 +10,7 @@
 #include "cache/ages.h"
 #include "cache/cache.h"
 #include "cache/list.h"
+#include "cache/value_ref.h"
 #include "cache/worth.h"
 
 #define TIMER_RING_SECONDS 64
@@ -91,9 +92,11 @@ struct cache {
 	struct heap heap;
 	struct store store;
 	struct cache_settings settings;
+	bool adopted;
 	struct shelf *shelves; // one for each of the heap's slabs, in the same order
 	struct pool pools[POOL_LIMIT];
 	struct expiry expiry;
+	struct value_refs value_refs;
 	struct ages ages;
 	struct worth worth;
 	pthread_mutex_t move_lock; // one page is emptied at a time; taken after a room_lock

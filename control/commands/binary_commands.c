@@ -64,7 +64,7 @@ static void binary_reply_hit(struct session *session, const struct item *item) {
 	binary_append_reply(session->output, &session->binary, &reply);
 	char *target = buffer_extend(session->output, reply.later_bytes);
 	if (with_value && target != NULL)
-		item_copy_value(store, item, target);
+		put_value(session->output, target, store, item);
 }
 
 static void binary_reply_miss(struct session *session) {

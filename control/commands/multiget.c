@@ -21,6 +21,7 @@ void multiget_start(struct session *session, const struct request *request) {
 	const char *keys_end = request->arguments.data + request->arguments.length;
 	session->multiget = (struct multiget){
 		.command = request->command,
+		.exptime = request->exptime,
 		.deadline_s = cache_deadline_s(session->worker, request->exptime),
 		.keys_bytes = (size_t)(keys_end - request->key.data),
 		.ending_bytes = request->line_bytes - (size_t)(keys_end - session->input.data),
@@ -48,6 +49,7 @@ static bool multiget_answer_key(struct session *session, struct span key, uint64
 		answer_get(session->reader, key, hash, with_cas, session->output);
 		return true;
 	}
+	session->output->source = NULL; // the touch may go offline
 	struct cache_result result = counted_touch(session, key, session->multiget.deadline_s);
 	if (result.status == CACHE_OK)
 		reply_value(session->output, session->reader->store, result.item, with_cas);

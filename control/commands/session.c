@@ -4,8 +4,12 @@
 #include "commands/state.h"
 
 #include "reports/reports.h"
+#include "store/writer.h"
 
 #include <stdlib.h>
+
+// More than any report takes, except those that walk all keys.
+#define SUSPEND_REPORT_STEPS 16
 
 struct session *session_create(const struct service *service, struct cache_worker *worker,
 			       bool datagrams) {
@@ -42,8 +46,11 @@ void session_reset(struct session *session) {
 
 const char *session_forbids(struct session *session, enum access access) {
 	if (!session->datagrams || access < ACCESS_WRITE ||
-	    (access == ACCESS_WRITE && session->service->udp_writes))
+	    (access == ACCESS_WRITE && session->service->udp_writes)) {
+		if (access == ACCESS_WRITE && !session->replays_deletes)
+			store_note_stock_write(session->reader->store);
 		return NULL;
+	}
 	COUNT(session->reader->counters, udp_commands_refused);
 	return access == ACCESS_WRITE ? ERROR_UDP_WRITE : ERROR_UDP_STREAM;
 }
@@ -83,6 +90,8 @@ static void session_replace_reply(struct session *session, size_t start) {
 
 static void session_step(struct session *session) {
 	size_t start = session->output->length;
+	// This step may go offline, after which an earlier step's item cannot be read.
+	session->output->source = NULL;
 	if (session->report != NULL)
 		report_stream_step(session);
 	else if (session->multiget.keys_bytes > 0)
@@ -141,4 +150,38 @@ struct session_outcome session_refuse(struct session *session, struct span input
 		reply_line(output, "SERVER_ERROR out of memory reading request");
 	session->closing |= session->starved;
 	return session_leave(session, input);
+}
+
+static void session_end_report(struct session *session) {
+	for (unsigned steps = 0; session->report != NULL && steps < SUSPEND_REPORT_STEPS; steps++)
+		session_step(session);
+	if (session->report == NULL)
+		return;
+	session_drop_report(session);
+	if (session->protocol == PROTOCOL_BINARY)
+		binary_append_error(session->output, &session->binary, BINARY_NO_MEMORY, NULL);
+	else
+		reply_line(session->output, "SERVER_ERROR the server is restarting");
+}
+
+struct session_state session_suspend(struct session *session, struct buffer *input_start,
+				     struct buffer *output) {
+	session_enter(session, SPAN(""), output, SIZE_MAX);
+	session_end_report(session);
+	if (session->multiget.keys_bytes > 0) {
+		const struct command_row *row = &command_table[session->multiget.command];
+		buffer_append_format(input_start, "%.*s ", SPAN_FORMAT(row->name));
+		if (row->syntax == SYNTAX_TIMED_KEYS)
+			buffer_append_format(input_start, "%d ", session->multiget.exptime);
+	}
+	return (struct session_state){session->skip_bytes, (uint8_t)session->protocol,
+				      session->replays_deletes, .closing = session->closing};
+}
+
+void session_resume(struct session *session, const struct session_state *state) {
+	session->skip_bytes = state->skip_bytes;
+	if (state->protocol != PROTOCOL_AUTO)
+		session->protocol = state->protocol;
+	session->replays_deletes = state->replays_deletes;
+	session->closing = state->closing;
 }

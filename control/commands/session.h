@@ -14,6 +14,9 @@ enum session_protocol {
 	PROTOCOL_BINARY,
 };
 
+// A client sends this to promise that it repeats every delete that was not acknowledged.
+#define REPLAYS_DELETES_REQUEST "mn replays-deletes"
+
 struct reports;
 
 // What all sessions share. It does not change while one runs.
@@ -60,6 +63,22 @@ struct session_outcome session_run(struct session *session, struct span input,
 // an error, and skips it as it arrives or closes.
 struct session_outcome session_refuse(struct session *session, struct span input,
 				      struct buffer *output);
+
+// What a session in another process needs, besides the input, to go on from this one.
+struct session_state {
+	uint64_t skip_bytes; // of an answered request, still to arrive
+	uint8_t protocol; // an enum session_protocol
+	uint8_t replays_deletes;
+	uint8_t closing;
+	uint8_t spare[5];
+};
+
+// Brings the session to the start of a request. A multiget that is under way becomes a new one,
+// whose first words go into `input_start`. A report is finished, or ended with an error, in
+// `output`. The worker is online.
+struct session_state session_suspend(struct session *session, struct buffer *input_start,
+				     struct buffer *output);
+void session_resume(struct session *session, const struct session_state *state);
 
 // Forgets any unfinished request, between one datagram and the next.
 void session_reset(struct session *session);

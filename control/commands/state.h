@@ -13,6 +13,7 @@
 // A get, gets, gat or gats whose line has been checked and whose keys lead the input.
 struct multiget {
 	enum command command;
+	int32_t exptime;
 	uint32_t deadline_s;
 	size_t keys_bytes; // 0 when none is under way
 	size_t ending_bytes; // the rest of the line, after the last key
@@ -23,6 +24,7 @@ struct session {
 	struct cache_worker *worker;
 	struct reader *reader;
 	bool datagrams;
+	bool replays_deletes;
 	enum session_protocol protocol;
 
 	// These two keep the work linear when a request arrives a byte at a time.
@@ -58,7 +60,7 @@ static inline void session_consume(struct session *session, size_t count) {
 	session->skip_bytes = count - present;
 }
 
-// NULL, or the counted reason why this session does not run such commands.
+// Every command passes through this. NULL, or the counted reason why this session does not run it.
 const char *session_forbids(struct session *session, enum access access);
 
 // Whether the service keeps back a group of stats, or a dump, because it names keys.

@@ -84,6 +84,9 @@ static void text_answer_invalid(struct session *session, const struct request *r
 
 static void text_run(struct session *session, const struct request *request) {
 	const char *refusal = session_forbids(session, command_table[request->command].access);
+	if (request->command == COMMAND_META_NOOP)
+		session->replays_deletes |=
+			span_starts_with(session->input, SPAN(REPLAYS_DELETES_REQUEST));
 	if (refusal != NULL)
 		reply_line(session->output, refusal);
 	else if (command_takes_many_keys(request->command))

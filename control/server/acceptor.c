@@ -38,6 +38,7 @@ static void deal_out(struct acceptor *acceptor, int descriptor) {
 	struct server *server = acceptor->server;
 	struct worker *worker =
 		&server->workers[acceptor->next_worker++ % server->settings->threads];
+	address_watch_add_connection(&server->address_watch, descriptor);
 	if (server->connection_count < server->connection_limit) {
 		server->connection_count++;
 		if (worker_deliver(worker, descriptor))

@@ -3,9 +3,9 @@
 
 // One limit on the memory that all connections hold between their turns.
 //
-// A charge always succeeds. When it takes the total past the limit, those who have held memory the
-// longest without finishing anything are evicted. So clients that stall or drip lose what they
-// hold, and can never keep it from one that moves briskly.
+// What a turn leaves over is small, and is always granted. A long request must reserve its whole
+// length before it is read further, and waits in a queue while that does not fit. So every request
+// that has memory can finish, and those that wait are held back by TCP.
 
 #pragma once
 
@@ -20,35 +20,40 @@
 // A connection may hold this much unaccounted: part of a command line is not worth a lock.
 #define BUDGET_ALLOWANCE_BYTES (2 * KIBIBYTE)
 
-TAILQ_HEAD(holding_queue, holding);
-
-// A thread that holds memory. It alone frees that memory, so it is told what has been evicted.
-struct budget_account {
-	struct holding_queue evicted; // under the budget's lock
-	_Atomic bool has_evicted; // a hint, to look at without the lock
-	void (*wake)(struct budget_account *account); // called by any thread, with the lock held
+enum reservation {
+	RESERVATION_NONE,
+	RESERVATION_WAITING,
+	RESERVATION_GRANTED,
 };
 
+// One connection's part. Writer: the holder of the budget's lock.
 struct holding {
-	struct budget_account *account;
-	size_t bytes; // writer: the account's thread, under the lock
-	bool evicted; // under the lock
-	TAILQ_ENTRY(holding) link; // in the budget's queue or the account's, unless `bytes` is 0
+	size_t bytes; // apart from the reservation; only the connection's worker changes it
+	size_t reserved_bytes; // likewise
+	_Atomic enum reservation reservation; // any thread may grant one that is waiting
+	TAILQ_ENTRY(holding) link; // while it is waiting
 };
 
 struct budget {
 	pthread_mutex_t lock;
 	size_t limit_bytes;
-	_Atomic size_t held_bytes; // writer: whoever has the lock; evicted holdings do not count
-	struct holding_queue holdings; // the longest without progress first
+	// Writer of these: the holder of the lock.
+	_Atomic size_t held_bytes;
+	size_t granted_count;
+	TAILQ_HEAD(, holding) waiting; // the earliest first
 };
 
 void budget_init(struct budget *budget, size_t limit_bytes);
-void budget_account_init(struct budget_account *account,
-			 void (*wake)(struct budget_account *account));
 
-// Says how much a holding has now. One that has `progressed` goes to the back of the queue.
-void budget_charge(struct budget *budget, struct holding *holding, size_t bytes, bool progressed);
+// Says how much a holding has now, apart from its reservation.
+void budget_charge(struct budget *budget, struct holding *holding, size_t bytes);
 
-// The next holding whose memory the account must free, or NULL. It is no longer charged.
-struct holding *budget_take_evicted(struct budget *budget, struct budget_account *account);
+// Puts a holding that has no reservation in the queue for one.
+void budget_request(struct budget *budget, struct holding *holding, size_t bytes);
+// Grants the reservations that fit beside `outside_bytes` of other memory. Returns true if memory
+// is still short: a holding is left waiting, or the total is past the limit.
+bool budget_grant(struct budget *budget, size_t outside_bytes);
+// Grants a waiting reservation out of turn, for a request that will be over within its turn.
+void budget_grant_now(struct budget *budget, struct holding *holding);
+// Gives up a reservation, or a place in the queue, if the holding has either.
+void budget_release(struct budget *budget, struct holding *holding);

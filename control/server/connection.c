@@ -4,18 +4,30 @@
 #include "server/connection.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 // Beside a value, this holds a get of 30,000 of the longest keys.
 #define LINE_ROOM_BYTES (8 * MEBIBYTE)
-#define TURN_INPUT_BYTES (2 * MEBIBYTE)
+#define TURN_INPUT_BYTES (4 * MEBIBYTE)
 #define TURN_OUTPUT_BYTES (64 * KIBIBYTE)
 // An unfinished request up to this long is copied to the worker's buffer, to be continued there.
 #define CARRY_LIMIT_BYTES (WORKER_READ_BYTES / 4)
 // A worker's output buffer that has grown past this is given back.
 #define KEPT_OUTPUT_BYTES (2 * MEBIBYTE)
+// A referenced value is sent in pieces of this size, so that little is copied in vain.
+#define SEND_PIECE_BYTES (256 * KIBIBYTE)
+// A connection that has moved no byte for this long has stopped. TCP retransmits several times
+// within it.
+#define STALL_MS 5000
+// epoll reports a hang-up whatever it is asked for, but this way only once.
+#define NO_EVENTS EPOLLONESHOT
+
+_Static_assert(TURN_OUTPUT_BYTES <= VALUE_REF_MINIMUM_BYTES,
+	       "a value that is sent from its item is the last of its turn");
 
 size_t connection_limit_bytes(const struct control_settings *settings) {
 	return settings->cache.value_limit_bytes + LINE_ROOM_BYTES;
@@ -35,6 +47,10 @@ uint64_t connection_idle_ms(const struct connection *connection) {
 	return current_ms - MIN(active_ms, current_ms);
 }
 
+static void note_activity(struct connection *connection) {
+	atomic_store_explicit(&connection->active_ms, now_ms(connection), memory_order_relaxed);
+}
+
 static bool await(struct connection *connection, int operation, uint32_t events) {
 	atomic_store_explicit(&connection->events, events, memory_order_relaxed);
 	struct epoll_event event = {events, {.ptr = connection}};
@@ -42,51 +58,76 @@ static bool await(struct connection *connection, int operation, uint32_t events)
 	       0;
 }
 
-void connection_open(struct worker *worker, int descriptor) {
+// NULL if memory is short.
+static struct connection *create(struct worker *worker, int descriptor) {
 	struct server *server = worker->thread.server;
 	struct connection *connection = malloc(sizeof(*connection));
 	if (connection == NULL) {
 		server->connection_count--;
 		close(descriptor);
-		return;
+		return NULL;
 	}
 	*connection = (struct connection){
-		.holding.account = &worker->account,
 		.worker = worker,
 		.session = session_create(&server->service, worker->thread.cache_worker, false),
 		.descriptor = descriptor,
 		.status = SESSION_NEEDS_INPUT,
 	};
-	connection->active_ms = now_ms(connection);
+	note_activity(connection);
 	pthread_mutex_lock(&worker->connections_lock);
 	LIST_INSERT_HEAD(&worker->connections, connection, link);
 	pthread_mutex_unlock(&worker->connections_lock);
 	COUNT(worker->thread.counters, total_connections);
 	if (server->settings->verbosity > 1)
 		log_info("connection %d opened", descriptor);
-	if (connection->session == NULL || !await(connection, EPOLL_CTL_ADD, EPOLLIN))
-		connection_close(connection);
+	if (connection->session != NULL && await(connection, EPOLL_CTL_ADD, EPOLLIN))
+		return connection;
+	connection_close(connection);
+	return NULL;
 }
 
-static void drop_backlogs(struct connection *connection) {
-	backlog_clear(&connection->input);
-	backlog_clear(&connection->output);
-	budget_charge(&server_of(connection)->budget, &connection->holding, 0, true);
+void connection_open(struct worker *worker, int descriptor) {
+	create(worker, descriptor);
 }
 
-void connection_close(struct connection *connection) {
-	struct server *server = server_of(connection);
+// Brings the budget, and the worker's list of holders, in line with what the connection holds.
+static void account(struct connection *connection) {
+	struct budget *budget = &server_of(connection)->budget;
+	struct holding *holding = &connection->holding;
+	size_t input_bytes = connection->input.capacity;
+	if (input_bytes < WORKER_READ_BYTES)
+		budget_release(budget, holding);
+	if (holding->reservation == RESERVATION_GRANTED)
+		input_bytes = 0;
+	budget_charge(budget, holding, input_bytes + connection->output.text.capacity);
+	bool is_holder = holding->bytes + holding->reserved_bytes > 0 ||
+			 connection->output.value.value != NULL;
+	if (is_holder && !connection->is_holder)
+		LIST_INSERT_HEAD(&connection->worker->holders, connection, holder_link);
+	else if (!is_holder && connection->is_holder)
+		LIST_REMOVE(connection, holder_link);
+	connection->is_holder = is_holder;
+}
+
+// Leaves the socket open.
+static void destroy(struct connection *connection) {
 	pthread_mutex_lock(&connection->worker->connections_lock);
 	LIST_REMOVE(connection, link);
 	pthread_mutex_unlock(&connection->worker->connections_lock);
-	if (server->settings->verbosity > 1)
-		log_info("connection %d closed", connection->descriptor);
-	drop_backlogs(connection);
-	if (connection->session != NULL)
-		session_destroy(connection->session);
-	server->connection_count--;
-	close(connection->descriptor);
+	backlog_clear(&connection->input);
+	unsent_clear(&connection->output);
+	account(connection);
+	session_destroy(connection->session);
+	server_of(connection)->connection_count--;
 	free(connection);
+}
+
+void connection_close(struct connection *connection) {
+	int descriptor = connection->descriptor;
+	if (server_of(connection)->settings->verbosity > 1)
+		log_info("connection %d closed", descriptor);
+	destroy(connection);
+	close(descriptor);
 }
 
 // Both return the bytes moved, which are 0 if the socket would block, or -1 once the stream is
@@ -115,9 +156,8 @@ static bool send_output(struct connection *connection) {
 	if (output->length == 0)
 		return true;
 	ssize_t sent = transmit(connection, buffer_span(output));
-	bool sound =
-		sent >= 0 && !output->overflowed &&
-		backlog_assign(&connection->output, span_skip(buffer_span(output), (size_t)sent));
+	bool sound = sent >= 0 && !output->overflowed &&
+		     unsent_keep(&connection->output, output, (size_t)sent);
 	buffer_truncate(output, 0);
 	if (output->capacity > KEPT_OUTPUT_BYTES)
 		buffer_free(output);
@@ -136,6 +176,7 @@ static size_t run_session(struct connection *connection, struct span input, bool
 		       : session_run(connection->session, input, &worker->output, turn);
 	atomic_store_explicit(&connection->active_ms, cache_worker_reader(cache_worker)->now_ms,
 			      memory_order_relaxed);
+	unsent_refer(&connection->output, server_of(connection)->service.cache, &worker->output);
 	cache_worker_end(cache_worker);
 	connection->status = outcome.status;
 	connection->wanted_bytes = outcome.wanted_bytes;
@@ -148,36 +189,49 @@ static size_t run_session(struct connection *connection, struct span input, bool
 
 // Charges for what the turn has left over, and chooses the event that starts the next one. A paused
 // session waits for EPOLLOUT even with nothing to send, which puts it behind the others.
-static bool end_turn(struct connection *connection, bool progressed) {
+static bool end_turn(struct connection *connection) {
 	if (connection->status == SESSION_CLOSED)
 		backlog_clear(&connection->input);
-	size_t held_bytes = connection->input.capacity + connection->output.capacity;
-	budget_charge(&server_of(connection)->budget, &connection->holding, held_bytes, progressed);
-	bool reads = connection->status == SESSION_NEEDS_INPUT &&
-		     backlog_length(&connection->output) == 0;
-	uint32_t events = reads ? EPOLLIN : EPOLLOUT;
-	if (connection->status == SESSION_CLOSED && held_bytes == 0)
+	account(connection);
+	bool has_output = unsent_length(&connection->output) > 0;
+	if (connection->status == SESSION_CLOSED && !has_output)
 		return false;
+	uint32_t events =
+		connection->status == SESSION_NEEDS_INPUT && !has_output ? EPOLLIN : EPOLLOUT;
 	return events == atomic_load_explicit(&connection->events, memory_order_relaxed) ||
 	       await(connection, EPOLL_CTL_MOD, events);
 }
 
 static bool run_backlog(struct connection *connection, bool refuse) {
 	struct backlog *input = &connection->input;
-	size_t consumed = run_session(connection, backlog_span(input), refuse);
-	bool progressed = consumed > 0 || connection->worker->output.length > 0;
-	backlog_consume(input, consumed);
+	backlog_consume(input, run_session(connection, backlog_span(input), refuse));
 	// The start of the next request does not keep the memory of a long one before it.
 	if (connection->status == SESSION_NEEDS_INPUT && input->start > 0)
 		backlog_resize(input, backlog_length(input));
-	return send_output(connection) && end_turn(connection, progressed);
+	return send_output(connection) && end_turn(connection);
 }
 
-// The rest of a long value is often in the socket already. Read now, it needs no memory of its own.
+static size_t copied_bytes(const struct connection *connection) {
+	return value_refs_copied_bytes(server_of(connection)->service.cache);
+}
+
+// A request whose missing bytes are all in the socket is over within its turn, and so needs no
+// memory between turns. It still waits while slow readers' copies are over the limit, since a large
+// write may add another.
+static bool can_finish_now(const struct connection *connection, size_t missing_bytes) {
+	int available_bytes = 0;
+	return missing_bytes <= TURN_INPUT_BYTES &&
+	       copied_bytes(connection) <= server_of(connection)->budget.limit_bytes &&
+	       ioctl(connection->descriptor, SIOCINQ, &available_bytes) == 0 &&
+	       (size_t)available_bytes >= missing_bytes;
+}
+
+// The rest of a long value is often in the socket already, and fits in the worker's buffer.
 static struct span finish_value(struct connection *connection, struct span begun) {
 	char *end = connection->worker->input + WORKER_READ_BYTES;
 	if (connection->status != SESSION_NEEDS_INPUT || connection->wanted_bytes <= begun.length ||
-	    connection->wanted_bytes > WORKER_INPUT_BYTES - WORKER_READ_BYTES)
+	    connection->wanted_bytes > WORKER_INPUT_BYTES - WORKER_READ_BYTES ||
+	    !can_finish_now(connection, connection->wanted_bytes - begun.length))
 		return begun;
 	// If the stream is over, the next turn finds that out.
 	ssize_t count = receive(connection, end, connection->wanted_bytes - begun.length);
@@ -198,15 +252,52 @@ static bool read_and_run(struct connection *connection) {
 	if (UNLIKELY(input.length == WORKER_READ_BYTES))
 		rest = finish_value(connection, rest);
 	return send_output(connection) && backlog_assign(&connection->input, rest) &&
-	       end_turn(connection, rest.data != buffer);
+	       end_turn(connection);
+}
+
+// SIZE_MAX for a line, whose length is not known.
+static size_t missing_bytes(const struct connection *connection) {
+	size_t length = backlog_length(&connection->input);
+	return connection->wanted_bytes > length ? connection->wanted_bytes - length : SIZE_MAX;
+}
+
+// The length of the unfinished request, or else the most that it can be.
+static size_t request_limit_bytes(const struct connection *connection) {
+	return missing_bytes(connection) != SIZE_MAX
+		       ? connection->wanted_bytes
+		       : connection_limit_bytes(server_of(connection)->settings);
+}
+
+// True once the unfinished request has its reservation.
+static bool reserve(struct connection *connection) {
+	struct budget *budget = &server_of(connection)->budget;
+	struct holding *holding = &connection->holding;
+	if (holding->reservation == RESERVATION_NONE) {
+		budget_request(budget, holding, request_limit_bytes(connection));
+		budget_grant(budget, copied_bytes(connection));
+	}
+	if (holding->reservation == RESERVATION_WAITING &&
+	    can_finish_now(connection, missing_bytes(connection)))
+		budget_grant_now(budget, holding);
+	return holding->reservation == RESERVATION_GRANTED;
+}
+
+// Raising the low-water mark makes the kernel enlarge the socket's buffer to match, and that stays.
+// The value can then arrive whole, and need not wait for others to finish. It takes more than the
+// value's length, since the kernel charges its own overhead to the buffer.
+static bool wait_for_memory(struct connection *connection) {
+	int marks[] = {2 * (int)MIN(missing_bytes(connection), TURN_INPUT_BYTES), 1};
+	for (size_t i = 0; i < ARRAY_LENGTH(marks); i++)
+		setsockopt(connection->descriptor, SOL_SOCKET, SO_RCVLOWAT, &marks[i], sizeof(int));
+	COUNT(connection->worker->thread.counters, buffer_waits);
+	connection->worker->has_waiters = true;
+	account(connection);
+	return await(connection, EPOLL_CTL_MOD, NO_EVENTS);
 }
 
 // Memory for a long request doubles as its bytes arrive, whatever length it has announced.
-static bool make_room(struct connection *connection) {
+static bool make_room(struct connection *connection, size_t limit_bytes) {
 	struct backlog *input = &connection->input;
-	size_t limit_bytes = connection_limit_bytes(server_of(connection)->settings);
-	if (connection->wanted_bytes > backlog_length(input))
-		limit_bytes = MIN(limit_bytes, connection->wanted_bytes);
 	return input->end < input->capacity ||
 	       (backlog_length(input) < limit_bytes &&
 		backlog_resize(input, MIN(2 * backlog_length(input), limit_bytes)));
@@ -216,7 +307,12 @@ static bool read_long_request(struct connection *connection) {
 	struct backlog *input = &connection->input;
 	size_t turn_end = input->end + TURN_INPUT_BYTES;
 	do {
-		if (!make_room(connection))
+		size_t limit_bytes = request_limit_bytes(connection);
+		if (backlog_length(input) < WORKER_READ_BYTES)
+			limit_bytes = MIN(limit_bytes, WORKER_READ_BYTES);
+		else if (!reserve(connection))
+			return wait_for_memory(connection);
+		if (!make_room(connection, limit_bytes))
 			return run_backlog(connection, true);
 		ssize_t count = receive(connection, input->data + input->end,
 					MIN(input->capacity, turn_end) - input->end);
@@ -228,18 +324,20 @@ static bool read_long_request(struct connection *connection) {
 	return run_backlog(connection, false);
 }
 
-static bool send_backlog(struct connection *connection) {
-	ssize_t sent = transmit(connection, backlog_span(&connection->output));
+static bool send_unsent(struct connection *connection) {
+	struct buffer scratch = buffer_fixed(connection->worker->input, SEND_PIECE_BYTES);
+	struct span piece = unsent_peek(&connection->output, scratch);
+	ssize_t sent = piece.length > 0 ? transmit(connection, piece) : -1;
 	if (sent < 0)
 		return false;
-	backlog_consume(&connection->output, (size_t)sent);
-	atomic_store_explicit(&connection->active_ms, now_ms(connection), memory_order_relaxed);
-	return end_turn(connection, backlog_length(&connection->output) == 0);
+	unsent_consume(&connection->output, (size_t)sent);
+	note_activity(connection);
+	return end_turn(connection);
 }
 
 static bool take_turn(struct connection *connection) {
-	if (backlog_length(&connection->output) > 0)
-		return send_backlog(connection);
+	if (unsent_length(&connection->output) > 0)
+		return send_unsent(connection);
 	if (connection->status == SESSION_PAUSED)
 		return run_backlog(connection, false);
 	if (connection->status == SESSION_CLOSED)
@@ -249,23 +347,86 @@ static bool take_turn(struct connection *connection) {
 	return read_and_run(connection);
 }
 
+static bool waits_for_memory(const struct connection *connection) {
+	return atomic_load_explicit(&connection->events, memory_order_relaxed) == NO_EVENTS;
+}
+
+// The only event of a connection that waits is that it has been reset.
 void connection_take_turn(struct connection *connection) {
-	if (!take_turn(connection))
+	if (waits_for_memory(connection) || !take_turn(connection))
 		connection_close(connection);
 }
 
+void connection_retry(struct connection *connection) {
+	if (!waits_for_memory(connection))
+		return;
+	// The wait is ours, and is not held against the client.
+	note_activity(connection);
+	if (!reserve(connection))
+		connection->worker->has_waiters = true;
+	else if (!read_long_request(connection))
+		connection_close(connection);
+}
+
+// epoll reports room only once a third of the send buffer is free, which a slow reader may take a
+// long time over. So this looks at the queue itself.
+static bool has_stopped(struct connection *connection) {
+	int before_bytes = connection->queued_bytes;
+	ioctl(connection->descriptor, SIOCOUTQ, &connection->queued_bytes);
+	if (connection->queued_bytes != before_bytes)
+		note_activity(connection);
+	return connection_idle_ms(connection) >= STALL_MS;
+}
+
 // An unfinished request can be refused with the stream still in step. Unread replies cannot.
-void connection_evict(struct connection *connection) {
+void connection_check_stall(struct connection *connection) {
+	bool has_memory = connection->holding.bytes + connection->holding.reserved_bytes > 0 ||
+			  value_ref_has_copy(&connection->output.value);
+	if (!has_stopped(connection) || !has_memory ||
+	    !budget_grant(&server_of(connection)->budget, copied_bytes(connection)))
+		return;
 	if (atomic_load_explicit(&connection->events, memory_order_relaxed) == EPOLLOUT) {
 		COUNT(connection->worker->thread.counters, buffer_kicks);
 		// The kernel drops its own copy of them too, and resets the connection.
 		struct linger none = {.l_onoff = true};
 		setsockopt(connection->descriptor, SOL_SOCKET, SO_LINGER, &none, sizeof(none));
-	} else if (run_backlog(connection, true) && connection->holding.bytes == 0) {
+	} else if (run_backlog(connection, true)) {
 		return;
 	}
-	drop_backlogs(connection);
-	connection->status = SESSION_CLOSED;
-	// This makes epoll report it, and that turn closes it.
-	shutdown(connection->descriptor, SHUT_RDWR);
+	connection_close(connection);
+}
+
+struct suspended_connection *connection_suspend(struct connection *connection) {
+	struct suspended_connection *suspended = suspended_create(connection->descriptor);
+	if (suspended == NULL) {
+		connection_close(connection);
+		return NULL;
+	}
+	struct cache_worker *cache_worker = connection->worker->thread.cache_worker;
+	cache_worker_begin(cache_worker);
+	suspended->session = session_suspend(connection->session, &suspended->input_start,
+					     &suspended->output_end);
+	cache_worker_end(cache_worker);
+	suspended->input = connection->input;
+	suspended->output = connection->output;
+	connection->input = (struct backlog){0};
+	connection->output = (struct unsent){0};
+	destroy(connection);
+	return suspended;
+}
+
+void connection_resume(struct worker *worker, struct suspended_connection *suspended) {
+	struct connection *connection = create(worker, suspended->descriptor);
+	suspended->descriptor = -1;
+	if (connection == NULL)
+		return;
+	session_resume(connection->session, &suspended->session);
+	connection->input = suspended->input;
+	connection->output = suspended->output;
+	suspended->input = (struct backlog){0};
+	suspended->output = (struct unsent){0};
+	// The session's first run finds out what the input holds.
+	connection->status = SESSION_PAUSED;
+	if (!end_turn(connection))
+		connection_close(connection);
 }

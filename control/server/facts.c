@@ -33,7 +33,8 @@ static void emit_general(void *context, const struct stat_sink *sink) {
 	stat_number(sink, "curr_connections", connection_count);
 	stat_number(sink, "connection_structures", connection_count + server->listeners.count);
 	stat_number(sink, "accepting_conns", server->accepting);
-	stat_number(sink, "buffer_bytes", server->budget.held_bytes);
+	stat_number(sink, "buffer_bytes",
+		    server->budget.held_bytes + value_refs_copied_bytes(server->service.cache));
 	stat_number(sink, "reload_failed", server->reload_failed);
 }
 

@@ -3,9 +3,11 @@
 
 #include "server/listeners.h"
 
+#include "base/fd_store.h"
 #include "base/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
@@ -15,6 +17,7 @@
 
 // Room for a burst of requests, and for the longest reply.
 #define UDP_SOCKET_BUFFER_BYTES (4 << 20)
+#define FD_NAME "listener"
 
 struct socket_name socket_name_of(const union socket_address *address, int type) {
 	struct socket_name name;
@@ -69,7 +72,7 @@ static const char *cure_for(int failure, const struct listener *listener) {
 	return "give --listen an address of this host";
 }
 
-static bool is_awaited(const struct listeners *listeners, const struct listener *listener) {
+bool listeners_await(const struct listeners *listeners, const struct listener *listener) {
 	if (listener->address.any.sa_family == AF_UNIX)
 		return false;
 	struct in6_addr address = address_from_socket(&listener->address.any);
@@ -90,30 +93,87 @@ static int find_awaited(struct listeners *listeners, const struct config *config
 	return 0;
 }
 
+static bool is_same(const struct listener *left, const struct listener *right) {
+	return strcmp(socket_name_of(&left->address, left->type).text,
+		      socket_name_of(&right->address, right->type).text) == 0;
+}
+
+bool socket_address_is_wildcard(const union socket_address *address) {
+	return address->any.sa_family == AF_INET
+		       ? address->ipv4.sin_addr.s_addr == INADDR_ANY
+		       : IN6_IS_ADDR_UNSPECIFIED(&address->ipv6.sin6_addr);
+}
+
+static bool overlap(const struct listener *left, const struct listener *right) {
+	return left->type == right->type && left->address.any.sa_family != AF_UNIX &&
+	       left->address.any.sa_family == right->address.any.sa_family &&
+	       socket_address_port(&left->address) == socket_address_port(&right->address) &&
+	       (socket_address_is_wildcard(&left->address) ||
+		socket_address_is_wildcard(&right->address));
+}
+
+// Returns a descriptor of the last run's socket for this address, or -1. A socket of that run which
+// would be in the way of a new one is closed.
+static int inherit(const struct listener *wanted) {
+	struct listener kept;
+	for (size_t i = 0; (kept.descriptor = fd_store_find(FD_NAME, i)) >= 0; i++) {
+		kept.address = (union socket_address){0};
+		if (getsockname(kept.descriptor, &kept.address.any,
+				&(socklen_t){sizeof(kept.address)}) < 0 ||
+		    getsockopt(kept.descriptor, SOL_SOCKET, SO_TYPE, &kept.type,
+			       &(socklen_t){sizeof(kept.type)}) < 0)
+			continue;
+		if (is_same(&kept, wanted))
+			return fcntl(kept.descriptor, F_DUPFD_CLOEXEC, 0);
+		if (overlap(&kept, wanted)) {
+			fd_store_forget(kept.descriptor);
+			fd_store_replace(FD_NAME, NULL, 0);
+		}
+	}
+	return -1;
+}
+
+// A server that was killed leaves its socket's file behind. Any other file is not ours to remove.
+static void remove_if_abandoned(const union socket_address *address) {
+	struct stat file;
+	if (lstat(address->local.sun_path, &file) < 0 || !S_ISSOCK(file.st_mode))
+		return;
+	int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (probe < 0)
+		return;
+	if (connect(probe, &address->any, sizeof(address->local)) < 0 && errno == ECONNREFUSED)
+		unlink(address->local.sun_path);
+	close(probe);
+}
+
+static bool bind_new(const struct listeners *listeners, struct listener *listener) {
+	listener->descriptor = socket(listener->address.any.sa_family,
+				      listener->type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (listener->descriptor < 0)
+		return false;
+	configure(listener);
+	if (listeners_await(listeners, listener))
+		set_option(listener->descriptor, IPPROTO_IP, IP_FREEBIND, true);
+	if (listener->address.any.sa_family == AF_UNIX)
+		remove_if_abandoned(&listener->address);
+	return bind(listener->descriptor, &listener->address.any,
+		    sizeof(listener->address.local)) == 0;
+}
+
 static int add_socket(struct listeners *listeners, struct listener listener, int backlog,
 		      struct error *error) {
-	for (size_t i = 0; i < listeners->count; i++) {
-		const struct listener *other = &listeners->sockets[i];
-		if (strcmp(socket_name_of(&other->address, other->type).text,
-			   socket_name_of(&listener.address, listener.type).text) == 0)
+	for (size_t i = 0; i < listeners->count; i++)
+		if (is_same(&listeners->sockets[i], &listener))
 			return 0;
-	}
 	if (listeners->count == LISTENER_LIMIT)
 		return error_set(
 			error, -E2BIG,
 			"--listen asks for over %d sockets; use 0.0.0.0 or ::", LISTENER_LIMIT);
-	listener.descriptor = socket(listener.address.any.sa_family,
-				     listener.type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (listener.descriptor >= 0) {
-		configure(&listener);
-		if (is_awaited(listeners, &listener))
-			set_option(listener.descriptor, IPPROTO_IP, IP_FREEBIND, true);
-		if (bind(listener.descriptor, &listener.address.any,
-			 sizeof(listener.address.local)) == 0 &&
-		    (listener.type == SOCK_DGRAM || listen(listener.descriptor, backlog) == 0)) {
-			listeners->sockets[listeners->count++] = listener;
-			return 0;
-		}
+	listener.descriptor = inherit(&listener);
+	if ((listener.descriptor >= 0 || bind_new(listeners, &listener)) &&
+	    (listener.type == SOCK_DGRAM || listen(listener.descriptor, backlog) == 0)) {
+		listeners->sockets[listeners->count++] = listener;
+		return 0;
 	}
 	int failure = errno;
 	if (listener.descriptor >= 0)
@@ -202,19 +262,6 @@ static int add_network_sockets(struct listeners *listeners, const struct control
 	return status;
 }
 
-// A server that was killed leaves its socket's file behind. Any other file is not ours to remove.
-static void remove_if_abandoned(const union socket_address *address) {
-	struct stat file;
-	if (lstat(address->local.sun_path, &file) < 0 || !S_ISSOCK(file.st_mode))
-		return;
-	int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (probe < 0)
-		return;
-	if (connect(probe, &address->any, sizeof(address->local)) < 0 && errno == ECONNREFUSED)
-		unlink(address->local.sun_path);
-	close(probe);
-}
-
 static int add_unix_socket(struct listeners *listeners, const struct control_settings *settings,
 			   struct error *error) {
 	struct listener listener = {.type = SOCK_STREAM, .address.local.sun_family = AF_UNIX};
@@ -226,7 +273,6 @@ static int add_unix_socket(struct listeners *listeners, const struct control_set
 		log_warning("--listen and --udp-port have no effect: --unix-socket turns the "
 			    "network off");
 	memcpy(listener.address.local.sun_path, settings->unix_path, length);
-	remove_if_abandoned(&listener.address);
 	mode_t previous_mask = umask(~settings->unix_mode & ACCESSPERMS);
 	int status = add_socket(listeners, listener, (int)settings->backlog, error);
 	umask(previous_mask);
@@ -252,10 +298,17 @@ int listeners_open(struct listeners *listeners, const struct control_settings *s
 	return status;
 }
 
+void listeners_keep(const struct listeners *listeners) {
+	int descriptors[LISTENER_LIMIT];
+	for (size_t i = 0; i < listeners->count; i++)
+		descriptors[i] = listeners->sockets[i].descriptor;
+	fd_store_replace(FD_NAME, descriptors, listeners->count);
+}
+
 void listeners_close(struct listeners *listeners) {
 	while (listeners->count > 0)
 		close(listeners->sockets[--listeners->count].descriptor);
-	if (listeners->unix_path != NULL)
+	if (listeners->unix_path != NULL && !fd_store_exists())
 		unlink(listeners->unix_path);
 	free(listeners->unix_path);
 	listeners->unix_path = NULL;

@@ -37,7 +37,12 @@ struct listeners {
 // End with listeners_close(), also after a failure.
 int listeners_open(struct listeners *listeners, const struct control_settings *settings,
 		   struct error *error);
+// Has the supervisor keep the sockets open, so that clients queue between this run and the next.
+void listeners_keep(const struct listeners *listeners);
 void listeners_close(struct listeners *listeners);
+
+// Whether the socket is on one of the data plane's addresses.
+bool listeners_await(const struct listeners *listeners, const struct listener *listener);
 
 // Adds the networks that the UDP sockets are on.
 int listeners_udp_networks(const struct listeners *listeners, struct network_list *networks,
@@ -51,6 +56,9 @@ const struct listener *listeners_find_udp(const struct listeners *listeners,
 static inline in_port_t socket_address_port(const union socket_address *address) {
 	return address->ipv4.sin_port;
 }
+
+// For an IPv4 or IPv6 address.
+bool socket_address_is_wildcard(const union socket_address *address);
 
 struct socket_name {
 	char text[sizeof("unix:") + sizeof(struct sockaddr_un)];

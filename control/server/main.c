@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+#include "base/last_good.h"
 #include "server/pool_config.h"
 #include "server/server.h"
 
@@ -23,8 +24,12 @@ int main(int argc, char **argv) {
 	struct error error;
 	bool usable = control_settings_load(&settings, NULL, argc, argv, &error) == 0;
 	int status = usable ? run(&settings, &error) : EXIT_USAGE;
-	if (status != EXIT_SUCCESS)
+	if (status != EXIT_SUCCESS) {
 		log_error("%s", error.text);
+		// systemd restarts a unit after a failure, but not after a mistake in its settings.
+		if (last_good_try_next(settings.config_path))
+			status = EXIT_FAILURE;
+	}
 	control_settings_free(&settings);
 	return status;
 }

@@ -1,4 +1,4 @@
-control_settings_dependencies = [config, udp, dependency('libevent_core')]
+control_settings_dependencies = [config, fd_store, udp, dependency('libevent_core')]
 # Apart from the server, for programs that take its flags and pass them on.
 control_settings = declare_dependency(
   link_with: static_library('control_settings',
@@ -12,15 +12,18 @@ control_settings = declare_dependency(
 
 server_sources = files(
   'acceptor.c',
+  'address_watch.c',
   'backlog.c',
   'budget.c',
   'connection.c',
   'facts.c',
   'handoffs.c',
+  'handover.c',
   'health.c',
   'listeners.c',
   'maintenance.c',
   'monitor.c',
+  'outage.c',
   'outbox.c',
   'process.c',
   'reload.c',
@@ -28,10 +31,11 @@ server_sources = files(
   'scrapers.c',
   'server.c',
   'thread.c',
+  'unsent.c',
   'worker.c',
 )
 server_dependencies = [
-  commands, control_settings, reports, udp, dependency('libcap'), dependency('libsystemd'),
+  commands, control_settings, reports, udp, dependency('libcap'),
   dependency('libevent_extra'),
 ]
 server = declare_dependency(

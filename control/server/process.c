@@ -3,6 +3,7 @@
 
 #include "server/process.h"
 
+#include "base/last_good.h"
 #include "base/log.h"
 #include "server/scrapers.h"
 
@@ -114,6 +115,8 @@ static int fork_daemon(struct process *process, struct error *error) {
 	if (child > 0)
 		await_child(child, ends[0]);
 	process->parent_pipe = ends[1];
+	// Descriptors would come back to the next run's parent, and not to its child.
+	unsetenv("FDSTORE");
 	setsid();
 	return 0;
 }
@@ -151,6 +154,7 @@ int process_begin(struct process *process, const struct control_settings *settin
 		status = raise_limits(process, error);
 	if (status == 0 && settings->daemon)
 		status = fork_daemon(process, error);
+	process->config_copy = last_good_copy(settings->config_path);
 	return status < 0 ? status : catch_signals(process, error);
 }
 
@@ -218,6 +222,7 @@ static void leave_terminal(const struct control_settings *settings) {
 }
 
 void process_announce_ready(struct process *process) {
+	last_good_started(process->config_copy);
 	sd_notifyf(false, "READY=1\nMAINPID=%d", getpid());
 	if (process->parent_pipe < 0)
 		return;

@@ -17,6 +17,7 @@ struct process {
 	int parent_pipe; // a daemon's parent waits on it; otherwise -1
 	char *pid_path; // absolute; NULL unless we wrote the file
 	int signals; // a signalfd
+	int config_copy; // for last_good_started()
 	uint64_t connection_limit; // the settings', or as many as there are descriptors for
 };
 

@@ -6,6 +6,7 @@
 
 #include "server/reload.h"
 
+#include "base/last_good.h"
 #include "base/option_changes.h"
 #include "server/pool_config.h"
 #include "server/process.h"
@@ -150,6 +151,8 @@ void reload_run(struct server *server) {
 		log_error("%s; the old settings stay in force", error.text);
 	else
 		log_info("reloaded %s", server->settings->config_path);
+	if (!server->reload_failed)
+		last_good_reloaded(server->settings->config_location);
 	udp_gate_free(&reload.gate);
 	control_settings_free(&reload.fresh);
 	sd_notify(false, "READY=1");

@@ -5,13 +5,30 @@
 
 #include "server/server.h"
 
+#include "base/fd_store.h"
+#include "base/last_good.h"
 #include "reports/reports.h"
+#include "server/outage.h"
 #include "server/process.h"
 #include "server/worker.h"
+#include "store/writer.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <systemd/sd-daemon.h>
+
+// None is turned away at --conn-limit, since its requests would be lost.
+static int deal_out_waiting(struct server *server, struct error *error) {
+	struct suspended_list waiting = {0};
+	int status = outage_end_restart(server, &waiting, error);
+	for (struct suspended_connection *next; (next = suspended_pop(&waiting)) != NULL;) {
+		struct worker *worker =
+			&server->workers[server->connection_count++ % server->settings->threads];
+		address_watch_add_connection(&server->address_watch, next->descriptor);
+		SLIST_INSERT_HEAD(&worker->suspended, next, link);
+	}
+	return status;
+}
 
 static int start_workers(struct server *server, struct error *error) {
 	int status = 0;
@@ -19,17 +36,33 @@ static int start_workers(struct server *server, struct error *error) {
 		worker_init(&server->workers[i], server);
 	for (size_t i = 0; i < server->settings->threads && status == 0; i++)
 		status = worker_open(&server->workers[i], error);
+	if (status == 0)
+		status = deal_out_waiting(server, error);
 	for (size_t i = 0; i < server->settings->threads && status == 0; i++)
 		status = thread_start(&server->workers[i].thread, "memlane-worker", error);
 	return status;
 }
 
-// Workers wake one another and read one another's lists, so all end before any is closed.
-static void stop_workers(struct server *server) {
+static void hand_over(struct server *server) {
+	struct suspended_list all = {0};
+	struct error error;
+	for (size_t i = 0; i < server->settings->threads; i++)
+		for (struct suspended_connection *next;
+		     (next = suspended_pop(&server->workers[i].suspended)) != NULL;)
+			SLIST_INSERT_HEAD(&all, next, link);
+	if (handover_send(&all, cache_store(server->service.cache)->hash_seed, &error) < 0)
+		log_warning("%s", error.text);
+	suspended_list_clear(&all);
+}
+
+// Workers read one another's lists, so all end before any is closed.
+static void stop_workers(struct server *server, bool has_served) {
 	for (size_t i = 0; i < server->settings->threads; i++)
 		worker_stop(&server->workers[i]);
 	for (size_t i = 0; i < server->settings->threads; i++)
 		thread_join(&server->workers[i].thread);
+	if (has_served && !server->failed && fd_store_exists())
+		hand_over(server);
 	for (size_t i = 0; i < server->settings->threads; i++)
 		worker_close(&server->workers[i]);
 }
@@ -52,6 +85,7 @@ static int run_threads(struct server *server, struct process *process, struct er
 	if (status == 0) {
 		if (server->settings->verbosity > 0)
 			log_listeners(&server->listeners);
+		listeners_keep(&server->listeners);
 		process_announce_ready(process);
 		status = acceptor_run(server, process->signals, error);
 		sd_notify(false, "STOPPING=1");
@@ -59,7 +93,7 @@ static int run_threads(struct server *server, struct process *process, struct er
 	server->monitor.stopping = true;
 	server->handoffs.stopping = true;
 	store_wake_handoff_consumer(cache_store(server->service.cache));
-	stop_workers(server);
+	stop_workers(server, status == 0);
 	thread_join(&server->handoffs);
 	thread_join(&server->monitor);
 	// Last, since a write that is under way may be waiting for the memory that it frees.
@@ -73,6 +107,7 @@ static int run_threads(struct server *server, struct process *process, struct er
 static int run_cache(struct server *server, struct process *process, struct error *error) {
 	struct cache_settings settings = server->settings->cache;
 	settings.owner_id = process->user_id;
+	settings.handover_store_id = handover_store_id();
 	settings.on_eviction = reports_note_eviction;
 	settings.eviction_context = server->service.reports;
 	int status = cache_open(&settings, &server->service.cache, error);
@@ -84,6 +119,9 @@ static int run_cache(struct server *server, struct process *process, struct erro
 		facts_start_reports(server);
 		status = run_threads(server, process, error);
 	}
+	struct error unsynced;
+	if (store_end_run(cache_store(server->service.cache), &unsynced) < 0)
+		log_warning("%s", unsynced.text);
 	cache_close(server->service.cache);
 	return status;
 }
@@ -92,6 +130,7 @@ static int run_cache(struct server *server, struct process *process, struct erro
 // untouched.
 static int open_sockets(struct server *server, struct error *error) {
 	int status = listeners_open(&server->listeners, server->settings, error);
+	address_watch_init(&server->address_watch, &server->listeners);
 	if (status == 0)
 		status = listeners_udp_networks(&server->listeners, &server->udp_networks, error);
 	if (status == 0 && server->settings->metrics != NULL)
@@ -122,6 +161,7 @@ static int run_process(struct control_settings *settings, struct process *proces
 		.monitor = thread_of(&server, monitor_run),
 		.connection_limit = process->connection_limit,
 		.accepting = true,
+		.reload_failed = last_good_in_use() >= 0,
 	};
 	budget_init(&server.budget, settings->buffer_limit_bytes);
 	server_apply_settings(&server);

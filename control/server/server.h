@@ -10,6 +10,7 @@
 #pragma once
 
 #include "commands/session.h"
+#include "server/address_watch.h"
 #include "server/budget.h"
 #include "server/listeners.h"
 #include "server/thread.h"
@@ -37,6 +38,7 @@ struct server {
 	struct server_thread handoffs;
 	struct server_thread monitor;
 	struct budget budget;
+	struct address_watch address_watch;
 	_Atomic uint64_t connection_count; // writers: the main thread adds, workers take away
 	_Atomic bool accepting; // writer: the main thread
 	_Atomic bool reload_failed; // writer: the main thread

@@ -3,6 +3,7 @@
 
 #include "server/settings.h"
 
+#include "base/last_good.h"
 #include "server/extended.h"
 #include "server/pool_config.h"
 #include "udp/network.h"
@@ -75,8 +76,11 @@ static int apply_file(struct control_settings *settings,
 	bool again = settings->config_location[0] != '\0';
 	if (!again)
 		locate_file(settings);
-	int status = config_load(&settings->config,
-				 again ? settings->config_location : settings->config_path, error);
+	const char *path = again ? settings->config_location : settings->config_path;
+	char copy[32];
+	snprintf(copy, sizeof(copy), "/proc/self/fd/%d", last_good_in_use());
+	int status = config_load(&settings->config, last_good_in_use() >= 0 ? copy : path, error);
+	settings->config.path = path;
 	for (const struct config_entry *entry = settings->config.entries; entry && status == 0;
 	     entry = entry->next)
 		status = apply_entry(settings, supervisor, entry, error);

@@ -13,7 +13,9 @@
 #include <unistd.h>
 
 #define EVENTS_PER_WAIT 64
-#define IDLE_SWEEP_MS 500
+#define SWEEP_MS 500
+// How often the connections that wait for memory are looked at.
+#define RETRY_MS 10
 #define WAKE_UP (-1)
 // An event carries a connection's address, or else a number too small to be one: a listener's
 // position, or this.
@@ -28,16 +30,14 @@ void worker_wake(struct worker *worker) {
 	worker_deliver(worker, WAKE_UP);
 }
 
-static void wake_for_evictions(struct budget_account *account) {
-	worker_wake((struct worker *)((char *)account - offsetof(struct worker, account)));
-}
-
-static void read_inbox(struct worker *worker) {
+// False if it was empty.
+static bool read_inbox(struct worker *worker) {
 	int descriptors[EVENTS_PER_WAIT];
 	ssize_t bytes = read(worker->inbox[0], descriptors, sizeof(descriptors));
 	for (ssize_t i = 0; i < bytes / (ssize_t)sizeof(descriptors[0]); i++)
 		if (descriptors[i] != WAKE_UP)
 			connection_open(worker, descriptors[i]);
+	return bytes > 0;
 }
 
 static void dispatch(struct worker *worker, struct responder *responder, epoll_data_t source) {
@@ -48,16 +48,17 @@ static void dispatch(struct worker *worker, struct responder *responder, epoll_d
 		read_inbox(worker);
 	else
 		responder_serve_socket(responder, &server->listeners.sockets[source.u64]);
-	for (struct holding *holding;
-	     (holding = budget_take_evicted(&server->budget, &worker->account)) != NULL;)
-		connection_evict(connection_of_holding(holding));
 }
 
-static void sweep_idle(struct worker *worker, uint64_t *next_sweep_ms) {
-	uint64_t now_ms = clock_steady_ms();
-	if (now_ms < *next_sweep_ms)
-		return;
-	*next_sweep_ms = now_ms + IDLE_SWEEP_MS;
+static void for_each_holder(struct worker *worker, void (*act)(struct connection *connection)) {
+	for (struct connection *connection = LIST_FIRST(&worker->holders), *next;
+	     connection != NULL; connection = next) {
+		next = LIST_NEXT(connection, holder_link);
+		act(connection);
+	}
+}
+
+static void close_idle(struct worker *worker) {
 	uint64_t timeout_ms = worker->thread.server->settings->idle_timeout_s * 1000;
 	for (struct connection *connection = LIST_FIRST(&worker->connections), *next;
 	     connection != NULL; connection = next) {
@@ -69,13 +70,36 @@ static void sweep_idle(struct worker *worker, uint64_t *next_sweep_ms) {
 	}
 }
 
+// -1 while the worker has nothing to do without an event.
+static int timer_interval_ms(const struct worker *worker) {
+	if (worker->has_waiters)
+		return RETRY_MS;
+	bool closes_idle = worker->thread.server->settings->idle_timeout_s != 0;
+	return closes_idle || !LIST_EMPTY(&worker->holders) ? SWEEP_MS : -1;
+}
+
+static void run_timers(struct worker *worker) {
+	struct server *server = worker->thread.server;
+	uint64_t now_ms = clock_steady_ms();
+	if (worker->has_waiters && now_ms >= worker->next_retry_ms) {
+		worker->next_retry_ms = now_ms + RETRY_MS;
+		worker->has_waiters = false;
+		budget_grant(&server->budget, value_refs_copied_bytes(server->service.cache));
+		for_each_holder(worker, connection_retry);
+	}
+	if (now_ms >= worker->next_sweep_ms) {
+		worker->next_sweep_ms = now_ms + SWEEP_MS;
+		for_each_holder(worker, connection_check_stall);
+		if (server->settings->idle_timeout_s != 0)
+			close_idle(worker);
+	}
+}
+
 // Events are level-triggered and a turn is bounded, so epoll's own rotation keeps the turns fair.
 static int serve(struct worker *worker, struct responder *responder) {
-	const struct control_settings *settings = worker->thread.server->settings;
-	uint64_t next_sweep_ms = 0;
 	while (!worker->thread.stopping) {
 		struct epoll_event events[EVENTS_PER_WAIT];
-		int timeout_ms = settings->idle_timeout_s != 0 ? IDLE_SWEEP_MS : -1;
+		int timeout_ms = timer_interval_ms(worker);
 		thread_end_turn(&worker->thread);
 		int count = epoll_wait(worker->poller, events, EVENTS_PER_WAIT, timeout_ms);
 		int status = count < 0 && errno != EINTR ? -errno : 0;
@@ -84,10 +108,30 @@ static int serve(struct worker *worker, struct responder *responder) {
 			return status;
 		for (int i = 0; i < count; i++)
 			dispatch(worker, responder, events[i].data);
-		if (settings->idle_timeout_s != 0)
-			sweep_idle(worker, &next_sweep_ms);
+		if (timeout_ms >= 0)
+			run_timers(worker);
 	}
 	return 0;
+}
+
+static void resume_connections(struct worker *worker) {
+	for (struct suspended_connection *next; (next = suspended_pop(&worker->suspended));) {
+		connection_resume(worker, next);
+		suspended_destroy(next);
+	}
+}
+
+static void suspend_connections(struct worker *worker) {
+	while (read_inbox(worker))
+		continue;
+	while (!LIST_EMPTY(&worker->connections)) {
+		struct suspended_connection *suspended =
+			connection_suspend(LIST_FIRST(&worker->connections));
+		if (suspended != NULL)
+			SLIST_INSERT_HEAD(&worker->suspended, suspended, link);
+		else
+			worker->thread.server->failed = true;
+	}
 }
 
 static int run(struct server_thread *thread) {
@@ -95,9 +139,9 @@ static int run(struct server_thread *thread) {
 	struct responder *responder = responder_create(thread, ORIGIN_SOCKET);
 	if (responder == NULL)
 		return -ENOMEM;
+	resume_connections(worker);
 	int status = serve(worker, responder);
-	while (!LIST_EMPTY(&worker->connections))
-		connection_close(LIST_FIRST(&worker->connections));
+	suspend_connections(worker);
 	responder_destroy(responder);
 	return status;
 }
@@ -110,7 +154,6 @@ void worker_init(struct worker *worker, struct server *server) {
 		.connections_lock = PTHREAD_MUTEX_INITIALIZER,
 		.output = buffer_growing(connection_limit_bytes(server->settings)),
 	};
-	budget_account_init(&worker->account, wake_for_evictions);
 }
 
 static bool watch(const struct worker *worker, int descriptor, uint64_t number) {
@@ -143,6 +186,7 @@ void worker_close(struct worker *worker) {
 	for (size_t i = 0; i < ARRAY_LENGTH(descriptors); i++)
 		if (descriptors[i] >= 0)
 			close(descriptors[i]);
+	suspended_list_clear(&worker->suspended);
 	free(worker->input);
 	buffer_free(&worker->output);
 }

@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include "server/handover.h"
 #include "server/server.h"
 
 // A read takes this much, unless it is for the rest of a value.
@@ -17,11 +18,19 @@ struct worker {
 	alignas(CACHE_LINE_BYTES) struct server_thread thread;
 	int poller;
 	int inbox[2]; // a pipe of new connections' descriptors, and of -1 for a mere wake-up
-	struct budget_account account;
+	// The connections to go on with, before the thread starts; those to hand over, once it
+	// ends.
+	struct suspended_list suspended;
 
 	// Writer: this worker, under the lock. Others take it to read the list for `stats conns`.
 	pthread_mutex_t connections_lock;
 	LIST_HEAD(, connection) connections;
+
+	// Those that hold memory between turns, or wait for it.
+	LIST_HEAD(, connection) holders;
+	bool has_waiters;
+	uint64_t next_retry_ms;
+	uint64_t next_sweep_ms;
 
 	// Connections borrow these for a turn, and keep only what is left over. So one whose
 	// requests arrive whole and whose replies are read allocates nothing.

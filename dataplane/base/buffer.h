@@ -15,6 +15,10 @@ struct buffer {
 	size_t capacity;
 	size_t limit; // the most that capacity may grow to
 	bool overflowed;
+	// A writer may say what it copied the bytes at `source_offset` from, so that a reader can
+	// go back to that in place of keeping them. NULL if none has.
+	const void *source;
+	size_t source_offset;
 };
 
 // A buffer in the caller's memory. It never allocates.
@@ -47,10 +51,11 @@ static inline void buffer_append(struct buffer *buffer, struct span bytes) {
 		memcpy(target, bytes.data, bytes.length);
 }
 
-// Drops everything past `length`, and forgets an overflow.
+// Drops everything past `length`, and forgets an overflow and a source.
 static inline void buffer_truncate(struct buffer *buffer, size_t length) {
 	buffer->length = length;
 	buffer->overflowed = false;
+	buffer->source = NULL;
 }
 
 static inline struct span buffer_span(const struct buffer *buffer) {

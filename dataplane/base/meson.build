@@ -19,3 +19,12 @@ config = declare_dependency(
   link_with: static_library('config', 'config.c', dependencies: [base, inih]),
   dependencies: base,
 )
+
+# Likewise for libsystemd.
+fd_store_dependencies = [base, dependency('libsystemd')]
+fd_store = declare_dependency(
+  link_with: static_library('fd_store', 'fd_store.c', 'last_good.c',
+    dependencies: fd_store_dependencies,
+  ),
+  dependencies: fd_store_dependencies,
+)

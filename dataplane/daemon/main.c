@@ -3,6 +3,7 @@
 
 // memlane-dataplane. The main thread sets up, and then watches the store and the lcores.
 
+#include "base/last_good.h"
 #include "capture.h"
 #include "lookout.h"
 #include "privileges.h"
@@ -27,6 +28,7 @@ struct daemon {
 	struct store store;
 	const char *store_path;
 	uid_t owner_id; // of the --user, or root
+	int config_copy; // for last_good_started(); -1 after that
 	sigset_t signals;
 	int argc;
 	char **argv;
@@ -59,6 +61,7 @@ static void reload(struct daemon *daemon) {
 	control_settings_free(&daemon->reloaded.shared);
 	daemon->reloaded = fresh;
 	daemon->latest = &daemon->reloaded.polling;
+	last_good_reloaded(fresh.shared.config_path);
 	log_info("the data plane has reloaded its settings");
 }
 
@@ -131,9 +134,14 @@ static bool report_silence(const struct daemon *daemon, bool was_silent) {
 	return silent;
 }
 
-// Returns 0 once the store has been superseded.
+// Returns 0 once the store has been superseded or abandoned.
 static int watch(struct daemon *daemon) {
 	for (bool silent = false; !store_is_superseded(daemon);) {
+		if (store_is_abandoned(&daemon->store)) {
+			log_warning("the control plane has gone, and clients are losing deletes; "
+				    "letting go of the store");
+			return 0;
+		}
 		silent = report_silence(daemon, silent);
 		lookout_tick(&daemon->lookout, &daemon->store, silent);
 		if (crew_has_advanced(&daemon->crew))
@@ -162,6 +170,8 @@ static int serve(struct daemon *daemon, struct error *error) {
 		lookout_start(&daemon->lookout, &daemon->store, &daemon->host);
 		status = crew_start(&daemon->crew, &daemon->store, error);
 		if (status == 0) {
+			last_good_started(daemon->config_copy);
+			daemon->config_copy = -1;
 			announce(daemon);
 			status = watch(daemon);
 			crew_stop(&daemon->crew);
@@ -254,6 +264,7 @@ static int configure(struct daemon *daemon, struct error *error) {
 	if (shared->check_config)
 		layout_print(layout, stdout);
 	daemon->store_path = shared->cache.store_path;
+	daemon->config_copy = last_good_copy(shared->config_path);
 	return shared->check_config;
 }
 
@@ -266,12 +277,10 @@ int main(int argc, char **argv) {
 	hold_signals(&daemon);
 	struct error error;
 	int status = configure(&daemon, &error);
-	if (status < 0)
-		log_error("%s", error.text);
-	if (status != 0)
-		return status < 0 ? EXIT_USAGE : EXIT_SUCCESS;
-	if (run(&daemon, &error) == -EINTR)
+	if (status > 0 || (status == 0 && run(&daemon, &error) == -EINTR))
 		return EXIT_SUCCESS;
 	log_error("%s", error.text);
-	return EXIT_FAILURE;
+	// systemd restarts a unit after a failure, but not after a mistake in its settings.
+	bool may_retry = last_good_try_next(daemon.settings.shared.config_path);
+	return status < 0 && !may_retry ? EXIT_USAGE : EXIT_FAILURE;
 }

@@ -10,8 +10,7 @@
 
 #include <stdio.h>
 
-// With the port's position, the kernel's name for an exception port.
-#define EXCEPTION_NAME_FORMAT "memlane-p%zu"
+#define EXCEPTION_NAME_FORMAT EXCEPTION_NAME_PREFIX "%zu"
 #define EXCEPTION_MBUFS 4095
 
 enum port_kind {

@@ -8,8 +8,7 @@ void reply_data(struct buffer *output, const struct store *store, const struct i
 	char *target = buffer_extend(output, value_bytes + 2);
 	if (target == NULL)
 		return;
-	item_copy_value(store, item, target);
-	put_bytes(target + value_bytes, SPAN("\r\n"));
+	put_bytes(put_value(output, target, store, item), SPAN("\r\n"));
 }
 
 static void append_field(struct buffer *output, uint64_t number) {

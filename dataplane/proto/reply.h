@@ -41,6 +41,18 @@ static inline char *put_field(char *target, uint64_t number, size_t length) {
 	return target + 1 + length;
 }
 
+// `target` lies in `output`, whose source a chained item becomes.
+static inline char *put_value(struct buffer *output, char *target, const struct store *store,
+			      const struct item *item) {
+	size_t value_bytes = item_value_bytes(item);
+	if (UNLIKELY(item->shape & SHAPE_CHAINED)) {
+		output->source = item;
+		output->source_offset = (size_t)(target - output->data);
+	}
+	item_copy_value(store, item, target);
+	return target + value_bytes;
+}
+
 // "VALUE key flags length [cas]" and the data, whole or not at all.
 static inline void reply_value(struct buffer *output, const struct store *store,
 			       const struct item *item, bool with_cas) {
@@ -63,8 +75,7 @@ static inline void reply_value(struct buffer *output, const struct store *store,
 	if (with_cas)
 		target = put_field(target, cas, cas_length);
 	target = put_bytes(target, SPAN("\r\n"));
-	item_copy_value(store, item, target);
-	put_bytes(target + value_bytes, SPAN("\r\n"));
+	put_bytes(put_value(output, target, store, item), SPAN("\r\n"));
 }
 
 // The value and its CRLF.

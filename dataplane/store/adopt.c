@@ -31,10 +31,6 @@ int store_adopt(struct store *store, const struct store_plan *plan, struct error
 		return status;
 	if (identity.retired != 0)
 		return error_set(error, -ENODATA, "the store %s was being discarded", plan->path);
-	if (identity.size_bytes != plan->size_bytes)
-		return error_set(error, -EUCLEAN, "the store %s has %llu MB, and -m asks for %llu",
-				 plan->path, identity.size_bytes / MEBIBYTE,
-				 plan->size_bytes / MEBIBYTE);
 	return store_map_existing(store, plan->path, identity.size_bytes, true, error);
 }
 
@@ -79,6 +75,34 @@ uint64_t store_outage_ms(const struct store *store) {
 	return now_ms - MIN(now_ms, store->header->heartbeat_wall_ms);
 }
 
+bool store_may_be_torn(const struct store *store) {
+	return store->header->run.running && !store_clock_is_current(store);
+}
+
+// A file in memory needs no sync, and this then returns at once.
+static int sync_front(const struct store *store, size_t bytes, struct error *error) {
+	if (msync(store->base, bytes, MS_SYNC) < 0)
+		return error_set(error, -errno, "cannot write the store to its disk: %m");
+	return 0;
+}
+
+int store_begin_run(const struct store *store, struct error *error) {
+	struct run_record *run = &store->header->run;
+	if (!store_run_is_recorded(store))
+		run->stock_writes = STOCK_WRITES_UNKNOWN;
+	run->running = true;
+	return sync_front(store, sizeof(*store->header), error);
+}
+
+int store_end_run(const struct store *store, struct error *error) {
+	store_beat(store);
+	int status = sync_front(store, store->geometry.size_bytes, error);
+	if (status < 0)
+		return status;
+	store->header->run.running = false;
+	return sync_front(store, sizeof(*store->header), error);
+}
+
 // Their senders may have given up long ago. A write among them could undo a later delete, and a
 // lease would go to nobody and hold up those who ask next.
 static void drop_handoffs(const struct store *store) {
@@ -96,6 +120,9 @@ int store_resume(struct store *store, struct error *error) {
 		return error_set(error, -errno,
 				 "any user can open the store, and its mode cannot be changed: %m; "
 				 "make it 0600 or 0660");
+	int status = store_begin_run(store, error);
+	if (status < 0)
+		return status;
 	if (!store_clock_is_current(store)) {
 		header->clock_offset_ms =
 			header->heartbeat_ms + store_outage_ms(store) - clock_steady_ms();
@@ -109,6 +136,7 @@ int store_resume(struct store *store, struct error *error) {
 void store_beat(const struct store *store) {
 	atomic_store_explicit(&store->header->heartbeat_wall_ms, clock_wall_ms(),
 			      memory_order_relaxed);
-	atomic_store_explicit(&store->header->heartbeat_ms, store_now_ms(store),
-			      memory_order_relaxed);
+	uint64_t now_ms = store_now_ms(store);
+	store->header->run.heartbeat_ms = now_ms;
+	store->header->heartbeat_ms = now_ms;
 }

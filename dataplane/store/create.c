@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -50,8 +51,9 @@ static uint64_t available_memory_bytes(void) {
 }
 
 // Takes all of the store's memory now, so that a shortage is an error here and no SIGBUS later.
-static int claim_space(int descriptor, const struct store_plan *plan, const char *place,
-		       struct error *error) {
+// `freed_bytes` are left out: an old store will give them back.
+static int claim_space(int descriptor, const struct store_plan *plan, uint64_t freed_bytes,
+		       const char *place, struct error *error) {
 	uint64_t size_bytes = plan->size_bytes;
 	struct statfs filesystem = {0};
 	fstatfs(descriptor, &filesystem);
@@ -59,13 +61,15 @@ static int claim_space(int descriptor, const struct store_plan *plan, const char
 		return error_set(error, -EINVAL,
 				 "%s has pages of %llu MB; make -m a multiple of that", place,
 				 (uint64_t)filesystem.f_bsize / MEBIBYTE);
+	if (freed_bytes >= size_bytes)
+		return 0;
 	uint64_t available_bytes = available_memory_bytes();
-	if (filesystem.f_type == TMPFS_MAGIC && size_bytes > available_bytes)
+	if (filesystem.f_type == TMPFS_MAGIC && size_bytes - freed_bytes > available_bytes)
 		return error_set(error, -ENOMEM,
 				 "a store of %llu MB needs more than the %llu MB of memory "
 				 "available; lower -m",
-				 size_bytes / MEBIBYTE, available_bytes / MEBIBYTE);
-	if (placement_allocate(&plan->placement, descriptor, size_bytes,
+				 size_bytes / MEBIBYTE, (available_bytes + freed_bytes) / MEBIBYTE);
+	if (placement_allocate(&plan->placement, descriptor, size_bytes - freed_bytes,
 			       (uint64_t)filesystem.f_bsize) < 0)
 		return error_set(
 			error, -errno,
@@ -77,16 +81,17 @@ static int claim_space(int descriptor, const struct store_plan *plan, const char
 static int open_private(struct store *store, const struct store_plan *plan, struct error *error) {
 	store->descriptor = memfd_create("memlane", MFD_CLOEXEC | MFD_HUGETLB);
 	if (store->descriptor >= 0 &&
-	    claim_space(store->descriptor, plan, "huge pages", error) == 0)
+	    claim_space(store->descriptor, plan, 0, "huge pages", error) == 0)
 		return 0;
 	store_close(store);
 	store->descriptor = memfd_create("memlane", MFD_CLOEXEC);
 	if (store->descriptor < 0)
 		return error_set(error, -errno, "cannot make a private store: %m");
-	return claim_space(store->descriptor, plan, "memory", error);
+	return claim_space(store->descriptor, plan, 0, "memory", error);
 }
 
-static int open_unnamed(struct store *store, const struct store_plan *plan, struct error *error) {
+static int open_unnamed(struct store *store, const struct store_plan *plan, uint64_t freed_bytes,
+			struct error *error) {
 	char path[PATH_MAX];
 	snprintf(path, sizeof(path), "%s", plan->path);
 	const char *directory = dirname(path);
@@ -96,7 +101,16 @@ static int open_unnamed(struct store *store, const struct store_plan *plan, stru
 				 "cannot make a store in %s: %m; choose a directory on tmpfs or "
 				 "hugetlbfs that this user can write",
 				 directory);
-	return claim_space(store->descriptor, plan, directory, error);
+	return claim_space(store->descriptor, plan, freed_bytes, directory, error);
+}
+
+int store_check_room(const struct store *old, const struct store_plan *plan, struct error *error) {
+	struct stat file = {0};
+	struct store trial = {0};
+	fstat(old->descriptor, &file);
+	int status = open_unnamed(&trial, plan, (uint64_t)file.st_blocks * S_BLKSIZE, error);
+	store_close(&trial);
+	return status;
 }
 
 static int give_name(const struct store *store, const char *path, struct error *error) {
@@ -135,7 +149,7 @@ static int format(struct store *store, const struct store_plan *plan, struct err
 	store_plan_classes(plan, header->class_chunk_bytes);
 	format_index(store);
 	store_beat(store);
-	return 0;
+	return store_begin_run(store, error);
 }
 
 int store_create(struct store *store, const struct store_plan *plan, struct error *error) {
@@ -145,7 +159,7 @@ int store_create(struct store *store, const struct store_plan *plan, struct erro
 		return error_set(error, -EINVAL, "-m must be from %llu to %llu MB",
 				 STORE_MINIMUM_BYTES / MEBIBYTE, STORE_LIMIT_BYTES / MEBIBYTE);
 	int status =
-		plan->path ? open_unnamed(store, plan, error) : open_private(store, plan, error);
+		plan->path ? open_unnamed(store, plan, 0, error) : open_private(store, plan, error);
 	if (status == 0)
 		status = store_map(store, plan->size_bytes, true, error);
 	if (status == 0)

@@ -26,6 +26,25 @@ struct pool_prefix {
 	char text[PREFIX_LIMIT_BYTES];
 };
 
+// A stock client is one that has not promised to replay its deletes.
+enum stock_writes {
+	STOCK_WRITES_NONE,
+	STOCK_WRITES_SEEN,
+	STOCK_WRITES_UNKNOWN, // none has been seen, but an earlier run kept no record
+};
+
+// What the next start, and the data plane, must know of a control plane's run. Writer: that control
+// plane. Each field stands alone.
+struct run_record {
+	// Never behind the header's, unless the last run was of a release that keeps no record.
+	_Atomic uint64_t heartbeat_ms;
+	// 1, on the disk too, from before the run's first write until all of them are on the disk.
+	_Atomic uint32_t running;
+	_Atomic uint32_t stock_writes; // an enum stock_writes, over the store's whole life
+	_Atomic uint32_t cold_after_lost_delete; // the run's setting
+	uint32_t spare;
+};
+
 // Writer of every field: the control plane, unless another is named. Fields share a cache line
 // only with others that change as seldom.
 struct store_header {
@@ -62,7 +81,8 @@ struct store_header {
 	struct pool_prefix prefixes[PREFIX_LIMIT]; // longest first
 
 	alignas(CACHE_LINE_BYTES) struct dataplane_status dataplane; // writers: see there
-	char spare[512]; // zero, for later releases
+	struct run_record run;
+	char spare[512 - sizeof(struct run_record)]; // zero, for later releases
 };
 
 // What a page holds, when it is not items of a size class.

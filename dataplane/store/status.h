@@ -15,6 +15,8 @@
 
 #define STATUS_PORT_LIMIT 8
 #define STATUS_NAME_BYTES 32
+// With the port's position, the kernel's name for an exception port.
+#define EXCEPTION_NAME_PREFIX "memlane-p"
 // The most queues that one lcore may poll.
 #define LANE_QUEUE_LIMIT 16
 

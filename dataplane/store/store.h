@@ -47,6 +47,8 @@ struct store_geometry store_geometry_of(uint64_t size_bytes);
 // ready, and a later try may work. -EBUSY: another data plane has it.
 int store_attach(struct store *store, const char *path, struct error *error);
 
+// Whether the control plane has gone in a way after which the next will start empty.
+bool store_is_abandoned(const struct store *store);
 // Opens a store that no control plane is using, read-only.
 int store_inspect(struct store *store, const char *path, struct error *error);
 
@@ -64,6 +66,18 @@ static inline bool store_is_retired(const struct store *store) {
 static inline uint64_t store_now_ms(const struct store *store) {
 	return clock_steady_ms() +
 	       atomic_load_explicit(&store->header->clock_offset_ms, memory_order_relaxed);
+}
+
+// The header's heartbeat is read first, since store_beat() writes it last.
+static inline bool store_run_is_recorded(const struct store *store) {
+	uint64_t heartbeat_ms = store->header->heartbeat_ms;
+	return store->header->run.heartbeat_ms >= heartbeat_ms;
+}
+
+// Whether the cache is to be emptied after any outage in which a client could not deliver a delete.
+static inline bool store_needs_every_delete(const struct store *store) {
+	const struct run_record *run = &store->header->run;
+	return run->cold_after_lost_delete && run->stock_writes != STOCK_WRITES_NONE;
 }
 
 // How long the control plane has been silent.

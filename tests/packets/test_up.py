@@ -8,6 +8,7 @@ import signal
 import socket
 
 import pytest
+from pymemcache.client.hash import HashClient
 
 from harness import ROOT, program, wait_until
 from packets.appliance import is_running, planes_of
@@ -26,6 +27,8 @@ def interfaces_of(namespace):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "stalled"])
 def test_a_plane_is_restarted_with_the_cache_warm(appliance, plane, number):
     up = appliance.start_up("--stall-limit", 2).up
+    if plane == "control":
+        appliance.tcp.command("mn replays-deletes")
     appliance.tcp.set("k", "v")
     before = planes_of(up)
     os.kill(before[plane], number)
@@ -36,6 +39,99 @@ def test_a_plane_is_restarted_with_the_cache_warm(appliance, plane, number):
     assert {name for name in before if before[name] != after[name]} == {plane}
     assert ("stalled" in up.log) == (number == signal.SIGSTOP)
     assert not is_running(before[plane])
+
+
+def await_successor(up, plane, pid):
+    up.wait_for(lambda: planes_of(up).get(plane, pid) != pid, f"a new {plane}")
+
+
+@pytest.mark.parametrize("own", [None, "--store", "--cold-after"])
+def test_a_crash_brings_no_deleted_value_back_by_default(appliance, link, own):
+    flags = {None: (), "--store": (own, appliance.store_path), "--cold-after": (own, "1h")}[own]
+    up = appliance.start_up(*flags).up
+    keys = [f"key{number}" for number in range(300)]
+    with link.client.entered():
+        client = HashClient([link.address], ignore_exc=True, default_noreply=False)
+        assert client.set_many(dict.fromkeys(["other", *keys], "old")) == []
+        pid = planes_of(up)["control"]
+        os.kill(pid, signal.SIGKILL)
+        for key in keys:
+            client.delete(key)
+        client.close()
+    await_successor(up, "control", pid)
+    appliance.reconnect()
+    appliance.await_fast_path("other", b"old" if own else None)
+    if own is None:
+        assert appliance.tcp.get_many(keys) == appliance.udp.get_many(keys[:100]) == {}
+
+
+def test_a_planned_restart_keeps_the_connections_and_the_cache(appliance):
+    up = appliance.start_up("-u", "nobody").up
+    for number in range(3):
+        assert appliance.tcp.set(number, "v") == b"STORED"
+        pid = planes_of(up)["control"]
+        os.kill(pid, signal.SIGTERM)
+        assert appliance.tcp.delete(number - 1) == (b"DELETED" if number else b"NOT_FOUND")
+        await_successor(up, "control", pid)
+        appliance.await_fast_path(number, b"v")
+        assert appliance.udp.get(number - 1) is None
+
+
+def test_lcores_stop_at_once_when_a_crash_is_losing_deletes(appliance, link):
+    appliance.start_control("--cold-after", "auto")
+    appliance.start_data()
+    appliance.tcp.set("k", "old")
+    appliance.control.kill()
+    appliance.data.wait_for_log("letting go")
+    with pytest.raises(TimeoutError):
+        link.client.connect_udp(link.address, timeout_s=0.3).get("k")
+    appliance.start_control("--cold-after", "auto")
+    appliance.await_fast_path("k", None)
+
+
+@pytest.mark.parametrize("cut, mend", [
+    ("address delete 192.0.2.1/24 dev wire", "address add 192.0.2.1/24 dev wire"),
+    ("link set wire down", "link set wire up")], ids=["address", "link"])
+@pytest.mark.parametrize("flags, replays, kept", [
+    ((), False, None), (("-l", "0.0.0.0"), False, None), ((), True, b"old")],
+    ids=["stock", "wildcard", "replaying"])
+def test_no_old_value_outlives_an_address_that_took_no_deletes(appliance, link, cut, mend, flags,
+                                                               replays, kept):
+    up = appliance.start_up(*(flags or ("-l", link.server_ipv4))).up
+    if replays:
+        appliance.tcp.command("mn replays-deletes")
+    appliance.tcp.set("k", "old")
+    link.server.ip(cut)
+    up.wait_for_log("writes to it cannot arrive")
+    link.server.ip(mend)
+    up.wait_for_log("can be reached again")
+    appliance.await_fast_path("k", kept)
+
+
+@pytest.mark.parametrize("plane", ["control", "dataplane"])
+def test_a_mistake_that_waits_in_the_file_does_not_stop_a_restart(appliance, tmp_path, plane):
+    config = tmp_path / "memlane.ini"
+    config.write_text("[memlane]\nudp-key-limit = 1\n")
+    up = appliance.start_up("--config", config).up
+    config.write_text("[memlane]\nudp-key-limit = many\n")
+    os.kill(planes_of(up)[plane], signal.SIGKILL)
+    up.wait_for_log("as it was at the last good start")
+    appliance.reconnect()
+    appliance.await_fast_path("k", None)
+    assert appliance.udp.request("get a b\r\n").count(b"too many keys") == 1
+
+
+def test_a_new_size_that_waits_in_the_file_comes_with_a_restart(appliance, tmp_path):
+    config = tmp_path / "memlane.ini"
+    config.write_text("[memlane]\nmemory-limit = 32\n")
+    up = appliance.start_up("--config", config).up
+    config.write_text("[memlane]\nmemory-limit = 48\n")
+    os.kill(planes_of(up)["control"], signal.SIGKILL)
+    up.wait_for_log("starting cold")
+    appliance.reconnect()
+    appliance.tcp.set("k", "v")
+    appliance.await_fast_path("k", b"v")
+    assert appliance.tcp.stats()["limit_maxbytes"] == 48 << 20
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

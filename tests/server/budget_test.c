@@ -15,82 +15,83 @@
 #define LIMIT_BYTES (10 * UNIT_BYTES)
 
 struct fixture {
-	struct budget_account account; // first, for count_wake()
 	struct budget budget;
 	struct holding holdings[HOLDINGS];
-	size_t wakes;
 };
-
-static void count_wake(struct budget_account *account) {
-	((struct fixture *)account)->wakes++;
-}
 
 static void fixture_init(struct fixture *fixture) {
 	*fixture = (struct fixture){0};
 	budget_init(&fixture->budget, LIMIT_BYTES);
-	budget_account_init(&fixture->account, count_wake);
-	for (size_t i = 0; i < HOLDINGS; i++)
-		fixture->holdings[i].account = &fixture->account;
 }
 
-static void charge(struct fixture *fixture, size_t holding, size_t units, bool progressed) {
-	budget_charge(&fixture->budget, &fixture->holdings[holding], units * UNIT_BYTES,
-		      progressed);
-}
-
-static struct holding *take_evicted(struct fixture *fixture) {
-	return budget_take_evicted(&fixture->budget, &fixture->account);
-}
-
-static void dripping_is_not_progress(UNUSED void **state) {
+static void small_holdings_are_not_charged(UNUSED void **state) {
 	struct fixture fixture;
 	fixture_init(&fixture);
-	charge(&fixture, 0, 3, false);
-	charge(&fixture, 1, 3, false);
-	charge(&fixture, 2, 3, false);
-	charge(&fixture, 0, 3, true);
-	charge(&fixture, 1, 4, false);
-	assert_null(take_evicted(&fixture));
-
-	charge(&fixture, 3, 5, false);
-	assert_int_equal(fixture.wakes, 1);
-	assert_ptr_equal(take_evicted(&fixture), &fixture.holdings[1]);
-	assert_ptr_equal(take_evicted(&fixture), &fixture.holdings[2]);
-	assert_null(take_evicted(&fixture));
+	budget_charge(&fixture.budget, &fixture.holdings[0], BUDGET_ALLOWANCE_BYTES);
+	assert_int_equal(fixture.budget.held_bytes, 0);
+	budget_charge(&fixture.budget, &fixture.holdings[0], UNIT_BYTES);
+	assert_int_equal(fixture.budget.held_bytes, UNIT_BYTES);
 }
 
-static void one_that_finishes_first_is_spared(UNUSED void **state) {
+static void reservations_are_granted_in_order_of_arrival(UNUSED void **state) {
 	struct fixture fixture;
 	fixture_init(&fixture);
-	charge(&fixture, 0, 6, false);
-	charge(&fixture, 1, 6, false);
-	charge(&fixture, 0, 0, true);
-	assert_null(take_evicted(&fixture));
+	struct holding *holdings = fixture.holdings;
+	static const size_t units[] = {6, 6, 1};
+	for (size_t i = 0; i < ARRAY_LENGTH(units); i++)
+		budget_request(&fixture.budget, &holdings[i], units[i] * UNIT_BYTES);
+	assert_true(budget_grant(&fixture.budget, 0));
+	assert_int_equal(holdings[0].reservation, RESERVATION_GRANTED);
+	assert_int_equal(holdings[2].reservation, RESERVATION_WAITING);
+	budget_release(&fixture.budget, &holdings[0]);
+	assert_false(budget_grant(&fixture.budget, 0));
+	assert_int_equal(fixture.budget.held_bytes, 7 * UNIT_BYTES);
 }
 
-static void the_total_stays_true_and_within_the_limit(UNUSED void **state) {
+static void one_request_goes_on_unless_copies_are_over_the_limit(UNUSED void **state) {
 	struct fixture fixture;
 	fixture_init(&fixture);
-	uint64_t random = 1;
-	for (size_t step = 0; step < 100000; step++) {
-		size_t holding = random_below(&random, HOLDINGS);
-		size_t units = random_below(&random, 12);
-		charge(&fixture, holding, units, random_below(&random, 2));
-		if (random_below(&random, 2))
-			take_evicted(&fixture);
-		size_t total_bytes = 0;
-		for (size_t i = 0; i < HOLDINGS; i++)
-			total_bytes += fixture.holdings[i].evicted ? 0 : fixture.holdings[i].bytes;
-		assert_int_equal(fixture.budget.held_bytes, total_bytes);
-		assert_in_range(total_bytes, 0, LIMIT_BYTES);
+	for (size_t i = 0; i < HOLDINGS; i++) {
+		budget_charge(&fixture.budget, &fixture.holdings[i], UNIT_BYTES);
+		budget_request(&fixture.budget, &fixture.holdings[i], 2 * UNIT_BYTES);
+	}
+	budget_grant(&fixture.budget, LIMIT_BYTES + 1);
+	assert_int_equal(fixture.budget.granted_count, 0);
+	budget_grant(&fixture.budget, 0);
+	assert_int_equal(fixture.budget.granted_count, 1);
+}
+
+static void random_reservations_stay_within_the_limit_and_add_up(UNUSED void **state) {
+	struct fixture fixture;
+	fixture_init(&fixture);
+	uint64_t seed = 1;
+	for (int step = 0; step < 100000; step++) {
+		struct holding *holding = &fixture.holdings[random_below(&seed, HOLDINGS)];
+		if (holding->reservation == RESERVATION_NONE)
+			budget_request(&fixture.budget, holding,
+				       1 + random_below(&seed, LIMIT_BYTES / 2));
+		else
+			budget_release(&fixture.budget, holding);
+		bool is_short = budget_grant(&fixture.budget, 0);
+		size_t granted_bytes = 0;
+		bool any_waits = false;
+		for (holding = fixture.holdings; holding < fixture.holdings + HOLDINGS; holding++) {
+			any_waits |= holding->reservation == RESERVATION_WAITING;
+			if (holding->reservation == RESERVATION_GRANTED)
+				granted_bytes += holding->reserved_bytes;
+		}
+		assert_int_equal(fixture.budget.held_bytes, granted_bytes);
+		assert_in_range(granted_bytes, any_waits ? LIMIT_BYTES / 2 : 0, LIMIT_BYTES);
+		assert_int_equal(is_short, any_waits);
 	}
 }
 
 int main(void) {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(dripping_is_not_progress),
-		cmocka_unit_test(one_that_finishes_first_is_spared),
-		cmocka_unit_test(the_total_stays_true_and_within_the_limit),
+		cmocka_unit_test(small_holdings_are_not_charged),
+		cmocka_unit_test(reservations_are_granted_in_order_of_arrival),
+		cmocka_unit_test(one_request_goes_on_unless_copies_are_over_the_limit),
+		cmocka_unit_test(random_reservations_stay_within_the_limit_and_add_up),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,10 +5,12 @@
 
 import contextlib
 import os
+import random
 import resource
 import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from control_program import MIB, cpu_seconds, heap_bytes
@@ -45,19 +47,121 @@ def assert_idle(server):
     assert cpu_seconds(server.pid) - before_s < 0.15
 
 
-def test_clients_that_never_read_lose_their_memory_to_one_that_does(tight):
+def hold_replies(server, count, request):
+    clients = [connect_with_small_window(server) for _ in range(count)]
+    for client in clients:
+        client.send(request)
+        client.socket.recv(1, socket.MSG_PEEK)
+    return clients
+
+
+@pytest.mark.parametrize("kind", ["start_memlane", "start_memcached"])
+def test_200_new_connections_all_get_a_large_value(request, kind):
+    server = request.getfixturevalue(kind)("-m", 64)
+    server.connect().set("large", LARGE)
+    for client in reversed(hold_replies(server, 200, "get large\r\n")):
+        with client:
+            client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, MIB)
+            assert client.read_line() == b"VALUE large 0 1000000"
+            assert client.read_block(len(LARGE)) == LARGE and client.read_line() == b"END"
+
+
+@pytest.mark.parametrize("request_bytes", [
+    b"get large\r\n", b"gat 0 large\r\n", b"mg large v\r\n", b"lease-get large\r\n",
+    b"\x80\0\0\5\0\0\0\0\0\0\0\5" + bytes(12) + b"large"])
+def test_slow_readers_of_a_value_that_stays_hold_no_memory(tight, request_bytes):
     # More than the kernel's own send buffer takes.
     tight.connect().set("large", LARGE * 8)
     before_bytes = heap_bytes(tight.pid)
-    with contextlib.ExitStack() as hogs:
-        for _ in range(40):
-            hogs.enter_context(connect_with_small_window(tight)).send("get large\r\n" * 100)
-        wait_until(lambda: tight.stats()["buffer_kicks"] > 20, "hogs to be closed")
+    with contextlib.ExitStack() as readers:
+        for client in hold_replies(tight, 20, request_bytes):
+            readers.enter_context(client)
+        assert tight.stats()["buffer_bytes"] == 0
+        assert heap_bytes(tight.pid) - before_bytes < SLACK_BYTES
+        assert_large_values_pass(tight)
+
+
+@pytest.mark.parametrize("way", ["overwritten", "deleted", "flushed", "evicted"])
+def test_a_slow_reader_gets_the_value_that_it_asked_for(start_memlane, way):
+    server = start_memlane("-m", 32, "-I", "8m", "--stale-seconds", 0)
+    writer, data = server.connect(), random.Random(1).randbytes(8000000)
+    writer.set("large", data)
+    readers = hold_replies(server, 10, "get large\r\n")
+    for number, reader in enumerate(readers):
+        assert reader.read_line() == b"VALUE large 0 8000000"
+        assert reader.read(number * 1000) == data[:number * 1000]
+    if way == "overwritten":
+        writer.set("large", LARGE)
+    elif way != "evicted":
+        writer.command("delete large" if way == "deleted" else "flush_all")
+    # The memory is used again, by other sizes too, while they wait.
+    for number in range(300):
+        assert writer.set(number, LARGE[:400000 if number < 150 else 3000]) == b"STORED"
+        writer.get_many([number] * 3)
+    wait_until(lambda: writer.set_many((os.urandom(8).hex(), LARGE) for _ in range(30))
+               or server.stats()["buffer_bytes"] == len(data), "one copy for all")
+    for number, reader in enumerate(readers):
+        with reader:
+            reader.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, MIB)
+            assert reader.read_block(len(data) - number * 1000) == data[number * 1000:]
+    wait_until(lambda: server.stats()["buffer_bytes"] == 0, "the copy to be freed")
+
+
+def test_only_readers_that_have_stopped_lose_their_memory(tight):
+    writer, data = tight.connect(), LARGE * 8
+    with contextlib.ExitStack() as cleanups:
+        readers = []
+        for _ in range(3):
+            assert writer.set("large", data) == b"STORED"
+            readers += map(cleanups.enter_context, hold_replies(tight, 1, "get large\r\n"))
+        assert writer.set("large", "small") == b"STORED"
+        slow, received = readers[0], []
+        assert slow.read_line() == b"VALUE large 0 8000000"
+
+        def is_kicked():
+            received.append(slow.read(4096))
+            return tight.stats()["buffer_kicks"] > 0
+        wait_until(is_kicked, "a reader that has stopped to be closed")
         assert_large_values_pass(tight)
         assert tight.stats()["buffer_bytes"] <= LIMIT_MIB * MIB
-        assert heap_bytes(tight.pid) - before_bytes < LIMIT_MIB * MIB + SLACK_BYTES
         assert_idle(tight)
+        slow.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, MIB)
+        start = b"".join(received)
+        assert start + slow.read_block(len(data) - len(start)) == data
     wait_until(lambda: tight.stats()["buffer_bytes"] == 0, "the memory to be given back")
+
+
+@pytest.mark.parametrize("kind", ["start_memlane", "start_memcached"])
+@pytest.mark.parametrize("flags, count, size, pieces, pause_s", [
+    (("-m", 256), 70, 1000000, 1, 1.5), (("-m", 512, "-I", "2m"), 150, 1500000, 10, 0.1)],
+    ids=["pausing", "steady"])
+def test_overlapping_large_sets_are_all_stored(request, kind, flags, count, size, pieces, pause_s):
+    server = request.getfixturevalue(kind)(*flags)
+    data = memoryview((LARGE * 2)[:size])
+
+    def upload(number):
+        with Client(server.address) as client:
+            client.send(f"set {number} 0 0 {size}\r\n")
+            for piece in range(pieces):
+                client.socket.sendall(data[piece * size // pieces:(piece + 1) * size // pieces])
+                time.sleep(pause_s)
+            return client.command("")
+    with ThreadPoolExecutor(count) as pool:
+        assert list(pool.map(upload, range(count))) == [b"STORED"] * count
+    assert server.connect().get(count - 1) == data
+
+
+def test_writers_that_the_kernel_cannot_buffer_take_turns(tight):
+    data = LARGE * 7
+
+    def upload(number):
+        with Client(tight.address) as client:
+            return client.set(number % 2, data)
+    before_bytes = heap_bytes(tight.pid)
+    with ThreadPoolExecutor(20) as pool:
+        assert list(pool.map(upload, range(40))) == [b"STORED"] * 40
+    assert tight.stats()["buffer_waits"] > 0
+    assert heap_bytes(tight.pid) - before_bytes < LIMIT_MIB * MIB + SLACK_BYTES
 
 
 def test_stalled_uploads_are_refused_in_step_and_block_nobody(tight):
@@ -69,11 +173,10 @@ def test_stalled_uploads_are_refused_in_step_and_block_nobody(tight):
         hog.send(b"set hog%d 0 0 1000000\r\n" % number + LARGE[:900000])
     assert_large_values_pass(tight)
     assert heap_bytes(tight.pid) - before_bytes < LIMIT_MIB * MIB + SLACK_BYTES
-
     assert first.read_line().startswith(b"SERVER_ERROR out of memory")
     first.send(LARGE[900000:] + b"\r\n")
     assert first.get("hog0") is None, "a set that failed must not leave the old value"
-    assert tight.stats()["buffer_refusals"] > 70
+    assert tight.stats()["buffer_refusals"] > 0
 
 
 def test_an_announced_length_costs_nothing_until_it_arrives(tight):

@@ -56,9 +56,15 @@ class Overlay:
         text = self.path(f"/usr/lib/systemd/system/{unit}.service").read_text()
         return re.findall(f"^{key}=(.*)", text, re.MULTILINE)
 
-    def start_unit(self, unit, notify_path):
-        """Runs a unit's command as its user."""
+    def start_unit(self, unit, supervisor):
+        """Runs a unit's command as its user, and waits for what Type=notify waits for."""
+        assert self.unit_values(unit, "Type") == ["notify"]
+        assert self.unit_values(unit, "FileDescriptorStoreMax")
         user = (self.unit_values(unit, "User") or ["root"])[0]
-        return self._spawn(*self._enter, f"NOTIFY_SOCKET={notify_path}", "setpriv", "--reuid", user,
-                           "--regid", user, "--init-groups",
-                           *shlex.split(*self.unit_values(unit, "ExecStart")))
+        words, options = supervisor.wrapper()
+        process = self._spawn(*self._enter, f"NOTIFY_SOCKET=/run/{unit}.notify",
+                              *self.unit_values(unit, "Environment"), *words, "setpriv", "--reuid",
+                              user, "--regid", user, "--init-groups",
+                              *shlex.split(*self.unit_values(unit, "ExecStart")), **options)
+        process.wait_for(lambda: supervisor.is_ready, "READY=1")
+        return process

@@ -5,9 +5,9 @@
 
 import contextlib
 import re
-import socket
 
-from harness import ROOT, run, wait_until
+import pytest
+from harness import ROOT, Supervisor, run, wait_until
 
 CONFIG = "/etc/memlane/memlane.conf"
 STORE = "/dev/shm/memlane"
@@ -19,22 +19,13 @@ print(c.getresponse().status)'
 """
 
 
-def start(host, unit):
-    """Starts a unit's command, and waits for what Type=notify waits for."""
-    assert host.unit_values(unit, "Type") == ["notify"]
-    path = host.path("/run/notify")
-    path.unlink(missing_ok=True)
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-        manager.bind(str(path))
-        manager.setblocking(False)
-        path.chmod(0o777)
-        process = host.start_unit(unit, "/run/notify")
-
-        def is_ready():
-            with contextlib.suppress(BlockingIOError):
-                return b"READY=1" in manager.recv(1024)
-        process.wait_for(is_ready, "READY=1")
-    return process
+@pytest.fixture
+def start(host):
+    """start(unit) runs it with the descriptors that its last run left."""
+    with contextlib.ExitStack() as cleanups:
+        supervisors = {unit: cleanups.enter_context(Supervisor(host.path(f"/run/{unit}.notify")))
+                       for unit in UNITS}
+        yield lambda unit: host.start_unit(unit, supervisors[unit])
 
 
 def reload(host, unit, process, **options):
@@ -42,9 +33,9 @@ def reload(host, unit, process, **options):
     host.run("\n".join([f"MAINPID={process.pid}", *commands]), **options)
 
 
-def test_a_cache_is_served_reloaded_upgraded_and_removed(host):
+def test_a_cache_is_served_reloaded_upgraded_and_removed(host, start):
     assert host.take_systemctl_calls() == []
-    control = start(host, "memlane-control")
+    control = start("memlane-control")
     host.run("memlane set greeting hello")
     assert host.run(f"stat -c %U:%a {STORE}") == "memlane:600\n"
     assert "cold_after_seconds 60\n" in host.run("memlane stats settings")
@@ -62,7 +53,7 @@ def test_a_cache_is_served_reloaded_upgraded_and_removed(host):
                 dpkg --install /tmp/next.deb""")
     assert host.take_systemctl_calls() == [f"try-restart {unit}.service" for unit in UNITS]
     assert control.stop() == 0
-    control = start(host, "memlane-control")
+    control = start("memlane-control")
     assert host.run("memlane get greeting") == "hello"
     assert "maxconns 77\n" in host.run("memlane stats settings")
 
@@ -75,7 +66,19 @@ def test_a_cache_is_served_reloaded_upgraded_and_removed(host):
     assert [name for name in files if host.path(name).exists()] == []
 
 
-def test_both_units_serve_from_the_one_file(host):
+def test_a_crash_starts_cold_and_a_new_size_does_not_stop_it(host, start):
+    control = start("memlane-control")
+    host.run("memlane set greeting hello")
+    control.kill()
+    control = start("memlane-control")
+    assert "curr_items 0\n" in host.run("memlane stats")
+    host.run(f"sed -i 's/^memory-limit = .*/memory-limit = 96m/' {CONFIG}")
+    control.kill()
+    start("memlane-control")
+    assert f"limit_maxbytes {96 << 20}\n" in host.run("memlane stats")
+
+
+def test_both_units_serve_from_the_one_file(host, start):
     host.run(f"""ip link add cache type veth peer name clients
                  ip address add 192.0.2.1/24 dev cache
                  ip link set cache up
@@ -83,9 +86,9 @@ def test_both_units_serve_from_the_one_file(host):
                  sed -i -e 's/^listen = .*/listen = 127.0.0.1, 192.0.2.1/' -e '/^#udp-port/s/#//' \\
                      -e 's/^#interface = .*/interface = cache/' \\
                      -e 's/^#cores = .*/cores = 0/' {CONFIG}""")
-    start(host, "memlane-control")
+    start("memlane-control")
     assert host.run(FETCH_HEALTH) == "503\n"
-    plane = start(host, "memlane-dataplane")
+    plane = start("memlane-dataplane")
     wait_until(lambda: host.run(FETCH_HEALTH) == "200\n")
     assert re.search(r"^cache +0 +0 .* yes$", host.run("memlane top --once -i 0.1"), re.MULTILINE)
     reload(host, "memlane-dataplane", plane)

@@ -84,8 +84,8 @@ static void print_shared(const struct advice *advice, const struct network_list 
 	print_listeners(tcp_addresses);
 	printf("# For memlane top and the like.\nlisten = 127.0.0.1\nudp-port = 11211\n"
 	       "# /metrics and /health, on loopback.\nmetrics = 11280\n"
-	       "# Start empty after a longer write outage, since deletes were missed.\ncold-after "
-	       "= 60s\n"
+	       "# Start empty after an outage that may have lost a delete.\ncold-after = auto\n"
+	       "# And if the store is damaged, or of another size.\ndiscard-store = yes\n"
 	       "# A get on huge pages misses the TLB far less.\n"
 	       "store = /dev/hugepages/memlane/store\nmemory-limit = %llum\n",
 	       advice->store_bytes / MEBIBYTE);

@@ -12,6 +12,7 @@
 #include <libgen.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdalign.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -51,6 +52,7 @@ void plane_add_word(struct plane *plane, const char *format, ...) {
 void plane_free(struct plane *plane) {
 	while (plane->word_count > 0)
 		free(plane->words[--plane->word_count]);
+	kept_close(&plane->kept);
 }
 
 // A socket under a name of the kernel's choosing, which the child finds in its environment.
@@ -60,7 +62,10 @@ static int open_reports(uint64_t stall_limit_ms) {
 	int reports = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (reports < 0)
 		return -1;
-	if (bind(reports, (struct sockaddr *)&address, sizeof(address.sun_family)) < 0 ||
+	if (setsockopt(reports, SOL_SOCKET, SO_PASSCRED, &(int){true}, sizeof(int)) < 0 ||
+	    fcntl(reports, F_SETOWN, getpid()) < 0 ||
+	    fcntl(reports, F_SETFL, O_ASYNC | O_NONBLOCK) < 0 ||
+	    bind(reports, (struct sockaddr *)&address, sizeof(address.sun_family)) < 0 ||
 	    getsockname(reports, (struct sockaddr *)&address, &length) < 0) {
 		close(reports);
 		return -1;
@@ -80,7 +85,8 @@ static _Noreturn void become(const struct plane *plane, int lifeline) {
 	sigset_t none;
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
-	if (fcntl(lifeline, F_SETFD, 0) == 0 && fcntl(lifeline, F_SETOWN, getpid()) == 0 &&
+	lifeline = descriptor_move_up(lifeline, F_DUPFD);
+	if (kept_pass_on(&plane->kept) == 0 && fcntl(lifeline, F_SETOWN, getpid()) == 0 &&
 	    fcntl(lifeline, F_SETSIG, SIGKILL) == 0 && fcntl(lifeline, F_SETFL, O_ASYNC) == 0)
 		execv(plane->words[0], plane->words);
 	log_error("cannot run %s: %m", plane->words[0]);
@@ -118,13 +124,45 @@ int plane_start(struct plane *plane, uint64_t stall_limit_ms, struct error *erro
 	return status;
 }
 
+struct report {
+	char text[256];
+	pid_t sender;
+	size_t descriptor_count;
+	int descriptors[KEPT_LIMIT];
+};
+
+static bool receive_report(int reports, struct report *report) {
+	alignas(struct cmsghdr) char
+		control[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(sizeof(report->descriptors))];
+	*report = (struct report){0};
+	struct msghdr message = {.msg_iov = &(struct iovec){report->text, sizeof(report->text) - 1},
+				 .msg_iovlen = 1,
+				 .msg_control = control,
+				 .msg_controllen = sizeof(control)};
+	if (recvmsg(reports, &message, MSG_CMSG_CLOEXEC) < 0)
+		return false;
+	for (struct cmsghdr *header = CMSG_FIRSTHDR(&message); header != NULL;
+	     header = CMSG_NXTHDR(&message, header)) {
+		size_t length = header->cmsg_len - CMSG_LEN(0);
+		if (header->cmsg_type == SCM_CREDENTIALS) {
+			report->sender = ((const struct ucred *)CMSG_DATA(header))->pid;
+		} else if (header->cmsg_type == SCM_RIGHTS) {
+			memcpy(report->descriptors, CMSG_DATA(header), length);
+			report->descriptor_count = length / sizeof(int);
+		}
+	}
+	return true;
+}
+
 static bool take_reports(struct plane *plane) {
 	bool heard = false;
-	char report[256];
-	for (ssize_t length; (length = recv(plane->reports, report, sizeof(report) - 1, 0)) >= 0;) {
-		report[length] = '\0';
-		plane->ready |= strstr(report, "READY=1") != NULL;
-		heard = true;
+	for (struct report report; receive_report(plane->reports, &report);) {
+		// Any local user can send to the socket.
+		bool is_own = report.sender == plane->pid;
+		const char *text = is_own ? report.text : "";
+		kept_take_report(&plane->kept, text, report.descriptors, report.descriptor_count);
+		plane->ready |= strstr(text, "READY=1") != NULL;
+		heard |= is_own;
 	}
 	plane->has_been_ready |= plane->ready;
 	return heard;
@@ -148,6 +186,7 @@ void plane_listen(struct plane *plane, uint64_t elapsed_ms) {
 static bool collect(struct plane *plane, int *status, int flags) {
 	if (plane->pid == 0 || waitpid(plane->pid, status, flags) != plane->pid)
 		return false;
+	take_reports(plane);
 	close(plane->lifeline);
 	close(plane->reports);
 	plane->pid = 0;

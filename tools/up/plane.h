@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "up/kept.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -22,7 +23,8 @@ struct plane {
 
 	pid_t pid; // 0 while it is not running
 	int lifeline; // when this closes, the kernel kills the process
-	int reports;
+	int reports; // a report raises SIGIO
+	struct kept kept;
 	bool ready;
 	bool has_been_ready;
 	uint64_t quiet_ms; // since its last sign of life, or since it ended

@@ -22,6 +22,7 @@ void supervisor_hold_signals(struct supervisor *supervisor) {
 	sigaddset(&supervisor->signals, SIGHUP);
 	sigaddset(&supervisor->signals, SIGUSR1);
 	sigaddset(&supervisor->signals, SIGCHLD);
+	sigaddset(&supervisor->signals, SIGIO);
 	sigprocmask(SIG_BLOCK, &supervisor->signals, NULL);
 	// An ignored SIGCHLD is inherited, and would leave no status to wait for.
 	signal(SIGCHLD, SIG_DFL);

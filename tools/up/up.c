@@ -10,6 +10,7 @@
 #include "up/supervisor.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mount.h>
@@ -29,8 +30,10 @@ static int make_temporary_store(struct up *up, struct error *error) {
 	int root = -1;
 	if (context >= 0 && fsconfig(context, FSCONFIG_SET_STRING, "size", "100%", 0) == 0 &&
 	    fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
-		root = fsmount(context, 0,
-			       MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+		root = descriptor_move_up(
+			fsmount(context, 0,
+				MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
+			F_DUPFD);
 	int status = root >= 0 ? 0
 			       : error_set(error, -errno,
 					   "cannot make a temporary store: %m; run as root, or "
@@ -54,7 +57,8 @@ static void write_announcement(struct up *up) {
 static int run_planes(struct up *up, struct error *error) {
 	struct supervisor *supervisor = &up->supervisor;
 	int status = up_settings_resolve(&up->settings, error);
-	if (status == 0 && up->settings.control.cache.store_path == NULL)
+	bool is_temporary = up->settings.control.cache.store_path == NULL;
+	if (status == 0 && is_temporary)
 		status = make_temporary_store(up, error);
 	if (status == 0)
 		status =
@@ -63,6 +67,8 @@ static int run_planes(struct up *up, struct error *error) {
 		status = plane_init(&supervisor->data, "data plane", "memlane-dataplane", error);
 	if (status == 0) {
 		up_settings_write_control(&up->settings, &supervisor->control);
+		if (is_temporary)
+			plane_add_word(&supervisor->control, "--temporary-store");
 		up_settings_write_data(&up->settings, &supervisor->data);
 		write_announcement(up);
 		supervisor->has_config = up->settings.control.config_path != NULL;

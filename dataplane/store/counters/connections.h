@@ -13,5 +13,6 @@
 	X(bytes_written, "bytes sent on connections")                                             \
 	X(conn_yields, "turns that a connection ended with work left, to let others have theirs") \
 	X(idle_kicks, "connections closed for their silence")                                     \
-	X(buffer_refusals, "unfinished requests refused at a buffer limit")                       \
-	X(buffer_kicks, "connections closed at the buffer limit for not reading their replies")
+	X(buffer_refusals, "unfinished requests refused for their length, or for stalling")       \
+	X(buffer_kicks, "connections closed at the buffer limit for not reading their replies")   \
+	X(buffer_waits, "long requests that had to wait for memory at the buffer limit")
