@@ -14,8 +14,10 @@ from bench_support import MockServer, bench, hit, memlane, on_terminal
 pytestmark = pytest.mark.control_only
 
 CPU = min(os.sched_getaffinity(0))
-BRIEF = ("--seconds", 0.2, "--keys", 200, "--window", 4)
+SMALL = ("--seconds", 0.2, "--keys", 200)
+BRIEF = (*SMALL, "--window", 4)
 PATIENT = (*BRIEF, "--timeout-ms", 10_000)
+OPEN_LOOP = (*SMALL, "--timeout-ms", 10_000)
 
 
 @pytest.fixture(params=["start_memlane", "start_memcached"])
@@ -32,7 +34,7 @@ def either(request):
     ("--transport", "tcp", "--multiget", 300, "--sizes", "varied"),
 ], ids=lambda options: " ".join(map(str, options)))
 def test_its_counts_match_the_servers(either, options):
-    report = bench(either, *PATIENT, *options)
+    report = bench(either, *(BRIEF if "tcp" in options else PATIENT), *options)
     assert report["sent"] == report["answered"] > 0
     assert report["hit_ratio"] == 1
     assert 0 < report["latency_p50_us"] <= report["latency_p99.9_us"]
@@ -59,11 +61,11 @@ def test_it_keeps_to_its_prefix(server, client):
 
 
 def test_an_open_loop_sends_no_more_than_its_rate(server):
-    assert 0 < bench(server, *PATIENT, "--rate", 500)["sent"] <= 101
+    assert 0 < bench(server, *OPEN_LOOP, "--rate", 500)["sent"] <= 101
 
 
 def test_the_write_share_follows_the_gets(server):
-    report = bench(server, *PATIENT, "--seconds", 1, "--rate", 2000, "--write-share", 0.2)
+    report = bench(server, *OPEN_LOOP, "--seconds", 1, "--rate", 2000, "--write-share", 0.2)
     sets = server.stats()["cmd_set"] - 200
     assert 0 < sets <= report["sent"] / 4
     assert report["write_share"] == pytest.approx(sets / (sets + report["sent"]), rel=1e-4)
@@ -76,7 +78,7 @@ def test_a_write_share_of_zero_stops_the_workloads_sets(server):
 
 
 def test_a_rate_that_the_load_cannot_send_draws_a_warning(server):
-    arguments = ("bench", *BRIEF, "--seconds", 0.05, "--transport", "tcp")
+    arguments = ("bench", *SMALL, "--seconds", 0.05, "--transport", "tcp")
     assert "lower --rate" in memlane(server, *arguments, "--rate", 10**9).stderr
     assert memlane(server, *arguments).stderr == ""
 
@@ -95,7 +97,7 @@ def test_keys_of_another_size_point_to_no_preload(server):
 
 
 def test_progress_names_the_rate_and_the_load(server):
-    shown = on_terminal(server, "bench", *PATIENT, "--no-preload", "--rate", 500, "--cores",
+    shown = on_terminal(server, "bench", *OPEN_LOOP, "--no-preload", "--rate", 500, "--cores",
                         f"{CPU},{CPU}")
     assert b"500 a second, first load, 0 s: " in shown
 
@@ -169,7 +171,8 @@ def once(misbehave):
 @pytest.mark.parametrize("lie", LIES)
 def test_one_lie_fails_the_run(lie, transport):
     with MockServer(once(LIES[lie])) as mock:
-        result = memlane(mock, "bench", *PATIENT, "--transport", transport, "--json", status=1)
+        result = memlane(mock, "bench", *(BRIEF if transport == "tcp" else PATIENT),
+                         "--transport", transport, "--json", status=1)
     assert json.loads(result.stdout)["wrong"] == 1
     assert "1 wrong replies" in result.stderr
 
@@ -205,6 +208,15 @@ def test_silence_fails_the_run():
     (("--keys", 1, "--value-bytes", "2m"), "too large"),
     (("--keys", 1), "(-U)"),
     (("herd", "--multiget", 2), "not an option"),
+    (("--skew", 1.2), "--skew has no effect"),
+    (("--rate", 100, "--window", 4), "--window has no effect"),
+    (("sweep", "--transport", "tcp", "--timeout-ms", 5), "--timeout-ms has no effect"),
+    (("--workload", "etc", "--sizes", "varied"), "--sizes has no effect"),
+    (("--workload", "etc", "--key-bytes", 40), "--key-bytes has no effect"),
+    (("set", "--sizes", "etc", "--value-bytes", 9), "--value-bytes has no effect"),
+    (("density", "--key-bytes", 10), "--key-bytes has no effect"),
+    (("replay", "--value-bytes", 9), "--value-bytes has no effect"),
+    (("--transport", "dpdk", "--unchecked", "--rate", 9), "--rate has no effect"),
 ])
 def test_a_mistake_gets_one_line(start_memlane, arguments, message):
     result = memlane(start_memlane(), "bench", *arguments, status=2)

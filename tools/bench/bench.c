@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "bench/scenario.h"
+#include "bench/unused_options.h"
 #include "memlane/commands.h"
 
 #include <errno.h>
@@ -62,14 +63,20 @@ static int parse_and_run(struct bench *bench, const struct scenario *scenario, i
 	argc -= named;
 	argv += named;
 	options_set_defaults(&scenario->options, &bench->settings);
-	int first = options_parse(&scenario->options, &bench->settings, argc, argv, error);
+	struct command_line line;
+	int first = options_scan((const struct option_table *[]){&scenario->options, NULL}, argc,
+				 argv, &line, error);
 	if (first < 0)
 		return first;
 	if (argc - first > 1)
 		return error_set(error, -EINVAL, "usage: %s [OPTION]... %s",
 				 scenario->options.command, scenario->options.operands);
 	bench->settings.operand = argv[first];
-	int status = describe_dataset(bench, error);
+	int status = options_apply(&line, &scenario->options, &bench->settings, error);
+	if (status == 0)
+		status = describe_dataset(bench, error);
+	if (status == 0)
+		status = unused_options_refuse(bench, &line, error);
 	return status < 0 ? status : scenario->run(bench, error);
 }
 

@@ -49,6 +49,7 @@ bench = declare_dependency(
       'trace.c',
       'twitter.c',
       'udp.c',
+      'unused_options.c',
       'workload.c',
       'writer.c',
     ),
