@@ -163,6 +163,9 @@ static void binary_stats(struct session *session, const struct binary_request *r
 		reports_reset(session->service->reports, session->worker);
 		return binary_succeed(session, 0, SPAN(""));
 	}
+	// As in the text protocol, it has no effect and nothing to show.
+	if (span_starts_with(request->key, SPAN("detail ")))
+		return binary_succeed(session, 0, SPAN(""));
 	int status = report_open_stats(session->service->reports, request->key, &session->report);
 	if (status < 0)
 		binary_fail(session, status == -ENOMEM ? BINARY_NO_MEMORY : BINARY_NOT_FOUND, NULL);

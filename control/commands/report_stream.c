@@ -8,7 +8,8 @@
 #include "reports/reports.h"
 
 bool session_hides_report(const struct session *session, struct span name) {
-	static const char *const naming_keys[] = {"cachedump", "metadump", "audit", "hot"};
+	static const char *const naming_keys[] = {"cachedump", "metadump", "mgdump", "audit",
+						  "hot"};
 	struct span word = span_take_word(&name);
 	for (size_t i = 0; i < ARRAY_LENGTH(naming_keys); i++)
 		if (span_equal(word, span_of(naming_keys[i])))
@@ -36,10 +37,10 @@ void report_stream_step(struct session *session) {
 	struct stat_sink sink = {is_binary ? emit_binary : emit_text, session};
 	if (!report_step(session->report, session->worker, &sink, session->output))
 		return;
-	report_close(session->report);
-	session->report = NULL;
 	if (is_binary)
 		emit_binary(session, SPAN(""), SPAN(""));
 	else
-		reply_end(session->output);
+		reply_line(session->output, report_last_line(session->report));
+	report_close(session->report);
+	session->report = NULL;
 }

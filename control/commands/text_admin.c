@@ -33,6 +33,16 @@ static void text_check_opened(struct session *session, int status, const char *b
 		text_reject(session, bad_arguments);
 }
 
+// memlane keeps no counts by prefix as requests come, so the dump is empty. See `stats audit`.
+static void text_stats_detail(struct session *session, struct span action) {
+	if (span_equal(action, SPAN("on")) || span_equal(action, SPAN("off")))
+		reply_line(session->output, "OK");
+	else if (span_equal(action, SPAN("dump")))
+		reply_end(session->output);
+	else
+		text_reject(session, "CLIENT_ERROR usage: stats detail on|off|dump");
+}
+
 void text_stats(struct session *session, const struct request *request) {
 	struct reports *reports = session->service->reports;
 	struct span words = request->arguments;
@@ -43,6 +53,8 @@ void text_stats(struct session *session, const struct request *request) {
 	} else if (span_equal(group, SPAN("reset"))) {
 		reports_reset(reports, session->worker);
 		reply_line(session->output, "RESET");
+	} else if (span_equal(group, SPAN("detail"))) {
+		text_stats_detail(session, span_take_word(&words));
 	} else if (span_equal(group, SPAN("cachedump"))) {
 		int status = report_open_cachedump(reports, without_leading_spaces(words),
 						   &session->report);
@@ -57,12 +69,16 @@ void text_stats(struct session *session, const struct request *request) {
 void text_lru_crawler(struct session *session, const struct request *request) {
 	struct span words = request->arguments;
 	struct span action = span_take_word(&words);
+	bool is_mgdump = span_equal(action, SPAN("mgdump"));
 	if (session_hides_report(session, action)) {
-		reply_line(session->output, "ERROR metadump not allowed");
-	} else if (span_equal(action, SPAN("metadump")) && !request->noreply) {
-		int status = report_open_metadump(session->service->reports,
-						  without_leading_spaces(words), &session->report);
+		reply_line(session->output,
+			   is_mgdump ? "ERROR key dump not allowed" : "ERROR metadump not allowed");
+	} else if ((is_mgdump || span_equal(action, SPAN("metadump"))) && !request->noreply) {
+		int status = (is_mgdump ? report_open_mgdump : report_open_metadump)(
+			session->service->reports, words, &session->report);
 		text_check_opened(session, status, "BADCLASS invalid class id");
+		if (status == 0)
+			reply_line(session->output, "OK");
 	} else if (span_equal(action, SPAN("enable")) || span_equal(action, SPAN("crawl"))) {
 		// Expired values are always being freed.
 		reply_line(session->output, "OK");

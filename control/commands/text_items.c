@@ -20,7 +20,7 @@ static void text_reply(struct session *session, const struct cache_result *resul
 }
 
 static bool take_number(struct span *words, uint64_t *number) {
-	return span_to_unsigned(span_take_word(words), number);
+	return request_read_number(span_take_word(words), number);
 }
 
 // The V<n> that may end a lease-set.
@@ -63,7 +63,7 @@ void text_store(struct session *session, const struct request *request) {
 static bool read_holdoff(struct session *session, struct span words, uint32_t *holdoff_s) {
 	struct span word = span_take_word(&words);
 	uint64_t seconds = 0;
-	if (span_to_unsigned(word, &seconds))
+	if (request_read_number(word, &seconds))
 		word = span_take_word(&words);
 	if (seconds > INT32_MAX || words.length > 0 ||
 	    (word.length > 0 && !isalpha((unsigned char)word.data[0])))

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// `stats cachedump` and `lru_crawler metadump`: a line for each key, in memcached's words.
+// `stats cachedump`, `lru_crawler metadump` and `mgdump`: a line for each key, in memcached's
+// words.
 
+#include "reports/slab_ids.h"
 #include "reports/state.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <resolv.h>
 
 #define STEP_BYTES (16 * KIBIBYTE)
 // Tools ask for every class that some memcached might have. Those that we lack are empty.
@@ -15,7 +18,7 @@
 
 struct dump {
 	struct report report;
-	bool wanted[CLASS_NUMBERS];
+	bool wanted[CLASS_NUMBERS]; // by slab id
 	uint64_t lines_left;
 	void (*print)(struct dump *dump, const struct cache_sighting *sighting);
 	const struct report_turn *turn; // the one in progress
@@ -30,17 +33,21 @@ static int64_t expiry_time(const struct dump *dump, const struct item *item, int
 	return (int64_t)((dump->wall_ms + item_deadline_s(item) * 1000ULL - now_ms + 500) / 1000);
 }
 
-// The binary protocol and meta's base64 allow keys that would break a line of text.
-static bool fits_in_line(struct span key) {
+// The binary protocol and meta's base64 allow any byte in a key.
+static bool has_nul_or_any_of(struct span key, const char *bytes) {
 	for (size_t i = 0; i < key.length; i++)
-		if (strchr(" \r\n", key.data[i]) != NULL)
-			return false;
-	return true;
+		if (strchr(bytes, key.data[i]) != NULL)
+			return true;
+	return false;
+}
+
+static unsigned slab_id(const struct dump *dump, unsigned class_number) {
+	return slab_id_of(dump->report.reports->cache, class_number);
 }
 
 static void print_cachedump_line(struct dump *dump, const struct cache_sighting *sighting) {
 	const struct item *item = sighting->item;
-	if (!fits_in_line(item_key(item)))
+	if (has_nul_or_any_of(item_key(item), "\n"))
 		return;
 	buffer_append_format(dump->turn->lines, "ITEM %.*s [%" PRIu32 " b; %" PRId64 " s]\r\n",
 			     SPAN_FORMAT(item_key(item)), item_value_bytes(item),
@@ -65,26 +72,38 @@ static void print_metadump_line(struct dump *dump, const struct cache_sighting *
 	struct buffer *lines = dump->turn->lines;
 	buffer_append(lines, SPAN("key="));
 	append_percent_encoded(lines, item_key(item));
-	buffer_append_format(lines,
-			     " exp=%" PRId64 " la=%" PRIu64 " cas=%" PRIu64
-			     " fetch=%s cls=%u size=%zu flags=%" PRIu64 "\n",
-			     expiry_time(dump, item, -1),
-			     dump->wall_ms / 1000 - cache_age_s(worker, item),
-			     item_cas(cache_store(dump->report.reports->cache), item),
-			     sighting->fetched ? "yes" : "no", sighting->class_number,
-			     item_total_bytes(item), item_flags(item));
+	buffer_append_format(
+		lines,
+		" exp=%" PRId64 " la=%" PRIu64 " cas=%" PRIu64
+		" fetch=%s cls=%u size=%zu flags=%" PRIu64 "\n",
+		expiry_time(dump, item, -1), dump->wall_ms / 1000 - cache_age_s(worker, item),
+		item_cas(cache_store(dump->report.reports->cache), item),
+		sighting->fetched ? "yes" : "no", slab_id(dump, sighting->class_number),
+		item_total_bytes(item), item_flags(item));
+}
+
+static void print_mgdump_line(struct dump *dump, const struct cache_sighting *sighting) {
+	struct span key = item_key(sighting->item);
+	if (!has_nul_or_any_of(key, " \r\n")) {
+		buffer_append_format(dump->turn->lines, "mg %.*s\r\n", SPAN_FORMAT(key));
+		return;
+	}
+	char base64[4 * howmany(KEY_LIMIT_BYTES, 3) + 1];
+	b64_ntop((const unsigned char *)key.data, key.length, base64, sizeof(base64));
+	buffer_append_format(dump->turn->lines, "mg %s b\r\n", base64);
 }
 
 static void visit_item(void *context, const struct cache_sighting *sighting) {
 	struct dump *dump = context;
-	if (dump->lines_left > 0 && dump->wanted[sighting->class_number % CLASS_NUMBERS])
+	if (dump->lines_left > 0 && dump->wanted[slab_id(dump, sighting->class_number)])
 		dump->print(dump, sighting);
 }
 
 // memcdump asks for each class in turn, and the empty ones should not each cost a walk.
 static bool wants_any_value(const struct dump *dump, struct cache_worker *worker) {
 	for (unsigned number = 1; number <= cache_class_count(cache_worker_cache(worker)); number++)
-		if (dump->wanted[number] && cache_class_report(worker, number).values > 0)
+		if (dump->wanted[slab_id(dump, number)] &&
+		    cache_class_report(worker, number).values > 0)
 			return true;
 	return false;
 }
@@ -149,7 +168,18 @@ int report_open_cachedump(struct reports *reports, struct span arguments, struct
 
 int report_open_metadump(struct reports *reports, struct span arguments, struct report **report) {
 	struct dump plan = {.print = print_metadump_line, .lines_left = UINT64_MAX};
-	if (!want_classes(&plan, span_take_word(&arguments)))
-		return -EINVAL;
-	return open_dump(reports, &plan, report);
+	return want_classes(&plan, span_take_word(&arguments)) ? open_dump(reports, &plan, report)
+							       : -EINVAL;
+}
+
+int report_open_mgdump(struct reports *reports, struct span arguments, struct report **report) {
+	struct dump plan = {.print = print_mgdump_line, .lines_left = UINT64_MAX};
+	return want_classes(&plan, span_take_word(&arguments)) ? open_dump(reports, &plan, report)
+							       : -EINVAL;
+}
+
+const char *report_last_line(const struct report *report) {
+	bool is_mgdump = report->step == dump_step &&
+			 ((const struct dump *)report)->print == print_mgdump_line;
+	return is_mgdump ? "EN" : "END";
 }

@@ -30,6 +30,7 @@ static void print_process(const struct reports *reports, const struct stat_sink 
 	stat_number(sink, "uptime", (clock_steady_ms() - reports->started_ms) / 1000);
 	stat_number(sink, "time", clock_wall_ms() / 1000);
 	stat_text(sink, "version", PROTOCOL_VERSION);
+	stat_text(sink, "memlane_version", MEMLANE_VERSION);
 	stat_number(sink, "pointer_size", 8 * sizeof(void *));
 	print_seconds(sink, "rusage_user", usage.ru_utime);
 	print_seconds(sink, "rusage_system", usage.ru_stime);

@@ -3,7 +3,49 @@
 
 // `stats items`, `stats slabs` and `stats pools`: where the memory is.
 
+#include "reports/slab_ids.h"
 #include "reports/state.h"
+
+// The classes that share a slab id, added up.
+struct slab_report {
+	struct class_report sum; // with the sizes of the largest chunk
+	uint64_t chunks;
+	uint64_t hits;
+};
+
+static void add_class(struct slab_report *slab, const struct class_report *class) {
+	struct class_report *sum = &slab->sum;
+	if (class->chunk_bytes > sum->chunk_bytes) {
+		sum->chunk_bytes = class->chunk_bytes;
+		sum->chunks_per_page = class->chunks_per_page;
+	}
+	slab->chunks += class->pages * class->chunks_per_page;
+	sum->pages += class->pages;
+	sum->free_chunks += class->free_chunks;
+	sum->values += class->values;
+	sum->value_bytes += class->value_bytes;
+	sum->deleted_values += class->deleted_values;
+	sum->guards += class->guards;
+	sum->oldest_age_s = MAX(sum->oldest_age_s, class->oldest_age_s);
+	sum->stored += class->stored;
+	sum->evicted += class->evicted;
+	sum->evicted_with_ttl += class->evicted_with_ttl;
+	sum->evicted_age_s = MAX(sum->evicted_age_s, class->evicted_age_s);
+	sum->reclaimed += class->reclaimed;
+	sum->out_of_memory += class->out_of_memory;
+}
+
+// `slabs` starts zeroed.
+static void read_slabs(struct reports *reports, struct cache_worker *worker,
+		       struct slab_report slabs[LAST_SLAB_ID + 1]) {
+	struct totals totals = totals_since(&reports->baseline, reports->cache);
+	for (unsigned number = 1; number <= cache_class_count(reports->cache); number++) {
+		struct slab_report *slab = &slabs[slab_id_of(reports->cache, number)];
+		struct class_report class = class_report_since(&reports->baseline, worker, number);
+		add_class(slab, &class);
+		slab->hits += totals.class_hits[number];
+	}
+}
 
 static void print_class_items(const struct stat_sink *sink, const struct class_report *report) {
 	stat_number(sink, "number", report->values);
@@ -19,30 +61,30 @@ static void print_class_items(const struct stat_sink *sink, const struct class_r
 }
 
 void stats_items(struct reports *reports, const struct report_turn *turn) {
-	for (unsigned number = 1; number <= cache_class_count(reports->cache); number++) {
-		struct class_report report =
-			class_report_since(&reports->baseline, turn->worker, number);
+	struct slab_report slabs[LAST_SLAB_ID + 1] = {0};
+	read_slabs(reports, turn->worker, slabs);
+	for (unsigned id = 1; id <= LAST_SLAB_ID; id++) {
+		const struct class_report *report = &slabs[id].sum;
 		// A class that lost its last page still answers for what it dropped and refused.
-		if (report.values + report.deleted_values + report.guards + report.evicted +
-			    report.out_of_memory ==
+		if (report->values + report->deleted_values + report->guards + report->evicted +
+			    report->out_of_memory ==
 		    0)
 			continue;
 		struct stat_scope scope;
-		print_class_items(stat_scope_open(&scope, turn->sink, "items:%u:", number),
-				  &report);
+		print_class_items(stat_scope_open(&scope, turn->sink, "items:%u:", id), report);
 	}
 }
 
-static void print_class_slabs(const struct stat_sink *sink, const struct class_report *report,
-			      uint64_t hits) {
-	uint64_t chunks = report->pages * report->chunks_per_page;
+static void print_class_slabs(const struct stat_sink *sink, const struct slab_report *slab) {
+	const struct class_report *report = &slab->sum;
+	uint64_t chunks = slab->chunks;
 	stat_number(sink, "chunk_size", report->chunk_bytes);
 	stat_number(sink, "chunks_per_page", report->chunks_per_page);
 	stat_number(sink, "total_pages", report->pages);
 	stat_number(sink, "total_chunks", chunks);
 	stat_number(sink, "used_chunks", chunks - MIN(report->free_chunks, chunks));
 	stat_number(sink, "free_chunks", report->free_chunks);
-	stat_number(sink, "get_hits", hits);
+	stat_number(sink, "get_hits", slab->hits);
 	stat_number(sink, "cmd_set", report->stored);
 	// memcached_exporter subtracts these two from cmd_set, and fails its scrape without them.
 	// A class does not tell a cas from other writes, so there is nothing to subtract.
@@ -51,18 +93,16 @@ static void print_class_slabs(const struct stat_sink *sink, const struct class_r
 }
 
 void stats_slabs(struct reports *reports, const struct report_turn *turn) {
-	struct totals totals = totals_since(&reports->baseline, reports->cache);
+	struct slab_report slabs[LAST_SLAB_ID + 1] = {0};
+	read_slabs(reports, turn->worker, slabs);
 	uint64_t active = 0, pages = 0;
-	for (unsigned number = 1; number <= cache_class_count(reports->cache); number++) {
-		struct class_report report =
-			class_report_since(&reports->baseline, turn->worker, number);
-		if (report.pages == 0)
+	for (unsigned id = 1; id <= LAST_SLAB_ID; id++) {
+		if (slabs[id].sum.pages == 0)
 			continue;
 		struct stat_scope scope;
-		print_class_slabs(stat_scope_open(&scope, turn->sink, "%u:", number), &report,
-				  totals.class_hits[number]);
+		print_class_slabs(stat_scope_open(&scope, turn->sink, "%u:", id), &slabs[id]);
 		active++;
-		pages += report.pages;
+		pages += slabs[id].sum.pages;
 	}
 	stat_number(turn->sink, "active_slabs", active);
 	stat_number(turn->sink, "total_malloced",

@@ -18,7 +18,7 @@ reports_sources = files(
   'summary.c',
   'totals.c',
 )
-reports_dependencies = [cache, compiler.find_library('m')]
+reports_dependencies = [cache, compiler.find_library('m'), compiler.find_library('resolv')]
 reports = declare_dependency(
   link_with: static_library('reports', reports_sources, dependencies: reports_dependencies),
   dependencies: reports_dependencies,

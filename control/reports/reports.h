@@ -38,13 +38,16 @@ struct report;
 // `stats` with its arguments: none, settings, items, slabs, sizes, conns, pools, udp, queues,
 // ports, audit, hot. -ENOENT for any other, or -ENOMEM.
 int report_open_stats(struct reports *reports, struct span arguments, struct report **report);
-// `stats cachedump CLASS LIMIT` and `lru_crawler metadump all|hash|CLASS,...`, given the words
-// after those. -EINVAL for bad arguments, or -ENOMEM.
+// `stats cachedump CLASS LIMIT` and `lru_crawler metadump|mgdump all|hash|CLASS,...`, given the
+// words after those. -EINVAL for bad arguments, or -ENOMEM.
 int report_open_cachedump(struct reports *reports, struct span arguments, struct report **report);
 int report_open_metadump(struct reports *reports, struct span arguments, struct report **report);
+int report_open_mgdump(struct reports *reports, struct span arguments, struct report **report);
 
 // Does a bounded piece of work as an online worker, and returns true when the report is complete.
-// Statistics go to `sink` and a dump's lines to `lines`. The caller adds the closing END.
+// Statistics go to `sink` and a dump's lines to `lines`. The caller adds the last line.
 bool report_step(struct report *report, struct cache_worker *worker, const struct stat_sink *sink,
 		 struct buffer *lines);
+// What ends the report in the text protocol, without CRLF.
+const char *report_last_line(const struct report *report);
 void report_close(struct report *report);

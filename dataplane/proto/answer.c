@@ -104,7 +104,7 @@ bool answer_request(struct reader *reader, const struct request *request, struct
 		reply_line(output, "MN");
 		return true;
 	case COMMAND_VERSION:
-		reply_line(output, "VERSION " PROTOCOL_VERSION);
+		reply_line(output, VERSION_LINE);
 		return true;
 	default:
 		return false;

@@ -8,8 +8,11 @@
 #include "base/buffer.h"
 #include "store/reader.h"
 
-// Clients choose their dialect by the leading number.
-#define PROTOCOL_VERSION "1.6.45-memlane-" MEMLANE_VERSION
+// The release of memcached that memlane follows. Clients read three numbers from it, some from its
+// end, so nothing may be joined to it.
+#define PROTOCOL_VERSION "1.6.45"
+// libmemlane knows a memlane server by the last word.
+#define VERSION_LINE "VERSION " PROTOCOL_VERSION " memlane-" MEMLANE_VERSION
 
 static inline void reply_line(struct buffer *output, const char *line) {
 	buffer_append(output, span_of(line));

@@ -6,11 +6,18 @@
 #define VALUE_LENGTH_LIMIT (INT32_MAX - 2)
 // Holds the name of any command that takes many keys, and the space after it.
 #define NAME_SEARCH_BYTES 8
+// Two letters and CRLF. To memcached a shorter line is malformed, and not an unknown command.
+#define SHORTEST_LINE_BYTES 4
+
+bool request_read_number(struct span word, uint64_t *number) {
+	return span_to_unsigned(span_skip(word, span_starts_with(word, SPAN("+"))), number);
+}
 
 bool request_read_exptime(struct span word, int32_t *exptime) {
 	bool negative = span_starts_with(word, SPAN("-"));
 	uint64_t magnitude = 0;
-	if (!span_to_unsigned(span_skip(word, negative), &magnitude) || magnitude > INT64_MAX)
+	bool has_sign = negative || span_starts_with(word, SPAN("+"));
+	if (!span_to_unsigned(span_skip(word, has_sign), &magnitude) || magnitude > INT64_MAX)
 		return false;
 	*exptime = (int32_t)(uint32_t)(negative ? -magnitude : magnitude);
 	return true;
@@ -67,7 +74,7 @@ static bool measure_request(struct request *request, struct span words) {
 			return false;
 		if (position != row->length_word)
 			continue;
-		if (!span_to_unsigned(word, &value_bytes) || value_bytes > VALUE_LENGTH_LIMIT)
+		if (!request_read_number(word, &value_bytes) || value_bytes > VALUE_LENGTH_LIMIT)
 			return false;
 		request->body_bytes = value_bytes + 2;
 	}
@@ -85,10 +92,11 @@ static bool keys_fit(struct span keys) {
 }
 
 static enum parse_status parse_line(struct span line, struct request *request) {
-	bool is_empty = line.length == 0;
 	request->command = take_command(&line);
 	if (request->command == COMMAND_UNKNOWN)
-		return request_fail(request, is_empty ? ERROR_BAD_FORMAT : "ERROR");
+		return request_fail(request, request->line_bytes < SHORTEST_LINE_BYTES
+						     ? ERROR_BAD_FORMAT
+						     : "ERROR");
 	if (!measure_request(request, line))
 		return request_fail(request, ERROR_BAD_FORMAT);
 

@@ -42,6 +42,9 @@ enum parse_status request_parse(struct span input, struct request *request);
 enum parse_status request_parse_from(struct span input, size_t searched_bytes,
 				     struct request *request);
 
+// Reads decimal digits, which may follow a plus sign.
+bool request_read_number(struct span word, uint64_t *number);
+
 // Reads an exptime as memcached does: a signed number, cut to 32 bits.
 bool request_read_exptime(struct span word, int32_t *exptime);
 

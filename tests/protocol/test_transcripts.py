@@ -57,6 +57,12 @@ TRANSCRIPTS = {
         OLD + f"set k x 0 9|flush_all|set {LONG_KEY} 0 0 9|flush_all|cas k 0 0 9|flush_all|"
         "ms k 9 !|flush_all|get k|", 3 * BAD_FORMAT + "CLIENT_ERROR invalid flag|" + OLD_IS_THERE),
     "missing words": ("|get|set k 0 0|incr k|gat 1|mg|", 6 * BAD_FORMAT),
+    "a line too short for a command": (" |x| \n", 3 * BAD_FORMAT),
+    "a number may have a plus": ("set k +5 +100 +1|7|incr k +2|decr k +1|touch k +9|mg k v f|"
+                                 "incr k ++1|", "STORED|9|8|TOUCHED|VA 1 f5|8|"
+                                 "CLIENT_ERROR invalid numeric delta argument|"),
+    "stats detail has nothing to show": ("stats detail on|stats detail dump|stats detail off|",
+                                         "OK|END|OK|"),
     "unknown commands": ("GET k| get k|bogus|", 3 * "ERROR|"),
     "a long key fails its multiget alone": (OLD + f"get k|get k {LONG_KEY} k|get k|",
                                             OLD_IS_THERE + BAD_FORMAT + OLD_IS_THERE),

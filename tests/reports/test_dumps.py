@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The memlane authors
 
-"""`stats cachedump` and `lru_crawler metadump`."""
+"""`stats cachedump`, `lru_crawler metadump` and `mgdump`, and the tools that list keys."""
 
 import base64
 import re
@@ -10,13 +10,14 @@ import time
 from urllib.parse import unquote_to_bytes
 
 import pytest
-from harness import Client, wait_until
+from harness import Client, run, wait_until
 
 pytestmark = pytest.mark.control_only
 
 
 def read_metadump(client):
     """The fields of each line, by key. The lines end in a bare LF, and END in CRLF."""
+    assert client.read_raw_line() == b"OK\r\n"
     rows = {}
     for line in iter(client.read_raw_line, b"END\r\n"):
         fields = dict(word.split("=") for word in line.decode().split())
@@ -57,9 +58,67 @@ def test_cachedump_lists_one_class_up_to_a_limit(client):
     assert client.lines("stats cachedump 199 0") == []
 
 
+def test_cachedump_lists_a_key_with_a_space(client):
+    client.meta(b"ms " + base64.b64encode(b"a b") + b" 1 b", "x")
+    assert client.lines("stats cachedump 1 0") == [b"ITEM a b [1 b; 0 s]"]
+
+
+def test_mgdump_gives_requests_that_find_every_key(client):
+    client.set("plain", "x")
+    for key in b"a b", b"\r\n\0\xff":
+        client.meta(b"ms " + base64.b64encode(key) + b" 1 b", "x")
+    assert client.command("lru_crawler mgdump all") == b"OK"
+    requests = sorted(iter(client.read_line, b"EN"))
+    assert requests == [b"mg DQoA/w== b", b"mg YSBi b", b"mg plain"]
+    assert [client.command(request) for request in requests] == [b"HD"] * 3
+
+
+def store_every_size(client, largest_bytes):
+    """Values 5% apart, which is closer than the default classes. Returns their keys."""
+    sizes = {int(largest_bytes / 1.05**step) for step in range(300)}
+    for size in sizes:
+        assert client.set(f"k{size}", b"v" * size) == b"STORED"
+    return sorted(f"k{size}" for size in sizes)
+
+
+def listed_by_tools(server):
+    php = (f'$cache = new Memcached(); $cache->addServer("{server.host}", {server.port});'
+           'echo implode(" ", $cache->getAllKeys());')
+    return [sorted(run(*command).stdout.split())
+            for command in (("memcdump", f"--servers={server.endpoint}"), ("php", "-r", php))]
+
+
+def test_memcacheds_listings_have_every_size(start_memcached):
+    # Without the maintainer, every item is at once in the one queue that cachedump reads.
+    server = start_memcached("-m", 256, "-o", "no_lru_maintainer")
+    keys = store_every_size(server.connect(), 1_000_000)
+    assert listed_by_tools(server) == [keys, keys]
+
+
+@pytest.mark.parametrize("flags, largest_bytes", [
+    ("", 1_000_000), ("-m 8", 50_000), ("-m 256 -f 1.01 -I 2m", 2_000_000),
+    ("-m 128 -f 2", 1_000_000), ("-m 128 -n 1000", 1_000_000),
+])
+def test_every_listing_has_every_size_once(start_memlane, flags, largest_bytes):
+    server = start_memlane(*flags.split())
+    client = server.connect()
+    keys = store_every_size(client, largest_bytes)
+    assert listed_by_tools(server) == [keys, keys]
+    items, slabs, listed = client.stats("items"), client.stats("slabs"), []
+    for slab_id in range(1, 64):
+        rows = metadump(client, slab_id)
+        assert {row["cls"] for row in rows.values()} <= {str(slab_id)}
+        assert len(rows) == items.get(f"items:{slab_id}:number", 0)
+        assert len(rows) == len(client.lines(f"stats cachedump {slab_id} 0"))
+        assert len(rows) <= slabs.get(f"{slab_id}:used_chunks", 0)
+        listed += map(bytes.decode, rows)
+    assert sorted(listed) == keys
+
+
 @pytest.mark.parametrize("line", [
     "stats cachedump", "stats cachedump 1", "stats cachedump x 0", "stats cachedump 999 0",
     "lru_crawler metadump 1,", "lru_crawler metadump some", "lru_crawler metadump 999",
+    "lru_crawler mgdump some", "stats detail", "stats detail loud",
 ])
 def test_bad_arguments_are_refused(client, line):
     assert re.match(b"CLIENT_ERROR|BADCLASS", client.command(line))

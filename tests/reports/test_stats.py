@@ -7,7 +7,7 @@ import re
 import time
 
 import pytest
-from harness import ROOT, program, run
+from harness import program, run, ROOT, program, run
 
 pytestmark = pytest.mark.control_only
 
@@ -60,7 +60,15 @@ def test_process_facts_are_true(server):
     assert stats["pid"] == server.pid
     assert abs(stats["time"] - time.time()) < 30
     assert re.fullmatch(r"\d+\.\d{6}", stats["rusage_user"])
-    assert server.connect().command("version").decode() == f"VERSION {stats['version']}"
+
+
+def test_the_version_is_three_numbers_and_memlanes_own_stands_apart(server, client):
+    own = run(program("memlane-control"), "--version").stdout.split()[1]
+    assert (client.stats()["version"], client.stats()["memlane_version"]) == ("1.6.45", own)
+    assert client.command("version").decode() == f"VERSION 1.6.45 memlane-{own}"
+    for protocol in (), ("--binary",):
+        result = run("memcstat", "--server-version", f"--servers={server.endpoint}", *protocol)
+        assert (result.stdout + result.stderr).split()[-1] == "1.6.45"
 
 
 def test_udp_gets_count_as_gets_of_the_control_plane(server, client):
