@@ -2,7 +2,6 @@
 // Copyright (c) 2026 The memlane authors
 
 #include "base/last_good.h"
-#include "server/pool_config.h"
 #include "server/server.h"
 
 #include <stdlib.h>
@@ -13,7 +12,7 @@ static int run(struct control_settings *settings, struct error *error) {
 	if (settings->print_version)
 		puts("memlane-control " MEMLANE_VERSION);
 	else if (settings->check_config)
-		pool_config_print(&settings->cache.plan, stdout);
+		control_settings_print(settings, stdout);
 	else if (server_run(settings, error) < 0)
 		return EXIT_FAILURE;
 	return EXIT_SUCCESS;

@@ -12,7 +12,7 @@
 static const struct option_row rows[] = {
 	// name, letter, type, field, argument, default, minimum, maximum, help
 	{"listen", 'l', OPTION_LIST, FIELD(listen), "HOST[:PORT],...", NULL, 0, 0,
-	 "addresses to serve (default 127.0.0.1)"},
+	 "addresses to serve (default " DEFAULT_LISTEN ")"},
 	{"port", 'p', OPTION_NUMBER, FIELD(tcp_port), "PORT", NULL, 0, UINT16_MAX,
 	 "TCP port; 0 for none (default: the UDP port if there is one, or else 11211)"},
 	{"udp-port", 'U', OPTION_NUMBER, FIELD(udp_port), "PORT", "0", 0, UINT16_MAX,
@@ -32,7 +32,7 @@ static const struct option_row rows[] = {
 	 STORE_MINIMUM_BYTES, STORE_LIMIT_BYTES,
 	 "size of the store, index included; in MiB unless it has a unit"},
 	{"max-item-size", 'I', OPTION_BYTES, FIELD(cache.value_limit_bytes), "SIZE", "1m",
-	 KIBIBYTE, VALUE_LIMIT_BYTES, "largest value"},
+	 KIBIBYTE, GIBIBYTE, "largest value; more than 128m counts as 128m"},
 	{"disable-evictions", 'M', OPTION_FLAG, FIELD(cache.refuse_when_full), NULL, NULL, 0, 0,
 	 "when memory is full, refuse writes rather than evict"},
 	{"slab-growth-factor", 'f', OPTION_REAL, FIELD(cache.growth_factor), "FACTOR", "1.07", 1, 16,
@@ -96,7 +96,7 @@ static const struct option_row rows[] = {
 	{"config", 0, OPTION_TEXT, FIELD(config_path), "FILE", NULL, 0, 0,
 	 "read options and pools from this INI file; flags override it, and SIGHUP reads it again"},
 	{"check-config", 0, OPTION_FLAG, FIELD(check_config), NULL, NULL, 0, 0,
-	 "check the flags and the file, print the pools and exit"},
+	 "check the flags and the file, print every setting as a file and exit"},
 	{"version", 'V', OPTION_FLAG, FIELD(print_version), NULL, NULL, 0, 0,
 	 "print the version and exit"},
 

@@ -3,8 +3,9 @@
 
 #include "server/pool_config.h"
 
+#include "base/config_print.h"
+
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 #define WILDCARD_NAME "wildcard"
@@ -44,6 +45,8 @@ static const struct option_row rows[] = {
 	{"max-value-action", .type = OPTION_CHOICE, FIELD(value_limit_action), ACTIONS},
 };
 static const struct option_table pool_options = {.rows = rows, .row_count = ARRAY_LENGTH(rows)};
+static const struct option_row share_size = {"share", .type = OPTION_BYTES, .argument = "SIZE",
+					     .maximum = STORE_LIMIT_BYTES};
 
 struct pool_reader {
 	const struct config *config;
@@ -88,11 +91,6 @@ static int add_prefix(struct pool_reader *reader, unsigned line, int pool, struc
 	if (text.length > PREFIX_LIMIT_BYTES)
 		return refuse(reader, line, "a prefix has %d bytes at most; shorten '%.*s'",
 			      PREFIX_LIMIT_BYTES, SPAN_FORMAT(text));
-	if (strchr("*\"'", text.data[text.length - 1]) != NULL)
-		return refuse(
-			reader, line,
-			"a prefix is matched byte for byte; write %.*s with no star or quotes",
-			SPAN_FORMAT(text));
 	for (const struct pool_prefix *other = plan->prefixes;
 	     other < plan->prefixes + plan->prefix_count; other++)
 		if (span_equal(text, (struct span){other->text, other->length}))
@@ -124,8 +122,6 @@ static int add_prefixes(struct pool_reader *reader, unsigned line, int pool, con
 
 // A share is 0 bytes if its text is no good. A bare number could mean three things, so it is not.
 static uint64_t share_bytes_of(const char *text, uint64_t store_bytes) {
-	static const struct option_row size = {"share", .type = OPTION_BYTES, .argument = "SIZE",
-					       .maximum = STORE_LIMIT_BYTES};
 	char *unit;
 	double percent = strtod(text, &unit);
 	if (strcmp(unit + strspn(unit, " "), "%") == 0)
@@ -134,7 +130,7 @@ static uint64_t share_bytes_of(const char *text, uint64_t store_bytes) {
 			       : 0;
 	uint64_t bytes;
 	struct error ignored;
-	return *unit != '\0' && option_assign(&size, &bytes, text, &ignored) == 0 ? bytes : 0;
+	return *unit != '\0' && option_assign(&share_size, &bytes, text, &ignored) == 0 ? bytes : 0;
 }
 
 static int set_share(struct pool_reader *reader, unsigned line, struct pool_section *section) {
@@ -218,28 +214,31 @@ int pool_config_read(const struct config *config, struct cache_settings *setting
 	return status;
 }
 
-static void print_rule(FILE *stream, const char *key, uint64_t value, enum rule_action action) {
-	if (value != 0)
-		fprintf(stream, "%s = %" PRIu64 "\n%s-action = %s\n", key, value, key,
-			action == RULE_WARN ? "warn" : "reject");
+static void print_pool(const struct pool_plan *plan, size_t pool, FILE *stream) {
+	const struct pool_settings *settings = &plan->pools[pool];
+	fprintf(stream, "\n[pool %s]\n", settings->name);
+	for (const struct pool_prefix *prefix = plan->prefixes;
+	     prefix < plan->prefixes + plan->prefix_count; prefix++)
+		if (prefix->pool == pool)
+			config_print_text(stream, "prefix",
+					  (struct span){prefix->text, prefix->length});
+	if (pool != POOL_WILDCARD)
+		config_print_row(stream, &share_size, &settings->share_bytes);
+	struct pool_section section = {
+		.refuse_when_full = settings->refuse_when_full,
+		.ttl_required = settings->ttl_required,
+		.ttl_required_action = settings->ttl_required_action,
+		.ttl_limit_s = settings->ttl_limit_s,
+		.ttl_limit_action = settings->ttl_limit_action,
+		.value_limit_bytes = settings->value_limit_bytes,
+		.value_limit_action = settings->value_limit_action,
+	};
+	for (const struct option_row *row = rows; row < rows + ARRAY_LENGTH(rows); row++)
+		if (row->type != OPTION_TEXT)
+			config_print_row(stream, row, &section);
 }
 
 void pool_config_print(const struct pool_plan *plan, FILE *stream) {
-	for (size_t pool = 0; pool <= plan->named_count; pool++) {
-		const struct pool_settings *settings = &plan->pools[pool];
-		fprintf(stream, "[pool %s]\n", settings->name);
-		for (size_t i = 0; i < plan->prefix_count; i++)
-			if (plan->prefixes[i].pool == pool)
-				fprintf(stream, "prefix = %.*s\n", plan->prefixes[i].length,
-					plan->prefixes[i].text);
-		if (pool != POOL_WILDCARD)
-			fprintf(stream, "share = %" PRIu64 "b\n", settings->share_bytes);
-		fprintf(stream, "when-full = %s\n",
-			settings->refuse_when_full ? "refuse" : "evict");
-		print_rule(stream, "require-ttl", settings->ttl_required,
-			   settings->ttl_required_action);
-		print_rule(stream, "max-ttl", settings->ttl_limit_s, settings->ttl_limit_action);
-		print_rule(stream, "max-value", settings->value_limit_bytes,
-			   settings->value_limit_action);
-	}
+	for (size_t pool = 0; pool <= plan->named_count; pool++)
+		print_pool(plan, pool, stream);
 }

@@ -3,7 +3,9 @@
 
 #include "server/settings.h"
 
+#include "base/config_print.h"
 #include "base/last_good.h"
+#include "base/log.h"
 #include "server/extended.h"
 #include "server/pool_config.h"
 #include "udp/network.h"
@@ -24,9 +26,13 @@
 // A client that replays its deletes keeps them in memory, and may not outlive a longer outage.
 #define AUTO_COLD_AFTER_S 60
 
+static const struct option_row cold_after_seconds = {"cold-after", .type = OPTION_SECONDS,
+						     .argument = "auto, or SECONDS",
+						     .maximum = COLD_AFTER_LIMIT_S};
+
 static bool is_flag_only(const char *key) {
 	return strcmp(key, "config") == 0 || strcmp(key, "check-config") == 0 ||
-	       strcmp(key, "version") == 0;
+	       strcmp(key, "version") == 0 || strcmp(key, "temporary-store") == 0;
 }
 
 static int apply_entry(struct control_settings *settings,
@@ -135,9 +141,6 @@ static int derive_placement(struct control_settings *settings, struct error *err
 }
 
 static int derive_outage_rules(struct control_settings *settings, struct error *error) {
-	static const struct option_row seconds = {"cold-after", .type = OPTION_SECONDS,
-						  .argument = "auto, or SECONDS",
-						  .maximum = COLD_AFTER_LIMIT_S};
 	struct cache_settings *cache = &settings->cache;
 	const char *text = settings->cold_after;
 	cache->discard_unusable |= settings->temporary_store;
@@ -145,7 +148,8 @@ static int derive_outage_rules(struct control_settings *settings, struct error *
 		text != NULL ? strcasecmp(text, "auto") == 0 : settings->temporary_store;
 	if (cache->cold_after_lost_delete)
 		cache->cold_after_s = AUTO_COLD_AFTER_S;
-	else if (text != NULL && option_assign(&seconds, &cache->cold_after_s, text, error) < 0)
+	else if (text != NULL &&
+		 option_assign(&cold_after_seconds, &cache->cold_after_s, text, error) < 0)
 		return config_blame_value(&settings->config, text, error);
 	return 0;
 }
@@ -184,8 +188,6 @@ static int derive_cache_settings(struct control_settings *settings, struct error
 	cache->recovery_threads = settings->threads;
 	cache->smallest_chunk_bytes =
 		MAX(ITEM_OVERHEAD_BYTES + settings->smallest_payload_bytes, SMALLEST_CHUNK_BYTES);
-	if (cache->size_bytes % MEBIBYTE != 0)
-		return error_set(error, -EINVAL, "--memory-limit takes a whole number of MiB");
 	if (cache->growth_factor <= 1)
 		return error_set(error, -EINVAL, "--slab-growth-factor must be above 1; try 1.07");
 	if (cache->value_limit_bytes > cache->size_bytes / 2)
@@ -201,6 +203,16 @@ static int derive_cache_settings(struct control_settings *settings, struct error
 	return status < 0 ? status : pool_config_read(&settings->config, cache, error);
 }
 
+// memcached takes sizes that a store cannot have. They become the nearest that it can.
+static void fit_sizes(struct cache_settings *cache, bool warn) {
+	cache->size_bytes -= cache->size_bytes % MEBIBYTE;
+	if (warn && cache->value_limit_bytes > VALUE_LIMIT_BYTES)
+		log_warning(
+			"--max-item-size is capped at %llum, the largest value that a store holds",
+			VALUE_LIMIT_BYTES / MEBIBYTE);
+	cache->value_limit_bytes = MIN(cache->value_limit_bytes, VALUE_LIMIT_BYTES);
+}
+
 static int apply_all(struct control_settings *settings, const struct supervisor_options *supervisor,
 		     bool warn, struct error *error) {
 	settings->tcp_port = PORT_NOT_GIVEN;
@@ -213,8 +225,10 @@ static int apply_all(struct control_settings *settings, const struct supervisor_
 		status = options_apply(&settings->line, &control_options, settings, error);
 	if (status == 0)
 		status = extended_options_apply(settings, warn, error);
-	if (status == 0)
-		status = derive_socket_settings(settings, error);
+	if (status < 0)
+		return status;
+	fit_sizes(&settings->cache, warn);
+	status = derive_socket_settings(settings, error);
 	return status < 0 ? status : derive_cache_settings(settings, error);
 }
 
@@ -239,6 +253,41 @@ int control_settings_reload(struct control_settings *fresh, const struct control
 
 void control_settings_free(struct control_settings *settings) {
 	config_free(&settings->config);
+}
+
+static bool listens_by_default(const struct control_settings *settings) {
+	return settings->listen.count == 0 && settings->unix_path == NULL;
+}
+
+void control_settings_log_default_listen(const struct control_settings *settings) {
+	if (listens_by_default(settings))
+		log_info("serving only this host, at " DEFAULT_LISTEN
+			 "; for others, give -l ADDRESS "
+			 "or -l 0.0.0.0");
+}
+
+// The options of -o and --temporary-store show in the keys that they set.
+void control_settings_print(const struct control_settings *settings, FILE *stream) {
+	struct control_settings shown = *settings;
+	if (listens_by_default(settings))
+		shown.listen = (struct option_list){1, {DEFAULT_LISTEN}};
+	struct option_number seconds =
+		option_format_number(&cold_after_seconds, settings->cache.cold_after_s);
+	shown.cold_after = settings->cache.cold_after_lost_delete ? "auto" : seconds.text;
+	fputs("[memlane]\n", stream);
+	for (const struct option_row *row = control_options.rows;
+	     row < control_options.rows + control_options.row_count; row++)
+		if (!is_flag_only(row->name) && strcmp(row->name, "extended") != 0)
+			config_print_row(stream, row, &shown);
+	pool_config_print(&settings->cache.plan, stream);
+	if (settings->has_dataplane_section)
+		fputs("\n[dataplane]\n# As the file has it. memlane-dataplane --check-config "
+		      "checks it.\n",
+		      stream);
+	for (const struct config_entry *entry = settings->config.entries; entry;
+	     entry = entry->next)
+		if (strcmp(entry->section, "dataplane") == 0)
+			config_print_text(stream, entry->key, span_of(entry->value));
 }
 
 static bool list_has_word(const struct option_list *list, const char *word) {
@@ -268,7 +317,8 @@ int control_settings_forward(const struct control_settings *settings, char **wor
 		const struct given_option *given = &settings->line.given[i];
 		if (given->table != &control_options || given->row->type == OPTION_IGNORED)
 			continue;
-		const char *equals = given->row->argument != NULL ? "=" : "";
+		const char *equals =
+			given->row->argument != NULL || given->text[0] != '\0' ? "=" : "";
 		if (asprintf(&words[count], "--%s%s%s", given->row->name, equals, given->text) <
 		    0) {
 			while (count > 0)

@@ -10,7 +10,10 @@
 #include "udp/settings.h"
 
 #include <netinet/in.h>
+#include <stdio.h>
 #include <sys/socket.h>
+
+#define DEFAULT_LISTEN "127.0.0.1"
 
 struct control_settings {
 	struct option_list listen; // each value is a comma-separated list; empty for the default
@@ -74,6 +77,12 @@ int control_settings_load(struct control_settings *settings,
 int control_settings_reload(struct control_settings *fresh, const struct control_settings *running,
 			    const struct supervisor_options *supervisor, struct error *error);
 void control_settings_free(struct control_settings *settings);
+
+// memcached serves every address by default, so a server without --listen says that it does not.
+void control_settings_log_default_listen(const struct control_settings *settings);
+
+// Prints every setting in force, as a file that would give the same.
+void control_settings_print(const struct control_settings *settings, FILE *stream);
 
 // Whether --listen has this address, bare, or a wildcard for it. No name is resolved.
 bool control_settings_listen_at(const struct control_settings *settings,

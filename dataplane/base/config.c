@@ -3,6 +3,8 @@
 
 #include "base/config.h"
 
+#include "base/config_check.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <ini.h>
@@ -47,6 +49,10 @@ static bool is_assignment(const char *line) {
 	       (*separator == ':' && isblank((unsigned char)separator[1]));
 }
 
+static bool is_comment_or_end(const char *text) {
+	return strchr("#;", text[strspn(text, " \t")]) != NULL;
+}
+
 // Some formats let a value run on over indented lines. inih would split such a line at a colon, and
 // take the front of an IPv6 address for a key.
 static void note_shape(struct loader *loader, const char *line) {
@@ -55,6 +61,10 @@ static void note_shape(struct loader *loader, const char *line) {
 	if (line[indent] == '[') {
 		loader->section_line = loader->line;
 		loader->follows_key = false;
+		const char *end = strchr(line, ']');
+		if (end != NULL && !is_comment_or_end(end + 1))
+			loader->fault =
+				"a [section] stands alone; give its keys lines of their own";
 	} else if (is_assignment(line)) {
 		loader->follows_key = true;
 		loader->key_indent = indent;
@@ -101,11 +111,29 @@ static char *copy_name(char *target, const char *name, char underscore) {
 	return target + 1;
 }
 
-static void copy_unquoted(char *target, const char *value) {
-	size_t length = strlen(value);
-	bool quoted = (*value == '"' || *value == '\'') &&
-		      strchr(value + 1, *value) == value + length - 1;
-	*(char *)mempcpy(target, value + quoted, quoted ? length - 2 : length) = '\0';
+// A comment begins with # or ; at the start or after a space, but not between double quotes.
+static size_t length_before_comment(const char *value) {
+	size_t length = 0;
+	for (const char *next = value; *next != '\0'; next++) {
+		if (strchr("#;", *next) != NULL &&
+		    (next == value || isblank((unsigned char)next[-1])))
+			break;
+		if (*next == '"' && strchr(next + 1, '"') != NULL)
+			next = strchr(next + 1, '"');
+		if (!isblank((unsigned char)*next))
+			length = (size_t)(next - value) + 1;
+	}
+	return length;
+}
+
+// Leaves out a comment, and quotes that enclose the whole value. Returns whether it had such
+// quotes.
+static bool copy_value(char *target, const char *value) {
+	const char *close = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
+	bool quoted = close != NULL && is_comment_or_end(close + 1);
+	size_t length = quoted ? (size_t)(close - value) - 1 : length_before_comment(value);
+	*(char *)mempcpy(target, value + quoted, length) = '\0';
+	return quoted;
 }
 
 static int add_entry(void *context, const char *section, const char *key, const char *value) {
@@ -119,7 +147,7 @@ static int add_entry(void *context, const char *section, const char *key, const 
 	*entry = (struct config_entry){.section_line = loader->section_line, .line = loader->line};
 	char *key_copy = copy_name(entry->storage, section, '_');
 	char *value_copy = copy_name(key_copy, key, '-');
-	copy_unquoted(value_copy, value);
+	entry->quoted = copy_value(value_copy, value);
 	entry->section = entry->storage;
 	entry->key = key_copy;
 	entry->value = value_copy;
@@ -131,7 +159,7 @@ static int add_entry(void *context, const char *section, const char *key, const 
 static int parse(struct loader *loader) {
 	ini_max_line = LINE_LIMIT_BYTES + 1;
 	ini_allow_multiline = false; // an indented key is a key
-	ini_inline_comment_prefixes = ini_start_comment_prefixes;
+	ini_allow_inline_comments = false; // inih would also find them between quotes
 	return ini_parse_stream(read_line, loader, add_entry, loader);
 }
 
@@ -185,7 +213,8 @@ int config_assign(const struct config *config, const struct config_entry *entry,
 	if (entry->value[0] == '\0')
 		return config_refuse(config, entry->line, error,
 				     "%s has no value; give one, or remove the line", entry->key);
-	if (option_assign(row, settings, entry->value, error) < 0)
+	if (config_check_value(entry, table, row, error) < 0 ||
+	    option_assign(row, settings, entry->value, error) < 0)
 		return config_blame(config, entry->line, error);
 	return 0;
 }

@@ -15,6 +15,7 @@ struct config_entry {
 	const char *value;
 	unsigned section_line;
 	unsigned line;
+	bool quoted; // the file had quotes around the value
 	char storage[];
 };
 

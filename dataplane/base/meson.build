@@ -16,7 +16,8 @@ base = declare_dependency(
 # Apart from base, so that only the programs that read a file link inih.
 inih = dependency('inih')
 config = declare_dependency(
-  link_with: static_library('config', 'config.c', dependencies: [base, inih]),
+  link_with: static_library('config', 'config.c', 'config_check.c', 'config_print.c',
+    dependencies: [base, inih]),
   dependencies: base,
 )
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Turns the text of an option into its field.
+// Turns the text of an option into its field, and a number back into text.
 
 #include "base/options.h"
 
@@ -12,7 +12,12 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+
+#define SPACES " \t\r\n"
+// Digits of a fraction past this cannot change a size by a byte.
+#define FRACTION_SCALE_LIMIT 1000000000000
 
 // Each list of units runs from the largest down, and ends in a bare number's.
 struct unit {
@@ -20,15 +25,12 @@ struct unit {
 	uint64_t factor;
 };
 
-static const struct unit byte_units[] = {
-	{"g|gb|gib", GIBIBYTE}, {"m|mb|mib", MEBIBYTE}, {"k|kb|kib", KIBIBYTE}, {"b", 1}, {NULL, 1},
-};
-static const struct unit mebibyte_units[] = {
-	{"g|gb|gib", GIBIBYTE},
-	{"m|mb|mib", MEBIBYTE},
-	{"k|kb|kib", KIBIBYTE},
-	{NULL, MEBIBYTE},
-};
+// clang-format off
+#define SIZE_UNITS \
+	{"g|gb|gi|gib", GIBIBYTE}, {"m|mb|mi|mib", MEBIBYTE}, {"k|kb|ki|kib", KIBIBYTE}, {"b", 1}
+// clang-format on
+static const struct unit byte_units[] = {SIZE_UNITS, {NULL, 1}};
+static const struct unit mebibyte_units[] = {SIZE_UNITS, {NULL, MEBIBYTE}};
 static const struct unit second_units[] = {
 	{"d", 86400}, {"h", 3600}, {"m|min", 60}, {"s", 1}, {NULL, 1},
 };
@@ -47,25 +49,37 @@ static const struct unit *units_of(const struct option_row *row) {
 	}
 }
 
-// The position of `text` among words such as "auto|on|off", in either letter case, or -1.
+static bool is_blank(const char *text) {
+	return text[strspn(text, SPACES)] == '\0';
+}
+
+// The position of `text` among words such as "auto|on|off", in either letter case and whatever
+// spaces are around it, or -1.
 static int find_word(const char *words, const char *text) {
+	text += strspn(text, SPACES);
 	for (int position = 0; *words != '\0'; position++) {
 		size_t length = strcspn(words, "|");
-		if (length == strlen(text) && strncasecmp(words, text, length) == 0)
+		if (strncasecmp(words, text, length) == 0 && is_blank(text + length))
 			return position;
 		words += length + (words[length] == '|');
 	}
 	return -1;
 }
 
+struct option_number option_format_number(const struct option_row *row, uint64_t number) {
+	const struct unit *unit = units_of(row);
+	while (unit->spellings != NULL && (number == 0 || number % unit->factor != 0))
+		unit++;
+	struct option_number result;
+	snprintf(result.text, sizeof(result.text),
+		 row->type == OPTION_OCTAL ? "%" PRIo64 "%.1s" : "%" PRIu64 "%.1s",
+		 number / unit->factor, unit->spellings ? unit->spellings : "");
+	return result;
+}
+
 static void append_bound(struct buffer *text, const struct option_row *row, const char *lead,
 			 uint64_t bound) {
-	const struct unit *unit = units_of(row);
-	while (unit->spellings != NULL && (bound == 0 || bound % unit->factor != 0))
-		unit++;
-	buffer_append_format(
-		text, row->type == OPTION_OCTAL ? " %s %" PRIo64 "%.1s" : " %s %" PRIu64 "%.1s",
-		lead, bound / unit->factor, unit->spellings ? unit->spellings : "");
+	buffer_append_format(text, " %s %s", lead, option_format_number(row, bound).text);
 }
 
 static int refuse_value(const struct option_row *row, const char *text, struct error *error) {
@@ -80,20 +94,52 @@ static int refuse_value(const struct option_row *row, const char *text, struct e
 			 row->argument ? row->argument : bare, SPAN_FORMAT(range), text);
 }
 
+struct fraction {
+	uint64_t numerator;
+	uint64_t denominator;
+};
+
+// Takes a point and the digits after it from the front of `text`, if it has them.
+static struct fraction take_fraction(const char **text) {
+	struct fraction fraction = {0, 1};
+	if (**text != '.' || !isdigit((unsigned char)(*text)[1]))
+		return fraction;
+	while (isdigit((unsigned char)*++*text))
+		if (fraction.denominator < FRACTION_SCALE_LIMIT)
+			fraction = (struct fraction){10 * fraction.numerator +
+							     (uint64_t)(**text - '0'),
+						     10 * fraction.denominator};
+	return fraction;
+}
+
+// NULL if the text is neither blank nor one of the row's units.
+static const struct unit *find_unit(const struct option_row *row, const char *text) {
+	const struct unit *unit = units_of(row);
+	while (unit->spellings != NULL && find_word(unit->spellings, text) < 0)
+		unit++;
+	return unit->spellings != NULL || is_blank(text) ? unit : NULL;
+}
+
+// A size such as 1.3m is rounded down to a byte. Any other fraction must give a whole number.
 static bool read_integer(const struct option_row *row, const char *text, uint64_t *field) {
-	char *suffix;
+	text += strspn(text, SPACES);
+	text += *text == '+';
+	char *end;
 	errno = 0;
-	uint64_t number = strtoull(text, &suffix, row->type == OPTION_OCTAL ? 8 : 10);
+	uint64_t whole = strtoull(text, &end, row->type == OPTION_OCTAL ? 8 : 10);
 	if (!isdigit((unsigned char)text[0]) || errno != 0)
 		return false;
-	suffix += strspn(suffix, " ");
-	const struct unit *unit = units_of(row);
-	while (unit->spellings != NULL && find_word(unit->spellings, suffix) < 0)
-		unit++;
-	if (unit->spellings == NULL && *suffix != '\0')
+	text = end;
+	struct fraction fraction = take_fraction(&text);
+	const struct unit *unit = find_unit(row, text);
+	if (unit == NULL)
 		return false;
-	return !__builtin_mul_overflow(number, unit->factor, field) && *field >= row->minimum &&
-	       (row->maximum == 0 || *field <= row->maximum);
+	unsigned __int128 part = (unsigned __int128)fraction.numerator * unit->factor;
+	bool may_round = row->type != OPTION_SECONDS && unit->factor > 1;
+	return (may_round || part % fraction.denominator == 0) &&
+	       !__builtin_mul_overflow(whole, unit->factor, field) &&
+	       !__builtin_add_overflow(*field, (uint64_t)(part / fraction.denominator), field) &&
+	       *field >= row->minimum && (row->maximum == 0 || *field <= row->maximum);
 }
 
 static bool read_flag(const char *text, bool *field) {
@@ -111,7 +157,7 @@ static bool read_count(const struct option_row *row, const char *text, uint64_t 
 static bool read_real(const struct option_row *row, const char *text, double *field) {
 	char *end;
 	*field = strtod(text, &end);
-	return end != text && *end == '\0' && *field >= (double)row->minimum &&
+	return end != text && is_blank(end) && *field >= (double)row->minimum &&
 	       *field <= (double)(row->maximum != 0 ? row->maximum : UINT64_MAX);
 }
 

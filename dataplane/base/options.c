@@ -84,8 +84,9 @@ static void grammar_add(struct grammar *grammar, const struct option_table *tabl
 	assert(grammar->count < ROW_LIMIT);
 	size_t position = grammar->count++;
 	grammar->options[position] = (struct given_option){.table = table, .row = row};
-	grammar->names[position] = (struct option){row->name, row->argument != NULL, NULL,
-						   FIRST_LONG_CODE + (int)position};
+	int takes_value = row->type == OPTION_COUNT ? optional_argument : row->argument != NULL;
+	grammar->names[position] =
+		(struct option){row->name, takes_value, NULL, FIRST_LONG_CODE + (int)position};
 	char *letter = strchr(grammar->letters, '\0');
 	letter[0] = row->letter;
 	letter[1] = row->letter != 0 && row->argument != NULL ? ':' : '\0';
@@ -105,6 +106,15 @@ static const struct given_option *grammar_find(const struct grammar *grammar, in
 		if (code == grammar->options[i].row->letter || code == FIRST_LONG_CODE + (int)i)
 			return &grammar->options[i];
 	return NULL;
+}
+
+// '?' unless an option of this name takes a value.
+static int grammar_code_of(const struct grammar *grammar, const char *name) {
+	for (size_t i = 0; i < grammar->count; i++)
+		if (grammar->names[i].has_arg != no_argument &&
+		    strcmp(grammar->names[i].name, name) == 0)
+			return grammar->names[i].val;
+	return '?';
 }
 
 static void print_row(const struct option_row *row) {
@@ -140,7 +150,7 @@ static const char *grammar_nearest_name(const struct grammar *grammar, const cha
 
 struct option_name option_name_of(const char *word) {
 	struct option_name name;
-	snprintf(name.text, sizeof(name.text), "%.*s", (int)strcspn(word, "="), word);
+	snprintf(name.text, sizeof(name.text), "%.*s", (int)strcspn(word, "= "), word);
 	return name;
 }
 
@@ -158,6 +168,24 @@ static int refuse_option(const struct grammar *grammar, int code, const char *wo
 			 code == ':' ? "needs a value" : fault, command);
 }
 
+// A manifest's list of arguments often has an option and its value in one word, with a space
+// between them. getopt leaves that space in the value of "-m 256", and does not know
+// "--memory-limit 256". Returns the option that getopt has just met, with a NULL row if there is
+// none such.
+static struct given_option take_option(const struct grammar *grammar, int code, const char *word) {
+	const char *text = optarg ? optarg : "";
+	bool is_joined = code < FIRST_LONG_CODE && text != word;
+	if (code == '?' && optopt == 0 && word[strcspn(word, "= ")] == ' ') {
+		text = strchr(word, ' ');
+		code = grammar_code_of(grammar, option_name_of(word).text + strlen("--"));
+	}
+	const struct given_option *option = grammar_find(grammar, code);
+	if (option == NULL)
+		return (struct given_option){0};
+	return (struct given_option){option->table, option->row,
+				     is_joined ? text + strspn(text, " ") : text};
+}
+
 int options_scan(const struct option_table *const *tables, int argc, char **argv,
 		 struct command_line *line, struct error *error) {
 	struct grammar grammar;
@@ -166,17 +194,16 @@ int options_scan(const struct option_table *const *tables, int argc, char **argv
 	optind = 0;
 	for (int code;
 	     (code = getopt_long(argc, argv, grammar.letters, grammar.names, NULL)) != -1;) {
-		const struct given_option *option = grammar_find(&grammar, code);
-		if (option == NULL && code == 'h')
+		struct given_option option = take_option(&grammar, code, argv[optind - 1]);
+		if (option.row == NULL && code == 'h')
 			exit_with_help(&grammar);
-		if (option == NULL)
+		if (option.row == NULL)
 			return refuse_option(&grammar, code, option_name_of(argv[optind - 1]).text,
 					     error);
 		if (line->count == COMMAND_LINE_LIMIT)
 			return error_set(error, -E2BIG, "a command takes %d options at most",
 					 COMMAND_LINE_LIMIT);
-		line->given[line->count] = *option;
-		line->given[line->count++].text = optarg ? optarg : "";
+		line->given[line->count++] = option;
 	}
 	if (tables[0]->operands == NULL && optind < argc)
 		return error_set(error, -EINVAL, "'%s' is not an option; see %s --help",

@@ -22,7 +22,7 @@ struct option_list {
 // Each type names the C type of the field that it fills.
 enum option_type {
 	OPTION_FLAG, // bool
-	OPTION_COUNT, // uint64_t: how often it was given
+	OPTION_COUNT, // uint64_t: how often it was given, or the number after its '='
 	OPTION_NUMBER, // uint64_t
 	OPTION_OCTAL, // uint64_t
 	OPTION_BYTES, // uint64_t, from a number that may end in k, m or g
@@ -64,13 +64,19 @@ void options_set_defaults(const struct option_table *table, void *settings);
 int option_assign(const struct option_row *row, void *settings, const char *text,
 		  struct error *error);
 
+// A number in the largest of the row's units that divides it, as option_assign() reads it.
+struct option_number {
+	char text[32];
+};
+struct option_number option_format_number(const struct option_row *row, uint64_t number);
+
 // NULL if the table has no such name.
 const struct option_row *option_find(const struct option_table *table, const char *name);
 
 // The name in the table that takes the fewest edits to reach.
 const char *option_nearest_name(const struct option_table *table, const char *name);
 
-// A word up to its '=', for a message: the value of a mistyped option may be a password.
+// A word up to its '=' or a space, for a message: the value of a mistyped option may be a password.
 struct option_name {
 	char text[128];
 };

@@ -28,20 +28,27 @@ max-ttl-action = warn
 [pool wildcard]
 max-value = 4k
 """
-POOLS = f"""\
+POOLS = """\
 [pool wildcard]
 when-full = evict
-max-value = 4096
+require-ttl = no
+require-ttl-action = reject
+max-ttl = 0
+max-ttl-action = reject
+max-value = 4k
 max-value-action = reject
+
 [pool sessions]
 prefix = Sess:
 prefix = login_
-share = {25 * MIB}b
+share = 25m
 when-full = refuse
-require-ttl = 1
+require-ttl = yes
 require-ttl-action = reject
-max-ttl = 7200
+max-ttl = 2h
 max-ttl-action = warn
+max-value = 0
+max-value-action = reject
 """
 POOL = "[pool a]\nprefix = a\nshare = 1m\n"
 
@@ -55,6 +62,10 @@ def saved(tmp_path):
     return save
 
 
+def checked(*flags):
+    return control("--check-config", *flags).stdout
+
+
 def test_flags_reach_the_server(start_memlane):
     server = start_memlane("-m", "32m", "-t2", "--conn-limit=77", "-R", 5, "-b", 99, "-I", "2m",
                            "-f", 1.25, "-MCF", "-o", "idle_timeout=600,read_buf_mem_limit=9")
@@ -65,7 +76,76 @@ def test_flags_reach_the_server(start_memlane):
     assert expected.items() <= server.stats("settings").items()
 
 
+@pytest.mark.parametrize("flags", [
+    ["-m 256", "-c 500", "-t 2", "-R 30", "-b 99", "-I 2m", "-f 1.5", "-B ascii"],
+    ["-m", " 256", "-c", "+500", "-t", "2\n", "-R", "30.0", "--max-item-size= 2048k"],
+    ["-m", "204.8", "-o idle_timeout=60"],
+], ids=repr)
+def test_a_manifests_arguments_read_as_in_memcached(start_memlane, start_memcached, flags):
+    named = {"maxbytes", "maxconns", "num_threads", "tcp_backlog", "item_size_max", "idle_timeout"}
+    # memcached takes spaces before a number alone.
+    theirs = start_memcached(*(flag.replace("-B ", "-B").replace("-o ", "-o") for flag in flags))
+    expected = {name: value for name, value in theirs.stats("settings").items() if name in named}
+    assert expected.items() <= start_memlane(*flags).stats("settings").items()
+
+
+@pytest.mark.parametrize("flags, line", [
+    (["-m", "1.5g"], "memory-limit = 1536m"),
+    (["-m", "4Gi"], "memory-limit = 4g"),
+    (["-m", "0.1GiB"], "memory-limit = 102m"),
+    (["-m", "2500k"], "memory-limit = 2m"),
+    (["--memory-limit 256"], "memory-limit = 256m"),
+    (["-I", "1.5Mi"], "max-item-size = 1536k"),
+    (["--buffer-limit", "2.5"], "buffer-limit = 2560k"),
+    (["--udp-reply-limit", "64Ki"], "udp-reply-limit = 64k"),
+    (["--idle-timeout", "1.5h"], "idle-timeout = 90m"),
+    (["-o", "idle_timeout=5"], "idle-timeout = 5s"),
+    (["-u nobody"], "user = nobody"),
+    (["-s /run/a b"], 'unix-socket = "/run/a b"'),
+    (["-a 0770"], "unix-mask = 770"),
+    (["-B binary"], "protocol = binary"),
+    (["--verbose=2"], "verbose = 2"),
+    (["--verbose", "-vv"], "verbose = 3"),
+    (["-U", "5000"], "port = 5000"),
+    ([], "listen = 127.0.0.1"),
+    ([], "cold-after = 0"),
+    (["--temporary-store"], "cold-after = auto"),
+    (["--temporary-store"], "discard-store = yes"),
+], ids=repr)
+def test_a_flag_gives_its_setting(flags, line):
+    assert line in checked(*flags).splitlines()
+
+
+def test_a_value_limit_past_the_stores_is_capped():
+    result = control("--check-config", "-m", 1024, "-I", "256m")
+    assert "max-item-size = 128m\n" in result.stdout and "capped at 128m" in result.stderr
+
+
+def test_check_config_prints_every_key_as_a_file_that_reads_the_same(saved):
+    path = saved(CONFIG + "[dataplane]\ncores = 1\nvdev = net_tap0,queues=2\n"
+                 '[pool odd]\nshare = 3.3%\nprefix = "#a;" # why\n')
+    printed = checked("--config", path, "-l", "::1,127.0.0.1", "-l", "localhost", "-f", 1.125,
+                      "-P", '/run/a #b "c";', "--store", "/dev/shm/it's", "--cold-after", 90, "-vv")
+    names = set(re.findall(r"^  (?:-\w, )?--([\w-]+)", control("--help").stdout, re.MULTILINE))
+    assert names - set(re.findall(r"^(?:# )?([\w-]+) ", printed, re.MULTILINE)) == {
+        "config", "check-config", "version", "help", "extended", "temporary-store"}
+    assert 'prefix = "#a;"' in printed and "cores = 1" in printed
+    assert checked("--config", saved(printed)) == printed
+
+
+@pytest.mark.parametrize("prefix", [
+    "user=", "ns=prod:", "share:", "a;b", "USER#", "100%", "a%20b", "%d0%ba", "%size:", "{user}:",
+    "{eu}", "app:{eu}:", "$cache", ":1:", "ключ:", "l’an:", "a|b", "[v2]page:", "/api/", "it's:",
+    "https://example.org/", "v1.000", "a--b", "ø:",
+])
+def test_an_unusual_prefix_draws_no_complaint(saved, prefix):
+    result = control("--check-config", "--config", saved(f"{POOL}prefix = b, {prefix}\n"))
+    assert prefix in re.findall(r'^prefix = "?(.*?)"?$', result.stdout, re.MULTILINE)
+    assert result.stderr == ""
+
+
 @pytest.mark.parametrize("flag, command", [("-F", "flush_all"), ("-X", "lru_crawler metadump all"),
+                                           ("-X", "lru_crawler mgdump all"),
                                            ("-X", "stats cachedump 1 0")])
 def test_a_command_can_be_switched_off(start_memlane, flag, command):
     client = start_memlane(flag).connect()
@@ -99,12 +179,18 @@ def test_a_meaningless_flag_draws_a_warning(flags):
     ("-m -64", "not '-64'"),
     ("-m 64x", "not '64x'"),
     ("-m 99999999999999999g", "from 2m to 256g"),
-    ("-m 2500k", "whole number of MiB"),
+    ("-m 1.9", "from 2m to 256g"),
+    ("-m 64.", "not '64.'"),
+    ("-m 1e3", "not '1e3'"),
+    ("-c 10.5", "not '10.5'"),
+    ("-I 2000.5", "not '2000.5'"),
+    ("--idle-timeout 1.01m", "not '1.01m'"),
+    ("--verbose=loud", "takes a number"),
     ("-t 0", "from 1 to 256"),
     ("-a 9", "from 0 to 777"),
     ("-f 1", "above 1"),
     ("-f nan", "not 'nan'"),
-    ("-I 129m", "from 1k to 128m"),
+    ("-I 1025m", "from 1k to 1g"),
     ("-I 128m", "give -m 256 or more"),
     ("-I 8m --buffer-limit 8", "give 16m or more"),
     ("-B morse", "auto|ascii|binary"),
@@ -119,8 +205,9 @@ def test_a_bad_flag_gets_one_line(flags, message):
 
 
 @pytest.mark.parametrize("word", ["--passwd", "--daemon", "--udp", "passwd"])
-def test_the_value_of_a_bad_flag_stays_out_of_the_log(word):
-    flag = f"{word}=s3cret"
+@pytest.mark.parametrize("separator", "= ")
+def test_the_value_of_a_bad_flag_stays_out_of_the_log(word, separator):
+    flag = f"{word}{separator}s3cret"
     for reply in refusal(flag), run(program("memlane"), flag, status=2).stderr:
         assert word in reply and "s3cret" not in reply
 
@@ -145,18 +232,19 @@ def test_flags_override_the_file(start_memlane, saved):
     pytest.param(CONFIG.replace("[pool ", "[ pool  ").replace("]", " ]"), id="spaced sections"),
     pytest.param(CONFIG.replace("\n", " # why\n"), id="comments"),
     pytest.param(re.sub(r"= (.*)", r'= "\1"', CONFIG), id="quoted"),
+    pytest.param(re.sub(r"= (.*)", r"= '\1' ; it's so", CONFIG), id="quoted, with comments"),
     pytest.param(CONFIG.replace(" ", "\u00a0"), id="no-break spaces"),
     pytest.param(CONFIG.replace(", ", "," + " " * 5000), id="long line"),
     pytest.param(CONFIG.replace("100", "100 MiB").replace("4k", "4 KB"), id="units"),
-    pytest.param("[memlane]\nmemory-limit = 100\n" + POOLS, id="its own output"),
+    pytest.param("[memlane]\nmemory-limit = 100\nstrict-pools = 1\n" + POOLS, id="its own output"),
 ])
 def test_a_file_reads_the_same_however_it_is_saved(saved, text):
-    assert control("--check-config", "--config", saved(text)).stdout == POOLS
+    printed = checked("--config", saved(text))
+    assert printed.endswith(POOLS) and printed == checked("--config", saved(CONFIG))
 
 
 def test_a_percentage_follows_the_flag_that_overrides_the_size(saved):
-    assert f"share = {50 * MIB}b" in control("--check-config", "-m", 200,
-                                             "--config", saved(CONFIG)).stdout
+    assert "share = 50m\n" in checked("-m", 200, "--config", saved(CONFIG))
 
 
 @pytest.mark.parametrize("text, line, message", [
@@ -181,7 +269,31 @@ def test_a_percentage_follows_the_flag_that_overrides_the_size(saved):
     (POOL + "when-full = drop", 4, "evict|refuse"),
     (POOL + "share = 16", 4, "a size such as 16m"),
     (POOL + "share = 0%", 4, "a percentage such as 25%"),
-    (POOL + "prefix = sess_*", 4, "no star"),
+    *((f"{POOL}prefix = {value}", 4, message) for message, values in {
+        "quotes or a *": ["sess_*", "user:*:name", '"a:", "b:"', '"user:*"'],
+        "straight quotes enclose": ["“sess:”", "b, ‘c:’, d", "„sess:“", "`sess:`"],
+        "no ; at its end": ["sess:;"],
+        "a comment begins": ["b:; c:", "b: // logins"],
+        "placeholder": ["user:%s", '"user:%d"', "user:%(id)s", "user:%08x:", "user:{id}",
+                        "user:{}", "user:${id}", "user:#{id}", "user:$id", "user:<id>"],
+        "a pattern": ["^sess:", "sess:%", "sess:..."],
+        "no brackets": ["[b:, c:]", "[b:]", "b:，c:", "b:, \\"],
+        "no partner": ['"sess:', "sess:'"],
+        "invisible": ["\u200bsess:", "b:\u202fc:"],
+        "when-full needs a line": ["sess:, when-full=refuse", "b,WHEN_FULL = refuse",
+                                   "b when-full: refuse"],
+        "one key and one =": ["b, when-ful = refuse", "= sess:"],
+    }.items() for value in values),
+    ((POOL + "prefix = café:").encode("cp1252"), 4, "save the file as UTF-8"),
+    (POOL + "[pool b] share = 1m", 4, "stands alone"),
+    ("[memlane]\nstore = “/dev/shm/a”", 2, "straight quotes enclose"),
+    ("[memlane]\nstore = /dev/shm/a;", 2, "no ; at its end"),
+    ("[memlane]\nstore = /dev/shm/a,", 2, "no comma at its end"),
+    ("[memlane]\nstore = /dev/shm/a# fast", 2, "a space before its #"),
+    ("[memlane]\nstore = /dev/shm/a user=b", 2, "user needs a line"),
+    ("[memlane]\npidfile = ${RUN}/pid", 2, "not expanded"),
+    ("[memlane]\nmemory-limit = 4.096", 2, "thousands or a fraction"),
+    ("[memlane]\ntemporary-store = yes", 2, "only as a flag"),
     (POOL + "prefix = " + "p" * 63, 4, "62 bytes at most"),
     (POOL + "prefix = " + " ".join(f"p{n}" for n in range(64)), 4, "64 prefixes at most"),
     (POOL + "[pool b]\nprefix = a", 5, "pool a already has the prefix 'a'"),

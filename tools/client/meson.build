@@ -49,7 +49,7 @@ client_internals = declare_dependency(
 )
 
 # base is compiled again, a section a function, so that what only programs need is left out.
-client_library = shared_library('memlane', base_sources, files('../../dataplane/base/config.c'),
+client_library = shared_library('memlane', base_sources, files('../../dataplane/base/config.c', '../../dataplane/base/config_check.c'),
   c_args: '-ffunction-sections',
   include_directories: shared_includes,
   link_whole: client_objects,

@@ -8,7 +8,9 @@ memlane.conf - the settings of memlane's two planes
 
 _/etc/memlane/memlane.conf_ is an INI file. Its keys are the long names of the programs' options,
 and a flag overrides the file. A list's key may be repeated. A size may end in k, m or g, and a time
-in s, m, h or d. A comment begins with # or ;.
+in s, m, h or d. A comment begins with # or ; at the start of a line or after a space. Straight
+quotes around a value say that its punctuation is meant. *memlane-control --check-config* prints
+every setting in force.
 
 On SIGHUP, the allow-list, the limits and the pools' rules take effect. The log names any change
 that takes a restart. A file with a mistake leaves the old settings in force.
