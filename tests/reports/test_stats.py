@@ -7,7 +7,7 @@ import re
 import time
 
 import pytest
-from harness import program, run, ROOT, program, run
+from harness import ROOT, program, run
 
 pytestmark = pytest.mark.control_only
 
