@@ -6,6 +6,7 @@
 #include "commands/text.h"
 
 #include "cache/inspect.h"
+#include "reports/slab_ids.h"
 
 #include <inttypes.h>
 
@@ -224,7 +225,8 @@ static void meta_debug(struct session *session, const struct meta *meta) {
 		" exp=%" PRId64 " la=%" PRIu32 " cas=%" PRIu64 " fetch=%s cls=%u size=%zu\r\n",
 		reader_ttl_s(session->reader, match.item), cache_age_s(session->worker, match.item),
 		item_cas(store, match.item), slot_mark(match.slot) & MARK_FETCHED ? "yes" : "no",
-		(unsigned)store->page_table[store_page_of(store, match.item)].use,
+		slab_id_of(cache_worker_cache(session->worker),
+			   store->page_table[store_page_of(store, match.item)].use),
 		item_total_bytes(match.item));
 }
 

@@ -86,6 +86,7 @@ static int run_threads(struct server *server, struct process *process, struct er
 		if (server->settings->verbosity > 0)
 			log_listeners(&server->listeners);
 		listeners_keep(&server->listeners);
+		control_settings_log_default_listen(server->settings);
 		process_announce_ready(process);
 		status = acceptor_run(server, process->signals, error);
 		sd_notify(false, "STOPPING=1");

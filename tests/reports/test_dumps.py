@@ -46,6 +46,8 @@ def test_metadump_describes_live_values_alone(client):
     assert (read["exp"], read["fetch"], read["cas"]) == ("-1", "yes", str(cas))
     assert (timed["fetch"], timed["flags"]) == ("no", "9")
     assert -30 < int(timed["exp"]) - time.time() - 1000 < 2
+    client.set("large", "v" * 50_000)
+    assert f" cls={metadump(client)[b'large']['cls']} " in client.command("me large").decode()
     assert set(metadump(client, f"{timed['cls']},200")) == {b"timed"}
 
 

@@ -189,3 +189,12 @@ def test_the_user_owns_the_store_and_can_serve_it_without_root(start_memlane, sp
                    kind=Server, port=first.port)
     second.wait_until_serving()
     assert second.connect().get("key") == second.connect_udp().get("key") == b"value"
+
+
+@pytest.mark.parametrize("flags, says_so", [((), True), (("-l", "127.0.0.1"), False)])
+def test_a_start_without_an_address_says_that_only_this_host_is_served(spawn, flags, says_so):
+    port = free_port()
+    server = spawn(program("memlane-control"), "-p", port, *flags, kind=Server, port=port)
+    server.wait_until_serving()
+    assert server.stop() == 0
+    assert ("serving only this host, at 127.0.0.1" in server.log) == says_so

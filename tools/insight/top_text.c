@@ -180,8 +180,11 @@ static void describe_data_plane(struct buffer *text, const json_t *view) {
 
 void top_describe(const char *server, const json_t *view, struct buffer *text) {
 	buffer_append_escaped(text, span_of(server));
-	buffer_append_format(text, "  %s  up %.0f s  %s\n", field_text(view, "version"),
-			     field_number(view, "uptime"),
+	if (json_object_get(view, "memlane_version") != NULL)
+		buffer_append_format(text, "  memlane %s", field_text(view, "memlane_version"));
+	else
+		buffer_append_format(text, "  %s", field_text(view, "version"));
+	buffer_append_format(text, "  up %.0f s  %s\n", field_number(view, "uptime"),
 			     json_is_true(json_object_get(view, "dataplane_attached"))
 				     ? "data plane attached"
 				     : "no data plane");

@@ -223,7 +223,8 @@ json_t *top_make_view(const json_t *before, const json_t *after) {
 	struct change all = {before, after,
 			     field_number(after, "time_s") - field_number(before, "time_s")};
 	struct change general = change_of(all, "general");
-	json_t *view = copy_fields(general.after, (const char *[]){"version", "uptime", NULL});
+	json_t *view = copy_fields(general.after,
+				   (const char *[]){"version", "memlane_version", "uptime", NULL});
 	json_t *queues = view_of_rows(change_of(all, "queues"), view_of_queue);
 	json_t *cores = view_of_cores(queues);
 	set_real(view, "interval_seconds", all.seconds);
