@@ -29,6 +29,10 @@ install_subdir(meson.project_source_root() / 'docs',
   install_dir: get_option('datadir') / 'doc/memlane',
 )
 
+install_data(meson.project_source_root() / 'CHANGELOG.md',
+  install_dir: get_option('datadir') / 'doc/memlane',
+)
+
 scdoc = find_program('scdoc', required: false)
 if scdoc.found() and meson.can_run_host_binaries()
   foreach page, program : pages
