@@ -13,7 +13,8 @@
 // Beside a value, this holds a get of 30,000 of the longest keys.
 #define LINE_ROOM_BYTES (8 * MEBIBYTE)
 #define TURN_INPUT_BYTES (4 * MEBIBYTE)
-#define TURN_OUTPUT_BYTES (64 * KIBIBYTE)
+// No more than this, so that a value which is sent from its item is the last of its turn.
+#define TURN_OUTPUT_BYTES VALUE_REF_MINIMUM_BYTES
 // An unfinished request up to this long is copied to the worker's buffer, to be continued there.
 #define CARRY_LIMIT_BYTES (WORKER_READ_BYTES / 4)
 // A worker's output buffer that has grown past this is given back.
@@ -25,9 +26,6 @@
 #define STALL_MS 5000
 // epoll reports a hang-up whatever it is asked for, but this way only once.
 #define NO_EVENTS EPOLLONESHOT
-
-_Static_assert(TURN_OUTPUT_BYTES <= VALUE_REF_MINIMUM_BYTES,
-	       "a value that is sent from its item is the last of its turn");
 
 size_t connection_limit_bytes(const struct control_settings *settings) {
 	return settings->cache.value_limit_bytes + LINE_ROOM_BYTES;
