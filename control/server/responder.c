@@ -9,9 +9,9 @@
 
 #define BATCH_DATAGRAMS 16
 #define DATAGRAM_LIMIT_BYTES 65536
-// A reply may pass its limit by this much before it is replaced with an error that says so. The
-// session itself refuses a longer value, without copying it.
-#define OVERSHOOT_BYTES (MEBIBYTE + 4 * KIBIBYTE)
+// A reply may pass its limit by one value and this much before the gate replaces it. With less room
+// the session would answer "out of memory", which PHP does not survive.
+#define OVERSHOOT_BYTES (4 * KIBIBYTE)
 
 struct incoming_datagram {
 	union socket_address client;
@@ -61,19 +61,17 @@ static void run_requests(struct responder *responder, struct span body) {
 	size_t limit_bytes = responder->thread->server->gate.reply_limit_bytes;
 	struct session_turn turn = {limit_bytes + 1, SIZE_MAX};
 	struct session_outcome outcome;
-	cache_worker_begin(responder->thread->cache_worker);
 	do {
 		outcome = session_run(responder->session, body, &responder->reply, turn);
 		body = span_skip(body, outcome.consumed_bytes);
 	} while (outcome.status == SESSION_PAUSED && responder->reply.length <= limit_bytes);
 	session_reset(responder->session);
-	cache_worker_end(responder->thread->cache_worker);
 }
 
-// A reload may have changed the limit.
+// A reload may have changed the limit, and one very large value must not keep its memory.
 static void clear_reply(struct buffer *reply, size_t limit_bytes) {
 	buffer_truncate(reply, 0);
-	if (reply->limit == limit_bytes)
+	if (reply->limit == limit_bytes && reply->capacity <= 2 * UDP_REPLY_CEILING_BYTES)
 		return;
 	buffer_free(reply);
 	*reply = buffer_growing(limit_bytes);
@@ -82,13 +80,17 @@ static void clear_reply(struct buffer *reply, size_t limit_bytes) {
 static void answer(struct responder *responder, const struct reply_path *path, struct span datagram,
 		   uint64_t now_ms) {
 	struct udp_gate *gate = &responder->thread->server->gate;
-	struct counters *counters = responder->thread->counters;
+	struct reader *reader = cache_worker_reader(responder->thread->cache_worker);
+	size_t value_bytes =
+		cache_settings(responder->thread->server->service.cache)->value_limit_bytes;
 	struct udp_request request = udp_request_of(datagram);
 	struct buffer *reply = &responder->reply;
-	clear_reply(reply, gate->reply_limit_bytes + OVERSHOOT_BYTES);
-	if (!udp_gate_refuse_keys(gate, counters, request.body, reply))
+	clear_reply(reply, gate->reply_limit_bytes + value_bytes + OVERSHOOT_BYTES);
+	cache_worker_begin(responder->thread->cache_worker);
+	if (!udp_gate_refuse_keys(gate, reader, request.body, reply))
 		run_requests(responder, request.body);
-	udp_gate_limit_reply(gate, counters, reply);
+	udp_gate_limit_reply(gate, reader, request.body, reply);
+	cache_worker_end(responder->thread->cache_worker);
 	struct in6_addr client_address = address_from_socket(&path->client.any);
 	udp_gate_charge(gate, &client_address, reply->length, now_ms);
 	outbox_add(&responder->outbox, path, request.id, buffer_span(reply));

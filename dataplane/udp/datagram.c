@@ -71,10 +71,10 @@ bool datagram_answer(struct reader *reader, const struct udp_gate *gate, struct 
 		     struct buffer *reply) {
 	if (udp_body_is_binary(body))
 		return false;
-	if (udp_gate_refuse_keys(gate, reader->counters, body, reply))
+	if (udp_gate_refuse_keys(gate, reader, body, reply))
 		return true;
 	if (!answer_commands(reader, gate, body, reply))
 		return false;
-	udp_gate_limit_reply(gate, reader->counters, reply);
+	udp_gate_limit_reply(gate, reader, body, reply);
 	return true;
 }

@@ -3,8 +3,12 @@
 
 #include "udp/gate.h"
 
+#include "udp/partial.h"
+
 #include <errno.h>
 #include <stdlib.h>
+
+#define ADVICE_TOO_LARGE "reply too large for UDP; use TCP"
 
 int udp_gate_init(struct udp_gate *gate, const struct udp_settings *settings,
 		  const struct network_list *own, struct error *error) {
@@ -88,21 +92,38 @@ static size_t count_keys(struct span body) {
 	return count;
 }
 
-bool udp_gate_refuse_keys(const struct udp_gate *gate, struct counters *counters, struct span body,
+static void answer_in_part(const struct udp_gate *gate, struct reader *reader, struct span body,
+			   const char *advice, struct buffer *reply) {
+	COUNT(reader->counters, udp_refused_too_large);
+	buffer_truncate(reply, 0);
+	struct partial_limits limits = {gate->reply_limit_bytes, gate->key_limit, advice};
+	partial_answer(reader, body, limits, reply);
+}
+
+bool udp_gate_refuse_keys(const struct udp_gate *gate, struct reader *reader, struct span body,
 			  struct buffer *reply) {
 	// A key and its space take two bytes or more.
 	if (body.length / 2 <= gate->key_limit || count_keys(body) <= gate->key_limit)
 		return false;
-	COUNT(counters, udp_refused_too_large);
-	buffer_append(reply, SPAN("SERVER_ERROR too many keys for UDP; use TCP\r\n"));
+	answer_in_part(gate, reader, body, "too many keys for UDP; use TCP", reply);
 	return true;
 }
 
-void udp_gate_limit_reply(const struct udp_gate *gate, struct counters *counters,
+static bool is_too_large(const struct udp_gate *gate, const struct buffer *reply) {
+	return reply->overflowed || reply->length > gate->reply_limit_bytes;
+}
+
+void udp_gate_limit_reply(const struct udp_gate *gate, struct reader *reader, struct span body,
 			  struct buffer *reply) {
-	if (!reply->overflowed && reply->length <= gate->reply_limit_bytes)
+	if (is_too_large(gate, reply))
+		answer_in_part(gate, reader, body, ADVICE_TOO_LARGE, reply);
+}
+
+void udp_gate_limit_value(const struct udp_gate *gate, struct counters *counters,
+			  struct buffer *reply) {
+	if (!is_too_large(gate, reply))
 		return;
 	COUNT(counters, udp_refused_too_large);
 	buffer_truncate(reply, 0);
-	buffer_append(reply, SPAN("SERVER_ERROR reply too large for UDP; use TCP\r\n"));
+	partial_end(ADVICE_TOO_LARGE, reply);
 }

@@ -9,7 +9,7 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "proto/request.h"
-#include "store/lane.h"
+#include "store/reader.h"
 #include "udp/frame.h"
 #include "udp/network.h"
 #include "udp/settings.h"
@@ -93,12 +93,16 @@ static inline bool udp_gate_admit_rate(struct udp_gate *gate, struct counters *c
 bool udp_gate_admit(struct udp_gate *gate, struct counters *counters,
 		    const struct handoff_route *route, struct span datagram, uint64_t now_ms);
 
-// If the request names too many keys, puts the error in the empty `reply` and returns true.
-bool udp_gate_refuse_keys(const struct udp_gate *gate, struct counters *counters, struct span body,
+// If the request names too many keys, gives it a partial reply (partial.h) and returns true.
+bool udp_gate_refuse_keys(const struct udp_gate *gate, struct reader *reader, struct span body,
 			  struct buffer *reply);
 
-// Replaces a reply that has overflowed or is longer than the limit with an error.
-void udp_gate_limit_reply(const struct udp_gate *gate, struct counters *counters,
+// Replaces a reply that has overflowed or is longer than the limit with a partial one.
+void udp_gate_limit_reply(const struct udp_gate *gate, struct reader *reader, struct span body,
+			  struct buffer *reply);
+
+// The same for a get of one key, whose text the reply may have overwritten.
+void udp_gate_limit_value(const struct udp_gate *gate, struct counters *counters,
 			  struct buffer *reply);
 
 // Charges a reply to the source that drew it.

@@ -5,6 +5,7 @@ udp_sources = files(
   'lookup.c',
   'network.c',
   'packet.c',
+  'partial.c',
   'responder.c',
   'shedder.c',
   'throttle.c',

@@ -122,7 +122,7 @@ static __attribute__((noinline)) void
 answer_long_get(struct responder *responder, struct exchange *exchange, const struct item *item) {
 	struct buffer reply = responder->scratch;
 	write_get_reply(responder->reader.store, item, &reply);
-	udp_gate_limit_reply(&responder->service->gate, responder->reader.counters, &reply);
+	udp_gate_limit_value(&responder->service->gate, responder->reader.counters, &reply);
 	deliver(responder, exchange, buffer_span(&reply));
 }
 

@@ -19,6 +19,7 @@ struct udp_settings {
 };
 
 // Rows for a table whose settings hold a struct udp_settings at the offset `base`.
+// The longest reply by default, 89 datagrams, fits Linux's default receive buffer, which PHP uses.
 // clang-format off
 #define UDP_OPTION_ROWS(base) \
 	{"udp-allow", 0, OPTION_LIST, (base) + offsetof(struct udp_settings, allow), "NETWORKS", \
@@ -27,7 +28,7 @@ struct udp_settings {
 	 (base) + offsetof(struct udp_settings, source_limit_bytes), "BYTES", "0", 0, 0, \
 	 "UDP reply bytes a second for each source address; 0 for no limit"}, \
 	{"udp-reply-limit", 0, OPTION_BYTES, \
-	 (base) + offsetof(struct udp_settings, reply_limit_bytes), "BYTES", "256k", \
+	 (base) + offsetof(struct udp_settings, reply_limit_bytes), "BYTES", "120k", \
 	 2 * KIBIBYTE, UDP_REPLY_CEILING_BYTES, "the longest UDP reply"}, \
 	{"udp-key-limit", 0, OPTION_NUMBER, (base) + offsetof(struct udp_settings, key_limit), \
 	 "KEYS", "1024", 1, 32768, "the most keys in one UDP request"}, \

@@ -21,7 +21,7 @@ def test_a_reload_changes_the_limits_and_a_bad_file_does_not(appliance, config):
     config.write_text("[memlane]\nudp-key-limit = 1\n")
     up = appliance.start_up("--config", config).up
     planes = planes_of(up)
-    assert appliance.udp.request("get a b\r\n").startswith(b"SERVER_ERROR too many keys")
+    assert appliance.udp.request("get a b\r\n").startswith(b"END_PARTIAL too many keys")
     config.write_text("[memlane]\nudp-key-limit = 2\n")
     up.send_signal(signal.SIGHUP)
     up.wait_for_log("the data plane has reloaded")

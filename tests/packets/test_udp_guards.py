@@ -79,10 +79,12 @@ def test_requests_past_a_limit_get_a_short_error(appliance):
     udp = appliance.start_up("--udp-reply-limit", "10k", "--udp-key-limit", 5).udp
     appliance.tcp.set_many([("fits", 10_000 * "x"), ("large", 11_000 * "x")])
     assert len(udp.get("fits")) == 10_000
-    for request in "get large", "get fits fits", "mg large v", "lease-get large":
+    for request in "get large", "get fits fits":
+        assert udp.request(request + "\r\n") == b"END_PARTIAL reply too large for UDP; use TCP\r\n"
+    for request in "mg large v", "lease-get large":
         assert udp.request(request + "\r\n") == b"SERVER_ERROR reply too large for UDP; use TCP\r\n"
     assert udp.request("get a b c d e\r\n") == b"END\r\n"
-    assert udp.request("get a b c d e f\r\n") == b"SERVER_ERROR too many keys for UDP; use TCP\r\n"
+    assert udp.request("get a b c d e f\r\n") == b"END_PARTIAL too many keys for UDP; use TCP\r\n"
     appliance.await_counters(refused_too_large=5)
 
 

@@ -173,7 +173,7 @@ def test_the_file_configures_both_planes(appliance, link, tmp_path):
     config.write_text(f"[memlane]\nudp-key-limit = 1\nlisten = {link.server_ipv4}\n"
                       "[dataplane]\nsilence-limit = 1m\n")
     up = appliance.start_up("--config", config).up
-    assert appliance.udp.request("get a b\r\n").startswith(b"SERVER_ERROR too many keys")
+    assert appliance.udp.request("get a b\r\n").startswith(b"END_PARTIAL too many keys")
     with open(f"/proc/{planes_of(up)['dataplane']}/cmdline") as words:
         assert any(word.startswith("--config=") for word in words.read().split("\0"))
     with pytest.raises(ConnectionRefusedError):

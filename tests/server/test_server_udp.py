@@ -5,6 +5,7 @@
 
 import os
 import socket
+import struct
 
 import pytest
 from control_program import require_root
@@ -101,6 +102,20 @@ def test_limits_are_answered_with_an_error(start_memlane):
     assert b"reply too large" in udp.request("get large\r\n")
     assert b"reply too large" in udp.request("get" + " small" * 9 + "\r\n")
     assert udp.get("small") == b"x" * 3000
+
+
+def test_a_value_of_any_size_past_the_limit_draws_the_advice_to_use_tcp(start_memlane):
+    server = start_memlane("-I", "8m", udp=True)
+    client, udp = server.connect(), server.connect_udp()
+    for size in 130_000, 1_500_000, 8_000_000, 130_000:
+        assert client.set("large", b"x" * size) == b"STORED"
+        assert udp.request("get large\r\n") == b"END_PARTIAL reply too large for UDP; use TCP\r\n"
+        for request in "mg large v", "lease-get large", "mn\r\nget large":
+            assert (udp.request(request + "\r\n")
+                    == b"SERVER_ERROR reply too large for UDP; use TCP\r\n")
+        binary_get = struct.pack("!BBH4xII8x", 0x80, 0, 5, 5, 77) + b"large"
+        advice = b"reply too large for UDP; use TCP"
+        assert udp.request(binary_get) == struct.pack("!B5xHII8x", 0x81, 3, 32, 77) + advice
 
 
 def test_bad_datagrams_are_counted_and_leave_no_trace(start_memlane):

@@ -66,7 +66,8 @@ static enum verdict judge_other_line(struct span *text) {
 	const char *end = memchr(text->data, '\n', text->length);
 	if (end == NULL)
 		return text->length < LINE_LIMIT_BYTES ? REPLY_UNFINISHED : REPLY_DAMAGED;
-	if (!span_starts_with(*text, SPAN("SERVER_ERROR")))
+	if (!span_starts_with(*text, SPAN("SERVER_ERROR")) &&
+	    !span_starts_with(*text, SPAN("END_PARTIAL ")))
 		return REPLY_DAMAGED;
 	*text = span_skip(*text, (size_t)(end + 1 - text->data));
 	return REPLY_REFUSED;

@@ -137,7 +137,7 @@ int remote_refuse_line(const struct remote *remote, struct span line, struct err
 static bool is_error(struct span line) {
 	struct span word = span_take_word(&line);
 	return span_equal(word, SPAN("ERROR")) || span_equal(word, SPAN("CLIENT_ERROR")) ||
-	       span_equal(word, SPAN("SERVER_ERROR"));
+	       span_equal(word, SPAN("SERVER_ERROR")) || span_equal(word, SPAN("END_PARTIAL"));
 }
 
 int remote_read_line(struct remote *remote, struct span *line, struct error *error) {
