@@ -68,6 +68,7 @@ struct write_request {
 	struct optional version; // meta V
 	bool stale_if_older; // meta I
 	bool create_if_absent; // meta N, when appending or prepending
+	bool always_replaces; // ms: in any mode, a value that cannot be stored ends the old one
 };
 
 struct cache_result cache_write(struct cache_worker *worker, const struct write_request *request);

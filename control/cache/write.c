@@ -109,20 +109,17 @@ static struct cache_result store_value(struct entry *entry, const struct write_r
 
 // So that the next miss need not wait for a fill that will not come.
 static void release_lease(struct entry *entry, const struct write_request *request) {
+	entry_void_lease(entry);
 	if (request->mode == WRITE_LEASE_FILL)
-		entry_void_lease(entry);
-	else if (entry->live->shape & SHAPE_PLACEHOLDER)
+		return;
+	if (entry->live->shape & SHAPE_PLACEHOLDER)
 		entry_remove_value(entry);
 	else
 		chunk_change_state(entry->live, STATE_WON, 0);
 }
 
-// The client meant the old value to go, and may never read the error. But a pool that was set up to
-// lose nothing keeps it.
+// The client meant the old value to go, and may never read the error.
 static struct cache_result fail_set(struct entry *entry, UNUSED const void *request) {
-	bool keeps = entry->worker->cache->pools[entry->pool].settings->refuse_when_full;
-	if (keeps && entry->live != NULL && !item_awaits_fill(entry->live))
-		return result_of(CACHE_OK);
 	// The failure is settled, so the old version's guard makes do with what memory is at hand.
 	entry->last_try = true;
 	entry_invalidate(entry, entry_guard(entry), false);
@@ -147,7 +144,7 @@ static struct cache_result write_entry(struct entry *entry, const void *argument
 	}
 	if (!stored && from_holder)
 		release_lease(entry, request);
-	else if (!stored && admitted && is_plain_set(request))
+	else if (!stored && admitted && (is_plain_set(request) || request->always_replaces))
 		fail_set(entry, NULL);
 	return result;
 }

@@ -136,6 +136,7 @@ static void meta_set(struct session *session, const struct request *request,
 		.deadline_s = cache_deadline_s(session->worker, meta->exptime),
 		.chosen_cas = chosen_cas(meta),
 		.version = flag_number(meta, 'V', meta->version),
+		.always_replaces = true,
 	};
 	if (!read_write_mode(session, meta, &write)) {
 		text_reject(session, "CLIENT_ERROR invalid mode for ms M token");

@@ -4,8 +4,10 @@
 #include "proto/answer.h"
 
 bool answer_lease_get(struct reader *reader, struct span key, struct buffer *output) {
+	uint64_t hash = store_hash(reader->store, key);
 	struct lease_answer answer;
-	if (!reader_lease_get(reader, key, store_hash(reader->store, key), &answer))
+	if (item_has_meta_lease(reader_peek(reader, key, hash).item) ||
+	    !reader_lease_get(reader, key, hash, &answer))
 		return false;
 	reply_lease(output, reader->store, key, answer);
 	return true;

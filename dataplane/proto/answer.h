@@ -21,7 +21,12 @@ static inline void answer_get(struct reader *reader, struct span key, uint64_t h
 // The rest return false, with nothing written or counted, if the request needs the control plane.
 // Their output must not overlap the request.
 
-// False if a lease is to be granted.
+// Whether a live value, which may be NULL, waits for a fill from the client that `mg` told W.
+static inline bool item_has_meta_lease(const struct item *item) {
+	return item != NULL && item_awaits_fill(item) && (item_state(item) & STATE_WON);
+}
+
+// False if a lease is to be granted, or a meta lease to be given a time limit.
 bool answer_lease_get(struct reader *reader, struct span key, struct buffer *output);
 
 // False for T and l, for a miss with N, and where a stale value or R would make a winner.

@@ -69,8 +69,8 @@ static const char *meta_read_flag(struct meta *meta, enum command command, struc
 			       ? NULL
 			       : read_number(token, &meta->version, ERROR_BAD_TOKEN);
 	case 'M':
-		meta->mode = flag.data[flag.length - 1];
-		return token.length == 1 ? NULL : "CLIENT_ERROR incorrect length for M token";
+		meta->mode = token.length > 0 ? token.data[0] : '\0';
+		return token.length > 0 ? NULL : "CLIENT_ERROR incorrect length for M token";
 	case 'O':
 		return flag.length <= OPAQUE_LIMIT_BYTES ? NULL
 							 : "CLIENT_ERROR opaque token too long";

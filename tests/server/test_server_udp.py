@@ -153,3 +153,9 @@ def test_a_hand_off_that_cannot_be_answered_takes_no_lease(start_memlane, store_
     hand_off(store_path, server.connect_udp(), server.port, "lease-get key")
     server.wait_for_log(f"start with -l 127.0.0.2 -U {server.port}")
     assert (server.stats()["udp_handoffs_lost"], server.stats()["lease_grants"]) == (1, 0)
+
+
+def test_a_placeholder_made_over_udp_is_an_empty_value_as_in_memcached(server, start_memcached):
+    for peer in server, start_memcached(udp=True):
+        assert peer.connect_udp().request("mg key N30\r\n") == b"HD W\r\n"
+        assert peer.connect().get("key") == b""

@@ -137,6 +137,27 @@ def test_a_lease_runs_out_and_its_token_with_it(start_memlane):
     assert key.apply("lease-set") == "NS"
 
 
+def test_lease_get_waits_no_longer_for_a_lease_that_mg_has_won(start_memlane):
+    server = start_memlane("--lease-seconds", 1, udp=True)
+    client, udp = server.connect(), server.connect_udp()
+    placeholder, stale, undisturbed = Key(client), Key(client, "set", "md I"), Key(client)
+    for key in undisturbed, placeholder, stale:
+        assert "W" in key.meta_get("N0")
+    assert placeholder.lease_get()[0] == WAIT
+    assert int(udp.request(f"lease-get {stale.name}\r\n").split()[2]) == WAIT
+    for key in placeholder, stale:
+        wait_until(lambda: key.apply("lease-get") == "token", "the meta lease's end")
+        assert key.apply("lease-set") == "ok"
+    # Among meta clients alone it lasts as in memcached.
+    assert undisturbed.apply("mg N") == "Z"
+
+
+@pytest.mark.parametrize("past, fill, then", [([], "ok", "hit"), (["delete 60"], "NS", "token")])
+def test_a_meta_lease_that_lease_get_waits_for_still_ends_with_its_fill(client, past, fill, then):
+    key = Key(client, *past, "mg N", "lease-get", "mg N", "ms C", "lease-get")
+    assert key.replies[len(past):] == ["W", "wait", "Z", fill, then]
+
+
 def test_a_deleted_value_is_offered_only_for_its_time(start_memlane):
     key = Key(start_memlane("--stale-seconds", 3).connect(), "set", "delete")
     assert key.lease_get()[1] == b"x"
@@ -191,3 +212,9 @@ def test_nothing_but_a_set_makes_a_guarded_key(client, guard):
     assert key.send("ma", "N0") == "NS"
     assert key.send("ms", "1 MA N0", "x") == "NS"
     assert key.apply("get") == "miss"
+
+
+def test_the_first_letter_of_a_longer_mode_counts(client):
+    key = Key(client, "set")
+    assert key.send("ms", "1 MAPPEND", "y") == "ok"
+    assert client.get(key.name) == b"xy"
