@@ -22,6 +22,8 @@ class Relay(contextlib.ExitStack):
     delay_s            what every reply is held back
     bottleneck         (datagrams, seconds each): one queue that all replies share, as at a switch
     rewrite            a function that each reply passes through
+
+    `streams` holds what the client has sent on each TCP connection.
     """
 
     loss = duplication = jitter_s = delay_s = 0
@@ -30,7 +32,7 @@ class Relay(contextlib.ExitStack):
 
     def __init__(self, hosts, seed=1):
         super().__init__()
-        self.names = []
+        self.names, self.streams = [], []
         self.dropped = self.reordered = 0
         self._random = random.Random(seed)
         self._selector = self.enter_context(selectors.DefaultSelector())
@@ -65,13 +67,16 @@ class Relay(contextlib.ExitStack):
 
     def _accept(self, listener, target):
         front, back = listener.accept()[0], socket.create_connection(target)
-        for source, sink in ((front, back), (back, front)):
+        self.streams.append(bytearray())
+        for source, sink, record in ((front, back, self.streams[-1]), (back, front, None)):
             source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self._watch(source, self._pass_on, sink)
+            self._watch(source, self._pass_on, sink, record)
 
-    def _pass_on(self, source, sink):
+    def _pass_on(self, source, sink, record):
         with contextlib.suppress(OSError):
             if data := source.recv(1 << 16):
+                if record is not None:
+                    record += data
                 return sink.sendall(data)
         self._selector.unregister(source)
         with contextlib.suppress(OSError):

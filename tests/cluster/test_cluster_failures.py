@@ -102,10 +102,10 @@ def test_a_missed_set_goes_to_the_gutter_and_the_old_value_dies(hosts, connect):
     assert client.get("key").status == "miss"
 
 
-@pytest.mark.parametrize("policy, last_status, left", [("report", "unavailable", 6),
-                                                       ("flush", "queued", 0)])
+@pytest.mark.parametrize("policy, last_status, left", [
+    (dict(when_queue_full="report"), "unavailable", 6), ({}, "queued", 0)])
 def test_a_full_queue_is_reported_or_ends_in_a_flush(hosts, connect, policy, last_status, left):
-    client = connect([hosts[0].start()], queue_limit=4, when_queue_full=policy)
+    client = connect([hosts[0].start()], queue_limit=4, **policy)
     client.set_many(data := rows(10))
     hosts[0].kill()
     statuses = [client.delete(f"key:{number}") for number in (0, 1, 2, 3, 0, 4)]
@@ -156,7 +156,7 @@ def test_a_silent_connection_is_given_up(hosts, connect):
 
 
 def test_only_what_is_safe_to_repeat_is_retried(hosts, connect):
-    client = connect([hosts[0].start()])
+    client = connect([hosts[0].start()], replays_deletes="yes")
     server = client.config.server(hosts[0].name)
     client.set("kept", "value")
     requests = [request(GET, "kept", options=OVER_TCP, server=server),

@@ -94,6 +94,8 @@ def test_writes_are_refused_while_a_slow_server_is_past_the_late_limit(
     assert client["late_bytes"] == client["server_failures"] == client["overflow_flushes"] == 0
     assert [hosts[0].get(key) for key in late] == late_keys * [None]
     assert hosts[0].get(spared) == database[spared]
+    # It has dropped deletes, so it has left the connection on which it claimed to replay them.
+    assert client.set(spared, "value", **fields) == "ok" and client["tcp_connects"] == 3
     # Having caught up, it is allowed a burst again.
     with Batch(client, [request(DELETE, key, **fields) for key in its_keys[:100]]) as batch:
         batch.start()

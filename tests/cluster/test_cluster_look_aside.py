@@ -135,7 +135,7 @@ def test_what_memcached_lacks_is_said_and_deletes_still_delete(hosts, connect):
 
 
 def test_writes_tell_how_they_went(any_host, connect):
-    client = connect([any_host])
+    client = connect([any_host], replays_deletes="yes")
     assert [client.do(ADD, "key", "value").status for _ in range(2)] == ["ok", "refused"]
     too_large = client.do(SET, "key", b"x" * (2 << 20))
     assert too_large.status == "server error" and "too large" in too_large.message

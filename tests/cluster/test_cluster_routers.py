@@ -217,3 +217,16 @@ def test_routes_say_what_each_router_cannot_do():
     wildcard = settings["route"]["wildcard"]["default_policy"]
     assert wildcard["normal"]["hash"]["weights"] == [0.5, 0.5, 1]
     assert (wildcard["failover"]["pool"], wildcard["failover_exptime"]) == ("east-a-gutter", 10)
+
+
+@pytest.mark.parametrize("is_named", [True, False], ids=["as a router", "as a server"])
+def test_twemproxy_carries_writes_and_no_claim_to_replay_them(
+        hosts, connect, start_twemproxy, relay_to, is_named):
+    relay = relay_to(hosts[0].start())
+    layout = pool_behind("twemproxy", relay.names)
+    start_twemproxy(layout)
+    client = connect(layout if is_named else ["%s:%d" % ROUTER])
+    assert (client.set("key", "value"), client.delete("key")) == ("ok", "ok")
+    assert client["server_failures"] == 0
+    assert client["tcp_connects"] == (1 if is_named else 2)
+    assert len(relay.streams) == 1 and b"mn" not in relay.streams[0]

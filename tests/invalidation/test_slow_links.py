@@ -3,7 +3,7 @@
 
 """Rows and values that are held up on the wire."""
 
-from harness import SlowLink
+from harness import SlowLink, wait_until
 
 from .rig import UPDATES, USERS
 
@@ -51,3 +51,18 @@ def test_server_too_slow_for_a_whole_batch_still_catches_up(primary, region):
         primary.add_users(100)
         assert "timed out" in region.drain()
     assert region.survivors("user:1", "user:100", "bystander") == ["bystander"]
+
+
+def test_daemon_says_that_it_replays_deletes_before_it_sends_any(primary, region):
+    region.add_server()
+    region.plant("user:1")
+    with SlowLink(region.servers[0].address, b"mn replays-deletes\r\n") as link:
+        region.cluster_path.write_text("[client]\nwhen-queue-full = report\ntimeout-ms = 30000\n"
+                                       f"tcp-timeout-ms = 30000\n[pool p]\nservers = {link}\n")
+        region.configure(primary.section + USERS)
+        region.start()
+        primary.add_users(1)
+        assert link.holds_reply.wait(20)
+        assert region.survivors("user:1") == ["user:1"]
+        link.may_pass.set()
+        wait_until(lambda: not region.survivors("user:1"), "the delete")

@@ -184,7 +184,10 @@ static int open_parts(struct daemon *daemon, const struct sync_settings *setting
 	daemon->source.dispatcher = dispatcher;
 	daemon->scanner.ledger = &daemon->ledger;
 	struct memlane_error cause;
-	daemon->client = memlane_client_open(cluster, NULL, &cause);
+	// Our writes pass by the library's queue, but our backlogs and position file replay them.
+	static const char *const client_settings[] = {"replays-deletes=yes", NULL};
+	daemon->client = memlane_client_open(
+		cluster, MEMLANE_CLIENT_OPTIONS(.settings = client_settings), &cause);
 	if (daemon->client == NULL)
 		return error_set(error, -EINVAL, "%s", cause.text);
 	if (dispatcher_open(dispatcher, settings, cluster, &daemon->halt, error) < 0 ||

@@ -31,8 +31,11 @@ int cluster_session_open(struct cluster_session *session, const struct cluster_c
 	if (status < 0)
 		return status;
 	struct memlane_error cause;
+	// A command exits without waiting long for a server that has missed its delete.
+	static const char *const settings[] = {"replays-deletes=no", NULL};
 	session->client = memlane_client_open(
-		session->config, MEMLANE_CLIENT_OPTIONS(.cluster = choice->name), &cause);
+		session->config,
+		MEMLANE_CLIENT_OPTIONS(.cluster = choice->name, .settings = settings), &cause);
 	return session->client != NULL ? 0 : error_set(error, -EIO, "%s", cause.text);
 }
 

@@ -52,7 +52,9 @@ void late_refuse(struct operation *write) {
 	struct client_counters *counters = &write->client->transport.counters;
 	enum memlane_verb verb = write->request.verb;
 	counters->late_refusals++;
-	counters->deletes_dropped += verb == MEMLANE_SET || verb == MEMLANE_DELETE;
+	bool is_dropped_delete = verb == MEMLANE_SET || verb == MEMLANE_DELETE;
+	counters->deletes_dropped += is_dropped_delete;
+	charged_server(write)->has_unqueued_writes |= is_dropped_delete;
 	local_note_write(&write->client->local, &write->entry);
 	struct answer answer = {
 		.status = MEMLANE_UNAVAILABLE,

@@ -153,6 +153,9 @@ static void begin_pinned(struct operation *operation) {
 		command.kind = COMMAND_FLUSH;
 	if (client_mode(operation->client, endpoint->cluster) == MEMLANE_COLD)
 		hold_off_copies(&command);
+	// An add replaces nothing, so one that is lost leaves no old value.
+	transport_server(&operation->client->transport, endpoint)->has_unqueued_writes |=
+		command.kind != COMMAND_ADD;
 	write_deliver(operation, endpoint, NULL, command);
 }
 

@@ -14,6 +14,12 @@ enum overflow {
 	OVERFLOW_FLUSH,
 };
 
+enum replay_claim {
+	REPLAYS_AUTO,
+	REPLAYS_YES,
+	REPLAYS_NO,
+};
+
 struct client_settings {
 	const char *cluster;
 	uint64_t timeout_ms;
@@ -27,6 +33,7 @@ struct client_settings {
 	uint64_t probe_interval_ms;
 	uint64_t queue_keys;
 	uint64_t when_queue_full; // enum overflow
+	uint64_t replays_deletes; // enum replay_claim
 	uint64_t late_bytes;
 	bool load_when_down;
 	uint64_t fill_ttl_s;

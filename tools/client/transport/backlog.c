@@ -83,6 +83,13 @@ static bool overflow(struct server *server) {
 	return flushes;
 }
 
+bool backlog_misses_nothing(const struct server *server) {
+	const struct client_settings *settings = &server->transport->settings;
+	if (settings->replays_deletes != REPLAYS_AUTO)
+		return settings->replays_deletes == REPLAYS_YES;
+	return settings->when_queue_full == OVERFLOW_FLUSH && !server->has_unqueued_writes;
+}
+
 bool backlog_add(struct server *server, const struct keyset_entry *key, uint32_t holdoff_s) {
 	struct backlog *backlog = &server->backlog;
 	struct transport *transport = server->transport;

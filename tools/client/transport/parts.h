@@ -33,6 +33,8 @@ uint64_t stream_due_ms(const struct server *server);
 // backlog.c
 void backlog_replay(struct server *server);
 void backlog_free(struct server *server);
+// Whether every delete that the server misses is sent again, or made up for by a flush.
+bool backlog_misses_nothing(const struct server *server);
 
 static inline bool backlog_is_empty(const struct backlog *backlog) {
 	return TAILQ_EMPTY(&backlog->waiting) && backlog->in_flight == 0 && !backlog->owes_flush;

@@ -14,10 +14,18 @@
 
 #define NEVER_MS UINT64_MAX
 
+// How far a connection is with telling memlane that we replay the deletes that it misses.
+enum declaration {
+	DECLARATION_NONE,
+	DECLARATION_SENT,
+	DECLARATION_ANSWERED,
+};
+
 // A kept TCP connection. Answers come in the order of `sent`.
 struct stream {
 	int socket; // -1 while there is none
 	const struct dialect *dialect; // NULL until the peer has answered the greeting
+	enum declaration declaration;
 	struct command_list unsent, sent;
 	struct buffer input, output;
 	size_t written; // of `output`
@@ -40,6 +48,9 @@ struct server {
 	struct transport *transport;
 	struct stream stream;
 	struct backlog backlog;
+	bool has_unqueued_writes; // some have named it or been refused, and so passed by the
+				  // backlog
+	bool refused_declaration; // on the last connection
 
 	struct command_list gets; // waiting for room in the window
 	size_t get_count;

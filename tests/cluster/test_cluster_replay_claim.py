@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The memlane authors
+
+"""When a client tells a server that it replays the deletes that the server misses."""
+
+import pytest
+
+from cluster.binding import ADD, DELETE, SET, request
+from cluster.database import statuses_of
+from harness import program, run
+
+VERSION, CLAIM, DELETE_LINE = b"version\r\n", b"mn replays-deletes\r\n", b"delete key\r\n"
+
+
+@pytest.mark.parametrize("stock", [False, True], ids=["memlane", "memcached"])
+def test_both_servers_take_the_claim_for_a_noop(hosts, stock):
+    assert hosts[0].start(stock=stock).command(CLAIM.rstrip()) == b"MN"
+
+
+@pytest.mark.parametrize("stock, settings, claim", [
+    (False, {}, CLAIM),
+    (False, dict(when_queue_full="report"), b""),
+    (False, dict(when_queue_full="report", replays_deletes="yes"), CLAIM),
+    (False, dict(replays_deletes="no"), b""),
+    (True, {}, b""),
+])
+def test_it_is_made_to_memlane_where_it_is_true(hosts, connect, relay_to, stock, settings, claim):
+    relay = relay_to(hosts[0].start(stock=stock))
+    assert connect(relay.names, **settings).delete("key") == "miss"
+    assert relay.streams == [VERSION + claim + DELETE_LINE]
+
+
+def test_each_new_connection_makes_it_again(hosts, connect, relay_to):
+    relay = relay_to(hosts[0].start())
+    client = connect(relay.names)
+    assert client.delete("key") == "miss"
+    hosts[0].kill()
+    hosts[0].start()
+    assert client.delete("key") == "miss"
+    assert len(relay.streams) == 2 and relay.streams[1] == VERSION + CLAIM + DELETE_LINE
+
+
+def test_a_write_that_no_queue_stands_behind_goes_without_it(hosts, connect, relay_to):
+    relay = relay_to(hosts[0].start())
+    client = connect(relay.names)
+    server = client.config.server(relay.names[0])
+    assert client.do(ADD, "key", "a", server=server).status == "ok"
+    results = client.run([request(DELETE, "key", server=server), request(SET, "other", "b")])
+    assert statuses_of(results) == {"ok"}
+    assert relay.streams == [VERSION + CLAIM + b"add key 0 0 1\r\na\r\n",
+                             VERSION + DELETE_LINE + b"set other 0 0 1\r\nb\r\n"]
+
+
+def test_a_command_that_exits_at_once_does_not_make_it(hosts, relay_to, cluster_file):
+    relay = relay_to(hosts[0].start())
+    hosts[0].set("key", "value")
+    path = cluster_file(f"[pool main]\nservers = {relay.names[0]}\n")
+    run(program("memlane"), "delete", "--cluster", path, "key")
+    assert relay.streams == [VERSION + DELETE_LINE]
