@@ -69,8 +69,10 @@ static const char *meta_read_flag(struct meta *meta, enum command command, struc
 			       ? NULL
 			       : read_number(token, &meta->version, ERROR_BAD_TOKEN);
 	case 'M':
-		meta->mode = token.length > 0 ? token.data[0] : '\0';
-		return token.length > 0 ? NULL : "CLIENT_ERROR incorrect length for M token";
+		if (token.length == 0)
+			return "CLIENT_ERROR incorrect length for M token";
+		meta->mode = token.data[0];
+		return NULL;
 	case 'O':
 		return flag.length <= OPAQUE_LIMIT_BYTES ? NULL
 							 : "CLIENT_ERROR opaque token too long";

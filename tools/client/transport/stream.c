@@ -3,9 +3,6 @@
 
 // The TCP connection to one server or router. It starts with `version`, whose answer tells what
 // the peer understands, and then carries commands without waiting for earlier answers.
-//
-// Between the two, memlane is told if we replay the deletes that it misses. It then keeps what we
-// wrote through a crash, where another client's writes would make it start empty.
 
 #include "transport/parts.h"
 
@@ -36,7 +33,6 @@ void stream_close(struct server *server) {
 	buffer_free(&stream->output);
 	stream->socket = -1;
 	stream->dialect = NULL;
-	stream->declaration = DECLARATION_NONE;
 	stream->written = 0;
 	stream->blocked = stream->has_served = false;
 }
@@ -79,9 +75,7 @@ static void stream_start_over(struct server *server, const char *cause) {
 
 static void stream_break(struct server *server, const char *cause) {
 	const struct stream *stream = &server->stream;
-	// A twemproxy that is listed as a server passes `version` on, and closes at `mn`.
-	server->refused_declaration = stream->declaration == DECLARATION_SENT;
-	if (stream->has_served || server->refused_declaration ||
+	if (stream->has_served ||
 	    (stream->dialect != NULL && TAILQ_EMPTY(&stream->sent) && TAILQ_EMPTY(&stream->unsent)))
 		stream_start_over(server, cause);
 	else
@@ -116,20 +110,9 @@ void stream_submit(struct server *server, struct command *command) {
 	server_activate(server);
 }
 
-// A declaration cannot be taken back, so a write that would belie it needs a new connection.
-static bool declaration_is_outdated(const struct server *server) {
-	return server->stream.declaration == DECLARATION_ANSWERED &&
-	       !backlog_misses_nothing(server);
-}
-
-static bool stream_is_greeted(const struct stream *stream) {
-	return stream->dialect != NULL && stream->declaration != DECLARATION_SENT;
-}
-
 static void stream_encode(struct server *server) {
 	struct stream *stream = &server->stream;
-	for (struct command *command; stream_is_greeted(stream) &&
-				      !declaration_is_outdated(server) &&
+	for (struct command *command; stream->dialect != NULL &&
 				      stream->output.length < BUFFER_BYTES &&
 				      (command = command_pop(&stream->unsent)) != NULL;) {
 		bool is_overdue = command_is_overdue(command, server->transport->now_ms);
@@ -175,8 +158,6 @@ static bool stream_write(struct server *server) {
 
 void stream_send(struct server *server) {
 	struct stream *stream = &server->stream;
-	if (declaration_is_outdated(server) && TAILQ_EMPTY(&stream->sent))
-		stream_close(server);
 	if (stream->socket < 0 && !TAILQ_EMPTY(&stream->unsent))
 		stream_connect(server);
 	if (stream->socket < 0 || stream->blocked)
@@ -198,47 +179,22 @@ static const struct dialect *dialect_from(const struct server *server, const str
 				  : DIALECT_MEMCACHED);
 }
 
-static enum reply_progress stream_read_reply(const struct stream *stream, struct span *input,
-					     struct reply *reply) {
-	static const struct command greeting = {.kind = COMMAND_PING};
-	if (stream->declaration == DECLARATION_SENT)
-		return reply_read(input, reply);
-	const struct command *next = stream->dialect ? TAILQ_FIRST(&stream->sent) : &greeting;
-	return next != NULL ? reply_read_for(next, input, reply) : REPLY_MALFORMED;
-}
-
-// Takes the answer to `version` or to the declaration. Returns what is wrong with it, or NULL.
-static const char *stream_take_greeting(struct server *server, const struct reply *reply) {
-	struct stream *stream = &server->stream;
-	if (stream->declaration == DECLARATION_SENT) {
-		if (reply->word != REPLY_NOOP)
-			return "it refuses `mn`";
-		stream->declaration = DECLARATION_ANSWERED;
-		return NULL;
-	}
-	stream->dialect = dialect_from(server, reply);
-	if (stream->dialect == NULL)
-		return "it refuses `version`; it may have too many connections";
-	if (stream->dialect == dialect_of(DIALECT_MEMLANE) && backlog_misses_nothing(server) &&
-	    !server->refused_declaration) {
-		buffer_append(&stream->output, SPAN("mn replays-deletes\r\n"));
-		stream->declaration = DECLARATION_SENT;
-	}
-	return NULL;
-}
-
 // Hands out every whole answer. Returns what is wrong with the connection, or NULL.
 static const char *stream_parse(struct server *server, struct span *input) {
+	static const struct command greeting = {.kind = COMMAND_PING};
 	struct stream *stream = &server->stream;
 	while (input->length > 0) {
+		const struct command *next =
+			stream->dialect ? TAILQ_FIRST(&stream->sent) : &greeting;
 		struct reply reply;
-		enum reply_progress progress = stream_read_reply(stream, input, &reply);
+		enum reply_progress progress =
+			next != NULL ? reply_read_for(next, input, &reply) : REPLY_MALFORMED;
 		if (progress != REPLY_READ)
 			return progress == REPLY_MALFORMED ? "its reply is not memcached's" : NULL;
-		if (!stream_is_greeted(stream)) {
-			const char *fault = stream_take_greeting(server, &reply);
-			if (fault != NULL)
-				return fault;
+		if (next == &greeting) {
+			stream->dialect = dialect_from(server, &reply);
+			if (stream->dialect == NULL)
+				return "it refuses `version`; it may have too many connections";
 			continue;
 		}
 		struct command *command = command_pop(&stream->sent);
@@ -287,8 +243,7 @@ void stream_handle(struct server *server, uint32_t events) {
 
 uint64_t stream_due_ms(const struct server *server) {
 	const struct stream *stream = &server->stream;
-	bool is_owed =
-		stream->socket >= 0 && (!stream_is_greeted(stream) || !TAILQ_EMPTY(&stream->sent));
+	bool is_owed = stream->socket >= 0 && (!stream->dialect || !TAILQ_EMPTY(&stream->sent));
 	// The clock is cut to milliseconds, so one more makes sure of the whole time.
 	return is_owed ? stream->progress_ms + server->transport->settings.tcp_timeout_ms + 1
 		       : NEVER_MS;
