@@ -3,6 +3,10 @@
 
 // The TCP connection to one server or router. It starts with `version`, whose answer tells what
 // the peer understands, and then carries commands without waiting for earlier answers.
+//
+// Ahead of `version`, a server is told if we replay the deletes that it misses. memlane then keeps
+// its cache through a crash, where another client would make it start empty. That line comes first
+// because memlane also judges by it the connections that were made while it was away.
 
 #include "transport/parts.h"
 
@@ -11,6 +15,9 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#define DECLARATION "mn replays-deletes\r\n"
+#define FAULT_CLOSED "it closed the connection"
+#define FAULT_NO_NOOP "it refuses `mn`"
 #define READ_BYTES (16 * KIBIBYTE)
 // Commands are encoded this far ahead of the socket. A larger buffer is given back once it is idle.
 #define BUFFER_BYTES (256 * KIBIBYTE)
@@ -33,6 +40,7 @@ void stream_close(struct server *server) {
 	buffer_free(&stream->output);
 	stream->socket = -1;
 	stream->dialect = NULL;
+	stream->declaration = DECLARATION_NONE;
 	stream->written = 0;
 	stream->blocked = stream->has_served = false;
 }
@@ -75,7 +83,11 @@ static void stream_start_over(struct server *server, const char *cause) {
 
 static void stream_break(struct server *server, const char *cause) {
 	const struct stream *stream = &server->stream;
-	if (stream->has_served ||
+	// A router that is listed as a server may refuse `mn`. twemproxy does so by closing.
+	server->refused_declaration =
+		stream->declaration == DECLARATION_SENT &&
+		(strcmp(cause, FAULT_CLOSED) == 0 || strcmp(cause, FAULT_NO_NOOP) == 0);
+	if (stream->has_served || server->refused_declaration ||
 	    (stream->dialect != NULL && TAILQ_EMPTY(&stream->sent) && TAILQ_EMPTY(&stream->unsent)))
 		stream_start_over(server, cause);
 	else
@@ -94,6 +106,11 @@ static void stream_connect(struct server *server) {
 	const union socket_address *address = &server->endpoint->address;
 	server->transport->counters.tcp_connects++;
 	stream->progress_ms = server->transport->now_ms;
+	if (server->endpoint->router == NULL && !server->refused_declaration &&
+	    backlog_misses_nothing(server)) {
+		buffer_append(&stream->output, SPAN(DECLARATION));
+		stream->declaration = DECLARATION_SENT;
+	}
 	wire_write(&stream->output, NULL, &(struct command){.kind = COMMAND_PING});
 	stream->socket =
 		socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -110,9 +127,15 @@ void stream_submit(struct server *server, struct command *command) {
 	server_activate(server);
 }
 
+// A declaration cannot be taken back, so a write that would make it false needs a new connection.
+static bool declaration_is_outdated(const struct server *server) {
+	return server->stream.declaration == DECLARATION_ANSWERED &&
+	       !backlog_misses_nothing(server);
+}
+
 static void stream_encode(struct server *server) {
 	struct stream *stream = &server->stream;
-	for (struct command *command; stream->dialect != NULL &&
+	for (struct command *command; stream->dialect != NULL && !declaration_is_outdated(server) &&
 				      stream->output.length < BUFFER_BYTES &&
 				      (command = command_pop(&stream->unsent)) != NULL;) {
 		bool is_overdue = command_is_overdue(command, server->transport->now_ms);
@@ -158,6 +181,8 @@ static bool stream_write(struct server *server) {
 
 void stream_send(struct server *server) {
 	struct stream *stream = &server->stream;
+	if (declaration_is_outdated(server) && TAILQ_EMPTY(&stream->sent))
+		stream_close(server);
 	if (stream->socket < 0 && !TAILQ_EMPTY(&stream->unsent))
 		stream_connect(server);
 	if (stream->socket < 0 || stream->blocked)
@@ -179,10 +204,27 @@ static const struct dialect *dialect_from(const struct server *server, const str
 				  : DIALECT_MEMCACHED);
 }
 
+// Returns what is wrong with the answer, or NULL.
+static const char *stream_parse_declaration(struct stream *stream, struct span *input) {
+	struct reply reply;
+	enum reply_progress progress = reply_read(input, &reply);
+	if (progress == REPLY_INCOMPLETE)
+		return NULL;
+	if (progress == REPLY_MALFORMED || reply.word != REPLY_NOOP)
+		return FAULT_NO_NOOP;
+	stream->declaration = DECLARATION_ANSWERED;
+	return NULL;
+}
+
 // Hands out every whole answer. Returns what is wrong with the connection, or NULL.
 static const char *stream_parse(struct server *server, struct span *input) {
 	static const struct command greeting = {.kind = COMMAND_PING};
 	struct stream *stream = &server->stream;
+	if (stream->declaration == DECLARATION_SENT) {
+		const char *fault = stream_parse_declaration(stream, input);
+		if (stream->declaration == DECLARATION_SENT)
+			return fault;
+	}
 	while (input->length > 0) {
 		const struct command *next =
 			stream->dialect ? TAILQ_FIRST(&stream->sent) : &greeting;
@@ -214,9 +256,7 @@ static const char *stream_read(struct server *server) {
 	ssize_t count = recv(server->stream.socket, input->data + input->length,
 			     input->capacity - input->length, 0);
 	if (count <= 0)
-		return count == 0        ? "it closed the connection"
-		       : errno == EAGAIN ? NULL
-					 : strerror(errno);
+		return count == 0 ? FAULT_CLOSED : errno == EAGAIN ? NULL : strerror(errno);
 	input->length += (size_t)count;
 	struct span rest = buffer_span(input);
 	const char *fault = stream_parse(server, &rest);

@@ -14,7 +14,7 @@
 
 #define NEVER_MS UINT64_MAX
 
-// How far a connection is with telling memlane that we replay the deletes that it misses.
+// How far a connection is with telling the server that we replay the deletes that it misses.
 enum declaration {
 	DECLARATION_NONE,
 	DECLARATION_SENT,
