@@ -38,11 +38,15 @@ void ledger_acknowledge(struct ledger *ledger, uint32_t key, uint32_t version) {
 		continue;
 }
 
-// A set that fails removes the old value, except in a pool that never evicts.
+// A set that fails removes the old value.
 void ledger_refuse(struct ledger *ledger, uint32_t key, uint32_t version) {
 	ledger->accounts[key].refused = version;
-	if (!key_is_kept(key))
-		ledger_acknowledge(ledger, key, version);
+	ledger->accounts[key].doubted = version;
+	ledger_acknowledge(ledger, key, version);
+}
+
+void ledger_note_unanswered(struct ledger *ledger, uint32_t key, uint32_t version) {
+	ledger->accounts[key].doubted = version;
 }
 
 struct reading ledger_begin_read(const struct ledger *ledger, uint32_t key) {
@@ -85,12 +89,27 @@ enum verdict ledger_judge_hit(struct ledger *ledger, struct reading reading, str
 	return cas != 0 ? ledger_judge_cas(ledger, reading.key, version, cas) : VERDICT_SOUND;
 }
 
-enum verdict ledger_judge_miss(const struct ledger *ledger, struct reading reading) {
-	if (!key_is_kept(reading.key))
+enum verdict ledger_judge_miss(struct ledger *ledger, struct reading reading) {
+	struct account *account = &ledger->accounts[reading.key];
+	if (!key_is_kept(reading.key) || account->doubted >= reading.floor)
 		return VERDICT_SOUND;
-	uint32_t sent = ledger->accounts[reading.key].sent;
+	uint32_t sent = account->sent;
 	for (uint32_t version = reading.floor; version <= sent; version++)
 		if (version_is_delete(reading.key, version))
 			return VERDICT_SOUND;
-	return VERDICT_LOST;
+	if (sent == reading.floor)
+		return VERDICT_LOST;
+	pthread_mutex_lock(&account->lock);
+	account->miss_floor = reading.floor;
+	account->miss_sent = sent;
+	pthread_mutex_unlock(&account->lock);
+	return VERDICT_SOUND;
+}
+
+enum verdict ledger_judge_earlier_miss(struct ledger *ledger, uint32_t key, uint32_t version) {
+	struct account *account = &ledger->accounts[key];
+	pthread_mutex_lock(&account->lock);
+	bool is_lost = version >= account->miss_sent && account->doubted < account->miss_floor;
+	pthread_mutex_unlock(&account->lock);
+	return is_lost ? VERDICT_LOST : VERDICT_SOUND;
 }

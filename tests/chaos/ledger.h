@@ -31,10 +31,13 @@ const char *verdict_text(enum verdict verdict);
 struct account {
 	_Atomic uint32_t sent; // writer: the key's writer
 	_Atomic uint32_t refused; // the last set to be; writer: the key's writer
+	_Atomic uint32_t
+		doubted; // the last set that was or may have been refused; writer: the same
 	_Atomic uint32_t floor; // the highest version acknowledged or read; raised by anyone
 	pthread_mutex_t lock; // over what follows
 	uint32_t token_version;
 	uint64_t token;
+	uint32_t miss_floor, miss_sent; // of a miss that a set under way may explain; 0 for none
 };
 
 struct ledger {
@@ -50,6 +53,7 @@ void ledger_free(struct ledger *ledger);
 uint32_t ledger_begin_write(struct ledger *ledger, uint32_t key);
 void ledger_acknowledge(struct ledger *ledger, uint32_t key, uint32_t version);
 void ledger_refuse(struct ledger *ledger, uint32_t key, uint32_t version);
+void ledger_note_unanswered(struct ledger *ledger, uint32_t key, uint32_t version);
 
 struct reading {
 	uint32_t key;
@@ -62,7 +66,9 @@ struct reading ledger_begin_read(const struct ledger *ledger, uint32_t key);
 // A `cas` of 0 means that the reply had none.
 enum verdict ledger_judge_hit(struct ledger *ledger, struct reading reading, struct span value,
 			      uint64_t flags, uint64_t cas);
-enum verdict ledger_judge_miss(const struct ledger *ledger, struct reading reading);
+enum verdict ledger_judge_miss(struct ledger *ledger, struct reading reading);
+// Call it once a set is stored. It judges a miss that was read while sets were under way.
+enum verdict ledger_judge_earlier_miss(struct ledger *ledger, uint32_t key, uint32_t version);
 enum verdict ledger_judge_cas(struct ledger *ledger, uint32_t key, uint32_t version, uint64_t cas);
 
 // For a token that has just been made. CAS values and leases come from one sequence.

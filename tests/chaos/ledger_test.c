@@ -92,15 +92,25 @@ static void test_an_unanswered_write_stays_once_seen(void **state) {
 	assert_int_equal(show_now(*state, KEPT, unanswered + 1), VERDICT_UNWRITTEN);
 }
 
-static void test_a_refused_set_leaves_only_a_kept_value(void **state) {
+static void test_a_refused_set_leaves_no_value(void **state) {
 	for (uint32_t key = KEPT; key <= LOOSE; key++) {
 		uint32_t old = land_write(*state, key, false);
 		uint32_t refused = send_write(*state, key, false);
 		ledger_refuse(*state, key, refused);
 		assert_int_equal(show_now(*state, key, refused), VERDICT_UNWRITTEN);
-		assert_int_equal(show_now(*state, key, old),
-				 key == KEPT ? VERDICT_SOUND : VERDICT_STALE);
+		assert_int_equal(show_now(*state, key, old), VERDICT_STALE);
+		assert_int_equal(miss_now(*state, key), VERDICT_SOUND);
 	}
+}
+
+static void test_a_miss_during_a_set_is_a_loss_if_the_set_is_stored(void **state) {
+	uint32_t old = land_write(*state, KEPT, false);
+	uint32_t next = send_write(*state, KEPT, false);
+	assert_int_equal(next, old + 1);
+	assert_int_equal(miss_now(*state, KEPT), VERDICT_SOUND);
+	assert_int_equal(ledger_judge_earlier_miss(*state, KEPT, next), VERDICT_LOST);
+	ledger_note_unanswered(*state, KEPT, next);
+	assert_int_equal(ledger_judge_earlier_miss(*state, KEPT, next + 1), VERDICT_SOUND);
 }
 
 static void test_a_kept_key_misses_only_after_a_delete(void **state) {
@@ -130,7 +140,8 @@ int main(void) {
 		LEDGER_TEST(test_any_wrong_byte_is_torn),
 		LEDGER_TEST(test_an_acknowledgement_ends_older_values),
 		LEDGER_TEST(test_an_unanswered_write_stays_once_seen),
-		LEDGER_TEST(test_a_refused_set_leaves_only_a_kept_value),
+		LEDGER_TEST(test_a_refused_set_leaves_no_value),
+		LEDGER_TEST(test_a_miss_during_a_set_is_a_loss_if_the_set_is_stored),
 		LEDGER_TEST(test_a_kept_key_misses_only_after_a_delete),
 		LEDGER_TEST(test_a_token_has_one_owner),
 	};

@@ -96,6 +96,8 @@ static bool settle_set(struct load *load, struct write write, struct span line) 
 	ledger_acknowledge(&load->ledger, write.key, write.version);
 	load_require(load, ledger_judge_cas(&load->ledger, write.key, write.version, cas),
 		     (struct reading){write.key, write.version}, "a set");
+	load_require(load, ledger_judge_earlier_miss(&load->ledger, write.key, write.version),
+		     (struct reading){write.key, write.version}, "a read during a set");
 	load->sets++;
 	return true;
 }
@@ -124,6 +126,9 @@ void *write_over_tcp(void *argument) {
 		       (status = settle(actor, writes[settled], &error)) == 0)
 			settled++;
 		actor->load->unanswered += BATCH_WRITES - settled;
+		for (size_t i = settled; i < BATCH_WRITES; i++)
+			ledger_note_unanswered(&actor->load->ledger, writes[i].key,
+					       writes[i].version);
 		if (status < 0)
 			actor_disconnect(actor, status, &error);
 	}
