@@ -69,3 +69,15 @@ def test_a_command_that_exits_at_once_does_not_make_it(hosts, relay_to, cluster_
     path = cluster_file(f"[pool main]\nservers = {relay.names[0]}\n")
     run(program("memlane"), "delete", "--cluster", path, "key")
     assert relay.streams == [VERSION + DELETE_LINE]
+
+
+@pytest.mark.parametrize("claim, kept", [("auto", b"v"), ("no", None)])
+def test_a_crash_keeps_the_cache_of_a_client_that_replays(hosts, connect, claim, kept):
+    host = hosts[0].start("--cold-after", "auto")
+    client = connect([host], replays_deletes=claim)
+    assert client.set("kept", "v") == client.set("deleted", "v") == "ok"
+    host.kill()
+    client.delete("deleted")
+    host.start("--cold-after", "auto")
+    client.settle()
+    assert (host.get("kept"), host.get("deleted")) == (kept, None)
