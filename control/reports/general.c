@@ -4,8 +4,8 @@
 // `stats` and `stats udp`.
 
 #include "proto/reply.h"
+#include "reports/queues.h"
 #include "reports/state.h"
-#include "store/grace.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -73,7 +73,7 @@ static void print_store(struct cache *cache, const struct stat_sink *sink) {
 		    memory.free_page_bytes / store_page_bytes(store));
 	stat_number(sink, "retired_bytes", memory.retired_bytes);
 	stat_number(sink, "readers_stalled", memory.readers_stalled);
-	stat_number(sink, "dataplane_attached", store_has_data_plane(store));
+	stat_number(sink, "dataplane_attached", reports_data_plane_is_attached(store));
 }
 
 void stats_general(struct reports *reports, const struct report_turn *turn) {

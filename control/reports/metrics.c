@@ -108,7 +108,7 @@ static const struct stat_row general_rows[] = {
 	{"hash_bytes", {"index_bytes", "gauge", "the index's part of the store"}},
 	{"retired_bytes", {"retired_bytes", "gauge", "memory that waits for a grace period"}},
 	{"readers_stalled", {"readers_stalled", "gauge", "1 while the data plane blocks all reuse"}},
-	{"dataplane_attached", {"dataplane_attached", "gauge", "1 if a data plane has the store"}},
+	{"dataplane_attached", {"dataplane_attached", "gauge", "1 if a data plane is serving"}},
 	{"curr_connections", {"connections", "gauge", "connections open"}},
 	{"max_connections", {"connection_limit", "gauge", "the most that may be open"}},
 	{"buffer_bytes", {"buffer_bytes", "gauge", "unfinished requests and unsent replies"}},

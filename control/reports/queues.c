@@ -6,7 +6,8 @@
 #include "reports/state.h"
 #include "store/grace.h"
 
-// An lcore polls at least every 10 ms. The rest allows for a busy host.
+// An lcore polls at least every 10 ms, and asks itself a get every 250 ms. The rest allows for a
+// busy host.
 #define SILENCE_LIMIT_MS 2000
 #define BYTES_PER_MEGABIT 125000.0
 
@@ -30,13 +31,18 @@ static size_t status_count(const struct store *store) {
 	return (size_t)store->geometry.lane_count * LANE_QUEUE_LIMIT;
 }
 
+bool reports_data_plane_is_attached(const struct store *store) {
+	return store_has_data_plane(store) &&
+	       store->header->dataplane.ports[0].state == PORT_STATE_OPEN;
+}
+
 bool reports_have_seen_queues(const struct reports *reports) {
 	const struct store *store = cache_store(reports->cache);
 	uint64_t started_ms = reports->started_ms + store->header->clock_offset_ms;
 	for (size_t i = 0; i < status_count(store); i++)
 		if (status_at(store, i)->polled_ms >= started_ms)
 			return true;
-	return false;
+	return store->header->dataplane.ports[0].closed_ms >= started_ms;
 }
 
 static struct queue_report report_of_queue(const struct store *store,
@@ -44,6 +50,7 @@ static struct queue_report report_of_queue(const struct store *store,
 	uint64_t cycles_per_s = store->header->dataplane.cycles_per_s;
 	double cycle_s = cycles_per_s > 0 ? 1 / (double)cycles_per_s : 0;
 	uint64_t polled_ms = status->polled_ms;
+	uint64_t answered_ms = status->answered_ms;
 	uint64_t now_ms = store_now_ms(store);
 	uint64_t silence_ms = now_ms - MIN(polled_ms, now_ms);
 	return (struct queue_report){
@@ -60,6 +67,9 @@ static struct queue_report report_of_queue(const struct store *store,
 				[QUEUE_nic_drops] = (double)status->nic_drops,
 				[QUEUE_silence_seconds] = (double)silence_ms / 1000,
 				[QUEUE_polled] = attached && silence_ms <= SILENCE_LIMIT_MS,
+				[QUEUE_answering] =
+					attached && (answered_ms == 0 ||
+						     now_ms <= answered_ms + SILENCE_LIMIT_MS),
 			},
 	};
 }
@@ -89,6 +99,8 @@ static struct port_report report_of_port(const struct store *store, unsigned pos
 	return (struct port_report){
 		.name = name_of_port(store, position),
 		.node = status->node,
+		.state = status->state,
+		.first_missing = status->first_missing,
 		.figures =
 			{
 				[PORT_link_up] = status->link_up != 0,
@@ -103,6 +115,9 @@ static struct port_report report_of_port(const struct store *store, unsigned pos
 				[PORT_to_kernel] = (double)status->to_kernel,
 				[PORT_from_kernel] = (double)status->from_kernel,
 				[PORT_exception_drops] = (double)status->exception_drops,
+				[PORT_open] = attached && status->state == PORT_STATE_OPEN,
+				[PORT_missing_addresses] = status->missing_count,
+				[PORT_mtu_bytes] = status->mtu_bytes,
 			},
 	};
 }

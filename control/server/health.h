@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A server is healthy when every queue is polled and a write succeeds.
+// A server is healthy when every queue is polled and answers a get, every port is in order, and a
+// value can be written and read back.
 
 #pragma once
 

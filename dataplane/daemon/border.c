@@ -3,6 +3,7 @@
 
 #include "border.h"
 
+#include <rte_ip_frag.h>
 #include <rte_net.h>
 
 // Asking a TAP for frames takes a system call, so a silent kernel is asked this often a second.
@@ -100,11 +101,14 @@ static void add_tags(uint16_t vlan, struct rte_mbuf **mbufs, uint16_t count) {
 	}
 }
 
-// A NIC starts from the pseudo-header's sum.
+// A NIC starts from the pseudo-header's sum. Fragments have been summed already.
 static void ask_for_checksum(struct rte_mbuf *mbuf) {
 	struct rte_ether_hdr *ethernet = rte_pktmbuf_mtod(mbuf, struct rte_ether_hdr *);
 	bool is_ipv4 = ethernet->ether_type == RTE_BE16(RTE_ETHER_TYPE_IPV4);
 	void *ip = ethernet + 1;
+	if (UNLIKELY(is_ipv4 ? rte_ipv4_frag_pkt_is_fragmented(ip)
+			     : ((struct rte_ipv6_hdr *)ip)->proto != IPPROTO_UDP))
+		return;
 	size_t ip_bytes = is_ipv4 ? sizeof(struct rte_ipv4_hdr) : sizeof(struct rte_ipv6_hdr);
 	struct rte_udp_hdr *udp = RTE_PTR_ADD(ip, ip_bytes);
 	udp->dgram_cksum = is_ipv4 ? rte_ipv4_phdr_cksum(ip, 0) : rte_ipv6_phdr_cksum(ip, 0);

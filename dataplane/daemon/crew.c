@@ -57,6 +57,8 @@ void crew_set_services(struct crew *crew, struct udp_service *services) {
 					      &services[lcore->duties[i].port],
 					      memory_order_release);
 	urcu_qsbr_synchronize_rcu();
+	if (crew->services != NULL && crew->services->gate.throttle == services->gate.throttle)
+		crew->services->gate.throttle = NULL;
 	services_destroy(crew->services);
 	crew->services = services;
 }
@@ -90,7 +92,8 @@ void crew_stop(struct crew *crew) {
 	for (size_t i = 0; i < crew->lcore_count; i++)
 		atomic_store(&crew->lcores[i].stopping, true);
 	pthread_join(crew->grace_thread, NULL);
-	rte_eal_mp_wait_lcore();
+	for (size_t i = 0; i < crew->lcore_count; i++)
+		rte_eal_wait_lcore(eal_worker_lcore(i));
 }
 
 static uint64_t turns_of(const struct crew *crew, size_t lane) {

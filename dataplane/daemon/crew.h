@@ -28,7 +28,8 @@ int crew_init(struct crew *crew, const struct polling_settings *settings,
 // Takes over the services, and frees the last ones once no lcore can be reading them.
 void crew_set_services(struct crew *crew, struct udp_service *services);
 
-// The store has a lane for each lcore. Once crew_stop() returns, no thread reads it.
+// The store has a lane for each lcore. Before crew_init() there are none, and only the grace thread
+// runs. Once crew_stop() returns, no thread reads it.
 int crew_start(struct crew *crew, const struct store *store, struct error *error);
 void crew_stop(struct crew *crew);
 

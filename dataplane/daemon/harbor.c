@@ -19,9 +19,26 @@ static int survey_port(struct harbor *harbor, size_t position, const struct host
 	}
 	int status = interface_survey(port->device, harbor->layout.map.ports[position].queue_count,
 				      own, error);
+	harbor->berths[position].takes_new_addresses = port->addresses.count == 0;
 	if (port->addresses.count == 0)
 		port->addresses = *own;
 	return status < 0 ? status : interface_check_rights(error);
+}
+
+int harbor_fit_interface(struct harbor *harbor, const struct host *host, struct error *error) {
+	const char *name = harbor->layout.ports[0].device;
+	unsigned queue_count = interface_read(name).queue_count;
+	struct queue_map map = harbor->layout.map;
+	int status = interface_survey(name, queue_count, &(struct network_list){0}, error);
+	if (status < 0 || queue_count == map.ports[0].queue_count)
+		return status;
+	status = queue_map_resize(&map, 0, queue_count, host, error);
+	if (status < 0)
+		return status;
+	log_warning("the settings ask for %u of %s's queues, and it has %u; polling those",
+		    harbor->layout.map.ports[0].queue_count, name, queue_count);
+	harbor->layout.map = map;
+	return 0;
 }
 
 int harbor_survey(struct harbor *harbor, const struct dataplane_settings *settings,
@@ -79,6 +96,9 @@ static int open_berth(struct harbor *harbor, size_t position,
 		      const struct dataplane_settings *settings, struct error *error) {
 	struct berth *berth = &harbor->berths[position];
 	struct port_plan plan = plan_port(&harbor->layout, position, settings);
+	berth->served = harbor->layout.ports[position].addresses;
+	berth->interface = plan.interface;
+	berth->interface_index = plan.interface != NULL ? if_nametoindex(plan.interface) : 0;
 	int status = port_open(&berth->port, &plan, error);
 	if (status < 0)
 		return status;
@@ -96,9 +116,13 @@ static int open_berth(struct harbor *harbor, size_t position,
 		log_info("UDP checksums on %s are checked by %s and made by %s", plan.pci,
 			 berth->port.verifies_checksums ? "the NIC" : "software",
 			 berth->port.finishes_checksums ? "the NIC" : "software");
-	return has_exception ? exception_open(&berth->exception, &settings->polling,
-					      &harbor->layout, position, &berth->port, error)
-			     : 0;
+	if (!has_exception)
+		return 0;
+	status = exception_open(&berth->exception, &settings->polling, &harbor->layout, position,
+				&berth->port, error);
+	berth->interface = berth->exception.name;
+	berth->interface_index = if_nametoindex(berth->interface);
+	return status;
 }
 
 int harbor_open(struct harbor *harbor, const struct dataplane_settings *settings,
@@ -119,7 +143,7 @@ void harbor_close(struct harbor *harbor) {
 
 struct udp_service *services_create(const struct harbor *harbor,
 				    const struct dataplane_settings *settings,
-				    struct error *error) {
+				    struct throttle *throttle, struct error *error) {
 	size_t count = MAX(harbor->layout.map.port_count, 1);
 	struct udp_service *services = calloc(count, sizeof(*services));
 	if (services == NULL) {
@@ -127,6 +151,8 @@ struct udp_service *services_create(const struct harbor *harbor,
 		return NULL;
 	}
 	struct udp_settings udp = settings->shared.udp;
+	if (throttle != NULL)
+		udp.source_limit_bytes = 0;
 	for (size_t i = 0; i < count; i++) {
 		struct udp_service *service = &services[i];
 		if (udp_gate_init(&service->gate, &udp, &harbor->berths[i].own, error) < 0) {
@@ -134,14 +160,16 @@ struct udp_service *services_create(const struct harbor *harbor,
 			return NULL;
 		}
 		udp.source_limit_bytes = 0;
-		service->gate.throttle = services[0].gate.throttle;
-		service->addresses = harbor->layout.ports[i].addresses;
+		service->addresses = harbor->berths[i].served;
+		service->mtus = harbor->berths[i].mtus;
 		service->port = htons(settings->first_udp_port);
 		service->extra_ports = settings->last_udp_port - settings->first_udp_port;
 		service->silence_limit_ms = settings->polling.silence_limit_s * 1000;
 		service->nic_sums_replies = harbor->berths[i].port.finishes_checksums;
 		memcpy(&service->mac, &harbor->berths[i].port.mac, sizeof(service->mac));
 	}
+	for (size_t i = 0; i < count; i++)
+		services[i].gate.throttle = throttle != NULL ? throttle : services[0].gate.throttle;
 	return services;
 }
 

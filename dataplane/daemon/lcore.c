@@ -3,6 +3,9 @@
 
 #include "lcore.h"
 
+#include "base/random.h"
+#include "udp/probe.h"
+
 #include <sys/prctl.h>
 #include <urcu/urcu-qsbr.h>
 
@@ -18,6 +21,7 @@
 #define FEWEST_GETS_TO_SHED (BURST_FRAMES / 4)
 // Idleness this long allows a queue one more full burst. A flood has shorter pauses of its own.
 #define CALM_US 10000
+#define PROBE_INTERVAL_US 250000
 
 static struct counters *counters_of(const struct lcore *lcore) {
 	return lcore->responder.reader.counters;
@@ -164,10 +168,27 @@ static void forget_floods(struct lcore *lcore, uint64_t from_us, uint64_t to_us)
 					to_us / CALM_US - from_us / CALM_US);
 }
 
+static void probe_queues(struct lcore *lcore) {
+	struct responder *responder = &lcore->responder;
+	for (size_t i = 0; i < lcore->duty_count; i++) {
+		struct duty *duty = &lcore->duties[i];
+		struct rte_mbuf *mbuf = rte_pktmbuf_alloc(duty->queue.pool);
+		// Pairs with the release in crew_set_services().
+		responder->service = atomic_load_explicit(&duty->service, memory_order_acquire);
+		if (mbuf != NULL &&
+		    probe_get(responder, &lcore->probe_lane, rte_pktmbuf_mtod(mbuf, char *)))
+			atomic_store_explicit(&responder->reader.lane->queues[i].answered_ms,
+					      store_now_ms(responder->reader.store),
+					      memory_order_relaxed);
+		rte_pktmbuf_free(mbuf);
+	}
+}
+
 static void poll_until_stopped(struct lcore *lcore) {
 	uint64_t cycles_per_us = MAX(rte_get_tsc_hz() / US_PER_S, 1);
 	uint64_t now = rte_rdtsc();
 	uint64_t last_work = now;
+	uint64_t next_probe = now;
 	while (!atomic_load_explicit(&lcore->stopping, memory_order_relaxed)) {
 		uint64_t start = now;
 		if (take_turn(lcore, &now, cycles_per_us)) {
@@ -178,6 +199,10 @@ static void poll_until_stopped(struct lcore *lcore) {
 			rest(lcore, (now - last_work) / cycles_per_us);
 			now = rte_rdtsc();
 			forget_floods(lcore, start / cycles_per_us, now / cycles_per_us);
+		}
+		if (UNLIKELY(now >= next_probe)) {
+			probe_queues(lcore);
+			next_probe = now + PROBE_INTERVAL_US * cycles_per_us;
 		}
 		// Every value of the bursts has been copied (invariant 1).
 		urcu_qsbr_quiescent_state();
@@ -190,6 +215,7 @@ int lcore_run(void *argument) {
 	lcore->responder.send_long_reply = outbox_add_long_reply;
 	lcore->responder.context = &lcore->outbox;
 	lcore->outbox.counters = counters_of(lcore);
+	lcore->outbox.fragment_id = (uint32_t)random_next(&lcore->responder.reader.random_state);
 	prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
 	urcu_qsbr_register_thread();
 	poll_until_stopped(lcore);

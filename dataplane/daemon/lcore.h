@@ -29,6 +29,7 @@ struct lcore {
 	size_t duty_count;
 	struct duty duties[LANE_QUEUE_LIMIT];
 	struct outbox outbox;
+	struct lane probe_lane; // takes the counts of the health check's gets, and is never read
 };
 
 // For rte_eal_remote_launch(). Its argument is a struct lcore whose responder has its reader and

@@ -7,10 +7,22 @@
 
 #define PUBLISH(field, value) atomic_store_explicit(&(field), (value), memory_order_relaxed)
 
-static void describe_queues(const struct lookout *lookout, const struct store *store,
-			    const struct host *host) {
+static void describe_ports(const struct layout *layout, const struct store *store,
+			   enum port_state state) {
+	struct dataplane_status *status = &store->header->dataplane;
 	for (size_t lane = 0; lane < store->geometry.lane_count; lane++)
 		memset(store->lanes[lane].queues, 0, sizeof(store->lanes[lane].queues));
+	for (size_t i = 0; i < layout->map.port_count; i++) {
+		struct port_status port = {.node = (int16_t)layout->map.ports[i].node,
+					   .state = (uint8_t)state};
+		memcpy(port.name, layout->ports[i].name, STATUS_NAME_BYTES);
+		memcpy(&status->ports[i], &port, sizeof(port));
+	}
+	PUBLISH(status->port_count, (uint32_t)layout->map.port_count);
+}
+
+static void describe_queues(const struct lookout *lookout, const struct store *store,
+			    const struct host *host) {
 	for (size_t lane = 0; lane < lookout->crew->lcore_count; lane++) {
 		const struct lcore *lcore = &lookout->crew->lcores[lane];
 		unsigned cpu = lookout->harbor->layout.map.lcores.cpus[lane];
@@ -20,6 +32,7 @@ static void describe_queues(const struct lookout *lookout, const struct store *s
 			PUBLISH(status->queue, lcore->duties[i].number);
 			PUBLISH(status->cpu, (uint16_t)cpu);
 			PUBLISH(status->node, (int16_t)host->cpus[cpu].node);
+			PUBLISH(status->answered_ms, MAX(store_now_ms(store), 1));
 			PUBLISH(status->polled_ms, MAX(store_now_ms(store), 1));
 		}
 	}
@@ -30,17 +43,25 @@ void lookout_start(struct lookout *lookout, const struct store *store, const str
 	struct dataplane_status *status = &store->header->dataplane;
 	lookout->start_cycles = rte_rdtsc();
 	memset(lookout->polls_seen, 0, sizeof(lookout->polls_seen));
-	memset(status->ports, 0, sizeof(status->ports));
-	for (size_t i = 0; i < layout->map.port_count; i++) {
-		memcpy(status->ports[i].name, layout->ports[i].name, STATUS_NAME_BYTES);
-		PUBLISH(status->ports[i].node, (int16_t)layout->map.ports[i].node);
+	describe_ports(layout, store, PORT_STATE_OPEN);
+	for (size_t i = 0; i < layout->map.port_count; i++)
 		lookout->harbor->berths[i].exception.status = &status->ports[i];
-	}
-	PUBLISH(status->port_count, (uint32_t)layout->map.port_count);
 	PUBLISH(status->cycles_per_s, rte_get_tsc_hz());
 	if (!lookout->carries_writes)
 		PUBLISH(status->writes_reached_ms, 0);
 	describe_queues(lookout, store, host);
+}
+
+void lookout_publish_closed(const struct layout *layout, const struct store *store,
+			    enum port_state state, uint32_t mtu_bytes) {
+	describe_ports(layout, store, state);
+	PUBLISH(store->header->dataplane.ports[0].mtu_bytes, mtu_bytes);
+	PUBLISH(store->header->dataplane.ports[0].closed_ms, store_now_ms(store));
+}
+
+bool lookout_knows_interface(const struct layout *layout, const struct store *store) {
+	return strncmp(store->header->dataplane.ports[0].name, layout->ports[0].name,
+		       STATUS_NAME_BYTES) == 0;
 }
 
 static void publish_queues(struct lookout *lookout, const struct store *store, uint64_t now_ms) {
@@ -99,7 +120,7 @@ static bool publish_link(struct lookout *lookout, size_t position, struct port_s
 	const struct layout_port *port = &lookout->harbor->layout.ports[position];
 	struct rte_eth_link link = {0};
 	if (port->kind == PORT_INTERFACE)
-		link = link_of_interface(port->name, status);
+		link = link_of_interface(lookout->harbor->berths[position].current_name, status);
 	else
 		rte_eth_link_get_nowait(lookout->harbor->berths[position].port.queues[0].device,
 					&link);
@@ -115,16 +136,31 @@ static bool publish_link(struct lookout *lookout, size_t position, struct port_s
 	return !down;
 }
 
+// True if none is missing.
+static bool publish_addresses(const struct network_list *wanted, const struct network_list *served,
+			      struct port_status *status) {
+	uint16_t missing_count = 0;
+	for (size_t i = 0; i < wanted->count; i++)
+		if (!network_list_has_address(served, &wanted->networks[i].address) &&
+		    missing_count++ == 0)
+			status->first_missing = wanted->networks[i].address;
+	PUBLISH(status->missing_count, missing_count);
+	return missing_count == 0;
+}
+
 // True unless the port should carry writes and cannot.
 static bool publish_port(struct lookout *lookout, size_t position, struct port_status *status) {
 	const struct berth *berth = &lookout->harbor->berths[position];
 	bool link_up = publish_link(lookout, position, status);
 	publish_drops(&berth->port, lookout->nic_drops[position], status);
+	PUBLISH(status->mtu_bytes, berth->mtu_bytes);
+	bool has_addresses = publish_addresses(&lookout->harbor->layout.ports[position].addresses,
+					       &berth->served, status);
 	if (berth->border.exception == NULL)
 		return true;
-	bool kernel_up = interface_is_running(berth->exception.name);
+	bool kernel_up = interface_is_running(berth->current_name);
 	PUBLISH(status->exception, kernel_up ? EXCEPTION_UP : EXCEPTION_DOWN);
-	return link_up && kernel_up;
+	return link_up && kernel_up && has_addresses;
 }
 
 void lookout_tick(struct lookout *lookout, const struct store *store, bool control_is_silent) {

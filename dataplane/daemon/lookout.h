@@ -21,4 +21,11 @@ struct lookout {
 // Call it for each store, before the lcores are launched on it.
 void lookout_start(struct lookout *lookout, const struct store *store, const struct host *host);
 
+// Says that no port is open now, and why. `mtu_bytes` is the interface's, if that matters.
+void lookout_publish_closed(const struct layout *layout, const struct store *store,
+			    enum port_state state, uint32_t mtu_bytes);
+
+// Whether a data plane has had this layout's interface open on the store.
+bool lookout_knows_interface(const struct layout *layout, const struct store *store);
+
 void lookout_tick(struct lookout *lookout, const struct store *store, bool control_is_silent);

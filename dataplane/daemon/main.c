@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// memlane-dataplane. The main thread sets up, and then watches the store and the lcores.
+// memlane-dataplane. The main thread sets up, and then watches the store, the network and the
+// lcores.
 
 #include "base/last_good.h"
 #include "capture.h"
 #include "lookout.h"
+#include "netwatch.h"
 #include "privileges.h"
 
 #include <errno.h>
@@ -20,15 +22,18 @@ struct daemon {
 	struct crew crew;
 	struct dataplane_settings settings; // as they were at the start
 	struct dataplane_settings reloaded; // empty before the first reload
-	const struct polling_settings *latest; // of one of the two
+	const struct dataplane_settings *latest; // of one of the two
 	struct host host;
 	struct harbor harbor;
 	struct lookout lookout;
+	struct netwatch netwatch;
 	struct capture capture;
 	struct store store;
 	const char *store_path;
 	uid_t owner_id; // of the --user, or root
 	int config_copy; // for last_good_started(); -1 after that
+	struct error awaited; // what was last wrong with an interface that is waited for
+	struct interface_state refused; // an interface as it was when it refused XDP
 	sigset_t signals;
 	int argc;
 	char **argv;
@@ -44,7 +49,7 @@ static struct udp_service *load_again(struct daemon *daemon, struct dataplane_se
 		return NULL;
 	fresh->first_udp_port = daemon->settings.first_udp_port;
 	fresh->last_udp_port = daemon->settings.last_udp_port;
-	return services_create(&daemon->harbor, fresh, error);
+	return services_create(&daemon->harbor, fresh, NULL, error);
 }
 
 static void reload(struct daemon *daemon) {
@@ -60,19 +65,19 @@ static void reload(struct daemon *daemon) {
 	dataplane_settings_report_changes(&daemon->settings, &fresh);
 	control_settings_free(&daemon->reloaded.shared);
 	daemon->reloaded = fresh;
-	daemon->latest = &daemon->reloaded.polling;
 	last_good_reloaded(fresh.shared.config_path);
+	daemon->latest = &daemon->reloaded;
 	log_info("the data plane has reloaded its settings");
 }
 
-// Sleeps for a tick. -EINTR: the process has been told to stop.
+// Sleeps for a tick, or until the network changes. -EINTR: the process has been told to stop.
 static int await_tick(struct daemon *daemon) {
 	struct timespec tick = {.tv_nsec = TICK_MS * 1000000L};
 	int number = sigtimedwait(&daemon->signals, NULL, &tick);
 	if (number == SIGHUP)
 		reload(daemon);
 	if (number == SIGUSR1)
-		capture_start(&daemon->capture, &daemon->harbor, daemon->latest);
+		capture_start(&daemon->capture, &daemon->harbor, &daemon->latest->polling);
 	capture_tick(&daemon->capture, &daemon->harbor);
 	return number == SIGINT || number == SIGTERM ? -EINTR : 0;
 }
@@ -134,14 +139,31 @@ static bool report_silence(const struct daemon *daemon, bool was_silent) {
 	return silent;
 }
 
+// The first call makes the first services.
+static int follow_network(struct daemon *daemon, struct error *error) {
+	int status = netwatch_tick(&daemon->netwatch, &daemon->settings.shared, error);
+	if (status <= 0)
+		return status;
+	const struct udp_service *last = daemon->crew.services;
+	struct udp_service *services = services_create(
+		&daemon->harbor, daemon->latest, last != NULL ? last->gate.throttle : NULL, error);
+	if (services == NULL)
+		return -ENOMEM;
+	crew_set_services(&daemon->crew, services);
+	return 0;
+}
+
 // Returns 0 once the store has been superseded or abandoned.
-static int watch(struct daemon *daemon) {
+static int watch(struct daemon *daemon, struct error *error) {
 	for (bool silent = false; !store_is_superseded(daemon);) {
 		if (store_is_abandoned(&daemon->store)) {
 			log_warning("the control plane has gone, and clients are losing deletes; "
 				    "letting go of the store");
 			return 0;
 		}
+		int status = follow_network(daemon, error);
+		if (status < 0)
+			return status;
 		silent = report_silence(daemon, silent);
 		lookout_tick(&daemon->lookout, &daemon->store, silent);
 		if (crew_has_advanced(&daemon->crew))
@@ -173,9 +195,12 @@ static int serve(struct daemon *daemon, struct error *error) {
 			last_good_started(daemon->config_copy);
 			daemon->config_copy = -1;
 			announce(daemon);
-			status = watch(daemon);
+			status = watch(daemon, error);
 			crew_stop(&daemon->crew);
 		}
+		if (status == -ENODEV)
+			lookout_publish_closed(&daemon->harbor.layout, &daemon->store,
+					       PORT_STATE_LOST, 0);
 		store_close(&daemon->store);
 		if (status == 0)
 			status = attach(daemon, error);
@@ -186,15 +211,15 @@ static int serve(struct daemon *daemon, struct error *error) {
 static int open_ports(struct daemon *daemon, struct error *error) {
 	const struct polling_settings *polling = &daemon->settings.polling;
 	struct harbor *harbor = &daemon->harbor;
-	int status = harbor_open(harbor, &daemon->settings, error);
+	int status = netwatch_open(&daemon->netwatch, harbor, polling, error);
+	if (status == 0)
+		status = harbor_open(harbor, &daemon->settings, error);
 	if (status == 0)
 		status = crew_init(&daemon->crew, polling, harbor, error);
+	if (status == 0)
+		status = follow_network(daemon, error);
 	if (status < 0)
 		return status;
-	struct udp_service *services = services_create(harbor, &daemon->settings, error);
-	if (services == NULL)
-		return -ENOMEM;
-	crew_set_services(&daemon->crew, services);
 	daemon->lookout.crew = &daemon->crew;
 	daemon->lookout.harbor = harbor;
 	for (size_t i = 0; i < harbor->open_count; i++)
@@ -212,6 +237,89 @@ static int try_store(struct daemon *daemon, struct error *error) {
 	return status;
 }
 
+// A time in which no port can be opened.
+struct standby {
+	enum port_state state;
+	bool (*is_over)(struct daemon *daemon);
+	const char *notice; // for the supervisor, at each tick
+};
+
+// Returns 1 once the standby is over, and 0 if the store has been superseded.
+static int watch_standby(struct daemon *daemon, const struct standby *standby) {
+	while (!store_is_superseded(daemon)) {
+		lookout_publish_closed(&daemon->harbor.layout, &daemon->store, standby->state,
+				       daemon->refused.mtu_bytes);
+		if (standby->is_over(daemon))
+			return 1;
+		sd_notify(0, standby->notice);
+		if (await_tick(daemon) < 0)
+			return -EINTR;
+	}
+	return 0;
+}
+
+// It holds the store meanwhile, so that the control plane's health check can give the reason.
+static int stand_by(struct daemon *daemon, const struct standby *standby, struct error *error) {
+	int status = 0;
+	while (status == 0 && (status = attach(daemon, error)) == 0) {
+		status = crew_start(&daemon->crew, &daemon->store, error);
+		if (status == 0) {
+			status = watch_standby(daemon, standby);
+			crew_stop(&daemon->crew);
+		}
+		store_close(&daemon->store);
+	}
+	return MIN(status, 0);
+}
+
+static bool interface_is_back(struct daemon *daemon) {
+	struct error fault;
+	if (harbor_fit_interface(&daemon->harbor, &daemon->host, &fault) == 0)
+		return true;
+	if (strcmp(fault.text, daemon->awaited.text) != 0)
+		log_warning("waiting for the interface: %s", fault.text);
+	daemon->awaited = fault;
+	return false;
+}
+
+// At a first start, a wrong interface is a mistake to report. But if a data plane has served the
+// store on this one before, the network has changed under us, and we follow it.
+static int await_interface(struct daemon *daemon, struct error *error) {
+	static const struct standby standby = {PORT_STATE_LOST, interface_is_back, "WATCHDOG=1"};
+	const struct layout *layout = &daemon->harbor.layout;
+	if (layout->ports[0].kind != PORT_INTERFACE ||
+	    store_attach(&daemon->store, daemon->store_path, error) < 0)
+		return 0;
+	bool is_restart = lookout_knows_interface(layout, &daemon->store);
+	store_close(&daemon->store);
+	return is_restart && !interface_is_back(daemon) ? stand_by(daemon, &standby, error) : 0;
+}
+
+static bool refusal_is_outdated(struct daemon *daemon) {
+	struct interface_state now = interface_read(daemon->settings.polling.interface);
+	return now.index != daemon->refused.index || now.mtu_bytes != daemon->refused.mtu_bytes;
+}
+
+// Ends with a failure in any case, for DPDK cannot try the port again in this process.
+static int leave_udp_to_kernel(struct daemon *daemon, struct error *error) {
+	// The service is as ready as it will be.
+	static const struct standby standby = {PORT_STATE_MTU_REFUSED, refusal_is_outdated,
+					       "READY=1\nWATCHDOG=1"};
+	const char *interface = daemon->settings.polling.interface;
+	daemon->refused = interface_read(interface);
+	log_warning("leaving UDP to the control plane's slower socket: %s", error->text);
+	int status = attach(daemon, error);
+	if (status < 0)
+		return status;
+	status = privileges_drop(&daemon->store, error);
+	store_close(&daemon->store);
+	if (status == 0)
+		status = stand_by(daemon, &standby, error);
+	return status < 0 ? status
+			  : error_set(error, -ENODEV,
+				      "%s has changed; the data plane must start again", interface);
+}
+
 // Blocked before there are other threads, so that only await_tick() takes them.
 static void hold_signals(struct daemon *daemon) {
 	sigemptyset(&daemon->signals);
@@ -219,6 +327,7 @@ static void hold_signals(struct daemon *daemon) {
 	sigaddset(&daemon->signals, SIGUSR1);
 	sigaddset(&daemon->signals, SIGINT);
 	sigaddset(&daemon->signals, SIGTERM);
+	sigaddset(&daemon->signals, SIGIO);
 	sigprocmask(SIG_BLOCK, &daemon->signals, NULL);
 	// A reload or a capture waits until there are ports.
 	sigdelset(&daemon->signals, SIGHUP);
@@ -229,11 +338,15 @@ static void hold_signals(struct daemon *daemon) {
 static int run(struct daemon *daemon, struct error *error) {
 	int status = privileges_find_user(daemon->settings.shared.user, &daemon->owner_id, error);
 	if (status == 0)
+		status = await_interface(daemon, error);
+	if (status == 0)
 		status = harbor_survey(&daemon->harbor, &daemon->settings, &daemon->host, error);
 	if (status == 0)
 		status = try_store(daemon, error);
 	if (status == 0)
 		status = open_ports(daemon, error);
+	if (status == -EMSGSIZE && daemon->settings.polling.interface != NULL)
+		return leave_udp_to_kernel(daemon, error);
 	if (status == 0)
 		status = attach(daemon, error);
 	if (status == 0)
@@ -273,7 +386,7 @@ int main(int argc, char **argv) {
 	static struct daemon daemon;
 	daemon.argc = argc;
 	daemon.argv = argv;
-	daemon.latest = &daemon.settings.polling;
+	daemon.latest = &daemon.settings;
 	hold_signals(&daemon);
 	struct error error;
 	int status = configure(&daemon, &error);

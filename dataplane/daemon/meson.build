@@ -4,9 +4,10 @@ subdir('port')
 
 dataplane_program = executable('memlane-dataplane',
   'border.c', 'capture.c', 'crew.c', 'exception.c', 'harbor.c', 'lcore.c', 'lookout.c', 'main.c',
-  'outbox.c', 'privileges.c', 'settings.c',
+  'netlink.c', 'netwatch.c', 'outbox.c', 'privileges.c', 'settings.c',
   dependencies: [
-    control_settings, ports, dependency('libcap'), dependency('libpcap'), dependency('libsystemd'),
+    control_settings, ports, dependency('libcap'), dependency('libmnl'), dependency('libpcap'),
+    dependency('libsystemd'),
   ],
   install: true,
 )

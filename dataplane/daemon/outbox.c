@@ -38,15 +38,20 @@ static void send_long_replies(struct outbox *outbox) {
 void outbox_add_long_reply(void *context, const struct long_reply *reply) {
 	struct outbox *outbox = context;
 	struct rte_mbuf **mbufs = outbox->frames + outbox->frame_count;
-	uint16_t count = frame_count(reply->text.length);
-	if (rte_pktmbuf_alloc_bulk(outbox->queue->pool, mbufs, count) < 0) {
+	size_t count = long_reply_frame_count(reply);
+	if (count > REPLY_LIMIT_FRAMES ||
+	    rte_pktmbuf_alloc_bulk(outbox->queue->pool, mbufs, (unsigned)count) < 0) {
 		COUNT(outbox->counters, udp_dropped_no_buffer);
 		return;
 	}
-	for (uint16_t i = 0; i < count; i++)
-		outbox_set_length(mbufs[i],
-				  long_reply_write(reply, i, rte_pktmbuf_mtod(mbufs[i], char *)));
-	outbox->frame_count += count;
+	for (size_t i = 0; i < count; i++)
+		outbox->rooms[i].data = rte_pktmbuf_mtod(mbufs[i], char *);
+	long_reply_write(reply, &outbox->fragment_id, outbox->rooms);
+	for (size_t i = 0; i < count; i++)
+		outbox_set_length(mbufs[i], outbox->rooms[i].length);
+	if (UNLIKELY(count > frame_count(reply->text.length)))
+		COUNT(outbox->counters, udp_replies_fragmented);
+	outbox->frame_count += (uint16_t)count;
 	outbox->reply_ends[outbox->reply_count++] = outbox->frame_count;
 	if (outbox->frame_count >= BURST_FRAMES)
 		send_long_replies(outbox);

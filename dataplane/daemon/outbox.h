@@ -9,7 +9,8 @@
 #include "border.h"
 #include "udp/responder.h"
 
-#define REPLY_LIMIT_FRAMES howmany(UDP_REPLY_CEILING_BYTES, FRAME_BODY_BYTES)
+// Enough for the longest reply at an MTU of 576, where a datagram is three fragments.
+#define REPLY_LIMIT_FRAMES (3 * howmany(UDP_REPLY_CEILING_BYTES, FRAME_BODY_BYTES))
 
 // It is empty between bursts.
 struct outbox {
@@ -17,10 +18,12 @@ struct outbox {
 	const struct border *border; // may be NULL
 	bool kernel_shares_queue;
 	struct counters *counters;
+	uint32_t fragment_id; // the next; lcores start far apart
 	uint16_t frame_count;
 	uint16_t reply_count;
 	uint16_t reply_ends[BURST_FRAMES]; // positions in `frames`
 	struct rte_mbuf *frames[BURST_FRAMES + REPLY_LIMIT_FRAMES];
+	struct frame rooms[REPLY_LIMIT_FRAMES]; // the memory of the reply that is being written
 };
 
 static inline void outbox_set_length(struct rte_mbuf *mbuf, size_t length) {

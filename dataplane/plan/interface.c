@@ -3,20 +3,14 @@
 
 #include "plan/interface.h"
 
-#include "udp/frame.h"
-
 #include <errno.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <net/if_arp.h>
-#include <netinet/ip6.h>
-#include <netinet/udp.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-
-#define MTU_NEEDED_BYTES ((int)(sizeof(struct ip6_hdr) + sizeof(struct udphdr)) + FRAME_LIMIT_BYTES)
 
 static int check_link(int control, struct ifreq request, struct error *error) {
 	const char *name = request.ifr_name;
@@ -35,10 +29,6 @@ static int check_link(int control, struct ifreq request, struct error *error) {
 	if (!(flags & IFF_UP))
 		return error_set(error, -ENETDOWN, "%s is down; run: ip link set %s up", name,
 				 name);
-	if (ioctl(control, SIOCGIFMTU, &request) < 0 || request.ifr_mtu < MTU_NEEDED_BYTES)
-		return error_set(error, -EMSGSIZE,
-				 "replies need an MTU of %d; run: ip link set %s mtu 1500",
-				 MTU_NEEDED_BYTES, name);
 	return 0;
 }
 
@@ -59,6 +49,24 @@ static struct ethtool_channels channels_of(const char *name) {
 	return channels;
 }
 
+static unsigned queue_count_of(const struct ethtool_channels *channels) {
+	return MAX(channels->combined_count + channels->rx_count, 1);
+}
+
+struct interface_state interface_read(const char *name) {
+	struct ifreq mtu = {0};
+	struct ifreq mac = {0};
+	ask(name, SIOCGIFMTU, &mtu);
+	ask(name, SIOCGIFHWADDR, &mac);
+	struct ethtool_channels channels = channels_of(name);
+	struct interface_state state = {.mtu_bytes = (uint32_t)mtu.ifr_mtu,
+					.queue_count = queue_count_of(&channels)};
+	memcpy(&state.mac, mac.ifr_hwaddr.sa_data, sizeof(state.mac));
+	// Last, so that an interface that goes meanwhile shows as gone.
+	state.index = if_nametoindex(name);
+	return state;
+}
+
 bool interface_is_running(const char *name) {
 	struct ifreq request = {0};
 	ask(name, SIOCGIFFLAGS, &request);
@@ -77,7 +85,7 @@ bool interface_has_combined_queues(const char *name) {
 
 static int check_queues(const char *name, unsigned queue_count, struct error *error) {
 	struct ethtool_channels channels = channels_of(name);
-	unsigned present = MAX(channels.combined_count + channels.rx_count, 1);
+	unsigned present = queue_count_of(&channels);
 	if (present == queue_count)
 		return 0;
 	unsigned most =

@@ -7,8 +7,19 @@
 
 #include "udp/network.h"
 
-// Refuses, with the cure, an interface that is missing, down, bonded, not Ethernet or too narrow
-// for a reply, or whose receive queues do not number `queue_count`.
+#include <net/ethernet.h>
+
+struct interface_state {
+	unsigned index; // 0 if there is no such interface
+	uint32_t mtu_bytes;
+	unsigned queue_count; // of receive queues
+	struct ether_addr mac;
+};
+
+struct interface_state interface_read(const char *name);
+
+// Refuses, with the cure, an interface that is missing, down, bonded or not Ethernet, or whose
+// receive queues do not number `queue_count`.
 int interface_check(const char *name, unsigned queue_count, struct error *error);
 
 // Asked ahead of DPDK, which would bury the cause under lines of its own.

@@ -4,6 +4,7 @@
 #include "plan/layout.h"
 
 #include "base/span.h"
+#include "udp/path_mtu.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -134,6 +135,17 @@ static int check_route(const char *route, struct error *error) {
 	return status < 0 ? status : network_list_parse(&networks, router, error);
 }
 
+static int check_mtu(const struct network_list *addresses, uint64_t mtu_bytes,
+		     struct error *error) {
+	for (size_t i = 0; i < addresses->count && mtu_bytes < IPV6_LEAST_MTU_BYTES; i++)
+		if (!address_is_ipv4(&addresses->networks[i].address))
+			return error_set(error, -EINVAL,
+					 "IPv6 needs --mtu %d or more; raise it, or leave out %s",
+					 IPV6_LEAST_MTU_BYTES,
+					 address_format(&addresses->networks[i].address).text);
+	return 0;
+}
+
 static int read_networks(struct layout *layout, const struct polling_settings *settings,
 			 const struct config *config, struct error *error) {
 	for (size_t i = 0; i < settings->addresses.count; i++) {
@@ -142,7 +154,7 @@ static int read_networks(struct layout *layout, const struct polling_settings *s
 		int status = port_is_pci(port)
 				     ? network_list_parse_with_bits(&port->addresses, text, error)
 				     : network_list_parse(&port->addresses, text, error);
-		if (status < 0)
+		if (status < 0 || check_mtu(&port->addresses, settings->mtu_bytes, error) < 0)
 			return config_blame_value(config, text, error);
 	}
 	for (size_t i = 0; i < settings->routes.count; i++)

@@ -178,6 +178,18 @@ int queue_map_place(struct queue_map *map, const struct polling_settings *settin
 	return status < 0 ? status : list_lcores(map, host, error);
 }
 
+int queue_map_resize(struct queue_map *map, size_t position, unsigned queue_count,
+		     const struct host *host, struct error *error) {
+	struct port_map *port = &map->ports[position];
+	if (queue_count > PORT_QUEUE_LIMIT)
+		return error_set(error, -E2BIG, "a port may have %d queues at most, not %u",
+				 PORT_QUEUE_LIMIT, queue_count);
+	for (unsigned queue = port->queue_count; queue < queue_count; queue++)
+		port->cpus[queue] = port->cpus[queue - port->queue_count];
+	port->queue_count = (uint16_t)queue_count;
+	return list_lcores(map, host, error);
+}
+
 void queue_map_warn(const struct queue_map *map, const struct host *host) {
 	for (size_t i = 0; i < map->port_count; i++) {
 		const struct port_map *port = &map->ports[i];

@@ -30,5 +30,9 @@ struct queue_map {
 int queue_map_place(struct queue_map *map, const struct polling_settings *settings,
 		    const struct config *config, const struct host *host, struct error *error);
 
+// Gives a placed port another number of queues. New ones go to its CPUs in turn.
+int queue_map_resize(struct queue_map *map, size_t position, unsigned queue_count,
+		     const struct host *host, struct error *error);
+
 // Logs what will work, but slowly.
 void queue_map_warn(const struct queue_map *map, const struct host *host);

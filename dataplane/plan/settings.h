@@ -56,7 +56,7 @@ struct polling_settings {
 	 "give the kernel this route to clients behind an exception port"}, \
 	{"vlan", 0, OPTION_NUMBER, POLLING_FIELD(base, vlan), "ID", NULL, 1, 4094, \
 	 "serve on this tagged VLAN alone"}, \
-	{"mtu", 0, OPTION_NUMBER, POLLING_FIELD(base, mtu_bytes), "BYTES", "1500", 1500, 9600, \
+	{"mtu", 0, OPTION_NUMBER, POLLING_FIELD(base, mtu_bytes), "BYTES", "1500", 576, 9600, \
 	 "the longest IP packet on a port that DPDK drives"}, \
 	{"exception", 0, OPTION_CHOICE, POLLING_FIELD(base, exception), \
 	 "auto|virtio-user|tap|none", "auto", 0, 0, \

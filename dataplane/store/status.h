@@ -10,6 +10,7 @@
 
 #include "base/macros.h"
 
+#include <netinet/in.h>
 #include <stdalign.h>
 #include <stdint.h>
 
@@ -27,7 +28,10 @@ struct queue_status {
 	_Atomic uint64_t bursts; // polls that brought a packet
 	_Atomic uint64_t packets;
 	_Atomic uint64_t busy_cycles; // spent on those bursts
-	uint64_t lcore_spare[4];
+	// When the lcore last answered a get of its own with an mbuf of this queue. 0 if the data
+	// plane makes no such check.
+	_Atomic uint64_t answered_ms;
+	uint64_t lcore_spare[3];
 
 	// When `polls` was last seen to have risen, so that an lcore need not read the clock. Never
 	// 0 in a status that is in use: set it to the time of the start.
@@ -47,6 +51,13 @@ enum exception_state {
 	EXCEPTION_DOWN,
 };
 
+enum port_state {
+	PORT_STATE_OPEN,
+	// In these the data plane has no port open and polls nothing.
+	PORT_STATE_LOST, // its interface has gone or changed
+	PORT_STATE_MTU_REFUSED, // the driver takes no XDP program at mtu_bytes
+};
+
 // Writer: the data plane's main thread.
 struct port_status {
 	char name[STATUS_NAME_BYTES]; // an interface, a PCI address or a virtual device
@@ -62,15 +73,21 @@ struct port_status {
 	_Atomic uint64_t to_kernel;
 	_Atomic uint64_t from_kernel;
 	_Atomic uint64_t exception_drops;
-	uint64_t spare[5];
+	_Atomic uint8_t state; // an enum port_state
+	// How many of the service's addresses the kernel lacks. Lcores do not answer at those.
+	_Atomic uint16_t missing_count;
+	_Atomic uint32_t mtu_bytes; // the link's; 0 if unknown
+	struct in6_addr first_missing; // may be read half written, so it is only for messages
+	_Atomic uint64_t closed_ms; // when a data plane last said that it is not open
+	uint64_t spare[1];
 };
 
 // Writer: the data plane's main thread.
 struct dataplane_status {
 	_Atomic uint64_t cycles_per_s;
 	// Where clients' TCP passes through the data plane, the last time that it could: the link
-	// and the exception port were up. Otherwise 0. Once it is older than --cold-after, the
-	// control plane empties the cache and sets it to 0.
+	// and the exception port were up, with every address. Otherwise 0. Once it is older than
+	// --cold-after, the control plane empties the cache and sets it to 0.
 	_Atomic uint64_t writes_reached_ms;
 	_Atomic uint32_t port_count;
 	uint32_t spare[11];

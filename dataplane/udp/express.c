@@ -77,10 +77,11 @@ static inline void turn_around(char *frame, const struct udp_service *service, s
 	write_ipv4(ip, server, client, sizeof(*udp) + payload_bytes);
 }
 
-// 0, with the request intact, if the reply needs more than one datagram.
-static inline size_t write_text(const struct store *store, char *frame, const struct item *item) {
-	struct buffer text = buffer_fixed(frame + EXPRESS_TEXT_OFFSET,
-					  FRAME_BODY_BYTES - SPAN("END\r\n").length);
+// 0, with the request intact, if the text is longer than `limit_bytes`. A miss never is.
+static inline size_t write_text(const struct store *store, char *frame, const struct item *item,
+				size_t limit_bytes) {
+	struct buffer text =
+		buffer_fixed(frame + EXPRESS_TEXT_OFFSET, limit_bytes - SPAN("END\r\n").length);
 	if (LIKELY(item != NULL))
 		reply_value(&text, store, item, false);
 	if (UNLIKELY(text.overflowed))
@@ -126,8 +127,9 @@ __attribute__((flatten)) void express_serve(struct responder *responder, struct 
 	size_t text_bytes[BURST_FRAMES];
 	pick_frames(service, frames, count, responder->burst_is_verified, &batch);
 	lookups_get(&responder->reader, batch.keys, batch.count, items);
+	size_t limit_bytes = path_mtus_safe_text_bytes(&service->mtus);
 	for (size_t i = 0; i < batch.count; i++)
-		text_bytes[i] = write_text(store, batch.frames[i], items[i]);
+		text_bytes[i] = write_text(store, batch.frames[i], items[i], limit_bytes);
 
 	uint32_t answered = 0;
 	size_t bytes_read = 0;

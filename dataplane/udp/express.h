@@ -14,7 +14,7 @@
 struct express_outcome {
 	uint32_t answered; // bit N: frame N is now its reply, and is counted as responder_serve()
 			   // says
-	// Where a frame's value was too long for one datagram, the item, already counted as a hit.
+	// Where a frame's value was too long for one packet, the item, already counted as a hit.
 	const struct item *long_items[BURST_FRAMES];
 };
 

@@ -35,6 +35,11 @@ static struct in6_addr mask_of_length(uint64_t bits) {
 	return mask;
 }
 
+struct network network_of_prefix(struct in6_addr address, unsigned bits) {
+	unsigned mapped_bits = address_is_ipv4(&address) ? IPV6_BITS - IPV4_BITS : 0;
+	return (struct network){address, mask_of_length(MIN(mapped_bits + bits, IPV6_BITS))};
+}
+
 static bool network_read(struct span text, struct network *network) {
 	const char *slash = memchr(text.data, '/', text.length);
 	struct span host = {text.data, slash != NULL ? (size_t)(slash - text.data) : text.length};
@@ -57,8 +62,7 @@ static bool network_read(struct span text, struct network *network) {
 	return true;
 }
 
-static int network_list_add(struct network_list *list, struct network network,
-			    struct error *error) {
+int network_list_add(struct network_list *list, struct network network, struct error *error) {
 	for (size_t i = 0; i < list->count; i++)
 		if (memcmp(&list->networks[i], &network, sizeof(network)) == 0)
 			return 0;

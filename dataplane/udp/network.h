@@ -45,6 +45,9 @@ static inline bool address_equal(const struct in6_addr *left, const struct in6_a
 struct in6_addr address_from_socket(const struct sockaddr *socket_address);
 struct address_text address_format(const struct in6_addr *address);
 
+// `bits` counts within the address's own family, as in 10.0.0.0/8.
+struct network network_of_prefix(struct in6_addr address, unsigned bits);
+
 static inline int network_prefix_bits(const struct network *network) {
 	int bits = 0;
 	for (size_t i = address_is_ipv4(&network->address) ? 3 : 0; i < 4; i++)
@@ -76,6 +79,18 @@ static inline bool network_list_contains_ipv4(const struct network_list *list, i
 			return true;
 	return false;
 }
+
+// Whether this very address is listed, whatever its network.
+static inline bool network_list_has_address(const struct network_list *list,
+					    const struct in6_addr *address) {
+	for (size_t i = 0; i < list->count; i++)
+		if (address_equal(&list->networks[i].address, address))
+			return true;
+	return false;
+}
+
+// Adds it unless it is there.
+int network_list_add(struct network_list *list, struct network network, struct error *error);
 
 // Adds "10.0.0.0/8", "fd00::/64" or a single address, or several of them between commas.
 int network_list_parse(struct network_list *list, const char *text, struct error *error);

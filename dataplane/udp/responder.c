@@ -9,6 +9,7 @@
 #include "proto/answer.h"
 #include "udp/datagram.h"
 #include "udp/express.h"
+#include "udp/fragment.h"
 #include "udp/lookup.h"
 
 // An admitted request on its way through the stages.
@@ -22,12 +23,8 @@ struct exchange {
 };
 
 static bool is_for_us(const struct udp_service *service, const struct endpoint *destination) {
-	if (!service_has_port(service, destination->port))
-		return false;
-	for (size_t i = 0; i < service->addresses.count; i++)
-		if (address_equal(&destination->address, &service->addresses.networks[i].address))
-			return true;
-	return false;
+	return service_has_port(service, destination->port) &&
+	       network_list_has_address(&service->addresses, &destination->address);
 }
 
 static bool admit_headers(const struct udp_service *service, struct counters *counters,
@@ -98,14 +95,16 @@ static void charge(struct responder *responder, const struct exchange *exchange,
 }
 
 static void deliver(struct responder *responder, struct exchange *exchange, struct span text) {
+	const struct udp_service *service = responder->service;
 	if (text.length == 0) {
 		COUNT(responder->reader.counters, udp_answered_dataplane);
-	} else if (text.length <= FRAME_BODY_BYTES) {
+	} else if (text.length <= path_mtus_safe_text_bytes(&service->mtus)) {
 		memcpy(text_in_frame(exchange), text.data, text.length);
 		exchange->reply_bytes = text.length;
 	} else {
-		struct long_reply reply = {&exchange->packet, exchange->request.id, text,
-					   responder->service->nic_sums_replies};
+		struct long_reply reply = {
+			&exchange->packet, exchange->request.id, text, service->nic_sums_replies,
+			path_mtu_to(&service->mtus, &exchange->packet.source.address)};
 		responder->send_long_reply(responder->context, &reply);
 	}
 	charge(responder, exchange, text.length);
@@ -128,7 +127,8 @@ answer_long_get(struct responder *responder, struct exchange *exchange, const st
 
 static void answer_plain_get(struct responder *responder, struct exchange *exchange) {
 	const struct item *item = exchange->item;
-	struct buffer reply = buffer_fixed(text_in_frame(exchange), FRAME_BODY_BYTES);
+	struct buffer reply = buffer_fixed(text_in_frame(exchange),
+					   path_mtus_safe_text_bytes(&responder->service->mtus));
 	write_get_reply(responder->reader.store, item, &reply);
 	if (UNLIKELY(reply.overflowed)) {
 		answer_long_get(responder, exchange, item);
@@ -230,14 +230,54 @@ void responder_serve(struct responder *responder, struct frame *frames, size_t c
 		serve_rest(responder, frames, count, &express);
 }
 
-size_t long_reply_write(const struct long_reply *reply, uint16_t sequence, char *frame) {
+static size_t write_datagram(const struct long_reply *reply, uint16_t sequence, bool nic_sums,
+			     char *frame) {
 	struct span part = frame_body(reply->text, sequence);
 	memcpy(frame + packet_header_bytes(&reply->request->source) + FRAME_HEADER_BYTES, part.data,
 	       part.length);
 	struct frame_header header = {reply->request_id, sequence, frame_count(reply->text.length)};
-	if (!reply->nic_sums)
+	if (!nic_sums)
 		return seal(frame, reply->request, header, part.length);
 	frame_header_write(frame + packet_header_bytes(&reply->request->source), header);
 	return packet_address(frame, &reply->request->destination, &reply->request->source,
 			      FRAME_HEADER_BYTES + part.length, 0);
+}
+
+static struct fragmentation fragmentation_of(const struct long_reply *reply, uint32_t id) {
+	return (struct fragmentation){address_is_ipv4(&reply->request->source.address),
+				      reply->mtu_bytes, id};
+}
+
+static size_t frames_of_datagram(const struct long_reply *reply, uint16_t sequence) {
+	if (LIKELY(reply->mtu_bytes >= AMPLE_MTU_BYTES))
+		return 1;
+	struct fragmentation plan = fragmentation_of(reply, 0);
+	return fragment_count(&plan, FRAME_HEADER_BYTES + frame_body(reply->text, sequence).length);
+}
+
+size_t long_reply_frame_count(const struct long_reply *reply) {
+	uint16_t last = frame_count(reply->text.length) - 1;
+	return last * frames_of_datagram(reply, 0) + frames_of_datagram(reply, last);
+}
+
+// No NIC sums a datagram across its fragments, so that is done here.
+static void write_fragments(const struct long_reply *reply, uint16_t sequence, uint32_t id,
+			    struct frame *frames, size_t count) {
+	char room[FRAME_ROOM_BYTES];
+	struct span whole = {room, write_datagram(reply, sequence, false, room)};
+	struct fragmentation plan = fragmentation_of(reply, id);
+	for (size_t i = 0; i < count; i++)
+		frames[i].length = fragment_write(&plan, whole, i, frames[i].data);
+}
+
+void long_reply_write(const struct long_reply *reply, uint32_t *fragment_id, struct frame *frames) {
+	for (uint16_t sequence = 0; sequence < frame_count(reply->text.length); sequence++) {
+		size_t count = frames_of_datagram(reply, sequence);
+		if (LIKELY(count == 1))
+			frames->length =
+				write_datagram(reply, sequence, reply->nic_sums, frames->data);
+		else
+			write_fragments(reply, sequence, (*fragment_id)++, frames, count);
+		frames += count;
+	}
 }

@@ -8,13 +8,13 @@
 
 #include "store/reader.h"
 #include "udp/gate.h"
-#include "udp/packet.h"
+#include "udp/path_mtu.h"
 
 #define BURST_FRAMES 32
 // Every frame's memory is at least this long, so that a reply of one datagram can take its place.
 #define FRAME_ROOM_BYTES (PACKET_HEADERS_LIMIT_BYTES + FRAME_LIMIT_BYTES)
 
-// What all the lcores of a port share. A reload replaces it whole.
+// What all the lcores of a port share. A reload or a change of the network replaces it whole.
 struct udp_service {
 	struct udp_gate gate;
 	struct network_list addresses;
@@ -23,6 +23,7 @@ struct udp_service {
 	struct ether_addr mac;
 	bool nic_sums_replies; // so their UDP checksums may be left unmade
 	uint64_t silence_limit_ms;
+	struct path_mtus mtus;
 };
 
 // `port` is in network order.
@@ -36,12 +37,13 @@ struct frame {
 	size_t length;
 };
 
-// A reply of several datagrams. It is valid only during the call that is given it.
+// A reply that may need several packets. It is valid only during the call that is given it.
 struct long_reply {
 	const struct packet *request;
 	uint16_t request_id;
 	struct span text;
 	bool nic_sums;
+	uint32_t mtu_bytes; // of the path to the client
 };
 
 // Sends a long reply, and counts its request as answered or dropped.
@@ -60,5 +62,9 @@ struct responder {
 // or with the length 0 if its request has been counted. The caller is an online RCU reader.
 void responder_serve(struct responder *responder, struct frame *frames, size_t count);
 
-// Writes one frame of a long reply, and returns its length.
-size_t long_reply_write(const struct long_reply *reply, uint16_t sequence, char *frame);
+// How many frames a long reply takes: one for each datagram, or for each of its IP fragments.
+size_t long_reply_frame_count(const struct long_reply *reply);
+
+// Writes that many frames, each with FRAME_ROOM_BYTES, and sets their lengths. Each datagram that
+// is cut into fragments takes the next number from `fragment_id`.
+void long_reply_write(const struct long_reply *reply, uint32_t *fragment_id, struct frame *frames);

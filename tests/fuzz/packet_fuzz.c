@@ -11,6 +11,8 @@
 
 #define MBUF_BYTES 2048
 #define REPLY_LIMIT_BYTES (16 * KIBIBYTE)
+#define LONG_REPLY_FRAMES (3 * howmany(REPLY_LIMIT_BYTES, FRAME_BODY_BYTES))
+#define SMALL_MTU_BYTES 576
 
 // A fuzzer cannot guess a checksum, so most records get sound headers from us.
 enum wrapping {
@@ -44,10 +46,18 @@ static void expect_sound_reply(const struct udp_service *service, struct span fr
 static void send_long_reply(void *context, const struct long_reply *reply) {
 	struct responder *responder = context;
 	EXPECT(reply->text.length <= REPLY_LIMIT_BYTES);
-	for (uint16_t sequence = 0; sequence < frame_count(reply->text.length); sequence++) {
-		char frame[FRAME_ROOM_BYTES];
-		size_t length = long_reply_write(reply, sequence, frame);
-		expect_sound_reply(responder->service, (struct span){frame, length});
+	size_t count = long_reply_frame_count(reply);
+	struct frame frames[LONG_REPLY_FRAMES];
+	EXPECT(count <= LONG_REPLY_FRAMES);
+	for (size_t i = 0; i < count; i++)
+		frames[i].data = malloc(FRAME_ROOM_BYTES);
+	long_reply_write(reply, &(uint32_t){0}, frames);
+	for (size_t i = 0; i < count; i++) {
+		EXPECT(frames[i].length <= ETH_HLEN + reply->mtu_bytes);
+		if (count == frame_count(reply->text.length))
+			expect_sound_reply(responder->service,
+					   (struct span){frames[i].data, frames[i].length});
+		free(frames[i].data);
 	}
 	COUNT(responder->reader.counters, udp_answered_dataplane);
 }
@@ -144,6 +154,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 	struct frame frames[BURST_FRAMES];
 	size_t count =
 		read_burst(&fixture.service, (struct span){(const char *)data, size}, frames);
+	path_mtus_init(&fixture.service.mtus, size % 2 == 0 ? ETH_DATA_LEN : SMALL_MTU_BYTES,
+		       &fixture.service.addresses);
 	responder_serve(responder, frames, count);
 	for (size_t i = 0; i < count; i++) {
 		if (frames[i].length > 0) {

@@ -3,10 +3,14 @@
 
 """Both planes on a link, started one by one or through `memlane up`."""
 
+import contextlib
+import http.client
 import os
 from pathlib import Path
 
 from harness import program, wait_until
+
+METRICS_PORT = 11280
 
 
 class Appliance:
@@ -54,6 +58,24 @@ class Appliance:
         self.up.wait_for_log("memlane is up")
         self.reconnect()
         return self
+
+    def fetch(self, path):
+        """The status and the text of a page, given `--metrics METRICS_PORT`."""
+        connection = http.client.HTTPConnection("127.0.0.1", METRICS_PORT)
+        with self.link.server.entered():
+            connection.request("GET", path)
+        with contextlib.closing(connection):
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    def health(self):
+        return self.fetch("/health")
+
+    def await_health(self, status, text="healthy"):
+        def matches():
+            found_status, found_text = self.health()
+            return found_status == status and text in found_text
+        wait_until(matches, f"/health to say {status} {text}")
 
     def counters(self):
         return {name.removeprefix("udp_"): value for name, value in self.tcp.stats().items()

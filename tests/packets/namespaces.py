@@ -86,22 +86,32 @@ class Link(contextlib.ExitStack):
         self.queue_count = queue_count
         self.server = self.enter_context(Namespace())
         self.client = self.enter_context(Namespace())
-        queues = f"numtxqueues {queue_count} numrxqueues {queue_count}"
+        self.make_wire()
+
+    def make_wire(self):
+        queues = f"numtxqueues {self.queue_count} numrxqueues {self.queue_count}"
         self.server.ip(f"link add wire address {self.server_mac} {queues} type veth peer name wire "
                        f"address {self.client_mac} {queues} netns {self.client.path}")
-        for side, ipv4, ipv6 in ((self.server, self.server_ipv4, self.server_ipv6),
-                                 (self.client, self.client_ipv4, self.client_ipv6)):
-            side.ip(f"address add {ipv4}/24 dev wire")
-            side.ip(f"address add {ipv6}/64 dev wire nodad")
-            side.ip("link set wire up")
+        self.set_up(self.server, self.server_ipv4, self.server_ipv6)
+        self.set_up(self.client, self.client_ipv4, self.client_ipv6)
         wait_until(lambda: all("state UP" in side.ip("link show wire")
                                for side in (self.server, self.client)), "the link")
+
+    @staticmethod
+    def set_up(side, ipv4, ipv6):
+        side.ip(f"address add {ipv4}/24 dev wire")
+        side.ip(f"address add {ipv6}/64 dev wire nodad")
+        side.ip("link set wire up")
 
     @property
     def cores(self):
         """A --cores list with a CPU for each queue, which repeats if there are too few."""
         cpus = sorted(os.sched_getaffinity(0), reverse=True)
         return ",".join(str(cpus[queue % len(cpus)]) for queue in range(self.queue_count))
+
+    def set_mtu(self, mtu):
+        for side in self.server, self.client:
+            side.ip(f"link set wire mtu {mtu}")
 
     def has_xdp_program(self):
         return "prog/xdp" in self.server.ip("link show wire")

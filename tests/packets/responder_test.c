@@ -4,12 +4,13 @@
 // Frames in and frames out, over a real store.
 
 #include "store/fixture.h"
-#include "udp/responder.h"
+#include "udp/probe.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 #define REPLY_LIMIT_BYTES 16384
+#define LONG_REPLY_FRAMES howmany(REPLY_LIMIT_BYTES, FRAME_BODY_BYTES)
 
 struct stand {
 	struct rig *rig;
@@ -40,9 +41,14 @@ static void receive(struct stand *stand, struct span frame, uint16_t sequence, u
 
 static void receive_long_reply(void *context, const struct long_reply *reply) {
 	uint16_t total = frame_count(reply->text.length);
-	char frame[FRAME_ROOM_BYTES];
+	static char rooms[LONG_REPLY_FRAMES][FRAME_ROOM_BYTES];
+	struct frame frames[LONG_REPLY_FRAMES];
+	for (size_t i = 0; i < LONG_REPLY_FRAMES; i++)
+		frames[i].data = rooms[i];
+	assert_int_equal(long_reply_frame_count(reply), total);
+	long_reply_write(reply, &(uint32_t){0}, frames);
 	for (uint16_t i = 0; i < total; i++)
-		receive(context, (struct span){frame, long_reply_write(reply, i, frame)}, i, total);
+		receive(context, (struct span){frames[i].data, frames[i].length}, i, total);
 }
 
 static int stand_setup(void **state) {
@@ -59,6 +65,7 @@ static int stand_setup(void **state) {
 	struct udp_settings settings = {.reply_limit_bytes = REPLY_LIMIT_BYTES, .key_limit = 100};
 	network_list_parse(&stand->service.addresses, "192.0.2.1/24", &error);
 	udp_gate_init(&stand->service.gate, &settings, &stand->service.addresses, &error);
+	path_mtus_init(&stand->service.mtus, ETH_DATA_LEN, &stand->service.addresses);
 	stand->responder = (struct responder){
 		.service = &stand->service,
 		.scratch = buffer_fixed(stand->scratch, sizeof(stand->scratch)),
@@ -228,6 +235,25 @@ static void a_retired_store_answers_nothing(void **state) {
 	assert_int_equal(counted(stand, COUNTER_udp_dropped_control_silent), 1);
 }
 
+static void the_probe_is_answered_only_when_a_client_would_be(void **state) {
+	struct stand *stand = *state;
+	static struct lane spare_lane;
+	struct udp_service *service = &stand->service;
+	service->gate.allowed.count = 0;
+	assert_true(probe_get(&stand->responder, &spare_lane, stand->rooms[0]));
+	put(stand, SPAN("memlane:health"), 3000);
+	assert_true(probe_get(&stand->responder, &spare_lane, stand->rooms[0]));
+	assert_int_equal(spare_lane.counters.named[COUNTER_get_misses], 1);
+	assert_int_equal(spare_lane.counters.named[COUNTER_get_hits], 1);
+	assert_int_equal(counted(stand, COUNTER_udp_requests), 0);
+
+	service->addresses.count = 0;
+	assert_false(probe_get(&stand->responder, &spare_lane, stand->rooms[0]));
+	service->addresses.count = 1;
+	stand->responder.reader.store->header->identity.retired = 1;
+	assert_false(probe_get(&stand->responder, &spare_lane, stand->rooms[0]));
+}
+
 #define STAND_TEST(test) cmocka_unit_test_setup_teardown(test, stand_setup, stand_teardown)
 
 int main(void) {
@@ -237,6 +263,7 @@ int main(void) {
 		STAND_TEST(no_reply_draws_a_reply),
 		STAND_TEST(every_frame_ends_in_one_counted_way),
 		STAND_TEST(a_retired_store_answers_nothing),
+		STAND_TEST(the_probe_is_answered_only_when_a_client_would_be),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -52,6 +52,8 @@ static void publish(const struct store *store, const char *faults, uint64_t elap
 	for (unsigned queue = 0; queue < QUEUE_COUNT; queue++)
 		if (queue != 1 || !has_fault(faults, "queue"))
 			publish_queue(store, queue, elapsed_ms);
+	if (!has_fault(faults, "get"))
+		status_of(store, 2)->answered_ms = store_now_ms(store);
 }
 
 int main(int argc, char **argv) {

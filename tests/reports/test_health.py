@@ -48,6 +48,7 @@ def test_a_cache_that_refuses_writes_is_unhealthy(watched):
     ("link", f"the link of {PORT_NAME} is down"),
     ("exception", f"the exception port of {PORT_NAME} is down"),
     ("queue", f"queue 1 of {PORT_NAME} has not been polled"),
+    ("get", f"queue 2 of {PORT_NAME} answers no get"),
 ])
 def test_each_fault_is_named_until_it_ends(watched, fault, text):
     watched.start()

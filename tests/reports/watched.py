@@ -40,7 +40,7 @@ class Watched:
         self.plane.stop(signal.SIGKILL)
 
     def fault(self, name):
-        """The stand-in has the fault (link, exception or queue) while this file exists."""
+        """The stand-in has the fault (link, exception, queue or get) while this file exists."""
         return self.store_path.with_name(name)
 
     def health(self):

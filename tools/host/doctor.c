@@ -78,10 +78,7 @@ static bool host_has_address(const struct in6_addr *address) {
 	struct network_list own = {0};
 	struct error ignored;
 	network_list_add_interface(&own, NULL, &ignored);
-	for (size_t i = 0; i < own.count; i++)
-		if (address_equal(&own.networks[i].address, address))
-			return true;
-	return false;
+	return network_list_has_address(&own, address);
 }
 
 // On a NIC that it keeps, only the kernel answers ARP and TCP. A copy of /sys shows no addresses.

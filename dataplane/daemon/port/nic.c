@@ -42,7 +42,8 @@ int nic_configure(struct port *port, const struct port_plan *plan, uint16_t devi
 	int status = rte_eth_dev_info_get(device, &info);
 	if (status == 0 && plan->pci != NULL && check_capacity(plan, &info, error) < 0)
 		return -ERANGE;
-	struct rte_eth_conf conf = {.rxmode.mtu = plan->mtu_bytes};
+	// A smaller MTU is kept by those who send: the lcores and the kernel.
+	struct rte_eth_conf conf = {.rxmode.mtu = MAX(plan->mtu_bytes, RTE_ETHER_MTU)};
 	uint64_t hashes = status == 0 ? info.flow_type_rss_offloads & RTE_ETH_RSS_UDP : 0;
 	if (queue_count > 1 && hashes != 0) {
 		conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;

@@ -6,7 +6,6 @@
 #include "plan/interface.h"
 #include "plan/layout.h"
 #include "port/nic.h"
-#include "port/xdp.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -111,6 +110,17 @@ static int probe(const char *device, struct error *error) {
 	return 0;
 }
 
+// DPDK does not pass on why a driver has refused the XDP program. A jumbo MTU is the usual reason.
+static int blame_mtu(const char *interface, int status, struct error *error) {
+	uint32_t mtu_bytes = interface_read(interface).mtu_bytes;
+	if (status == -ENOMEM || mtu_bytes <= RTE_ETHER_MTU || xdp_is_present(interface))
+		return status;
+	return error_set(error, -EMSGSIZE,
+			 "the driver of %s refuses XDP at its MTU of %u; for the fast path, run: "
+			 "ip link set %s mtu 1500",
+			 interface, mtu_bytes, interface);
+}
+
 static int start_af_xdp(struct port *port, const struct port_plan *plan, uint16_t queue_count,
 			struct error *error) {
 	int image = xdp_open_image(error);
@@ -127,7 +137,7 @@ static int start_af_xdp(struct port *port, const struct port_plan *plan, uint16_
 	if (status == 0 && rte_eth_dev_get_port_by_name(name, &device) == 0)
 		status = start(port, plan, device, queue_count, error);
 	close(image);
-	return status;
+	return status < 0 ? blame_mtu(plan->interface, status, error) : 0;
 }
 
 // The driver counts only combined channels. Where an interface has none, as a veth does not, each
@@ -141,7 +151,7 @@ static int start_on_interface(struct port *port, const struct port_plan *plan,
 		if (status == 0)
 			status = start_af_xdp(port, plan, 1, error);
 	}
-	return status < 0 ? status : xdp_adopt(steering, error);
+	return status < 0 ? status : xdp_adopt(steering, &port->xdp, error);
 }
 
 static int open_interface(struct port *port, const struct port_plan *plan, struct error *error) {
@@ -155,13 +165,13 @@ static int open_interface(struct port *port, const struct port_plan *plan, struc
 		.addresses = plan->addresses,
 		.ports = {plan->first_udp_port, plan->last_udp_port},
 	};
-	port->xdp_link = start_on_interface(port, plan, &steering, error);
+	status = start_on_interface(port, plan, &steering, error);
 	for (uint32_t i = 0; i < steering.socket_map_count; i++)
 		close(steering.socket_maps[i]);
 	struct error ignored;
-	if (port->xdp_link < 0)
+	if (status < 0)
 		xdp_clear(plan->interface, &ignored);
-	return MIN(port->xdp_link, 0);
+	return status;
 }
 
 static int find_device(const char *text, uint16_t *device, struct error *error) {
@@ -182,7 +192,7 @@ static int find_device(const char *text, uint16_t *device, struct error *error) 
 }
 
 int port_open(struct port *port, const struct port_plan *plan, struct error *error) {
-	*port = (struct port){.xdp_link = -1};
+	*port = (struct port){.xdp.link = -1};
 	if (plan->interface != NULL)
 		return open_interface(port, plan, error);
 	int status = plan->vdev != NULL ? probe(plan->vdev, error) : 0;
@@ -195,8 +205,8 @@ int port_open(struct port *port, const struct port_plan *plan, struct error *err
 
 void port_close(struct port *port) {
 	// Closing an AF_XDP device would detach whichever program the interface has by then.
-	if (port->xdp_link >= 0)
-		close(port->xdp_link);
+	if (port->xdp.link >= 0)
+		close(port->xdp.link);
 	else if (rte_eth_dev_stop(port->queues[0].device) == 0)
 		rte_eth_dev_close(port->queues[0].device);
 }

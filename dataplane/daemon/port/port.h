@@ -6,7 +6,7 @@
 #pragma once
 
 #include "port/eal.h"
-#include "udp/network.h"
+#include "port/xdp.h"
 
 #include <rte_ethdev.h>
 
@@ -40,12 +40,13 @@ struct port {
 	struct rte_ether_addr mac;
 	bool verifies_checksums;
 	bool finishes_checksums;
-	int xdp_link; // -1 unless the port is on an interface
+	struct xdp_hold xdp; // its link is negative unless the port is on an interface
 	uint16_t queue_count;
 	struct port_queue queues[CPU_LIST_LIMIT];
 };
 
-// Call it after eal_start(). After a failure, the process is to exit.
+// Call it after eal_start(). After a failure, no port can be opened again in this process.
+// -EMSGSIZE: an interface with a jumbo MTU has refused the XDP program.
 int port_open(struct port *port, const struct port_plan *plan, struct error *error);
 
 // A pool of the mbufs that the plan asks for one queue. NULL if there is no memory on that node.

@@ -2,8 +2,8 @@
 // Copyright (c) 2026 The memlane authors
 
 // Sends our UDP to the AF_XDP socket of its queue. All else goes on to the kernel, and so do the
-// datagrams that an lcore cannot take: fragments, those with IP options, and those on a queue that
-// has no socket.
+// datagrams that an lcore cannot take: fragments, those with IP options, those that span several
+// buffers, and those on a queue that has no socket.
 
 #include "steering.h"
 
@@ -18,6 +18,16 @@
 #include <bpf/bpf_helpers.h>
 
 #define IPV4_FRAGMENT_BITS 0x3fff
+
+// A driver at a jumbo MTU takes only a program that expects frames of several buffers, and kernels
+// before 5.18 refuse such a program. So this file is compiled both ways.
+#ifdef MULTI_BUFFER
+#define STEERING_SECTION "xdp.frags"
+#define IS_ONE_BUFFER(context, first_bytes) (bpf_xdp_get_buff_len(context) == (first_bytes))
+#else
+#define STEERING_SECTION "xdp"
+#define IS_ONE_BUFFER(context, first_bytes) 1
+#endif
 
 struct socket_map {
 	__uint(type, BPF_MAP_TYPE_XSKMAP);
@@ -70,7 +80,7 @@ static int redirect(__u32 queue) {
 
 int memlane_steer(struct xdp_md *context);
 
-SEC("xdp")
+SEC(STEERING_SECTION)
 int memlane_steer(struct xdp_md *context) {
 	// NOLINTBEGIN(performance-no-int-to-ptr): the kernel gives a frame's bounds as numbers.
 	const struct ethhdr *ethernet = (const void *)(long)context->data;
@@ -91,7 +101,8 @@ int memlane_steer(struct xdp_md *context) {
 
 	__u16 port = bpf_ntohs(udp->dest);
 	const struct steering_ports *ports = bpf_map_lookup_elem(&addresses, &destination);
-	if (ports == NULL || port < ports->first || port > ports->last)
+	if (ports == NULL || port < ports->first || port > ports->last ||
+	    !IS_ONE_BUFFER(context, (__u64)(end - (const void *)ethernet)))
 		return XDP_PASS;
 	return redirect(context->rx_queue_index);
 }

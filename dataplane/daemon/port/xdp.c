@@ -18,6 +18,9 @@
 static const unsigned char steer_image[] = {
 #include "steer_image.h"
 };
+static const unsigned char multi_buffer_image[] = {
+#include "steer_multi_buffer_image.h"
+};
 
 struct program {
 	int descriptor;
@@ -66,9 +69,19 @@ int xdp_clear(const char *interface, struct error *error) {
 	return 0;
 }
 
+bool xdp_is_present(const char *interface) {
+	__u32 id = 0;
+	return bpf_xdp_query_id((int)if_nametoindex(interface), 0, &id) == 0 && id != 0;
+}
+
 int xdp_open_image(struct error *error) {
+	// This helper came with programs for frames of several buffers.
+	bool multi_buffer =
+		libbpf_probe_bpf_helper(BPF_PROG_TYPE_XDP, BPF_FUNC_xdp_get_buff_len, NULL) > 0;
+	size_t length = multi_buffer ? sizeof(multi_buffer_image) : sizeof(steer_image);
 	int image = memfd_create(PROGRAM_NAME, MFD_CLOEXEC);
-	if (image >= 0 && write(image, steer_image, sizeof(steer_image)) == sizeof(steer_image))
+	if (image >= 0 && write(image, multi_buffer ? multi_buffer_image : steer_image, length) ==
+				  (ssize_t)length)
 		return image;
 	int status = error_set(error, -errno, "cannot unpack the XDP program: %m");
 	if (image >= 0)
@@ -109,15 +122,16 @@ int xdp_set_aside(struct xdp_plan *plan, struct error *error) {
 	return status < 0 ? refuse_set_up(plan, status, error) : 0;
 }
 
-static int fill_addresses(const struct program *program, const struct xdp_plan *plan) {
-	int map = open_map(program, BPF_MAP_TYPE_HASH);
-	if (map < 0)
-		return map;
+int xdp_steer(const struct xdp_hold *hold, const struct network_list *before,
+	      const struct network_list *after) {
+	for (size_t i = 0; i < before->count; i++)
+		if (!network_list_has_address(after, &before->networks[i].address))
+			bpf_map_delete_elem(hold->address_map, &before->networks[i].address);
 	int status = 0;
-	for (size_t i = 0; i < plan->addresses->count && status == 0; i++)
-		status = bpf_map_update_elem(map, &plan->addresses->networks[i].address,
-					     &plan->ports, BPF_ANY);
-	close(map);
+	for (size_t i = 0; i < after->count && status == 0; i++)
+		if (!network_list_has_address(before, &after->networks[i].address))
+			status = bpf_map_update_elem(hold->address_map, &after->networks[i].address,
+						     &hold->ports, BPF_ANY);
 	return status;
 }
 
@@ -140,17 +154,27 @@ static int attach_as_link(const struct program *program, int interface_index) {
 			  : bpf_link_create(program->descriptor, interface_index, BPF_XDP, NULL);
 }
 
-int xdp_adopt(const struct xdp_plan *plan, struct error *error) {
+int xdp_adopt(const struct xdp_plan *plan, struct xdp_hold *hold, struct error *error) {
 	int index = (int)if_nametoindex(plan->interface);
 	struct program program;
 	int status = program_open(&program, index);
 	if (status < 0)
 		return refuse_set_up(plan, status, error);
-	status = fill_addresses(&program, plan);
+	hold->ports = plan->ports;
+	hold->address_map = open_map(&program, BPF_MAP_TYPE_HASH);
+	status = hold->address_map < 0
+			 ? hold->address_map
+			 : xdp_steer(hold, &(struct network_list){0}, plan->addresses);
 	if (status == 0)
 		status = fill_borrowed_maps(&program, plan);
 	if (status == 0)
-		status = attach_as_link(&program, index);
+		status = hold->link = attach_as_link(&program, index);
 	close(program.descriptor);
-	return status < 0 ? refuse_set_up(plan, status, error) : status;
+	return status < 0 ? refuse_set_up(plan, status, error) : 0;
+}
+
+bool xdp_is_detached(const struct xdp_hold *hold) {
+	struct bpf_link_info info = {0};
+	__u32 length = sizeof(info);
+	return bpf_obj_get_info_by_fd(hold->link, &info, &length) == 0 && info.xdp.ifindex == 0;
 }

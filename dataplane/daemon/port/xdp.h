@@ -18,8 +18,18 @@ struct xdp_plan {
 	uint32_t socket_map_count;
 };
 
+// What a process keeps of its attached program. From Linux 5.19 on, using these needs no privilege.
+struct xdp_hold {
+	int link; // negative if there is no program
+	int address_map;
+	struct steering_ports ports;
+};
+
 // Removes a program of ours that a killed process left on the interface. Refuses any other.
 int xdp_clear(const char *interface, struct error *error);
+
+// Whether the interface has a program, ours or another's.
+bool xdp_is_present(const char *interface);
 
 // Returns a descriptor of a file that holds the program.
 int xdp_open_image(struct error *error);
@@ -28,6 +38,13 @@ int xdp_open_image(struct error *error);
 // and detaches it to make way for the next.
 int xdp_set_aside(struct xdp_plan *plan, struct error *error);
 
-// Tells the attached program what to steer, and ties it to the descriptor that it returns. From
+// Tells the attached program what to steer, and ties it to the hold's link. From
 // then on the kernel takes the program off when this process ends, however it ends.
-int xdp_adopt(const struct xdp_plan *plan, struct error *error);
+int xdp_adopt(const struct xdp_plan *plan, struct xdp_hold *hold, struct error *error);
+
+// Changes the addresses that the program steers from one list to the other.
+int xdp_steer(const struct xdp_hold *hold, const struct network_list *before,
+	      const struct network_list *after);
+
+// Whether something has taken the program off its interface.
+bool xdp_is_detached(const struct xdp_hold *hold);

@@ -35,4 +35,5 @@
 	X(dataplane_bursts, "polls that brought at least one packet")                             \
 	X(dataplane_busy_us, "microseconds that lcores spent on packets")                         \
 	X(dataplane_turns, "turns of the polling loop, which show that an lcore is alive")        \
-	X(udp_dropped_overload, "requests shed so that a flood leaves room for TCP")
+	X(udp_dropped_overload, "requests shed so that a flood leaves room for TCP")              \
+	X(udp_replies_fragmented, "replies that an lcore cut into IP fragments for a small MTU")

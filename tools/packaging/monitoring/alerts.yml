@@ -15,7 +15,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} has an unpolled queue or cannot write"
+          summary: "{{ $labels.instance }} does not answer gets as it should, or cannot write"
           description: "Its /health page names the fault."
 
       - alert: MemlaneQueueNotPolled

@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "udp/probe.h"
+
+#define PROBE_REQUEST SPAN("get memlane:health\r\n")
+#define PROBE_CLIENT_PORT 1
+
+static void note_long_reply(void *answered, UNUSED const struct long_reply *reply) {
+	*(bool *)answered = true;
+}
+
+// A neighbour of the service in name only: nothing is sent.
+static struct endpoint client_of(const struct endpoint *server) {
+	struct endpoint client = {server->address, .port = htons(PROBE_CLIENT_PORT)};
+	client.address.s6_addr[15] ^= 1;
+	return client;
+}
+
+static bool is_reply_to(const struct endpoint *client, struct frame frame) {
+	struct packet reply;
+	return packet_parse((struct span){frame.data, frame.length}, &reply) == PACKET_UDP &&
+	       address_equal(&reply.destination.address, &client->address) &&
+	       reply.payload.length > FRAME_HEADER_BYTES;
+}
+
+bool probe_get(const struct responder *responder, struct lane *spare_lane, char *room) {
+	if (responder->service->addresses.count == 0)
+		return false;
+	// The copy admits the probe whatever the allow-list says, and charges no client for it.
+	struct udp_service service = *responder->service;
+	struct endpoint server = {service.addresses.networks[0].address, .port = service.port};
+	struct endpoint client = client_of(&server);
+	service.gate.allowed.count = 1;
+	service.gate.allowed.networks[0] = (struct network){.address = client.address};
+	service.gate.broadcasts.count = 0;
+	service.gate.throttle = NULL;
+	service.nic_sums_replies = false;
+
+	bool answered = false;
+	struct responder copy = {
+		.service = &service,
+		.scratch = buffer_fixed(responder->scratch.data, service.gate.reply_limit_bytes),
+		.send_long_reply = note_long_reply,
+		.context = &answered,
+	};
+	reader_init(&copy.reader, responder->reader.store, spare_lane);
+
+	char *datagram = room + packet_header_bytes(&client);
+	frame_header_write(datagram, (struct frame_header){.total = 1});
+	memcpy(datagram + FRAME_HEADER_BYTES, PROBE_REQUEST.data, PROBE_REQUEST.length);
+	struct frame frame = {room, packet_seal(room, &client, &server,
+						FRAME_HEADER_BYTES + PROBE_REQUEST.length)};
+	responder_serve(&copy, &frame, 1);
+	return answered || is_reply_to(&client, frame);
+}
