@@ -83,7 +83,8 @@ static bool write_and_read_back(struct cache_worker *worker, struct span key,
 		return true;
 	}
 	const struct reader *reader = cache_worker_reader(worker);
-	bool found = reader_peek(reader, key, store_hash(reader->store, key)).item == result.item;
+	uint64_t hash = store_hash(reader->store, item_key(result.item));
+	bool found = reader_peek(reader, key, hash).item == result.item;
 	cache_delete(worker, &(struct delete_request){.key = key});
 	return found;
 }

@@ -126,19 +126,6 @@ def test_each_udp_port_serves_gets_and_leases(virtio):
         assert udp.request(f"lease-get absent{port}\r\n").startswith(b"LVALUE")
 
 
-def test_the_nic_leaves_the_checksums_of_fragments_alone(virtio):
-    value = bytes(range(256)) * 12
-    virtio.tcp.set("long", value)
-    virtio.machine.run("ip link set memlane-p0 mtu 1300")
-    try:
-        wait_until(lambda: virtio.tcp.stats("ports")["1:mtu_bytes"] == 1300, "the new MTU")
-        for address in VIRTIO.ipv4, VIRTIO.ipv6:
-            virtio.expect_from_lcore((address, 11211), "long", value)
-        assert virtio.counter("replies_fragmented") >= 2
-    finally:
-        virtio.machine.run("ip link set memlane-p0 mtu 9000")
-
-
 def test_jumbo_frames_reach_an_lcore_and_fragments_the_kernel(virtio):
     virtio.ping(VIRTIO.ipv4, "-M", "do", "-s", 8972)
     udp = virtio.clients.connect_udp(VIRTIO.address)
@@ -218,6 +205,19 @@ def test_the_basics_on_e1000_beside_a_second_port(two_ports):
         two_ports.check_basics(nic)
     assert [(row["port"], row["packets"] > 0) for row in two_ports.rows("queue")] == [
         (E1000.pci, True), (VIRTIO.pci, True)]
+
+
+def test_the_nic_leaves_the_checksums_of_fragments_alone(two_ports):
+    value = bytes(range(256)) * 12
+    two_ports.tcp.set("long", value)
+    two_ports.machine.run("ip link set memlane-p0 mtu 1300")
+    try:
+        wait_until(lambda: two_ports.tcp.stats("ports")["1:mtu_bytes"] == 1300, "the new MTU")
+        for address in E1000.ipv4, E1000.ipv6:
+            two_ports.expect_from_lcore((address, 11211), "long", value)
+        assert two_ports.counter("replies_fragmented") >= 2
+    finally:
+        two_ports.machine.run("ip link set memlane-p0 mtu 1500")
 
 
 @pytest.mark.parametrize("nic", [E1000, VIRTIO], ids=lambda nic: nic.name)

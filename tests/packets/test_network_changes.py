@@ -164,6 +164,8 @@ def test_an_address_that_comes_after_the_start_is_served_if_it_is_listened_at(ap
 @pytest.mark.parametrize("flags", [(), ("--separate-tcp",)], ids=["shared", "separate"])
 def test_an_exception_ports_address_counts_unless_writes_go_elsewhere(appliance, link, flags):
     address = "198.51.100.1"
+    # AF_PACKET takes only copies, and the kernel would refuse the originals.
+    link.server.run("sysctl", "-w", "net.ipv4.conf.wire.rp_filter=1")
     link.client.ip("address add 198.51.100.2/24 dev wire")
     link.client.ip(f"neighbour add {address} lladdr {link.server_mac} dev wire")
     appliance.start_control("--metrics", METRICS_PORT)
@@ -185,3 +187,14 @@ def test_an_exception_ports_address_counts_unless_writes_go_elsewhere(appliance,
 
     link.server.ip("link delete memlane-p0")
     assert appliance.data.wait() == 1 and "memlane-p0 was deleted" in appliance.data.log
+
+
+def test_time_without_an_exception_ports_address_is_a_write_outage(appliance, link):
+    appliance.start_control("--cold-after", 1)
+    appliance.start_data("--exception", "tap", port=(
+        "--vdev", "net_af_packet0,iface=wire", "--address", "198.51.100.1/24"))
+    appliance.tcp.set("k", "v")
+    wait_until(lambda: appliance.tcp.stats("ports")["1:has_exception_port"])
+    link.server.ip("address delete 198.51.100.1/24 dev memlane-p0")
+    appliance.control.wait_for_log("the cache has been emptied")
+    assert appliance.tcp.get("k") is None
