@@ -106,6 +106,7 @@ static void check_write(struct cache_worker *worker, struct buffer *faults) {
 bool health_check(const struct server_thread *thread, struct buffer *faults) {
 	size_t length = faults->length;
 	check_data_plane(thread->server, faults);
+	address_watch_describe(&thread->server->address_watch, faults);
 	check_write(thread->cache_worker, faults);
 	return faults->length == length && !faults->overflowed;
 }

@@ -3,9 +3,11 @@
 
 """memlane up and the quickstart."""
 
+import contextlib
 import os
 import signal
 import socket
+from http.client import HTTPConnection
 
 import pytest
 from pymemcache.client.hash import HashClient
@@ -106,6 +108,19 @@ def test_no_old_value_outlives_an_address_that_took_no_deletes(appliance, link, 
     link.server.ip(mend)
     up.wait_for_log("can be reached again")
     appliance.await_fast_path("k", kept)
+
+
+def test_health_names_an_address_that_writes_cannot_reach(appliance, link):
+    def health():
+        with link.server.entered(), contextlib.closing(HTTPConnection("127.0.0.1", 11280)) as http:
+            http.request("GET", "/health")
+            return http.getresponse().read().decode()
+    appliance.start_control("--metrics", 11280)
+    assert health() == "healthy\n"
+    link.server.ip("address delete 192.0.2.1/24 dev wire")
+    wait_until(lambda: health() == "writes cannot reach 192.0.2.1\n", "the fault")
+    link.server.ip("address add 192.0.2.1/24 dev wire")
+    wait_until(lambda: health() == "healthy\n", "its end")
 
 
 @pytest.mark.parametrize("plane", ["control", "dataplane"])

@@ -104,4 +104,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has refused its configuration file"
-          description: "The old settings are in force, but a restart would fail. The log gives the line."
+          description: "The file has a mistake, and earlier settings are in force. The log gives the line."
