@@ -6,7 +6,7 @@
 #include "base/log.h"
 
 #include <ifaddrs.h>
-#include <net/if.h>
+#include <linux/if.h>
 
 static bool is_internet(const struct sockaddr *address) {
 	return address != NULL && (address->sa_family == AF_INET || address->sa_family == AF_INET6);
@@ -57,11 +57,12 @@ void address_watch_add_connection(struct address_watch *watch, int descriptor) {
 						    .was_reachable = true});
 }
 
-// NULL if no interface that has the address is running.
+// NULL if no interface that has the address has a carrier. IFF_RUNNING can follow that a second
+// late.
 static const struct ifaddrs *find_interface(const struct ifaddrs *entry,
 					    const struct in6_addr *wanted) {
 	for (; entry != NULL; entry = entry->ifa_next) {
-		if (!is_internet(entry->ifa_addr) || !(entry->ifa_flags & IFF_RUNNING))
+		if (!is_internet(entry->ifa_addr) || !(entry->ifa_flags & IFF_LOWER_UP))
 			continue;
 		struct in6_addr address = address_from_socket(entry->ifa_addr);
 		if (address_equal(&address, wanted))
