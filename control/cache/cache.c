@@ -6,6 +6,7 @@
 #include "cache/pools.h"
 #include "cache/shelf.h"
 #include "cache/startup.h"
+#include "cache/upkeep.h"
 #include "store/rebuild.h"
 #include "store/writer.h"
 
@@ -31,12 +32,12 @@ static int init_state(struct cache *cache, struct error *error) {
 				 "there is too little memory beside the store; lower -m");
 	for (unsigned i = 0; i < heap_slab_count(&cache->heap); i++)
 		cache->shelves[i] = (struct shelf){.slab = &cache->heap.slabs[i],
-						   .room_lock = PTHREAD_MUTEX_INITIALIZER};
+						   .room_lock = FAIR_LOCK_INITIALIZER};
 	for (uint32_t page = 0; page < page_count; page++)
 		atomic_init(&cache->expiry.page_due_s[page], DEADLINE_NEVER);
 	cache->expiry.any_page_due_s = DEADLINE_NEVER;
-	pthread_mutex_init(&cache->expiry.lock, NULL);
-	pthread_mutex_init(&cache->move_lock, NULL);
+	cache->expiry.lock = FAIR_LOCK_INITIALIZER;
+	cache->move_lock = FAIR_LOCK_INITIALIZER;
 	pthread_mutex_init(&cache->workers_lock, NULL);
 	cache->next_serial = cache->store.header->serial_high_water;
 	value_refs_init(&cache->value_refs);
@@ -96,6 +97,7 @@ static int recover(struct cache *cache, const struct startup *startup, struct er
 	cache->entry_count = (int64_t)survey->report.items;
 	cache->expiry.flushed = header->flushed_below_serial != 0;
 	ages_init(&cache->ages, recovery.now_s, cache->next_serial);
+	upkeep_start(cache);
 	struct cache_worker *worker = cache_worker_join(cache);
 	if (worker == NULL)
 		return error_set(error, -ENOMEM,

@@ -76,7 +76,7 @@ static void find_alive(struct entry *entry, struct index_match *match, enum item
 static void entry_open(struct entry *entry) {
 	struct cache_worker *worker = entry->worker;
 	flush_if_due(worker);
-	pthread_mutex_lock(heap_stripe(&worker->cache->heap, entry->hash));
+	fair_lock(heap_stripe(&worker->cache->heap, entry->hash));
 	find_alive(entry, &entry->value, KIND_VALUE);
 	bool live = entry->value.item != NULL && !(item_state(entry->value.item) & STATE_DELETED);
 	entry->live = live ? entry->value.item : NULL;
@@ -92,8 +92,7 @@ static bool make_room(struct cache_worker *worker) {
 	// large writes that each kept half of the memory would both fail.
 	hoard_release(worker);
 	cache_worker_end(worker);
-	bool made = for_item ? room_fill_hoard(worker)
-			     : reserve_is_short(worker->cache) && room_fill_reserve(worker);
+	bool made = for_item ? room_fill_hoard(worker) : room_add_to_reserve(worker);
 	cache_worker_begin(worker);
 	return made;
 }
@@ -109,7 +108,7 @@ struct cache_result entry_run(struct cache_worker *worker, struct span key,
 	for (;;) {
 		entry_open(&entry);
 		struct cache_result result = operation(&entry, request);
-		pthread_mutex_unlock(heap_stripe(&cache->heap, entry.hash));
+		fair_unlock(heap_stripe(&cache->heap, entry.hash));
 		if (LIKELY(result.status != CACHE_NO_MEMORY) || entry.last_try) {
 			hoard_release(worker);
 			return result;

@@ -23,6 +23,9 @@
 #define LAP (1ULL << 32)
 // A step ends after this part of a page, so that classes take turns finely.
 #define STEP_PAGE_DIVISOR 16
+// Early promotion begins when less than this part of the store is free.
+#define NEARLY_FULL_DIVISOR 8
+#define EARLY_STEP_ITEMS 512
 
 static uint64_t lap_duration(const struct cache *cache, const struct shelf *shelf) {
 	return LAP / RETENTION_UNIT * gauge_get(&cache->worth.retention[shelf->slab->label.use]);
@@ -65,7 +68,7 @@ static enum item_place choose_queue(struct cache *cache, unsigned pool) {
 			bytes[place] += gauge_get(&shelf->queues[place].bytes);
 	uint64_t total_bytes = bytes[PLACE_SMALL] + bytes[PLACE_MAIN];
 	uint64_t target_bytes = total_bytes / LEAST_SMALL_DIVISOR +
-				gauge_get(&cache->pools[pool].small_extra_bytes);
+				gauge_get(&cache->pools[pool].balance.small_extra_bytes);
 	if (bytes[PLACE_SMALL] > target_bytes ||
 	    bytes[PLACE_MAIN] * LEAST_MAIN_DIVISOR < total_bytes)
 		return PLACE_SMALL;
@@ -104,6 +107,8 @@ static void count_eviction(struct cache_worker *worker, struct shelf *shelf,
 	if (item->shape & SHAPE_GUARD)
 		return;
 	COUNT(worker->reader.counters, evictions);
+	if (slot_mark(claim->slot) & MARK_FREQUENCY)
+		COUNT(worker->reader.counters, evicted_active);
 	if (!(slot_mark(claim->slot) & MARK_FETCHED))
 		COUNT(worker->reader.counters, evicted_unfetched);
 	shelf->evicted++;
@@ -115,28 +120,44 @@ static void count_eviction(struct cache_worker *worker, struct shelf *shelf,
 		settings->on_eviction(settings->eviction_context, item_key(item));
 }
 
-// Evicts the item at the front of a queue, or lets it stay for having been read.
-static void judge(struct cache_worker *worker, struct shelf *shelf, const struct claim *claim) {
+// Sends a read item to the back of the main queue, and releases the claim.
+static void requeue(struct cache_worker *worker, struct shelf *shelf, const struct claim *claim) {
 	struct cache *cache = worker->cache;
-	enum item_place place = chunk_place(claim->item);
 	uint8_t mark = slot_mark(claim->slot);
 	uint8_t frequency = mark & MARK_FREQUENCY;
-	if (place == PLACE_DELETED || reader_sees_dead(&worker->reader, claim->item)) {
-		shelf_count_reclaimed(worker, shelf, claim->item, mark);
-	} else if (frequency > 0) {
-		if (frequency > 1)
-			ghost_note_popular(cache, shelf->slab->label.pool,
-					   item_total_bytes(claim->item));
-		slot_set_mark(claim->slot, mark - (place == PLACE_SMALL ? frequency : 1));
-		shelf_requeue(cache, shelf, claim->item, PLACE_MAIN);
-		claim_release(cache, claim);
-		return;
+	if (frequency > 1)
+		balance_note_popular(&shelf_pool(cache, shelf)->balance,
+				     cache_pool_bytes(cache, shelf->slab->label.pool),
+				     item_total_bytes(claim->item));
+	uint8_t spent = chunk_place(claim->item) == PLACE_SMALL ? frequency : MIN(frequency, 1);
+	slot_set_mark(claim->slot, mark - spent);
+	shelf_requeue(cache, shelf, claim->item, PLACE_MAIN);
+	claim_release(cache, claim);
+	COUNT(worker->reader.counters, moves_to_warm);
+}
+
+static bool is_dead(const struct cache_worker *worker, const struct item *item) {
+	return chunk_place(item) == PLACE_DELETED || reader_sees_dead(&worker->reader, item);
+}
+
+// Evicts the item at the front of a queue, or lets it stay for having been read.
+static void judge(struct eviction *eviction, struct shelf *shelf, const struct claim *claim) {
+	struct cache_worker *worker = eviction->worker;
+	if (is_dead(worker, claim->item)) {
+		claim_reclaim(worker, shelf, claim);
+		eviction->removed++;
+	} else if ((slot_mark(claim->slot) & MARK_FREQUENCY) > eviction->requeued / REQUEUE_LIMIT) {
+		requeue(worker, shelf, claim);
+		eviction->requeued++;
 	} else {
 		count_eviction(worker, shelf, claim);
 		if (!(claim->item->shape & SHAPE_GUARD))
-			ghost_remember(cache, shelf->slab->label.pool, claim->hash, claim->item);
+			ghost_remember(worker->cache, shelf->slab->label.pool, claim->hash,
+				       claim->item);
+		claim_remove(worker, shelf, claim);
+		eviction->removed++;
+		eviction->last_shelf = shelf;
 	}
-	claim_remove(worker, shelf, claim);
 }
 
 // The next victim's bucket and ghosts are cache misses that can overlap with this one's work.
@@ -151,45 +172,112 @@ static void prefetch_successor(const struct cache *cache, const struct slab *sla
 	prefetch(slab_chunk(slab, next->queue.next));
 }
 
-static void work_queue(struct cache_worker *worker, struct shelf *shelf, enum item_place place) {
-	uint64_t budget_bytes = store_page_bytes(&worker->cache->store) / STEP_PAGE_DIVISOR;
+// False if it found nothing to work on.
+static bool work_queue(struct eviction *eviction, struct shelf *shelf, enum item_place place,
+		       bool only_dead) {
+	struct cache *cache = eviction->worker->cache;
+	uint64_t budget_bytes = store_page_bytes(&cache->store) / STEP_PAGE_DIVISOR;
 	uint64_t judged_bytes = 0;
-	slab_lock(shelf->slab);
+	bool found = false;
+	slab_lock_after_waiter(shelf->slab);
 	// No item is judged twice in a step: readers must have a chance to mark it again.
 	for (uint64_t left = gauge_get(&shelf->queues[place].count);
-	     left > 0 && judged_bytes < budget_bytes; left--) {
+	     left > 0 && judged_bytes < budget_bytes && !eviction_should_stop(eviction); left--) {
 		struct item *item = list_front(shelf->slab, &shelf->queues[place].list);
-		struct claim claim;
-		if (item == NULL || !shelf_claim(worker->cache, shelf, item, &claim))
+		if (item == NULL || (only_dead && !is_dead(eviction->worker, item)))
 			break;
-		prefetch_successor(worker->cache, shelf->slab, item);
+		found = true;
+		struct claim claim;
+		if (!shelf_claim(cache, shelf, item, &claim))
+			break;
+		prefetch_successor(cache, shelf->slab, item);
 		judged_bytes += item_total_bytes(item);
 		if (place == PLACE_MAIN)
-			advance_turn(worker->cache, shelf);
-		judge(worker, shelf, &claim);
+			advance_turn(cache, shelf);
+		judge(eviction, shelf, &claim);
 	}
 	slab_unlock(shelf->slab);
-	worth_note_judged(worker->cache, judged_bytes);
+	worth_note_judged(cache, judged_bytes);
+	ghost_collect_misses(cache, shelf->slab->label.pool);
+	return found;
 }
 
-bool eviction_drop_deleted(struct cache_worker *worker, struct shelf *needy) {
-	struct cache *cache = worker->cache;
-	struct shelf *shelf = needy;
-	for (unsigned i = 0; shelf == NULL || !has_items(shelf, PLACE_DELETED); i++) {
-		if (i == heap_slab_count(&cache->heap))
-			return false;
-		shelf = &cache->shelves[i];
+static bool drop_dead_of(struct eviction *eviction, struct shelf *shelf,
+			 enum item_place last_place) {
+	for (enum item_place place = PLACE_DELETED; place <= last_place; place++)
+		if (has_items(shelf, place) && work_queue(eviction, shelf, place, true))
+			return true;
+	return false;
+}
+
+bool eviction_drop_dead(struct eviction *eviction, enum item_place last_place) {
+	struct cache *cache = eviction->worker->cache;
+	struct shelf *needy = eviction->needy;
+	if (needy != NULL && drop_dead_of(eviction, needy, last_place))
+		return true;
+	for (unsigned pool = 0; pool < cache->heap.pool_count; pool++) {
+		if (!shelf_may_take_from(cache, needy, pool))
+			continue;
+		FOR_EACH_SHELF (shelf, cache, pool)
+			if (drop_dead_of(eviction, shelf, last_place))
+				return true;
 	}
-	work_queue(worker, shelf, PLACE_DELETED);
-	return true;
+	return false;
 }
 
-bool eviction_step(struct cache_worker *worker, unsigned pool, struct shelf *needy) {
-	enum item_place place = choose_queue(worker->cache, pool);
+// Past SPREAD_LIMIT, takes the next victim from the shelf that lost the last one, if it has any.
+static bool stay_with_last_shelf(struct eviction *eviction, unsigned pool, enum item_place chosen) {
+	struct shelf *shelf = eviction->last_shelf;
+	if (eviction->removed < SPREAD_LIMIT || shelf == NULL || shelf->slab->label.pool != pool)
+		return false;
+	const enum item_place places[] = {PLACE_DELETED, chosen, PLACE_SMALL, PLACE_MAIN};
+	for (size_t i = 0; i < ARRAY_LENGTH(places); i++)
+		if (has_items(shelf, places[i]))
+			return work_queue(eviction, shelf, places[i], false);
+	return false;
+}
+
+bool eviction_step(struct eviction *eviction, unsigned pool) {
+	struct cache *cache = eviction->worker->cache;
+	enum item_place place = choose_queue(cache, pool);
 	if (place == PLACE_NONE)
 		return false;
-	struct shelf *shelf = choose_shelf(worker->cache, pool, place, needy);
+	if (stay_with_last_shelf(eviction, pool, place))
+		return true;
+	struct shelf *shelf = choose_shelf(cache, pool, place, eviction->needy);
 	if (shelf != NULL)
-		work_queue(worker, shelf, place);
+		work_queue(eviction, shelf, place, false);
 	return true;
+}
+
+// False unless the front of the small queue had been read.
+static bool promote_front(struct cache_worker *worker, struct shelf *shelf) {
+	struct item *item = list_front(shelf->slab, &shelf->queues[PLACE_SMALL].list);
+	struct claim claim;
+	if (item == NULL || !shelf_claim(worker->cache, shelf, item, &claim))
+		return false;
+	if (!(slot_mark(claim.slot) & MARK_FREQUENCY)) {
+		claim_release(worker->cache, &claim);
+		return false;
+	}
+	prefetch_successor(worker->cache, shelf->slab, item);
+	requeue(worker, shelf, &claim);
+	return true;
+}
+
+bool eviction_promote_early(struct cache_worker *worker, unsigned pool) {
+	struct cache *cache = worker->cache;
+	if (gauge_get(&cache->heap.free_pages) >
+		    cache->store.geometry.page_count / NEARLY_FULL_DIVISOR ||
+	    !cache->pools[pool].evicts || choose_queue(cache, pool) != PLACE_SMALL)
+		return false;
+	struct shelf *shelf = choose_shelf(cache, pool, PLACE_SMALL, NULL);
+	if (shelf == NULL)
+		return false;
+	unsigned promoted = 0;
+	slab_lock_after_waiter(shelf->slab);
+	while (promoted < EARLY_STEP_ITEMS && promote_front(worker, shelf))
+		promoted++;
+	slab_unlock(shelf->slab);
+	return promoted > 0;
 }

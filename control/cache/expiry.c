@@ -5,9 +5,6 @@
 
 #include "cache/shelf.h"
 
-// Removing an item costs about as much as looking at this many.
-#define REMOVAL_EFFORT 8
-
 struct reaping {
 	struct cache_worker *worker;
 	int64_t effort;
@@ -59,8 +56,7 @@ static bool reap_item(struct reaping *reaping, struct shelf *shelf, struct item 
 	reaping->effort -= REMOVAL_EFFORT;
 	if (!shelf_claim(reaping->worker->cache, shelf, item, &claim))
 		return false;
-	shelf_count_reclaimed(reaping->worker, shelf, item, slot_mark(claim.slot));
-	claim_remove(reaping->worker, shelf, &claim);
+	claim_reclaim(reaping->worker, shelf, &claim);
 	reaping->retired++;
 	return true;
 }
@@ -93,7 +89,7 @@ static void reap_queues(struct reaping *reaping, struct cache *cache) {
 			    gauge_get(&shelf->queues[PLACE_DELETED].count) ==
 		    0)
 			continue;
-		slab_lock(shelf->slab);
+		slab_lock_after_waiter(shelf->slab);
 		reap_timers(reaping, shelf);
 		reap_deleted(reaping, shelf);
 		slab_unlock(shelf->slab);
@@ -102,19 +98,29 @@ static void reap_queues(struct reaping *reaping, struct cache *cache) {
 		cache->expiry.queues_reaped_s = reaping->worker->reader.now_s;
 }
 
-static void sweep_page(struct reaping *reaping, struct cache *cache, uint32_t number) {
+// Carries on at next_page and next_position. False if the effort ran out before the page's end.
+static bool sweep_page(struct reaping *reaping, struct cache *cache) {
+	uint32_t number = cache->expiry.next_page;
+	uint32_t position = cache->expiry.next_position;
 	const struct page *page = &cache->heap.pages[number];
 	// Cleared first: whatever lands on the page from now on lowers it again.
-	cache->expiry.page_due_s[number] = DEADLINE_NEVER;
+	if (position == 0)
+		cache->expiry.page_due_s[number] = DEADLINE_NEVER;
+	cache->expiry.next_position = 0;
 	struct slab *slab = page->slab;
 	if (slab == NULL || slab == &cache->heap.overflow)
-		return;
+		return true;
 	struct shelf *shelf = &cache->shelves[slab - cache->heap.slabs];
 	uint32_t due_s = DEADLINE_NEVER;
-	slab_lock(slab);
-	for (uint32_t position = 0; page->slab == slab && position < page->carved;
-	     reaping->effort--) {
+	slab_lock_after_waiter(slab);
+	while (page->slab == slab && position < page->carved) {
+		if (reaping->effort <= 0 && position > 0) {
+			cache->expiry.next_position = position;
+			break;
+		}
 		struct item *item = slab_page_chunk(slab, number, position++);
+		reaping->effort--;
+		COUNT(reaping->worker->reader.counters, crawler_items_checked);
 		if (chunk_place(item) == PLACE_NONE || chunk_place(item) == PLACE_LINK)
 			continue;
 		if (reader_sees_dead(&reaping->worker->reader, item))
@@ -124,6 +130,7 @@ static void sweep_page(struct reaping *reaping, struct cache *cache, uint32_t nu
 	}
 	slab_unlock(slab);
 	watch_by_page(cache, number, due_s);
+	return cache->expiry.next_position == 0;
 }
 
 static bool sweep_is_wanted(const struct expiry *expiry, uint32_t now_s) {
@@ -139,13 +146,15 @@ static void sweep_pages(struct reaping *reaping, struct cache *cache) {
 		expiry->any_page_due_s = DEADLINE_NEVER;
 		expiry->next_page = cache->store.geometry.first_page;
 	}
-	for (; reaping->effort > 0 && expiry->next_page < cache->store.geometry.page_count;
-	     expiry->next_page++) {
+	while (reaping->effort > 0 && expiry->next_page < cache->store.geometry.page_count) {
 		uint32_t due_s = expiry->page_due_s[expiry->next_page];
-		if (due_s <= now_s || expiry->sweeping_all)
-			sweep_page(reaping, cache, expiry->next_page);
-		else
+		if (due_s <= now_s || expiry->sweeping_all || expiry->next_position > 0) {
+			expiry->next_page += sweep_page(reaping, cache);
+		} else {
 			lower_to(&expiry->any_page_due_s, due_s);
+			expiry->next_page++;
+		}
+		reaping->effort--;
 	}
 	expiry->sweeping = expiry->next_page < cache->store.geometry.page_count;
 }
@@ -161,11 +170,12 @@ struct expiry_step expiry_reap(struct cache_worker *worker, int64_t effort) {
 	if (!work_is_due(expiry, now_s))
 		return (struct expiry_step){0};
 	struct reaping reaping = {worker, effort, 0};
-	pthread_mutex_lock(&expiry->lock);
+	fair_lock_after_waiter(&expiry->lock);
 	if (expiry->queues_reaped_s < now_s)
 		reap_queues(&reaping, cache);
 	if (sweep_is_wanted(expiry, now_s))
 		sweep_pages(&reaping, cache);
-	pthread_mutex_unlock(&expiry->lock);
-	return (struct expiry_step){reaping.retired, work_is_due(expiry, now_s)};
+	fair_unlock(&expiry->lock);
+	return (struct expiry_step){reaping.retired, effort - reaping.effort,
+				    work_is_due(expiry, now_s)};
 }

@@ -17,11 +17,15 @@ static inline bool deadline_is_short(uint32_t deadline_s, uint32_t now_s) {
 void expiry_watch(struct cache *cache, struct shelf *shelf, struct item *item, uint32_t now_s);
 void expiry_forget(struct shelf *shelf, struct item *item);
 
+// Looking at a chunk or a page is an effort of 1. Removing an item costs about this much.
+#define REMOVAL_EFFORT 8
+
 struct expiry_step {
 	uint64_t retired; // items
+	int64_t effort; // that it spent
 	bool unfinished;
 };
 
-// Retires dead items until it has looked at about `effort` of them. The caller holds no stripe and
+// Retires dead items until it has spent about `effort`. The caller holds no stripe and
 // no slab's lock.
 struct expiry_step expiry_reap(struct cache_worker *worker, int64_t effort);

@@ -9,12 +9,12 @@
 // With every stripe held no write is half done, so none can carry an old value past the flush.
 static void lock_all_stripes(struct heap *heap) {
 	for (unsigned i = 0; i < STRIPE_COUNT; i++)
-		pthread_mutex_lock(heap_stripe(heap, i));
+		fair_lock(heap_stripe(heap, i));
 }
 
 static void unlock_all_stripes(struct heap *heap) {
 	for (unsigned i = 0; i < STRIPE_COUNT; i++)
-		pthread_mutex_unlock(heap_stripe(heap, i));
+		fair_unlock(heap_stripe(heap, i));
 }
 
 static void flush_now(struct cache *cache) {

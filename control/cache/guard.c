@@ -7,6 +7,11 @@
 #include "cache/pools.h"
 #include "store/crash_point.h"
 
+// The part of a pool that hold-offs may take by evicting other keys' values, and that they may take
+// at all.
+#define HOLDOFF_EVICTING_DIVISOR 8
+#define HOLDOFF_LIMIT_DIVISOR 2
+
 struct guard entry_guard(const struct entry *entry) {
 	if (entry->guard.item == NULL)
 		return (struct guard){0};
@@ -97,12 +102,35 @@ bool entry_bars_fill(const struct entry *entry, bool has_version) {
 	return true;
 }
 
+// Hold-offs are evicted last, so without a limit a flood of them would empty the pool. At the limit
+// a new one is refused, which its client is told. Evicting an old one would let a stale value in
+// with nobody knowing.
+static bool holdoffs_are_at_limit(const struct entry *entry) {
+	const struct cache *cache = entry->worker->cache;
+	if (!cache->pools[entry->pool].evicts)
+		return false;
+	uint64_t bytes = 0;
+	FOR_EACH_SHELF (shelf, cache, entry->pool)
+		bytes += gauge_get(&shelf->holdoff_bytes);
+	uint64_t pages = MAX(heap_share_pages(&cache->heap, entry->pool),
+			     gauge_get(&cache->heap.pools[entry->pool].count));
+	bool evicts_others = entry->live == NULL && !heap_has_spare_page(&cache->heap);
+	return bytes >= pages * store_page_bytes(&cache->store) /
+				(evicts_others ? HOLDOFF_EVICTING_DIVISOR : HOLDOFF_LIMIT_DIVISOR);
+}
+
 static bool record_guard(struct entry *entry, struct guard *guard) {
 	struct guard present = entry_guard(entry);
 	guard->lease_until_ms = present.lease_until_ms = 0;
 	if (entry->live != NULL && (entry->live->shape & SHAPE_VERSION))
 		guard_raise_version(guard, item_number(entry->live, SHAPE_VERSION), false,
 				    item_deadline_s(entry->live));
+	if (guard->holdoff_until_ms > guard->version_until_ms && present.holdoff_until_ms == 0 &&
+	    holdoffs_are_at_limit(entry)) {
+		COUNT(entry->worker->reader.counters, holdoff_overflows);
+		entry->last_try = true;
+		return false;
+	}
 	return memcmp(guard, &present, sizeof(present)) == 0 ||
 	       pool_is_closed(entry->worker->cache, entry->pool) || entry_put_guard(entry, guard);
 }

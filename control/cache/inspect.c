@@ -99,7 +99,7 @@ void cache_walk_step(struct cache_worker *worker, struct cache_cursor *cursor,
 		     void *context) {
 	const struct store *store = worker->reader.store;
 	uint32_t hash = reverse_bits(cursor->position);
-	pthread_mutex_lock(heap_stripe(&worker->cache->heap, hash));
+	fair_lock_after_waiter(heap_stripe(&worker->cache->heap, hash));
 	uint32_t bucket_count = index_bucket_count(store);
 	uint32_t position = index_position(hash, bucket_count);
 	for (struct bucket *bucket = index_bucket(store, position); bucket != NULL;
@@ -114,7 +114,7 @@ void cache_walk_step(struct cache_worker *worker, struct cache_cursor *cursor,
 			visit(context, &(struct cache_sighting){item, label.use, label.pool,
 								slot_mark(slot) & MARK_FETCHED});
 		}
-	pthread_mutex_unlock(heap_stripe(&worker->cache->heap, hash));
+	fair_unlock(heap_stripe(&worker->cache->heap, hash));
 	cursor->position += 1U << (32 - bucket_depth(position, bucket_count));
 	cursor->finished = cursor->position == 0;
 }

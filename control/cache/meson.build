@@ -1,5 +1,6 @@
 cache_sources = files(
   'ages.c',
+  'balance.c',
   'cache.c',
   'commit.c',
   'count.c',

@@ -8,6 +8,9 @@
 #include "store/crash_point.h"
 #include "store/index_write.h"
 
+// Chunks of a page that are dealt with before the slab's lock is offered to others.
+#define DRAIN_BATCH 256
+
 struct shelf *rebalance_find_donor(struct cache *cache, unsigned pool, const struct shelf *needy) {
 	FOR_EACH_SHELF (shelf, cache, pool) {
 		// Where nothing is evicted, a chunk stays behind so that a value can be replaced.
@@ -79,6 +82,20 @@ static struct item *chunk_owner(const struct store *store, struct item *chunk) {
 	return chunk_place(chunk) != PLACE_NONE ? chunk : NULL;
 }
 
+// Releases the claim. A dead item is not copied: its new page might be one that the sweep after a
+// flush has already passed, and nothing else would look for it there.
+static bool clear_off(struct cache_worker *worker, struct shelf *shelf, const struct claim *claim,
+		      uint32_t page) {
+	if (reader_sees_dead(&worker->reader, claim->item)) {
+		claim_reclaim(worker, shelf, claim);
+		return true;
+	}
+	bool moved = move_off(worker, shelf, claim, page);
+	claim_release(worker->cache, claim);
+	COUNT_MANY(worker->reader.counters, slab_reassign_rescues, moved);
+	return moved;
+}
+
 static void drain_page(struct cache_worker *worker, struct shelf *shelf, uint32_t page) {
 	struct cache *cache = worker->cache;
 	uint32_t position = 0;
@@ -86,14 +103,13 @@ static void drain_page(struct cache_worker *worker, struct shelf *shelf, uint32_
 		struct item *item =
 			chunk_owner(&cache->store, slab_page_chunk(shelf->slab, page, position));
 		struct claim claim;
-		if (item == NULL) {
-			position++;
-		} else if (shelf_claim(cache, shelf, item, &claim)) {
-			bool moved = move_off(worker, shelf, &claim, page);
-			claim_release(cache, &claim);
-			if (!moved)
+		if (item != NULL) {
+			if (shelf_claim(cache, shelf, item, &claim) &&
+			    !clear_off(worker, shelf, &claim, page))
 				return;
-			COUNT(worker->reader.counters, slab_reassign_rescues);
+		} else if (++position % DRAIN_BATCH == 0) {
+			slab_unlock(shelf->slab);
+			slab_lock_after_waiter(shelf->slab);
 		}
 	}
 }
@@ -101,7 +117,7 @@ static void drain_page(struct cache_worker *worker, struct shelf *shelf, uint32_
 void rebalance_free_page(struct cache_worker *worker, struct shelf *donor) {
 	struct cache *cache = worker->cache;
 	struct slab *slab = donor->slab;
-	pthread_mutex_lock(&cache->move_lock);
+	fair_lock_after_waiter(&cache->move_lock);
 	uint64_t pages_before = gauge_get(&slab->page_count);
 	// The spare chunks must be free before items can move into them. That alone may empty a
 	// page.
@@ -118,5 +134,5 @@ void rebalance_free_page(struct cache_worker *worker, struct shelf *donor) {
 	COUNT_MANY(worker->reader.counters, slabs_moved,
 		   pages_before - MIN(pages_before, gauge_get(&slab->page_count)));
 	slab_unlock(slab);
-	pthread_mutex_unlock(&cache->move_lock);
+	fair_unlock(&cache->move_lock);
 }

@@ -16,8 +16,8 @@ void hoard_release(struct cache_worker *worker);
 
 // Frees memory until the hoard is filled.
 bool room_fill_hoard(struct cache_worker *worker);
-// Frees pages until the reserve is whole.
-bool room_fill_reserve(struct cache_worker *worker);
+// Frees about one page, if the reserve is short. False if it did nothing.
+bool room_add_to_reserve(struct cache_worker *worker);
 
 // Other pools refill the reserve, so one that never gives pages back may draw it only once.
 bool reserve_is_open_to(const struct cache *cache, unsigned pool);

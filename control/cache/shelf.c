@@ -49,7 +49,10 @@ static void dequeue(struct shelf *shelf, struct item *item) {
 // `sign` is 1 or -1.
 static void tally(struct shelf *shelf, const struct item *item, int64_t sign) {
 	if (item->shape & SHAPE_GUARD) {
+		struct guard guard = item_guard(item);
 		shelf->guards += (uint64_t)sign;
+		if (guard.holdoff_until_ms > guard.version_until_ms)
+			gauge_add(&shelf->holdoff_bytes, sign * shelf->slab->chunk_bytes);
 	} else if (!(item_state(item) & STATE_DELETED)) {
 		shelf->values += (uint64_t)sign;
 		shelf->value_bytes += (uint64_t)sign * item_total_bytes(item);
@@ -113,11 +116,11 @@ void shelf_hide(struct cache *cache, struct shelf *shelf, struct item *item, uin
 
 bool shelf_claim(struct cache *cache, struct shelf *shelf, struct item *item, struct claim *claim) {
 	uint64_t hash = store_hash(&cache->store, item_key(item));
-	pthread_mutex_t *stripe = heap_stripe(&cache->heap, hash);
-	if (pthread_mutex_trylock(stripe) != 0) {
+	struct fair_lock *stripe = heap_stripe(&cache->heap, hash);
+	if (!fair_trylock(stripe)) {
 		slab_unlock(shelf->slab);
-		pthread_mutex_lock(stripe);
-		pthread_mutex_unlock(stripe);
+		fair_lock(stripe);
+		fair_unlock(stripe);
 		slab_lock(shelf->slab);
 		return false;
 	}
@@ -129,7 +132,7 @@ bool shelf_claim(struct cache *cache, struct shelf *shelf, struct item *item, st
 }
 
 void claim_release(struct cache *cache, const struct claim *claim) {
-	pthread_mutex_unlock(heap_stripe(&cache->heap, claim->hash));
+	fair_unlock(heap_stripe(&cache->heap, claim->hash));
 }
 
 void claim_remove(struct cache_worker *worker, struct shelf *shelf, const struct claim *claim) {
@@ -137,6 +140,11 @@ void claim_remove(struct cache_worker *worker, struct shelf *shelf, const struct
 	shelf_drop(worker->cache, shelf, claim->item);
 	worker->entry_change--;
 	claim_release(worker->cache, claim);
+}
+
+void claim_reclaim(struct cache_worker *worker, struct shelf *shelf, const struct claim *claim) {
+	shelf_count_reclaimed(worker, shelf, claim->item, slot_mark(claim->slot));
+	claim_remove(worker, shelf, claim);
 }
 
 void shelf_count_reclaimed(struct cache_worker *worker, struct shelf *shelf,

@@ -41,6 +41,8 @@ bool shelf_claim(struct cache *cache, struct shelf *shelf, struct item *item, st
 void claim_release(struct cache *cache, const struct claim *claim);
 // Takes a claimed item out of the cache, and releases the claim.
 void claim_remove(struct cache_worker *worker, struct shelf *shelf, const struct claim *claim);
+// The same for an item that was found dead or deleted, which it counts.
+void claim_reclaim(struct cache_worker *worker, struct shelf *shelf, const struct claim *claim);
 
 // Counts the end of an item that was found dead.
 void shelf_count_reclaimed(struct cache_worker *worker, struct shelf *shelf,

@@ -8,6 +8,7 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "cache/ages.h"
+#include "cache/balance.h"
 #include "cache/cache.h"
 #include "cache/list.h"
 #include "cache/value_ref.h"
@@ -40,6 +41,7 @@ struct shelf {
 	uint64_t values;
 	uint64_t value_bytes;
 	uint64_t guards;
+	gauge_t holdoff_bytes; // of the guards that end when their hold-off does
 	uint64_t stored;
 	uint64_t evicted;
 	uint64_t evicted_with_ttl;
@@ -48,7 +50,7 @@ struct shelf {
 	uint64_t out_of_memory;
 
 	// One thread at a time makes room on a shelf. It is offline, and takes this lock first.
-	pthread_mutex_t room_lock;
+	struct fair_lock room_lock;
 	unsigned thin_rounds; // writer: the holder of room_lock
 };
 
@@ -69,10 +71,8 @@ struct pool {
 	_Atomic uint64_t rule_warnings;
 	_Atomic uint64_t rule_rejections;
 	_Atomic uint64_t ghost_clock_bytes; // all that it has evicted
-	// These three steer ghosts.c's balance of the queues, where a lost update does no harm.
-	gauge_t recent_ghost_bytes[2]; // from the small queues, and from the main
-	gauge_t small_hit_at_bytes; // the clock, when a ghost of the small queues was last hit
-	gauge_t small_extra_bytes; // what the small queues have won beyond their least share
+	gauge_t misses_read_at_bytes; // the clock, when the readers' marks were last collected
+	struct balance balance;
 	gauge_t main_turn; // of the main queue that was last due
 };
 
@@ -83,8 +83,9 @@ struct expiry {
 	_Atomic uint32_t queues_reaped_s;
 	atomic_bool flushed; // set by a flush: the next sweep takes in every page
 	atomic_bool sweeping;
-	pthread_mutex_t lock; // taken before any slab's; its holder writes what follows
+	struct fair_lock lock; // taken before any slab's; its holder writes what follows
 	uint32_t next_page;
+	uint32_t next_position; // on that page
 	bool sweeping_all;
 };
 
@@ -99,7 +100,7 @@ struct cache {
 	struct value_refs value_refs;
 	struct ages ages;
 	struct worth worth;
-	pthread_mutex_t move_lock; // one page is emptied at a time; taken after a room_lock
+	struct fair_lock move_lock; // one page is emptied at a time; taken after a room_lock
 	pthread_mutex_t workers_lock;
 	struct cache_worker *workers; // writer: the holder of workers_lock
 	bool stall_logged; // writer: the thread that ticks
@@ -142,6 +143,13 @@ static inline struct pool *shelf_pool(struct cache *cache, const struct shelf *s
 
 static inline uint64_t cache_pool_bytes(const struct cache *cache, unsigned pool) {
 	return gauge_get(&cache->heap.pools[pool].count) * store_page_bytes(&cache->store);
+}
+
+// Whether a page that `pool` gives up could go to the shelf. NULL stands for the reserve.
+static inline bool shelf_may_take_from(const struct cache *cache, const struct shelf *needy,
+				       unsigned pool) {
+	return needy == NULL || needy->slab->label.pool == pool ||
+	       heap_pool_may_grow(&cache->heap, needy->slab->label.pool);
 }
 
 // Walks the shelves of one pool.

@@ -41,8 +41,9 @@ int report_create(struct reports *reports, size_t size_bytes,
 		  bool (*step)(struct report *report, const struct report_turn *turn),
 		  struct report **report);
 
-// A step of a walk ends after this many buckets: about a thousand keys.
-#define REPORT_STEP_BUCKETS 256
+// A step of a walk ends after this many buckets, or about 16 keys. It counts as one request of its
+// connection's turn, so it must not cost much more than one: other connections wait for the turn.
+#define REPORT_STEP_BUCKETS 4
 
 // Shows `visit` the values of the next few buckets, with the report as its context.
 void report_walk(struct report *report, struct cache_worker *worker,

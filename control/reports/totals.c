@@ -29,8 +29,15 @@ static struct totals totals_ever(struct cache *cache) {
 	return totals;
 }
 
+static void add_data_plane_lane(void *context, struct lane *lane, bool is_data_plane) {
+	if (is_data_plane)
+		add_lane(context, lane, is_data_plane);
+}
+
+// What this process did while it started stays counted, as it does in the classes and the pools.
 void baseline_start(struct baseline *baseline, struct cache *cache) {
-	baseline->totals = totals_ever(cache);
+	baseline->totals = (struct totals){0};
+	cache_visit_lanes(cache, add_data_plane_lane, &baseline->totals);
 }
 
 void baseline_reset(struct baseline *baseline, struct cache_worker *worker) {

@@ -12,15 +12,6 @@
 #define MOST_RESERVE_PAGES 16
 #define PAGES_PER_RESERVE_PAGE 256
 
-// Holders are quick, so a short spin usually saves a sleep.
-static void lock_init(pthread_mutex_t *lock) {
-	pthread_mutexattr_t attributes;
-	pthread_mutexattr_init(&attributes);
-	pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ADAPTIVE_NP);
-	pthread_mutex_init(lock, &attributes);
-	pthread_mutexattr_destroy(&attributes);
-}
-
 static void slab_init(struct slab *slab, struct heap *heap, struct page_entry label,
 		      uint32_t chunk_bytes) {
 	*slab = (struct slab){
@@ -28,8 +19,8 @@ static void slab_init(struct slab *slab, struct heap *heap, struct page_entry la
 		.label = label,
 		.chunk_bytes = chunk_bytes,
 		.chunks_per_page = (uint32_t)(store_page_bytes(heap->store) / chunk_bytes),
+		.lock = FAIR_LOCK_INITIALIZER,
 	};
-	lock_init(&slab->lock);
 }
 
 static void init_slabs(struct heap *heap) {
@@ -64,11 +55,11 @@ int heap_init(struct heap *heap, const struct store *store, unsigned pool_count)
 	if (heap->pages == NULL || heap->slabs == NULL || heap->class_of_size == NULL)
 		return -ENOMEM;
 	init_slabs(heap);
-	lock_init(&heap->page_lock);
-	lock_init(&heap->split_lock);
-	lock_init(&heap->reclaim_lock);
+	heap->page_lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+	pthread_mutex_init(&heap->split_lock, NULL);
+	heap->reclaim_lock = FAIR_LOCK_INITIALIZER;
 	for (size_t i = 0; i < STRIPE_COUNT; i++)
-		lock_init(&heap->stripes[i].lock);
+		heap->stripes[i].lock = FAIR_LOCK_INITIALIZER;
 	return 0;
 }
 
@@ -99,7 +90,7 @@ static gauge_t *label_gauge(struct heap *heap, struct page_entry label) {
 static bool may_take_page(const struct heap *heap, struct page_entry label, enum reach reach) {
 	if (reach == REACH_RESERVE)
 		return gauge_get(&heap->free_pages) > 0;
-	return reach == REACH_FREE_PAGES && gauge_get(&heap->free_pages) > heap->reserve_pages &&
+	return reach == REACH_FREE_PAGES && heap_has_spare_page(heap) &&
 	       (label_is_index(label) || heap_pool_may_grow(heap, label.pool));
 }
 

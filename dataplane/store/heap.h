@@ -9,9 +9,8 @@
 
 #pragma once
 
+#include "store/fair_lock.h"
 #include "store/index.h"
-
-#include <pthread.h>
 
 // Buckets that a split relates share a stripe.
 #define STRIPE_COUNT INDEX_FIRST_BUCKETS
@@ -40,7 +39,7 @@ struct chunk_stack {
 
 // One size class of one pool. Writer: the holder of `lock`.
 struct slab {
-	alignas(CACHE_LINE_BYTES) pthread_mutex_t lock;
+	alignas(CACHE_LINE_BYTES) struct fair_lock lock;
 	struct heap *heap;
 	struct page_entry label; // what the page table says of its pages
 	uint32_t chunk_bytes;
@@ -70,7 +69,7 @@ struct pool_pages {
 };
 
 struct stripe {
-	alignas(CACHE_LINE_BYTES) pthread_mutex_t lock;
+	alignas(CACHE_LINE_BYTES) struct fair_lock lock;
 };
 
 struct heap {
@@ -92,7 +91,7 @@ struct heap {
 	pthread_mutex_t split_lock; // taken before a stripe
 	uint32_t segment_count; // writer: the holder of split_lock
 
-	pthread_mutex_t reclaim_lock; // taken first, and only by a thread that is offline
+	struct fair_lock reclaim_lock; // taken first, and only by a thread that is offline
 	atomic_bool
 		stalled; // a grace period is open and overdue; writer: the holder of reclaim_lock
 
@@ -119,7 +118,7 @@ static inline struct slab *heap_slab_of(const struct heap *heap, const void *chu
 				    memory_order_relaxed);
 }
 
-static inline pthread_mutex_t *heap_stripe(struct heap *heap, uint64_t hash) {
+static inline struct fair_lock *heap_stripe(struct heap *heap, uint64_t hash) {
 	return &heap->stripes[hash % STRIPE_COUNT].lock;
 }
 
@@ -129,6 +128,11 @@ uint64_t heap_share_pages(const struct heap *heap, unsigned pool);
 static inline bool heap_pool_may_grow(const struct heap *heap, unsigned pool) {
 	return !heap->pools[pool].capped ||
 	       gauge_get(&heap->pools[pool].count) < heap_share_pages(heap, pool);
+}
+
+// Whether a page is free beyond the reserve.
+static inline bool heap_has_spare_page(const struct heap *heap) {
+	return gauge_get(&heap->free_pages) > heap->reserve_pages;
 }
 
 // How far a request for memory may reach.

@@ -124,7 +124,7 @@ bool index_split(struct heap *heap) {
 	struct bucket *source =
 		index_bucket(store, position & UINT32_MAX >> (__builtin_clz(position) + 1));
 	struct bucket *target = index_bucket(store, position);
-	pthread_mutex_lock(heap_stripe(heap, position));
+	fair_lock(heap_stripe(heap, position));
 	memset(target, 0, sizeof(*target));
 	bool copied = copy_movers(heap, source, position);
 	CRASH_POINT(split_copied);
@@ -134,6 +134,6 @@ bool index_split(struct heap *heap) {
 		CRASH_POINT(split_published);
 	}
 	clear_movers(heap, copied ? source : target, position);
-	pthread_mutex_unlock(heap_stripe(heap, position));
+	fair_unlock(heap_stripe(heap, position));
 	return copied;
 }

@@ -4,6 +4,7 @@
 #include "store/reader.h"
 
 #include "base/random.h"
+#include "store/ghost.h"
 
 // Gaps are random, so that traffic with a period cannot hide a key.
 #define SAMPLE_GAP_LIMIT 64
@@ -33,9 +34,12 @@ void reader_sample(struct reader *reader, struct span key) {
 }
 
 void reader_count_miss(struct reader *reader, struct span key, const struct item *found) {
+	uint8_t pool = store_pool_of(reader->store, key);
 	COUNT(reader->counters, get_misses);
-	counter_add(&reader->counters->pool_misses[store_pool_of(reader->store, key)], 1);
-	if (found != NULL && !(item_state(found) & STATE_DELETED)) {
+	counter_add(&reader->counters->pool_misses[pool], 1);
+	if (found == NULL) {
+		ghost_mark_miss(reader->store, pool, store_hash(reader->store, key));
+	} else if (!(item_state(found) & STATE_DELETED)) {
 		if (reader_sees_flushed(reader, found))
 			COUNT(reader->counters, get_flushed);
 		else if (reader_sees_dead(reader, found))

@@ -41,7 +41,7 @@ static void free_waiting(struct heap *heap, struct counters *counters) {
 		struct slab *slab = any_slab(heap, i);
 		while (slab->waiting.count > 0) {
 			uint32_t count = MIN(slab->waiting.count, FREE_BATCH);
-			slab_lock(slab);
+			slab_lock_after_waiter(slab);
 			for (uint32_t freed = 0; freed < count; freed++)
 				slab_free(slab, chunk_stack_pop(slab, &slab->waiting));
 			gauge_add(&slab->retired_chunks, -(int64_t)count);
@@ -62,7 +62,7 @@ static bool finish_grace_period(struct heap *heap, struct counters *counters, ui
 }
 
 bool heap_reclaim(struct heap *heap, struct counters *counters) {
-	pthread_mutex_lock(&heap->reclaim_lock);
+	fair_lock_after_waiter(&heap->reclaim_lock);
 	bool moving = !heap->stalled || finish_grace_period(heap, counters, 0);
 	if (moving && gather_retired(heap)) {
 		// The two processes wait for their readers side by side.
@@ -72,6 +72,6 @@ bool heap_reclaim(struct heap *heap, struct counters *counters) {
 		sanitizer_acquire(heap);
 		moving = finish_grace_period(heap, counters, STALL_MS);
 	}
-	pthread_mutex_unlock(&heap->reclaim_lock);
+	fair_unlock(&heap->reclaim_lock);
 	return moving;
 }

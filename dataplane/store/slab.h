@@ -9,11 +9,16 @@
 #include "store/heap.h"
 
 static inline void slab_lock(struct slab *slab) {
-	pthread_mutex_lock(&slab->lock);
+	fair_lock(&slab->lock);
+}
+
+// For one step of a long job.
+static inline void slab_lock_after_waiter(struct slab *slab) {
+	fair_lock_after_waiter(&slab->lock);
 }
 
 static inline void slab_unlock(struct slab *slab) {
-	pthread_mutex_unlock(&slab->lock);
+	fair_unlock(&slab->lock);
 }
 
 static inline bool slab_is_chained(const struct slab *slab) {

@@ -182,16 +182,20 @@ static void the_dead_and_the_deleted_go_before_the_living(void **state) {
 	assert_int_equal(rig_counter(rig, COUNTER_evictions), 0);
 }
 
+static enum cache_status add_key(struct rig *rig, struct span key) {
+	struct write_request add = {.key = key, .mode = WRITE_ADD, .deadline_s = DEADLINE_NEVER};
+	cache_worker_begin(rig->worker);
+	enum cache_status status = cache_write(rig->worker, &add).status;
+	cache_worker_end(rig->worker);
+	return status;
+}
+
 static void hold_offs_are_evicted_last(void **state) {
 	struct rig *rig = *state;
 	rig_open(rig);
 	delete_key(rig->worker, SPAN("held"), 600);
 	fill(rig, "k:", 400000, (struct pattern){1, 30, 0});
-	cache_worker_begin(rig->worker);
-	struct write_request add = {
-		.key = SPAN("held"), .mode = WRITE_ADD, .deadline_s = DEADLINE_NEVER};
-	assert_int_equal(cache_write(rig->worker, &add).status, CACHE_NOT_STORED);
-	cache_worker_end(rig->worker);
+	assert_int_equal(add_key(rig, SPAN("held")), CACHE_NOT_STORED);
 	assert_true(rig_counter(rig, COUNTER_evictions) > 100000);
 }
 
@@ -281,6 +285,31 @@ static void hold_offs_in_a_full_pool_do_not_eat_the_others(void **state) {
 	assert_in_range(cache_pool_report(rig->cache, 1).page_bytes, MEBIBYTE, MEBIBYTE * 17 / 16);
 }
 
+static void a_flood_of_hold_offs_loses_neither_the_hot_set_nor_a_hold_off(void **state) {
+	struct rig *rig = *state;
+	struct key key;
+	rig_open(rig);
+	look_aside(rig, "hot:", 30000, 300);
+	look_aside(rig, "hot:", 30000, 300);
+	fill(rig, "cold:", 30000, (struct pattern){1, 300, 0});
+	uint32_t held = 0;
+	for (uint32_t number = 0; number < 300000; number++)
+		held += delete_key(rig->worker, key_of(&key, "absent:", held), 600) ==
+			CACHE_NOT_FOUND;
+	assert_in_range(held, MEBIBYTE / 100, 3 * MEBIBYTE / 100);
+	assert_int_equal(rig_counter(rig, COUNTER_holdoff_overflows), 300000 - held);
+	assert_int_equal(count_present(rig, "hot:", 30000), 30000);
+	for (uint32_t number = 0; number < held; number++)
+		assert_int_equal(add_key(rig, key_of(&key, "absent:", number)), CACHE_NOT_STORED);
+	// Deletes without a hold-off, of a value, or that lengthen a hold-off all still work.
+	assert_int_equal(delete_key(rig->worker, SPAN("other"), 0), CACHE_NOT_FOUND);
+	assert_int_equal(delete_key(rig->worker, key_of(&key, "hot:", 0), 600), CACHE_OK);
+	assert_int_equal(delete_key(rig->worker, key_of(&key, "absent:", 0), 601), CACHE_NOT_FOUND);
+	rig_pass_time(rig, 603);
+	rig_settle(rig);
+	assert_int_equal(delete_key(rig->worker, SPAN("other"), 600), CACHE_NOT_FOUND);
+}
+
 static void a_value_that_cannot_fit_its_pool_evicts_nothing(void **state) {
 	struct rig *rig = *state;
 	struct pattern large = {1, 3 * MEBIBYTE, 0};
@@ -332,6 +361,7 @@ int main(void) {
 		RIG_TEST(a_share_is_taken_back_and_then_kept),
 		RIG_TEST(a_full_pool_that_refuses_loses_nothing_and_takes_overwrites),
 		RIG_TEST(hold_offs_in_a_full_pool_do_not_eat_the_others),
+		RIG_TEST(a_flood_of_hold_offs_loses_neither_the_hot_set_nor_a_hold_off),
 		RIG_TEST(a_value_that_cannot_fit_its_pool_evicts_nothing),
 		RIG_TEST(the_small_queue_grows_for_recency_and_yields_to_a_working_set),
 	};

@@ -36,6 +36,7 @@ class Plan:
     runs: int
     seconds: float
     keys: int
+    megabytes: int
     traces: Optional[Path]
     plot: Optional[Path]
 

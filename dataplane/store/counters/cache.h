@@ -29,4 +29,8 @@
 	X(store_too_large, "values refused for their size")                                  \
 	X(store_no_memory, "writes refused for lack of memory")                              \
 	X(grace_periods, "waits for every reader that completed")                            \
-	X(grace_stalls, "times that the data plane failed to finish a grace period in time")
+	X(grace_stalls, "times that the data plane failed to finish a grace period in time") \
+	X(moves_to_warm, "items that eviction kept for having been read")                    \
+	X(evicted_active, "values evicted despite a read, so that a write did not wait")     \
+	X(crawler_items_checked, "chunks looked at in search of expired or flushed items")   \
+	X(holdoff_overflows, "deletes that got no hold-off because their pool had too many")
