@@ -88,18 +88,22 @@ static void a_page_for_a_new_class_costs_few_evictions(void **state) {
 	struct rig *rig = *state;
 	rig->settings.growth_factor = 1.01;
 	open_store(rig);
-	for (uint32_t number = 0; number < STORE_BYTES / 150; number++)
-		put(rig, "old:", number, (struct pattern){1, tiny.length + number % 400, 0});
+	for (uint32_t number = 0; number < STORE_BYTES / 100; number++) {
+		// Small items are the commoner, so that every class has a like number of pages.
+		uint32_t step = number % 400;
+		put(rig, "old:", number, (struct pattern){1, tiny.length + step * step / 400, 0});
+	}
 	assert_in_range(most_work_of_a_write(rig, 100, (struct pattern){1, 4000, 0}), SPREAD_LIMIT,
 			SPREAD_LIMIT + 4 * PAGE_ITEMS);
 }
 
+// Each page has a dead item or two, so the sweep always finds some and never enough.
 static void a_write_does_not_finish_the_sweep(void **state) {
 	struct rig *rig = *state;
 	open_store(rig);
-	uint32_t count = fill_store(rig, tiny);
-	for (uint32_t number = 0; number < count; number += 4000)
-		put(rig, "old:", number, (struct pattern){1, tiny.length, 100});
+	for (uint32_t number = 0; rig_counter(rig, COUNTER_evictions) == 0; number++)
+		put(rig, "old:", number,
+		    (struct pattern){1, tiny.length, number % 400 == 0 ? 100 : 0});
 	rig_pass_time(rig, 101);
 	assert_in_range(most_work_of_a_write(rig, 10, (struct pattern){1, 4000, 0}), 1,
 			WRITE_WORK_LIMIT);
