@@ -10,6 +10,8 @@
 #include "cache/rebalance.h"
 
 #define STORE_BYTES (32 * MEBIBYTE)
+// What a test item takes beside its value: the header, the flags and the key.
+#define OVERHEAD_BYTES (sizeof(struct item) + sizeof(uint32_t) + 16)
 // The most items that a page of that store holds.
 #define PAGE_ITEMS 512
 // Early promotion, requeueing at each of three limits, spread removals, and a page to free and
@@ -83,18 +85,25 @@ static void the_limit_costs_items_read_once_before_those_read_often(void **state
 	assert_int_equal(read_keys(rig, 0, count, 7), often);
 }
 
-// With a small growth factor, the best order would take a page's worth from each of 100 classes.
+static struct pattern pattern_of_class(struct rig *rig, unsigned class_number) {
+	size_t chunk_bytes = cache_class_report(rig->worker, class_number).chunk_bytes;
+	return (struct pattern){1, chunk_bytes - OVERHEAD_BYTES, 0};
+}
+
+// Fifty classes hold items of all ages and have no chunk to spare. The best order would take most
+// of a page from each before any had a whole one.
 static void a_page_for_a_new_class_costs_few_evictions(void **state) {
 	struct rig *rig = *state;
+	uint32_t count = 0;
 	rig->settings.growth_factor = 1.01;
 	open_store(rig);
-	for (uint32_t number = 0; number < STORE_BYTES / 100; number++) {
-		// Small items are the commoner, so that every class has a like number of pages.
-		uint32_t step = number % 400;
-		put(rig, "old:", number, (struct pattern){1, tiny.length + step * step / 400, 0});
-	}
-	assert_in_range(most_work_of_a_write(rig, 100, (struct pattern){1, 4000, 0}), SPREAD_LIMIT,
-			SPREAD_LIMIT + 4 * PAGE_ITEMS);
+	for (; cache_memory_report(rig->cache).free_page_bytes > MEBIBYTE; count++)
+		put(rig, "old:", count, pattern_of_class(rig, 1 + count % 50));
+	for (unsigned number = 1; number <= 50; number++)
+		while (cache_class_report(rig->worker, number).free_chunks > 0)
+			put(rig, "old:", count++, pattern_of_class(rig, number));
+	assert_in_range(most_work_of_a_write(rig, 400, (struct pattern){1, 4000, 0}), SPREAD_LIMIT,
+			SPREAD_LIMIT + 3 * PAGE_ITEMS);
 }
 
 // Each page has a dead item or two, so the sweep always finds some and never enough.
@@ -115,16 +124,16 @@ static void a_full_pool_does_not_clear_up_for_the_others(void **state) {
 	rig_add_pool(rig, "new:",
 		     (struct pool_settings){.share_bytes = MEBIBYTE, .refuse_when_full = true});
 	open_store(rig);
-	fill_store(rig, (struct pattern){1, tiny.length, 100});
 	uint32_t stored = 0;
 	while (put_pattern(rig->worker, key_of(&key, "new:", stored), tiny) == CACHE_OK)
 		stored++;
+	fill_store(rig, (struct pattern){1, tiny.length, 100});
 	rig_pass_time(rig, 101);
 	uint64_t before = work_done(rig);
 	assert_int_equal(put_pattern(rig->worker, key_of(&key, "new:", stored), tiny),
 			 CACHE_NO_MEMORY);
-	assert_in_range(work_done(rig) - before, 0, WRITE_WORK_LIMIT);
-	// Its own dead items it must find, although the sweep is far from them.
+	assert_in_range(work_done(rig) - before, 1, WRITE_WORK_LIMIT);
+	// Its own dead items it must find, although the sweep has passed them.
 	cache_flush(rig->worker, 1);
 	assert_in_range(most_work_of_a_write(rig, 10, (struct pattern){1, 4000, 0}), 1,
 			WRITE_WORK_LIMIT);

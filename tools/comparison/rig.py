@@ -17,7 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Callable, Iterator, Optional, Sequence
 
-PATIENCE_S = 30
+# A server takes all of its memory as it starts, and a virtual machine can be slow to give 4 GB.
+PATIENCE_S = 120
 SERVERS = ("memlane", "memcached")
 
 Report = dict[str, Any]
