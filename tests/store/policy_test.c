@@ -10,6 +10,7 @@
 #include <sys/queue.h>
 
 #define STORE_BYTES (8 * MEBIBYTE)
+#define LONGEST_VALUE_BYTES 1300
 #define KEY_COUNT (1U << 20)
 // A workload runs for this many steps for each item that fits. The first third is not scored.
 #define STEPS_PER_ITEM 18
@@ -46,7 +47,8 @@ struct trial {
 };
 
 static size_t length_of(const struct trial *trial, uint64_t number) {
-	return trial->workload->mixed_lengths ? 700 + random_below(&number, 4) * 200 : 1000;
+	return trial->workload->mixed_lengths ? LONGEST_VALUE_BYTES - random_below(&number, 4) * 200
+					      : 1000;
 }
 
 static void model_remove(struct trial *trial, struct model_item *item) {
@@ -71,11 +73,25 @@ static void model_set(struct trial *trial, uint32_t number) {
 	model_put(trial, number, ttl_s != 0 ? trial->now_s + ttl_s : DEADLINE_NEVER);
 }
 
+// Other tests check the values. These use blank ones, which is several times quicker.
 static void cache_set(struct trial *trial, uint32_t number) {
-	struct key key;
-	struct pattern pattern = {1, length_of(trial, number), trial->workload->ttl_s};
-	assert_int_equal(put_pattern(trial->rig->worker, key_of(&key, "k:", number), pattern),
-			 CACHE_OK);
+	static const char value[LONGEST_VALUE_BYTES];
+	struct cache_worker *worker = trial->rig->worker;
+	cache_worker_begin(worker);
+	struct write_request request = {
+		.key = {(const char *)&number, sizeof(number)},
+		.value = {value, length_of(trial, number)},
+		.deadline_s = cache_deadline_s(worker, trial->workload->ttl_s),
+	};
+	assert_int_equal(cache_write(worker, &request).status, CACHE_OK);
+	cache_worker_end(worker);
+}
+
+// No other thread frees memory, so the reader need not go online.
+static bool cache_hits(struct trial *trial, uint32_t number) {
+	struct reader *reader = cache_worker_reader(trial->rig->worker);
+	struct span key = {(const char *)&number, sizeof(number)};
+	return reader_get(reader, key, store_hash(reader->store, key)) != NULL;
 }
 
 static void pass_second(struct trial *trial) {
@@ -96,9 +112,8 @@ static void set(struct trial *trial, uint32_t number) {
 
 // Each side stores what it missed, if `fills`.
 static void read_key(struct trial *trial, uint32_t number, bool fills) {
-	struct key key;
 	trial->reads++;
-	if (get_pattern(trial->rig->worker, key_of(&key, "k:", number)) != 0)
+	if (cache_hits(trial, number))
 		trial->hits++;
 	else if (fills)
 		cache_set(trial, number);
