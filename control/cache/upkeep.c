@@ -79,7 +79,8 @@ bool cache_tick(struct cache_worker *worker) {
 	reader_refresh(&worker->reader);
 	ages_record(&cache->ages, worker->reader.now_s, cache->next_serial);
 	flush_if_due(worker);
-	bool unfinished = expiry_reap(worker, TICK_REAP_EFFORT).unfinished;
+	// What is retired during a stall is freed all at once when it ends, while writers wait.
+	bool unfinished = !cache->heap.stalled && expiry_reap(worker, TICK_REAP_EFFORT).unfinished;
 	log_stall(cache, !heap_reclaim(&cache->heap, worker->reader.counters));
 	unfinished |= room_add_to_reserve(worker);
 	promote_early(worker);

@@ -80,12 +80,12 @@ static struct referenced_value *add_reference(struct cache *cache, const struct 
 bool value_ref_open(struct value_ref *ref, struct cache *cache, const struct item *item) {
 	const struct store *store = &cache->store;
 	uint64_t hash = store_hash(store, item_key(item));
-	pthread_mutex_lock(heap_stripe(&cache->heap, hash));
+	fair_lock(heap_stripe(&cache->heap, hash));
 	bool linked = index_find(store, item_key(item), hash, KIND_VALUE).item == item;
 	struct referenced_value *value = linked ? add_reference(cache, item) : NULL;
 	if (value != NULL)
 		*ref = (struct value_ref){value, value->length, value_cursor_start(store, item)};
-	pthread_mutex_unlock(heap_stripe(&cache->heap, hash));
+	fair_unlock(heap_stripe(&cache->heap, hash));
 	return value != NULL;
 }
 
