@@ -129,22 +129,7 @@ static int start(struct cache *cache, struct startup *startup, struct error *err
 	return 0;
 }
 
-int cache_open(const struct cache_settings *settings, struct cache **opened, struct error *error) {
-	struct cache *cache = aligned_alloc(CACHE_LINE_BYTES, sizeof(*cache));
-	if (cache == NULL)
-		return error_set(error, -ENOMEM, "there is too little memory to start");
-	*cache = (struct cache){.settings = *settings, .store.descriptor = -1};
-	struct startup startup;
-	int status = start(cache, &startup, error);
-	survey_free(&startup.survey);
-	if (status < 0)
-		cache_close(cache);
-	else
-		*opened = cache;
-	return status;
-}
-
-void cache_close(struct cache *cache) {
+static void destroy(struct cache *cache) {
 	while (cache->workers != NULL) {
 		struct cache_worker *worker = cache->workers;
 		cache->workers = worker->next;
@@ -155,6 +140,28 @@ void cache_close(struct cache *cache) {
 	heap_destroy(&cache->heap);
 	store_close(&cache->store);
 	free(cache);
+}
+
+int cache_open(const struct cache_settings *settings, struct cache **opened, struct error *error) {
+	struct cache *cache = aligned_alloc(CACHE_LINE_BYTES, sizeof(*cache));
+	if (cache == NULL)
+		return error_set(error, -ENOMEM, "there is too little memory to start");
+	*cache = (struct cache){.settings = *settings, .store.descriptor = -1};
+	struct startup startup;
+	int status = start(cache, &startup, error);
+	survey_free(&startup.survey);
+	if (status < 0)
+		destroy(cache);
+	else
+		*opened = cache;
+	return status;
+}
+
+void cache_close(struct cache *cache) {
+	struct error error;
+	if (store_end_run(&cache->store, &error) < 0)
+		log_warning("%s", error.text);
+	destroy(cache);
 }
 
 bool cache_was_adopted(const struct cache *cache) {

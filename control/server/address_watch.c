@@ -18,16 +18,22 @@ static bool is_loopback(const struct in6_addr *address) {
 					: IN6_IS_ADDR_LOOPBACK(address);
 }
 
-static void add(struct address_watch *watch, struct watched_address added) {
-	if (is_loopback(&added.address))
+static void add(struct address_watch *watch, const struct sockaddr *socket, bool is_connection) {
+	struct in6_addr address = address_from_socket(socket);
+	if (is_loopback(&address))
 		return;
 	pthread_mutex_lock(&watch->lock);
-	size_t position = 0;
-	while (position < watch->count &&
-	       !address_equal(&watch->addresses[position].address, &added.address))
-		position++;
-	if (position == watch->count && position < ARRAY_LENGTH(watch->addresses))
-		watch->addresses[watch->count++] = added;
+	struct watched_address *watched = watch->addresses;
+	while (watched < watch->addresses + watch->count &&
+	       !address_equal(&watched->address, &address))
+		watched++;
+	if (watched < watch->addresses + ARRAY_LENGTH(watch->addresses)) {
+		watch->count += watched == watch->addresses + watch->count;
+		watched->address = address;
+		watched->is_configured |= !is_connection;
+		watched->is_used |= is_connection;
+		watched->was_reachable |= is_connection;
+	}
 	pthread_mutex_unlock(&watch->lock);
 }
 
@@ -35,26 +41,17 @@ void address_watch_init(struct address_watch *watch, const struct listeners *lis
 	*watch = (struct address_watch){.lock = PTHREAD_MUTEX_INITIALIZER};
 	for (size_t i = 0; i < listeners->count; i++) {
 		const union socket_address *address = &listeners->sockets[i].address;
-		if (listeners->sockets[i].type != SOCK_STREAM || !is_internet(&address->any))
-			continue;
-		if (socket_address_is_wildcard(address))
-			watch->has_wildcard = true;
-		else
-			add(watch,
-			    (struct watched_address){
-				    address_from_socket(&address->any), .is_configured = true,
-				    .is_awaited =
-					    listeners_await(listeners, &listeners->sockets[i])});
+		if (listeners->sockets[i].type == SOCK_STREAM && is_internet(&address->any) &&
+		    !socket_address_is_wildcard(address))
+			add(watch, &address->any, false);
 	}
 }
 
 void address_watch_add_connection(struct address_watch *watch, int descriptor) {
 	union socket_address local = {0};
-	if (watch->has_wildcard &&
-	    getsockname(descriptor, &local.any, &(socklen_t){sizeof(local)}) == 0 &&
+	if (getsockname(descriptor, &local.any, &(socklen_t){sizeof(local)}) == 0 &&
 	    is_internet(&local.any))
-		add(watch, (struct watched_address){address_from_socket(&local.any),
-						    .was_reachable = true});
+		add(watch, &local.any, true);
 }
 
 // NULL if no interface that has the address has a carrier. IFF_RUNNING can follow that a second
@@ -87,8 +84,8 @@ static bool update(struct watched_address *watched, bool reachable, uint64_t lim
 			    address_format(&watched->address).text);
 	if (watched->lost_ms == 0)
 		watched->lost_ms = now_ms;
-	watched->outage_counted |= now_ms - watched->lost_ms >= limit_ms;
-	return watched->outage_counted && !was_counted && watched->was_reachable;
+	watched->outage_counted |= watched->is_used && now_ms - watched->lost_ms >= limit_ms;
+	return watched->outage_counted && !was_counted;
 }
 
 bool address_watch_poll(struct address_watch *watch, uint64_t limit_ms, struct in6_addr *address) {
@@ -103,10 +100,8 @@ bool address_watch_poll(struct address_watch *watch, uint64_t limit_ms, struct i
 		if (interface != NULL)
 			watched->is_on_exception_port = span_starts_with(
 				span_of(interface->ifa_name), SPAN(EXCEPTION_NAME_PREFIX));
-		if (watched->is_on_exception_port ||
-		    (interface == NULL && watched->is_awaited && !watched->was_reachable))
-			continue;
-		if (update(watched, interface != NULL, limit_ms)) {
+		if (!watched->is_on_exception_port &&
+		    update(watched, interface != NULL, limit_ms)) {
 			*address = watched->address;
 			found = true;
 		}

@@ -13,9 +13,8 @@
 
 struct watched_address {
 	struct in6_addr address;
-	bool is_configured; // --listen names it; otherwise a client has reached a wildcard through
-			    // it
-	bool is_awaited; // the data plane may bring it, so its absence at first is no outage
+	bool is_configured; // --listen names it
+	bool is_used; // a client has connected to it, so that its loss is an outage
 	bool is_on_exception_port; // the data plane reports on those itself
 	bool was_reachable; // at any time
 	uint64_t lost_ms; // on the steady clock; 0 while it is reachable
@@ -25,7 +24,6 @@ struct watched_address {
 // Writer: the holder of `lock`.
 struct address_watch {
 	pthread_mutex_t lock;
-	bool has_wildcard; // it does not change
 	_Atomic size_t count;
 	struct watched_address addresses[NETWORK_LIST_LIMIT];
 };

@@ -3,6 +3,8 @@
 
 #include "server/connection.h"
 
+#include "server/stream.h"
+
 #include <errno.h>
 #include <linux/sockios.h>
 #include <stdlib.h>
@@ -214,14 +216,12 @@ static size_t copied_bytes(const struct connection *connection) {
 }
 
 // A request whose missing bytes are all in the socket is over within its turn, and so needs no
-// memory between turns. It still waits while slow readers' copies are over the limit, since a large
-// write may add another.
+// memory between turns. It still waits while slow readers' copies are over their limit, since a
+// large write may add another.
 static bool can_finish_now(const struct connection *connection, size_t missing_bytes) {
-	int available_bytes = 0;
 	return missing_bytes <= TURN_INPUT_BYTES &&
-	       copied_bytes(connection) <= server_of(connection)->budget.limit_bytes &&
-	       ioctl(connection->descriptor, SIOCINQ, &available_bytes) == 0 &&
-	       (size_t)available_bytes >= missing_bytes;
+	       copied_bytes(connection) <= server_of(connection)->budget.copy_limit_bytes &&
+	       stream_unread_bytes(connection->descriptor) >= missing_bytes;
 }
 
 // The rest of a long value is often in the socket already, and fits in the worker's buffer.
@@ -271,7 +271,9 @@ static bool reserve(struct connection *connection) {
 	struct budget *budget = &server_of(connection)->budget;
 	struct holding *holding = &connection->holding;
 	if (holding->reservation == RESERVATION_NONE) {
-		budget_request(budget, holding, request_limit_bytes(connection));
+		enum request_kind kind =
+			missing_bytes(connection) != SIZE_MAX ? REQUEST_VALUE : REQUEST_LINE;
+		budget_request(budget, holding, kind, request_limit_bytes(connection));
 		budget_grant(budget, copied_bytes(connection));
 	}
 	if (holding->reservation == RESERVATION_WAITING &&
@@ -280,13 +282,9 @@ static bool reserve(struct connection *connection) {
 	return holding->reservation == RESERVATION_GRANTED;
 }
 
-// Raising the low-water mark makes the kernel enlarge the socket's buffer to match, and that stays.
-// The value can then arrive whole, and need not wait for others to finish. It takes more than the
-// value's length, since the kernel charges its own overhead to the buffer.
+// A value that can arrive whole need not wait for others to finish.
 static bool wait_for_memory(struct connection *connection) {
-	int marks[] = {2 * (int)MIN(missing_bytes(connection), TURN_INPUT_BYTES), 1};
-	for (size_t i = 0; i < ARRAY_LENGTH(marks); i++)
-		setsockopt(connection->descriptor, SOL_SOCKET, SO_RCVLOWAT, &marks[i], sizeof(int));
+	stream_make_room(connection->descriptor, MIN(missing_bytes(connection), TURN_INPUT_BYTES));
 	COUNT(connection->worker->thread.counters, buffer_waits);
 	connection->worker->has_waiters = true;
 	account(connection);
@@ -360,9 +358,15 @@ void connection_retry(struct connection *connection) {
 		return;
 	// The wait is ours, and is not held against the client.
 	note_activity(connection);
-	if (!reserve(connection))
+	bool is_open = true;
+	if (reserve(connection))
+		is_open = read_long_request(connection);
+	// Its client has given up, and may have deleted the key since.
+	else if (stream_has_hung_up(connection->descriptor))
+		is_open = run_backlog(connection, true);
+	else
 		connection->worker->has_waiters = true;
-	else if (!read_long_request(connection))
+	if (!is_open)
 		connection_close(connection);
 }
 

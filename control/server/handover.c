@@ -26,7 +26,7 @@
 
 struct header {
 	uint64_t version;
-	uint64_t store_id;
+	struct handover_ids ids;
 	uint64_t connection_count;
 };
 
@@ -123,8 +123,8 @@ static bool send_batch(int queue, struct header *header, const struct batch *bat
 }
 
 static bool fill_queue(int queue, FILE *file, struct suspended_list *connections,
-		       uint64_t store_id) {
-	struct header header = {HANDOVER_VERSION, store_id, 0};
+		       struct handover_ids ids) {
+	struct header header = {HANDOVER_VERSION, ids, 0};
 	struct suspended_connection *connection;
 	SLIST_FOREACH(connection, connections, link) {
 		header.connection_count++;
@@ -146,13 +146,14 @@ static bool fill_queue(int queue, FILE *file, struct suspended_list *connections
 	return true;
 }
 
-int handover_send(struct suspended_list *connections, uint64_t store_id, struct error *error) {
+int handover_send(struct suspended_list *connections, struct handover_ids ids,
+		  struct error *error) {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_set(error, -errno, "cannot hand the connections over: %m");
 	int status = 0;
 	FILE *file = fdopen(memfd_create(FD_NAME, MFD_CLOEXEC), "w");
-	if (file != NULL && fill_queue(ends[0], file, connections, store_id))
+	if (file != NULL && fill_queue(ends[0], file, connections, ids))
 		fd_store_replace(FD_NAME, &ends[1], 1);
 	else
 		status = error_set(error, -EIO, "cannot hand the connections over: %m");
@@ -170,8 +171,8 @@ static struct header peek_header(int queue) {
 	return header.version == HANDOVER_VERSION ? header : (struct header){0};
 }
 
-uint64_t handover_store_id(void) {
-	return peek_header(fd_store_find(FD_NAME, 0)).store_id;
+struct handover_ids handover_peek(void) {
+	return peek_header(fd_store_find(FD_NAME, 0)).ids;
 }
 
 // False at the end of the queue. The kernel closes the descriptors that this process has no room

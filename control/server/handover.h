@@ -22,6 +22,7 @@ struct suspended_connection {
 	struct backlog input;
 	struct unsent output;
 	struct buffer output_end;
+	bool was_blocked; // for outage.c: its client could not send all that it had
 	SLIST_ENTRY(suspended_connection) link;
 };
 
@@ -35,10 +36,16 @@ void suspended_destroy(struct suspended_connection *connection);
 struct suspended_connection *suspended_pop(struct suspended_list *list);
 void suspended_list_clear(struct suspended_list *list);
 
-// Gives the supervisor all of the connections, or none. `store_id` is the store's hash seed.
-int handover_send(struct suspended_list *connections, uint64_t store_id, struct error *error);
+// What the connections belong with.
+struct handover_ids {
+	uint64_t store; // its hash seed
+	uint64_t listeners; // from listeners_id()
+};
 
-// The store whose connections are waiting, or 0 if none are.
-uint64_t handover_store_id(void);
+// Gives the supervisor all of the connections, or none.
+int handover_send(struct suspended_list *connections, struct handover_ids ids, struct error *error);
+
+// Those of the connections that are waiting, or zeroes if none are.
+struct handover_ids handover_peek(void);
 // Adds the waiting connections to the list. False if some of them were lost.
 bool handover_receive(struct suspended_list *connections);

@@ -72,7 +72,7 @@ static const char *cure_for(int failure, const struct listener *listener) {
 	return "give --listen an address of this host";
 }
 
-bool listeners_await(const struct listeners *listeners, const struct listener *listener) {
+static bool is_awaited(const struct listeners *listeners, const struct listener *listener) {
 	if (listener->address.any.sa_family == AF_UNIX)
 		return false;
 	struct in6_addr address = address_from_socket(&listener->address.any);
@@ -152,7 +152,7 @@ static bool bind_new(const struct listeners *listeners, struct listener *listene
 	if (listener->descriptor < 0)
 		return false;
 	configure(listener);
-	if (listeners_await(listeners, listener))
+	if (is_awaited(listeners, listener))
 		set_option(listener->descriptor, IPPROTO_IP, IP_FREEBIND, true);
 	if (listener->address.any.sa_family == AF_UNIX)
 		remove_if_abandoned(&listener->address);
@@ -170,7 +170,8 @@ static int add_socket(struct listeners *listeners, struct listener listener, int
 			error, -E2BIG,
 			"--listen asks for over %d sockets; use 0.0.0.0 or ::", LISTENER_LIMIT);
 	listener.descriptor = inherit(&listener);
-	if ((listener.descriptor >= 0 || bind_new(listeners, &listener)) &&
+	listener.is_inherited = listener.descriptor >= 0;
+	if ((listener.is_inherited || bind_new(listeners, &listener)) &&
 	    (listener.type == SOCK_DGRAM || listen(listener.descriptor, backlog) == 0)) {
 		listeners->sockets[listeners->count++] = listener;
 		return 0;
@@ -303,6 +304,18 @@ void listeners_keep(const struct listeners *listeners) {
 	for (size_t i = 0; i < listeners->count; i++)
 		descriptors[i] = listeners->sockets[i].descriptor;
 	fd_store_replace(FD_NAME, descriptors, listeners->count);
+}
+
+uint64_t listeners_id(const struct listeners *listeners, bool inherited_only) {
+	uint64_t sum = 0;
+	for (size_t i = 0; i < listeners->count; i++) {
+		const struct listener *listener = &listeners->sockets[i];
+		struct stat socket;
+		if (listener->type == SOCK_STREAM && (listener->is_inherited || !inherited_only) &&
+		    fstat(listener->descriptor, &socket) == 0)
+			sum += socket.st_ino;
+	}
+	return sum;
 }
 
 void listeners_close(struct listeners *listeners) {

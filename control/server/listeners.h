@@ -23,6 +23,7 @@ union socket_address {
 struct listener {
 	int descriptor;
 	int type; // SOCK_STREAM or SOCK_DGRAM
+	bool is_inherited; // from the last run
 	union socket_address address;
 };
 
@@ -39,10 +40,9 @@ int listeners_open(struct listeners *listeners, const struct control_settings *s
 		   struct error *error);
 // Has the supervisor keep the sockets open, so that clients queue between this run and the next.
 void listeners_keep(const struct listeners *listeners);
+// A number that is the same in two runs only if they had the very same stream sockets.
+uint64_t listeners_id(const struct listeners *listeners, bool inherited_only);
 void listeners_close(struct listeners *listeners);
-
-// Whether the socket is on one of the data plane's addresses.
-bool listeners_await(const struct listeners *listeners, const struct listener *listener);
 
 // Adds the networks that the UDP sockets are on.
 int listeners_udp_networks(const struct listeners *listeners, struct network_list *networks,

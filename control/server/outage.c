@@ -3,15 +3,23 @@
 
 #include "server/outage.h"
 
+#include "server/stream.h"
+
 #include <errno.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <stdio.h>
 #include <unistd.h>
 
 // Shorter than any stock client's timeout, and longer than one takes to close after its last
 // request.
 #define GIVE_UP_MS 50
+// With this much unread, a connection's receive window may be closed.
+#define BLOCKED_BYTES (16 * KIBIBYTE)
+// The most that Linux's default send buffer holds in front of a FIN.
+#define CLIENT_BUFFER_BYTES (4 * MEBIBYTE)
+// Blocked clients get this long for the rest of their data, or less if none has come for a pause.
+#define UNBLOCK_PAUSE_MS 10
+#define UNBLOCK_PAUSES 10
 // The data plane says every 50 ms that writes can pass it. Ten missed times are no mere delay.
 #define DATA_PLANE_SILENCE_MS 500
 
@@ -20,15 +28,44 @@ static bool read_tcp_info(int descriptor, struct tcp_info *info) {
 	       0;
 }
 
+static size_t unread_bytes(const struct suspended_list *connections) {
+	size_t bytes = 0;
+	for (const struct suspended_connection *next = SLIST_FIRST(connections); next != NULL;
+	     next = SLIST_NEXT(next, link))
+		bytes += next->was_blocked ? stream_unread_bytes(next->descriptor) : 0;
+	return bytes;
+}
+
+// A client that was held up in the middle of a large request may have hung up behind the rest of
+// it.
+static void unblock_clients(struct suspended_list *connections) {
+	for (struct suspended_connection *next = SLIST_FIRST(connections); next != NULL;
+	     next = SLIST_NEXT(next, link)) {
+		struct tcp_info info;
+		next->was_blocked = stream_unread_bytes(next->descriptor) >= BLOCKED_BYTES &&
+				    read_tcp_info(next->descriptor, &info) &&
+				    info.tcpi_state == TCP_ESTABLISHED;
+		if (next->was_blocked)
+			stream_make_room(next->descriptor, CLIENT_BUFFER_BYTES);
+	}
+	size_t before_bytes = 0;
+	for (size_t pauses = 0, bytes;
+	     pauses < UNBLOCK_PAUSES && (bytes = unread_bytes(connections)) != before_bytes;
+	     pauses++) {
+		before_bytes = bytes;
+		usleep(UNBLOCK_PAUSE_MS * 1000);
+	}
+}
+
 // A client that timed out has hung up some time after its request. It may then have taken the
 // server for dead, and dropped its later deletes. Its FIN is the last acknowledgement that came.
-static bool has_given_up(int descriptor) {
-	struct pollfd state = {descriptor, POLLRDHUP, 0};
+static bool has_given_up(const struct suspended_connection *connection) {
+	int descriptor = connection->descriptor;
 	struct tcp_info info;
-	if (poll(&state, 1, 0) <= 0 ||
-	    recv(descriptor, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) <= 0)
+	if (!stream_has_hung_up(descriptor) || stream_unread_bytes(descriptor) == 0)
 		return false;
-	return !read_tcp_info(descriptor, &info) || info.tcpi_state != TCP_CLOSE_WAIT ||
+	return connection->was_blocked || !read_tcp_info(descriptor, &info) ||
+	       info.tcpi_state != TCP_CLOSE_WAIT ||
 	       info.tcpi_last_data_recv >= info.tcpi_last_ack_recv + GIVE_UP_MS;
 }
 
@@ -66,8 +103,7 @@ static bool close_abandoned(struct suspended_list *connections, bool cache_is_ex
 	struct suspended_list kept = {0};
 	bool closed_stock = false;
 	for (struct suspended_connection *next; (next = suspended_pop(connections)) != NULL;) {
-		if (has_given_up(next->descriptor) &&
-		    (cache_is_expendable || replays_deletes(next))) {
+		if (has_given_up(next) && (cache_is_expendable || replays_deletes(next))) {
 			closed_stock |= !replays_deletes(next);
 			suspended_destroy(next);
 		} else {
@@ -78,26 +114,51 @@ static bool close_abandoned(struct suspended_list *connections, bool cache_is_ex
 	return closed_stock;
 }
 
+// An upgrade from a release that kept no record, and made no handover, keeps the cache.
+static bool has_stock_writes(const struct cache *cache) {
+	uint32_t stock_writes = cache_store(cache)->header->run.stock_writes;
+	return stock_writes == STOCK_WRITES_SEEN || (stock_writes == STOCK_WRITES_UNKNOWN &&
+						     cache_settings(cache)->handover_store_id != 0);
+}
+
+// NULL, or the way in which deletes may have been lost.
+static const char *gather_clients(struct server *server, struct suspended_list *connections) {
+	const struct cache *cache = server->service.cache;
+	const struct listeners *listeners = &server->listeners;
+	const char *loss = NULL;
+	struct handover_ids ids = handover_peek();
+	if (ids.store != 0 && ids.listeners != listeners_id(listeners, true))
+		loss = "a listening socket was closed in the restart, with any clients in its "
+		       "queue";
+	if (!handover_receive(connections))
+		loss = "some connections could not be taken over";
+	if (!cache_settings(cache)->cold_after_lost_delete)
+		return loss;
+	for (size_t i = 0; i < listeners->count; i++)
+		if (listeners->sockets[i].type == SOCK_STREAM &&
+		    !accept_waiting(listeners->sockets[i].descriptor, server->settings->backlog + 1,
+				    connections))
+			loss = "more clients came during the restart than could wait";
+	unblock_clients(connections);
+	if (close_abandoned(connections, has_stock_writes(cache) || !cache_was_adopted(cache)))
+		loss = "clients gave up during the restart, and may have lost deletes";
+	return loss;
+}
+
 int outage_end_restart(struct server *server, struct suspended_list *connections,
 		       struct error *error) {
 	struct cache *cache = server->service.cache;
-	bool whole = handover_receive(connections);
-	if (!whole)
-		log_warning("some connections were lost in the restart; raise ulimit -n");
-	if (!cache_settings(cache)->cold_after_lost_delete)
+	const char *loss = gather_clients(server, connections);
+	if (loss == NULL)
 		return 0;
-	for (size_t i = 0; i < server->listeners.count; i++)
-		if (server->listeners.sockets[i].type == SOCK_STREAM)
-			whole &= accept_waiting(server->listeners.sockets[i].descriptor,
-						server->settings->backlog + 1, connections);
-	bool has_stock_writes = cache_store(cache)->header->run.stock_writes == STOCK_WRITES_SEEN;
-	whole &= !close_abandoned(connections, has_stock_writes || !cache_was_adopted(cache));
-	if (whole || !has_stock_writes)
+	if (!cache_settings(cache)->cold_after_lost_delete || !has_stock_writes(cache)) {
+		log_warning("%s", loss);
 		return 0;
+	}
 	struct cache_worker *worker = cache_worker_join(cache);
 	if (worker == NULL)
 		return error_set(error, -ENOMEM, "out of memory");
-	cache_empty(worker, "clients gave up during the restart, and may have lost deletes");
+	cache_empty(worker, loss);
 	cache_worker_leave(worker);
 	return 0;
 }

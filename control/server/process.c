@@ -72,6 +72,9 @@ int process_fit_connections(const struct control_settings *settings, uint64_t wa
 				 "%" PRIu64
 				 " open files are too few; raise ulimit -n, or lower --threads",
 				 descriptors);
+	// After a restart, the clients in the listen queue are accepted beside those handed over.
+	raise_limit(RLIMIT_NOFILE,
+		    descriptors + settings->backlog * MAX(settings->listen.count, 1));
 	*room = descriptors - spare;
 	if (*room < wanted)
 		log_warning("the limit on open files leaves room for %" PRIu64

@@ -11,7 +11,6 @@
 #include "server/outage.h"
 #include "server/process.h"
 #include "server/worker.h"
-#include "store/writer.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -50,7 +49,9 @@ static void hand_over(struct server *server) {
 		for (struct suspended_connection *next;
 		     (next = suspended_pop(&server->workers[i].suspended)) != NULL;)
 			SLIST_INSERT_HEAD(&all, next, link);
-	if (handover_send(&all, cache_store(server->service.cache)->hash_seed, &error) < 0)
+	struct handover_ids ids = {cache_store(server->service.cache)->hash_seed,
+				   listeners_id(&server->listeners, false)};
+	if (handover_send(&all, ids, &error) < 0)
 		log_warning("%s", error.text);
 	suspended_list_clear(&all);
 }
@@ -108,7 +109,7 @@ static int run_threads(struct server *server, struct process *process, struct er
 static int run_cache(struct server *server, struct process *process, struct error *error) {
 	struct cache_settings settings = server->settings->cache;
 	settings.owner_id = process->user_id;
-	settings.handover_store_id = handover_store_id();
+	settings.handover_store_id = handover_peek().store;
 	settings.on_eviction = reports_note_eviction;
 	settings.eviction_context = server->service.reports;
 	int status = cache_open(&settings, &server->service.cache, error);
@@ -120,9 +121,6 @@ static int run_cache(struct server *server, struct process *process, struct erro
 		facts_start_reports(server);
 		status = run_threads(server, process, error);
 	}
-	struct error unsynced;
-	if (store_end_run(cache_store(server->service.cache), &unsynced) < 0)
-		log_warning("%s", unsynced.text);
 	cache_close(server->service.cache);
 	return status;
 }
@@ -164,7 +162,8 @@ static int run_process(struct control_settings *settings, struct process *proces
 		.accepting = true,
 		.reload_failed = last_good_in_use() >= 0,
 	};
-	budget_init(&server.budget, settings->buffer_limit_bytes);
+	// memcached keeps such values in its cache, and so has no room for a write either by then.
+	budget_init(&server.budget, settings->buffer_limit_bytes, settings->cache.size_bytes);
 	server_apply_settings(&server);
 	int status = server.service.reports != NULL && server.workers != NULL
 			     ? open_sockets(&server, error)

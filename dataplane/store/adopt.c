@@ -95,7 +95,6 @@ int store_begin_run(const struct store *store, struct error *error) {
 }
 
 int store_end_run(const struct store *store, struct error *error) {
-	store_beat(store);
 	int status = sync_front(store, store->geometry.size_bytes, error);
 	if (status < 0)
 		return status;

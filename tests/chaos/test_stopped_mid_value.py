@@ -51,7 +51,7 @@ class Lcore:
 def lcore(appliance):
     """Starts both planes, and keeps this thread off the lcore's CPU so that both can run."""
     appliance.start_control("-m", 8)
-    appliance.start_data()
+    appliance.start_data("--udp-reply-limit", "256k")
     appliance.await_fast_path("k", None)
     lcore = Lcore(appliance.data.pid)
     cpus = os.sched_getaffinity(0)

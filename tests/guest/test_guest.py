@@ -193,6 +193,7 @@ def two_ports(host):
     host.set_up(f"--pci {E1000.pci} --address {E1000.ipv4}/24,{E1000.ipv6}/64 "
                 f"--pci {VIRTIO.pci} --address {VIRTIO.ipv4}/24,{VIRTIO.ipv6}/64",
                 "exception = tap")
+    host.add_settings("memlane", "cold-after = 1h")
     host.start(E1000)
     return host
 
@@ -234,6 +235,20 @@ def test_writes_get_through_a_flood_of_gets(two_ports, nic):
     # The pool is the smallest allowed, and by now both rings hold as much of it as they can.
     assert tcp.stats()["udp_dropped_no_buffer"] == 0
     two_ports.expect_from_lcore(nic.address, "large", 20_000 * b"x")
+
+
+def test_by_default_a_restart_that_cuts_off_stock_clients_empties_the_cache(two_ports):
+    two_ports.tcp.set("k", "old")
+    two_ports.add_settings("memlane", "cold-after = auto")
+    two_ports.control.send_signal("HUP")
+    two_ports.control.wait_for_log("eloaded")
+    two_ports.data.stop()
+    two_ports.control.wait_for_log("the cache has been emptied")
+    two_ports.add_settings("memlane", "cold-after = 1h")
+    two_ports.control.send_signal("HUP")
+    two_ports.data.start()
+    two_ports.data.wait_for_log("serving UDP")
+    two_ports.expect_from_lcore(E1000.address, "k", None)
 
 
 def test_a_vlan_is_tagged_both_ways(two_ports):

@@ -34,6 +34,7 @@ def test_one_socket_gets_a_thread_of_each_late_core(tmp_path):
     plan = settings_of(host.memlane("plan", *ADDRESS))
     assert (plan["pci"], plan["cores"], plan["threads"]) == (NEAR, "8,10,12,14", "4")
     assert (plan["store-node"], plan["memory-limit"]) == ("0", "16384m")
+    assert (plan["cold-after"], plan["discard-store"]) == ("auto", "yes")
 
 
 @pytest.mark.parametrize("flags, cores, node", [

@@ -110,6 +110,16 @@ def test_no_old_value_outlives_an_address_that_took_no_deletes(appliance, link, 
     appliance.await_fast_path("k", kept)
 
 
+def test_the_loss_of_an_address_that_no_client_uses_keeps_the_cache(appliance, link):
+    up = appliance.start_up().up
+    appliance.tcp.set("k", "v")
+    link.server.ip(f"address delete {link.server_ipv6}/64 dev wire")
+    up.wait_for_log("writes to it cannot arrive")
+    link.server.ip(f"address add {link.server_ipv6}/64 dev wire nodad")
+    up.wait_for_log("can be reached again")
+    appliance.await_fast_path("k", b"v")
+
+
 def test_health_names_an_address_that_writes_cannot_reach(appliance, link):
     def health():
         with link.server.entered(), contextlib.closing(HTTPConnection("127.0.0.1", 11280)) as http:

@@ -21,7 +21,7 @@ struct fixture {
 
 static void fixture_init(struct fixture *fixture) {
 	*fixture = (struct fixture){0};
-	budget_init(&fixture->budget, LIMIT_BYTES);
+	budget_init(&fixture->budget, LIMIT_BYTES, LIMIT_BYTES);
 }
 
 static void small_holdings_are_not_charged(UNUSED void **state) {
@@ -39,7 +39,7 @@ static void reservations_are_granted_in_order_of_arrival(UNUSED void **state) {
 	struct holding *holdings = fixture.holdings;
 	static const size_t units[] = {6, 6, 1};
 	for (size_t i = 0; i < ARRAY_LENGTH(units); i++)
-		budget_request(&fixture.budget, &holdings[i], units[i] * UNIT_BYTES);
+		budget_request(&fixture.budget, &holdings[i], REQUEST_VALUE, units[i] * UNIT_BYTES);
 	assert_true(budget_grant(&fixture.budget, 0));
 	assert_int_equal(holdings[0].reservation, RESERVATION_GRANTED);
 	assert_int_equal(holdings[2].reservation, RESERVATION_WAITING);
@@ -53,12 +53,13 @@ static void one_request_goes_on_unless_copies_are_over_the_limit(UNUSED void **s
 	fixture_init(&fixture);
 	for (size_t i = 0; i < HOLDINGS; i++) {
 		budget_charge(&fixture.budget, &fixture.holdings[i], UNIT_BYTES);
-		budget_request(&fixture.budget, &fixture.holdings[i], 2 * UNIT_BYTES);
+		budget_request(&fixture.budget, &fixture.holdings[i], REQUEST_VALUE,
+			       2 * UNIT_BYTES);
 	}
 	budget_grant(&fixture.budget, LIMIT_BYTES + 1);
-	assert_int_equal(fixture.budget.granted_count, 0);
+	assert_int_equal(fixture.budget.granted_counts[REQUEST_VALUE], 0);
 	budget_grant(&fixture.budget, 0);
-	assert_int_equal(fixture.budget.granted_count, 1);
+	assert_int_equal(fixture.budget.granted_counts[REQUEST_VALUE], 1);
 }
 
 static void random_reservations_stay_within_the_limit_and_add_up(UNUSED void **state) {
@@ -68,7 +69,7 @@ static void random_reservations_stay_within_the_limit_and_add_up(UNUSED void **s
 	for (int step = 0; step < 100000; step++) {
 		struct holding *holding = &fixture.holdings[random_below(&seed, HOLDINGS)];
 		if (holding->reservation == RESERVATION_NONE)
-			budget_request(&fixture.budget, holding,
+			budget_request(&fixture.budget, holding, REQUEST_VALUE,
 				       1 + random_below(&seed, LIMIT_BYTES / 2));
 		else
 			budget_release(&fixture.budget, holding);

@@ -114,7 +114,8 @@ def test_only_readers_that_have_stopped_lose_their_memory(tight):
         for _ in range(3):
             assert writer.set("large", data) == b"STORED"
             readers += map(cleanups.enter_context, hold_replies(tight, 1, "get large\r\n"))
-        assert writer.set("large", "small") == b"STORED"
+        assert writer.set("large", LARGE) == b"STORED"
+        assert tight.stats()["buffer_kicks"] == 0
         slow, received = readers[0], []
         assert slow.read_line() == b"VALUE large 0 8000000"
 
@@ -172,11 +173,29 @@ def test_stalled_uploads_are_refused_in_step_and_block_nobody(tight):
         hog = tight.connect() if number else first
         hog.send(b"set hog%d 0 0 1000000\r\n" % number + LARGE[:900000])
     assert_large_values_pass(tight)
+    assert list(tight.connect().get_many(["mine", *(f"{n:030}" for n in range(3000))])) == [b"mine"]
     assert heap_bytes(tight.pid) - before_bytes < LIMIT_MIB * MIB + SLACK_BYTES
     assert first.read_line().startswith(b"SERVER_ERROR out of memory")
     first.send(LARGE[900000:] + b"\r\n")
     assert first.get("hog0") is None, "a set that failed must not leave the old value"
     assert tight.stats()["buffer_refusals"] > 0
+
+
+def test_a_waiting_set_that_its_client_gives_up_is_not_stored_later(start_memlane):
+    server = start_memlane("-m", 20, "-I", "8m", "--buffer-limit", 16, "--stale-seconds", 0)
+    writer = server.connect()
+    with contextlib.ExitStack() as readers:
+        # Their copies come to more than the store.
+        for _ in range(3):
+            assert writer.set("large", LARGE * 8) == b"STORED"
+            readers.enter_context(*hold_replies(server, 1, "get large\r\n"))
+            writer.delete("large")
+        writer.set("late", "old")
+        with server.connect() as impatient:
+            impatient.send(b"set late 0 0 300000\r\n%b\r\n" % LARGE[:300000])
+        wait_until(lambda: server.stats()["buffer_refusals"] == 1, "the refusal")
+    wait_until(lambda: server.stats()["buffer_bytes"] == 0, "the readers to go")
+    assert writer.get("late") is None
 
 
 def test_an_announced_length_costs_nothing_until_it_arrives(tight):

@@ -10,6 +10,7 @@ import socket
 import struct
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from harness import Client, Server, Supervisor, free_port, program, wait_until
@@ -32,6 +33,7 @@ class Service:
         self.settings = {"listen": "127.0.0.1", "port": self.port, "store": store_path,
                          "memory-limit": 16, "cold-after": "auto"}
         self.process = None
+        self.wrapper = ()
 
     def configure(self, **changes):
         self.settings.update({name.replace("_", "-"): value for name, value in changes.items()})
@@ -43,8 +45,9 @@ class Service:
         self.failures = []
         while True:
             words, options = self.supervisor.wrapper()
-            self.process = self._spawn(*words, program("memlane-control"), "--config", self.config,
-                                       kind=Server, port=self.port, env=self._env, **options)
+            self.process = self._spawn(*words, *self.wrapper, program("memlane-control"),
+                                       "--config", self.config, kind=Server, port=self.port,
+                                       env=self._env, **options)
             wait_until(lambda: self.supervisor.is_ready or not self.process.running, "READY=1")
             if self.supervisor.is_ready:
                 return self.process
@@ -219,13 +222,16 @@ def test_a_dump_that_a_restart_cuts_short_does_not_look_whole(service):
 
 
 @pytest.mark.parametrize("connects_first", [True, False], ids=["handed over", "queued"])
-def test_a_client_that_gives_up_during_a_restart_may_have_lost_deletes(service, connects_first):
+@pytest.mark.parametrize("size", [3, 150000, 1000000])
+def test_a_client_that_gives_up_during_a_restart_may_have_lost_deletes(service, connects_first,
+                                                                       size):
     server = service.start()
     writer = server.connect()
     writer.set("key", "old")
     server.stop()
     with writer if connects_first else server.connect() as impatient:
-        impatient.send("set late 0 0 3\r\nold\r\n")
+        impatient.socket.setblocking(False)
+        impatient.socket.send(b"set late 0 0 %d\r\n%b\r\n" % (size, LARGE[:size]))
         time.sleep(0.2)
     assert service.start().connect().get_many(["key", "late"]) == {}
 
@@ -264,16 +270,58 @@ def test_a_full_listen_queue_may_have_lost_deletes(service):
     assert waiting[0].get("key") is None
 
 
-def test_a_restart_moves_between_an_address_and_the_wildcard(service):
-    client = service.start().connect()
-    client.set("key", "value")
-    service.restart(listen="0.0.0.0")
+def test_many_brief_clients_beside_the_connections_lose_nothing(service):
+    service.wrapper = ("prlimit", "--nofile=64:4096")
+    server = service.start(conn_limit=40)
+    clients = [server.connect() for _ in range(30)]
+    assert [client.set("key", "value") for client in clients] == [b"STORED"] * 30
+    server.stop()
+    for _ in range(200):
+        server.connect().close()
+    service.start()
+    assert clients[0].get("key") == b"value"
+
+
+def test_a_restart_that_adds_an_address_stays_warm(service):
+    service.start().connect().set("key", "value")
+    service.restart(listen="127.0.0.1, 127.0.0.2")
     with Client(("127.0.0.2", service.port)) as other:
         assert other.get("key") == b"value"
-    service.restart(listen="127.0.0.1")
-    with pytest.raises(ConnectionRefusedError):
-        Client(("127.0.0.2", service.port))
-    assert client.get("key") == b"value"
+
+
+@pytest.mark.parametrize("before, after, mistake", [
+    ("127.0.0.1", "0.0.0.0", {}), ("0.0.0.0", "127.0.0.1", {}),
+    ("127.0.0.1, 127.0.0.2", "127.0.0.1", {}), ("127.0.0.1", "0.0.0.0", {"pidfile": "/absent/p"})])
+def test_a_restart_that_closes_a_listening_socket_may_have_lost_deletes(service, before, after,
+                                                                        mistake):
+    client = service.start(listen=before).connect()
+    client.set("key", "old")
+    server = service.restart(listen=after, **mistake)
+    assert client.get("key") is None and "a listening socket was closed" in server.log
+    with socket.socket() as other:
+        is_served = other.connect_ex(("127.0.0.2", service.port)) == 0
+    assert is_served == (after == "0.0.0.0" and not mistake)
+
+
+def test_clients_of_an_earlier_release_count_as_stock_ones(service, store_path):
+    server = service.start()
+    replaying = server.connect()
+    replaying.command(REPLAYS)
+    replaying.set("key", "old")
+    server.stop()
+    with store_path.open("r+b") as store:
+        # Such a release leaves the run's record, with its copy of the heartbeat, at zero.
+        header = store.read(8192)
+        boot_id = Path("/proc/sys/kernel/random/boot_id").read_bytes()
+        store.seek(header.rindex(header[header.index(boot_id) - 16:][:8]))
+        store.write(bytes(24))
+    server = service.start()
+    assert server.connect().get("key") == b"old"
+    server.stop()
+    with server.connect() as impatient:
+        impatient.send("get key\r\n")
+        time.sleep(0.2)
+    assert service.start().connect().get("key") is None
 
 
 def test_a_unix_socket_outlives_the_process(service, tmp_path):
