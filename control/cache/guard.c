@@ -7,9 +7,8 @@
 #include "cache/pools.h"
 #include "store/crash_point.h"
 
-// The part of a pool that hold-offs may take by evicting other keys' values, and that they may take
-// at all.
-#define HOLDOFF_EVICTING_DIVISOR 8
+// The part of a pool that hold-offs may take for absent keys, and in the place of deleted values.
+#define HOLDOFF_ABSENT_DIVISOR 8
 #define HOLDOFF_LIMIT_DIVISOR 2
 
 struct guard entry_guard(const struct entry *entry) {
@@ -114,9 +113,10 @@ static bool holdoffs_are_at_limit(const struct entry *entry) {
 		bytes += gauge_get(&shelf->holdoff_bytes);
 	uint64_t pages = MAX(heap_share_pages(&cache->heap, entry->pool),
 			     gauge_get(&cache->heap.pools[entry->pool].count));
-	bool evicts_others = entry->live == NULL && !heap_has_spare_page(&cache->heap);
-	return bytes >= pages * store_page_bytes(&cache->store) /
-				(evicts_others ? HOLDOFF_EVICTING_DIVISOR : HOLDOFF_LIMIT_DIVISOR);
+	// Free pages are no reason to allow more: expiry frees some all the time in a full cache.
+	return bytes >=
+	       pages * store_page_bytes(&cache->store) /
+		       (entry->live == NULL ? HOLDOFF_ABSENT_DIVISOR : HOLDOFF_LIMIT_DIVISOR);
 }
 
 static bool record_guard(struct entry *entry, struct guard *guard) {

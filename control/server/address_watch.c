@@ -18,40 +18,87 @@ static bool is_loopback(const struct in6_addr *address) {
 					: IN6_IS_ADDR_LOOPBACK(address);
 }
 
-static void add(struct address_watch *watch, const struct sockaddr *socket, bool is_connection) {
-	struct in6_addr address = address_from_socket(socket);
-	if (is_loopback(&address))
-		return;
-	pthread_mutex_lock(&watch->lock);
-	struct watched_address *watched = watch->addresses;
-	while (watched < watch->addresses + watch->count &&
-	       !address_equal(&watched->address, &address))
-		watched++;
-	if (watched < watch->addresses + ARRAY_LENGTH(watch->addresses)) {
-		watch->count += watched == watch->addresses + watch->count;
-		watched->address = address;
-		watched->is_configured |= !is_connection;
-		watched->is_used |= is_connection;
-		watched->was_reachable |= is_connection;
-	}
-	pthread_mutex_unlock(&watch->lock);
+// NULL if the address is not watched.
+static struct watched_address *find(struct address_watch *watch, const struct in6_addr *address) {
+	for (size_t i = 0; i < watch->count; i++)
+		if (address_equal(&watch->addresses[i].address, address))
+			return &watch->addresses[i];
+	return NULL;
 }
 
-void address_watch_init(struct address_watch *watch, const struct listeners *listeners) {
-	*watch = (struct address_watch){.lock = PTHREAD_MUTEX_INITIALIZER};
+// NULL if the address needs no watching, or the table is full.
+static struct watched_address *find_or_add(struct address_watch *watch, struct in6_addr address) {
+	struct watched_address *watched = find(watch, &address);
+	if (watched != NULL || is_loopback(&address) ||
+	    watch->count == ARRAY_LENGTH(watch->addresses))
+		return watched;
+	watch->addresses[watch->count].address = address;
+	return &watch->addresses[watch->count++];
+}
+
+// Clients with short connections may not be back before an address goes away after a restart.
+static void save_used(const struct address_watch *watch) {
+	struct used_address used[USED_ADDRESS_LIMIT] = {0};
+	for (size_t i = 0, count = 0; i < watch->count && count < USED_ADDRESS_LIMIT; i++) {
+		const struct watched_address *watched = &watch->addresses[i];
+		if (!watched->is_used)
+			continue;
+		memcpy(used[count].address, &watched->address, sizeof(watched->address));
+		used[count++].outage_counted = watched->outage_counted;
+	}
+	if (memcmp(watch->run->used_addresses, used, sizeof(used)) != 0)
+		memcpy(watch->run->used_addresses, used, sizeof(used));
+}
+
+// An address that the server no longer listens on is forgotten.
+static void restore_used(struct address_watch *watch, bool listens_on_all) {
+	for (size_t i = 0; i < USED_ADDRESS_LIMIT; i++) {
+		const struct used_address *used = &watch->run->used_addresses[i];
+		struct in6_addr address;
+		memcpy(&address, used->address, sizeof(address));
+		if (IN6_IS_ADDR_UNSPECIFIED(&address))
+			continue;
+		struct watched_address *watched =
+			listens_on_all ? find_or_add(watch, address) : find(watch, &address);
+		if (watched != NULL) {
+			watched->is_used = true;
+			watched->outage_counted = used->outage_counted;
+		}
+	}
+}
+
+void address_watch_init(struct address_watch *watch, const struct listeners *listeners,
+			struct run_record *run) {
+	*watch = (struct address_watch){.lock = PTHREAD_MUTEX_INITIALIZER, .run = run};
+	bool listens_on_all = false;
 	for (size_t i = 0; i < listeners->count; i++) {
 		const union socket_address *address = &listeners->sockets[i].address;
-		if (listeners->sockets[i].type == SOCK_STREAM && is_internet(&address->any) &&
-		    !socket_address_is_wildcard(address))
-			add(watch, &address->any, false);
+		if (listeners->sockets[i].type != SOCK_STREAM || !is_internet(&address->any))
+			continue;
+		if (socket_address_is_wildcard(address)) {
+			listens_on_all = true;
+			continue;
+		}
+		struct watched_address *watched =
+			find_or_add(watch, address_from_socket(&address->any));
+		if (watched != NULL)
+			watched->is_configured = true;
 	}
+	restore_used(watch, listens_on_all);
 }
 
 void address_watch_add_connection(struct address_watch *watch, int descriptor) {
 	union socket_address local = {0};
-	if (getsockname(descriptor, &local.any, &(socklen_t){sizeof(local)}) == 0 &&
-	    is_internet(&local.any))
-		add(watch, &local.any, true);
+	if (getsockname(descriptor, &local.any, &(socklen_t){sizeof(local)}) < 0 ||
+	    !is_internet(&local.any))
+		return;
+	pthread_mutex_lock(&watch->lock);
+	struct watched_address *watched = find_or_add(watch, address_from_socket(&local.any));
+	if (watched != NULL) {
+		watched->is_used = watched->was_reachable = true;
+		save_used(watch);
+	}
+	pthread_mutex_unlock(&watch->lock);
 }
 
 // NULL if no interface that has the address has a carrier. IFF_RUNNING can follow that a second
@@ -94,6 +141,8 @@ bool address_watch_poll(struct address_watch *watch, uint64_t limit_ms, struct i
 		return false;
 	bool found = false;
 	pthread_mutex_lock(&watch->lock);
+	// These are the last poll's findings, for which the cache has been emptied by now.
+	save_used(watch);
 	for (size_t i = 0; i < watch->count; i++) {
 		struct watched_address *watched = &watch->addresses[i];
 		const struct ifaddrs *interface = find_interface(interfaces, &watched->address);

@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "server/listeners.h"
+#include "store/layout.h"
 
 #include <pthread.h>
 
@@ -24,12 +25,14 @@ struct watched_address {
 // Writer: the holder of `lock`.
 struct address_watch {
 	pthread_mutex_t lock;
+	struct run_record *run; // keeps the used addresses for the next start
 	_Atomic size_t count;
 	struct watched_address addresses[NETWORK_LIST_LIMIT];
 };
 
-// Starts with the addresses of the TCP sockets.
-void address_watch_init(struct address_watch *watch, const struct listeners *listeners);
+// Starts with the addresses of the TCP sockets, and those that clients used in earlier runs.
+void address_watch_init(struct address_watch *watch, const struct listeners *listeners,
+			struct run_record *run);
 // Adds the address that a connection was made to.
 void address_watch_add_connection(struct address_watch *watch, int descriptor);
 

@@ -57,12 +57,18 @@ static void unblock_clients(struct suspended_list *connections) {
 	}
 }
 
+// The last control plane may have read the request, and even sent a part of the reply.
+static bool awaits_reply(const struct suspended_connection *connection) {
+	return stream_unread_bytes(connection->descriptor) > 0 ||
+	       backlog_length(&connection->input) > 0 || unsent_length(&connection->output) > 0;
+}
+
 // A client that timed out has hung up some time after its request. It may then have taken the
 // server for dead, and dropped its later deletes. Its FIN is the last acknowledgement that came.
 static bool has_given_up(const struct suspended_connection *connection) {
 	int descriptor = connection->descriptor;
 	struct tcp_info info;
-	if (!stream_has_hung_up(descriptor) || stream_unread_bytes(descriptor) == 0)
+	if (!stream_has_hung_up(descriptor) || !awaits_reply(connection))
 		return false;
 	return connection->was_blocked || !read_tcp_info(descriptor, &info) ||
 	       info.tcpi_state != TCP_CLOSE_WAIT ||

@@ -115,8 +115,9 @@ static int run_cache(struct server *server, struct process *process, struct erro
 	int status = cache_open(&settings, &server->service.cache, error);
 	if (status < 0)
 		return status;
-	status = process_settle(process, cache_store(server->service.cache)->descriptor,
-				server->listeners.unix_path, error);
+	const struct store *store = cache_store(server->service.cache);
+	address_watch_init(&server->address_watch, &server->listeners, &store->header->run);
+	status = process_settle(process, store->descriptor, server->listeners.unix_path, error);
 	if (status == 0) {
 		facts_start_reports(server);
 		status = run_threads(server, process, error);
@@ -129,7 +130,6 @@ static int run_cache(struct server *server, struct process *process, struct erro
 // untouched.
 static int open_sockets(struct server *server, struct error *error) {
 	int status = listeners_open(&server->listeners, server->settings, error);
-	address_watch_init(&server->address_watch, &server->listeners);
 	if (status == 0)
 		status = listeners_udp_networks(&server->listeners, &server->udp_networks, error);
 	if (status == 0 && server->settings->metrics != NULL)

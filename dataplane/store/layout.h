@@ -33,6 +33,14 @@ enum stock_writes {
 	STOCK_WRITES_UNKNOWN, // none has been seen, but an earlier run kept no record
 };
 
+#define USED_ADDRESS_LIMIT 16
+
+// One of the host's addresses that clients have connected to. Any content is valid.
+struct used_address {
+	uint8_t address[16]; // IPv6, or IPv4 mapped into it; zero in an empty entry
+	uint8_t outage_counted; // it is away, and the cache has been emptied for that
+};
+
 // What the next start, and the data plane, must know of a control plane's run. Writer: that control
 // plane. Each field stands alone.
 struct run_record {
@@ -43,6 +51,7 @@ struct run_record {
 	_Atomic uint32_t stock_writes; // an enum stock_writes, over the store's whole life
 	_Atomic uint32_t cold_after_lost_delete; // the run's setting
 	uint32_t spare;
+	struct used_address used_addresses[USED_ADDRESS_LIMIT];
 };
 
 // Writer of every field: the control plane, unless another is named. Fields share a cache line

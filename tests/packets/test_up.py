@@ -110,6 +110,24 @@ def test_no_old_value_outlives_an_address_that_took_no_deletes(appliance, link, 
     appliance.await_fast_path("k", kept)
 
 
+@pytest.mark.parametrize("listen", ["192.0.2.1", "0.0.0.0"])
+def test_a_restart_remembers_the_addresses_that_clients_use(appliance, link, listen):
+    up = appliance.start_up("-l", listen).up
+    appliance.tcp.set("k", "old")
+    appliance.tcp.close()
+    # The server must have seen the connection end, or the handover would name its address.
+    wait_until(lambda: not link.server.run("ss", "-Htn", "sport", "11211").stdout,
+               "the connection to end")
+    os.kill(planes_of(up)["control"], signal.SIGTERM)
+    up.wait_for_log("after an outage of")
+    assert link.client.connect_udp(link.address).get("k") == b"old"
+    link.server.ip("address delete 192.0.2.1/24 dev wire")
+    up.wait_for_log("deletes sent to 192.0.2.1 may have been lost")
+    link.server.ip("address add 192.0.2.1/24 dev wire")
+    appliance.reconnect()
+    appliance.await_fast_path("k", None)
+
+
 def test_the_loss_of_an_address_that_no_client_uses_keeps_the_cache(appliance, link):
     up = appliance.start_up().up
     appliance.tcp.set("k", "v")

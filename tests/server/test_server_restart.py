@@ -5,6 +5,7 @@
 
 import os
 import random
+import select
 import signal
 import socket
 import struct
@@ -234,6 +235,24 @@ def test_a_client_that_gives_up_during_a_restart_may_have_lost_deletes(service, 
         impatient.socket.send(b"set late 0 0 %d\r\n%b\r\n" % (size, LARGE[:size]))
         time.sleep(0.2)
     assert service.start().connect().get_many(["key", "late"]) == {}
+
+
+@pytest.mark.parametrize("request_bytes", [b"get" + b" large" * 12 + b"\r\n",
+                                           b"set late 0 0 5\r\nla"], ids=["reply", "request"])
+def test_a_client_that_gives_up_on_what_was_handed_over_may_have_lost_deletes(service,
+                                                                              request_bytes):
+    server = service.start(memory_limit=64)
+    writer = server.connect()
+    writer.set_many([("key", "old"), ("large", LARGE)])
+    with socket.create_connection(server.address, timeout=0.2) as impatient:
+        # The reply to mn shows that the server has read the request behind it.
+        impatient.sendall(b"mn\r\n" + request_bytes)
+        wait_until(lambda: select.select([impatient], [], [], 0)[0], "the reply to mn")
+        server.stop()
+        with pytest.raises(TimeoutError):
+            while impatient.recv(1 << 20):
+                pass
+    assert service.start().connect().get("key") is None
 
 
 def test_a_client_that_sends_and_leaves_during_a_restart_has_lost_nothing(service):

@@ -310,6 +310,19 @@ static void a_flood_of_hold_offs_loses_neither_the_hot_set_nor_a_hold_off(void *
 	assert_int_equal(delete_key(rig->worker, SPAN("other"), 600), CACHE_NOT_FOUND);
 }
 
+static void pages_that_expiry_frees_do_not_go_to_a_flood_of_hold_offs(void **state) {
+	struct rig *rig = *state;
+	struct key key;
+	rig_open(rig);
+	fill(rig, "brief:", 60000, (struct pattern){1, 300, 1});
+	rig_pass_time(rig, 3);
+	rig_settle(rig);
+	uint32_t held = 0;
+	while (delete_key(rig->worker, key_of(&key, "absent:", held), 600) == CACHE_NOT_FOUND)
+		held++;
+	assert_in_range(held, MEBIBYTE / 100, 3 * MEBIBYTE / 100);
+}
+
 static void a_value_that_cannot_fit_its_pool_evicts_nothing(void **state) {
 	struct rig *rig = *state;
 	struct pattern large = {1, 3 * MEBIBYTE, 0};
@@ -362,6 +375,7 @@ int main(void) {
 		RIG_TEST(a_full_pool_that_refuses_loses_nothing_and_takes_overwrites),
 		RIG_TEST(hold_offs_in_a_full_pool_do_not_eat_the_others),
 		RIG_TEST(a_flood_of_hold_offs_loses_neither_the_hot_set_nor_a_hold_off),
+		RIG_TEST(pages_that_expiry_frees_do_not_go_to_a_flood_of_hold_offs),
 		RIG_TEST(a_value_that_cannot_fit_its_pool_evicts_nothing),
 		RIG_TEST(the_small_queue_grows_for_recency_and_yields_to_a_working_set),
 	};
