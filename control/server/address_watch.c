@@ -94,8 +94,10 @@ void address_watch_add_connection(struct address_watch *watch, int descriptor) {
 		return;
 	pthread_mutex_lock(&watch->lock);
 	struct watched_address *watched = find_or_add(watch, address_from_socket(&local.any));
-	if (watched != NULL) {
-		watched->is_used = watched->was_reachable = true;
+	if (watched != NULL)
+		watched->was_reachable = true;
+	if (watched != NULL && !watched->is_used) {
+		watched->is_used = true;
 		save_used(watch);
 	}
 	pthread_mutex_unlock(&watch->lock);
