@@ -20,6 +20,10 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('lcore_asserts')
+  add_project_arguments('-DLCORE_ASSERTS', language: 'c')
+endif
+
 threads = dependency('threads')
 urcu = dependency('liburcu-qsbr')
 xxhash = dependency('libxxhash').partial_dependency(compile_args: true, includes: true)
@@ -27,9 +31,5 @@ dpdk = dependency('libdpdk', required: get_option('dpdk'), include_type: 'system
 
 subdir('dataplane')
 subdir('control')
-# After the control plane, whose flags and file it reads too.
-if dpdk.found()
-  subdir('dataplane/daemon')
-endif
 subdir('tools')
 subdir('tests')

@@ -1,6 +1,8 @@
-control_includes = include_directories('.')
+control_headers = declare_dependency(include_directories: include_directories('.'))
 
+# Each folder may use those before it.
+subdir('store')
 subdir('cache')
-subdir('reports')
-subdir('commands')
+subdir('stats')
+subdir('protocol')
 subdir('server')

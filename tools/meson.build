@@ -1,20 +1,7 @@
-tool_includes = include_directories('.')
-memlane_sources = files('memlane/main.c')
-memlane_dependencies = [base]
+tool_headers = declare_dependency(include_directories: include_directories('.'))
 
-subdir('client')
-subdir('remote')
-subdir('up')
-subdir('host')
-subdir('insight')
+subdir('libmemlane')
 subdir('bench')
-subdir('fsck')
-
-memlane_program = executable('memlane', memlane_sources,
-  include_directories: tool_includes,
-  dependencies: memlane_dependencies,
-  install: true,
-)
-
+subdir('cli')
 subdir('sync')
 subdir('packaging')

@@ -3,7 +3,7 @@
 
 #include "cache/ages.h"
 
-#include "base/macros.h"
+#include "common/base/macros.h"
 
 #include <stdbool.h>
 

@@ -77,24 +77,24 @@ static void shelve(void *context, struct item *item) {
 static void end_outage(struct cache_worker *worker, const struct startup *startup) {
 	uint64_t outage_ms = clock_steady_ms() - startup->outage_began_ms;
 	log_info("adopted %" PRIu64 " items in %" PRIu64 " ms, after an outage of %.1f s",
-		 startup->survey.report.items, clock_steady_ms() - startup->began_ms,
+		 startup->verification.report.items, clock_steady_ms() - startup->began_ms,
 		 (double)outage_ms / 1000);
 	if (outage_is_too_long(&worker->cache->settings, outage_ms))
 		cache_empty(worker, "the outage was longer than --cold-after allows");
 }
 
 static int recover(struct cache *cache, const struct startup *startup, struct error *error) {
-	const struct survey *survey = &startup->survey;
+	const struct verification *verification = &startup->verification;
 	struct store_header *header = cache->store.header;
 	struct recovery recovery = {cache, (uint32_t)(store_now_ms(&cache->store) / 1000), false};
-	struct rebuild rebuild = {survey, (unsigned)cache->settings.recovery_threads,
+	struct rebuild rebuild = {verification, (unsigned)cache->settings.recovery_threads,
 				  .shelve = shelve, .context = &recovery};
 	pools_renumber(cache, rebuild.pool_now);
 	heap_rebuild(&cache->heap, &rebuild);
 	pools_publish(cache);
 	header->cas_enabled = !cache->settings.cas_disabled;
 	header->run.cold_after_lost_delete = cache->settings.cold_after_lost_delete;
-	cache->entry_count = (int64_t)survey->report.items;
+	cache->entry_count = (int64_t)verification->report.items;
 	cache->expiry.flushed = header->flushed_below_serial != 0;
 	ages_init(&cache->ages, recovery.now_s, cache->next_serial);
 	upkeep_start(cache);
@@ -149,7 +149,7 @@ int cache_open(const struct cache_settings *settings, struct cache **opened, str
 	*cache = (struct cache){.settings = *settings, .store.descriptor = -1};
 	struct startup startup;
 	int status = start(cache, &startup, error);
-	survey_free(&startup.survey);
+	verify_free(&startup.verification);
 	if (status < 0)
 		destroy(cache);
 	else

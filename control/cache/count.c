@@ -38,7 +38,7 @@ static struct cache_result store_number(struct entry *entry, struct draft draft,
 }
 
 static struct cache_result create_counter(struct entry *entry,
-					  const struct count_request *request) {
+					  const struct incr_decr_request *request) {
 	if (!request->create_deadline_s.given)
 		return result_of(CACHE_NOT_FOUND);
 	if (entry_bars_fill(entry, false))
@@ -52,7 +52,7 @@ static struct cache_result create_counter(struct entry *entry,
 }
 
 static struct cache_result count_entry(struct entry *entry, const void *argument) {
-	const struct count_request *request = argument;
+	const struct incr_decr_request *request = argument;
 	uint64_t number;
 	if (entry->live == NULL)
 		return create_counter(entry, request);
@@ -80,6 +80,7 @@ static struct cache_result count_entry(struct entry *entry, const void *argument
 	return result;
 }
 
-struct cache_result cache_count(struct cache_worker *worker, const struct count_request *request) {
+struct cache_result cache_incr_decr(struct cache_worker *worker,
+				    const struct incr_decr_request *request) {
 	return entry_run(worker, request->key, count_entry, request);
 }

@@ -3,7 +3,7 @@
 
 #include "cache/ghosts.h"
 
-#include "store/ghost.h"
+#include "common/store/ghost.h"
 
 // A stamp is the low bits of the pool's clock.
 #define STAMP_MASK ((1U << GHOST_STAMP_BITS) - 1)

@@ -5,7 +5,7 @@
 
 #include "cache/guard.h"
 #include "cache/pools.h"
-#include "proto/answer.h"
+#include "common/proto/answer.h"
 
 // A lease that mg has won lasts as long as its item, which may be for ever. So the first lease-get
 // to meet one moves it into a guard, where it ends with --lease-seconds. Its holder can still fill

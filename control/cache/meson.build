@@ -27,11 +27,8 @@ cache_sources = files(
   'worth.c',
   'write.c',
 )
+cache_dependencies = [store_writer]
 cache = declare_dependency(
-  link_with: static_library('cache', cache_sources,
-    include_directories: control_includes,
-    dependencies: store,
-  ),
-  dependencies: store,
-  include_directories: control_includes,
+  link_with: static_library('cache', cache_sources, dependencies: cache_dependencies),
+  dependencies: cache_dependencies,
 )

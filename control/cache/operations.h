@@ -32,9 +32,9 @@ struct cache_result {
 	enum cache_status status;
 	const struct item *item; // the value found or written, until the next operation
 	uint64_t cas; // of what was written
-	uint64_t number; // cache_count()'s result
+	uint64_t number; // cache_incr_decr()'s result
 	const char *rule; // with CACHE_REJECTED: a line that names the pool and the rule
-	// The rest are from cache_fetch(), and the first two also from cache_count().
+	// The rest are from cache_fetch(), and the first two also from cache_incr_decr().
 	uint32_t previous_deadline_s; // before any change that it made
 	bool created;
 	bool fetched_before;
@@ -95,7 +95,7 @@ struct delete_request {
 
 struct cache_result cache_delete(struct cache_worker *worker, const struct delete_request *request);
 
-struct count_request {
+struct incr_decr_request {
 	struct span key;
 	uint64_t delta;
 	bool decrement;
@@ -106,7 +106,8 @@ struct count_request {
 	struct optional chosen_cas;
 };
 
-struct cache_result cache_count(struct cache_worker *worker, const struct count_request *request);
+struct cache_result cache_incr_decr(struct cache_worker *worker,
+				    const struct incr_decr_request *request);
 
 // A read that may write: touch, gat and mg.
 struct fetch_request {

@@ -3,19 +3,19 @@
 
 #include "cache/startup.h"
 
-#include "base/log.h"
+#include "common/base/log.h"
 #include "store/writer.h"
 
 #include <errno.h>
 #include <inttypes.h>
 
-static int survey_adopted(struct store *store, const struct cache_settings *settings,
-			  struct survey *survey, struct error *error) {
+static int verify_adopted(struct store *store, const struct cache_settings *settings,
+			  struct verification *verification, struct error *error) {
 	struct error cause;
-	int status = survey_run(survey, store, (unsigned)settings->recovery_threads, &cause);
-	if (status == 0 && survey_damage(&survey->report) > 0)
+	int status = verify_run(verification, store, (unsigned)settings->recovery_threads, &cause);
+	if (status == 0 && verify_damage(&verification->report) > 0)
 		status = error_set(&cause, -EUCLEAN, "memlane fsck lists %" PRIu64 " faults",
-				   survey_damage(&survey->report));
+				   verify_damage(&verification->report));
 	if (status == -EUCLEAN)
 		return error_set(error, status, "the store %s is damaged: %s", settings->store_path,
 				 cause.text);
@@ -84,7 +84,7 @@ static int adopt(struct store *store, const struct cache_settings *settings,
 	status = check_outage(store, settings, store_outage_ms(store), error);
 	if (settle_size(store, settings, status == 0, plan, error) < 0 || status < 0)
 		return -ENODATA;
-	status = survey_adopted(store, settings, &startup->survey, error);
+	status = verify_adopted(store, settings, &startup->verification, error);
 	if (status < 0)
 		return status;
 	warn_of_other_classes(store, plan);
@@ -138,10 +138,10 @@ int startup_open_store(struct store *store, struct cache_settings *settings,
 		startup->adopted = status == 0;
 		if (startup->adopted)
 			return 0;
-		survey_free(&startup->survey);
+		verify_free(&startup->verification);
 		status = clear_path(store, settings, &plan, status, error);
 	}
 	if (status == 0)
 		status = store_create(store, &plan, error);
-	return status == 0 ? survey_run(&startup->survey, store, 1, error) : status;
+	return status == 0 ? verify_run(&startup->verification, store, 1, error) : status;
 }

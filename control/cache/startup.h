@@ -6,10 +6,10 @@
 #pragma once
 
 #include "cache/cache.h"
-#include "store/survey.h"
+#include "common/store/verify.h"
 
 struct startup {
-	struct survey survey; // it found no damage; the caller frees it
+	struct verification verification; // it found no damage; the caller frees it
 	bool adopted;
 	uint64_t began_ms; // on the steady clock
 	uint64_t outage_began_ms; // on the steady clock; it wraps if that was before the boot

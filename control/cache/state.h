@@ -5,14 +5,14 @@
 
 #pragma once
 
-#include "base/buffer.h"
-#include "base/log.h"
 #include "cache/ages.h"
 #include "cache/balance.h"
 #include "cache/cache.h"
 #include "cache/list.h"
 #include "cache/value_ref.h"
 #include "cache/worth.h"
+#include "common/base/buffer.h"
+#include "common/base/log.h"
 
 #define TIMER_RING_SECONDS 64
 #define RULE_TEXT_BYTES 128

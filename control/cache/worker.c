@@ -3,9 +3,9 @@
 
 // The threads that use the cache, as RCU readers.
 
-#include "base/sanitizer.h"
 #include "cache/inspect.h"
 #include "cache/upkeep.h"
+#include "common/base/sanitizer.h"
 
 #include <urcu/urcu-qsbr.h>
 

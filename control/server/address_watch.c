@@ -3,7 +3,8 @@
 
 #include "server/address_watch.h"
 
-#include "base/log.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
 
 #include <ifaddrs.h>
 #include <linux/if.h>

@@ -6,9 +6,9 @@
 
 #pragma once
 
-#include "base/buffer.h"
+#include "common/base/buffer.h"
+#include "common/store/layout.h"
 #include "server/listeners.h"
-#include "store/layout.h"
 
 #include <pthread.h>
 

@@ -9,7 +9,7 @@
 
 #pragma once
 
-#include "base/macros.h"
+#include "common/base/macros.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

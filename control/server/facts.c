@@ -3,8 +3,8 @@
 
 // The statistics that only the socket side knows, under memcached's names where it has them.
 
-#include "reports/reports.h"
 #include "server/connection.h"
+#include "stats/reports.h"
 
 #include <inttypes.h>
 #include <sys/epoll.h>

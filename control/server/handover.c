@@ -6,7 +6,7 @@
 
 #include "server/handover.h"
 
-#include "base/fd_store.h"
+#include "common/base/fd_store.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -9,7 +9,7 @@
 
 #pragma once
 
-#include "commands/session.h"
+#include "protocol/session.h"
 #include "server/unsent.h"
 
 // A connection that no worker is serving.

@@ -4,8 +4,8 @@
 #include "server/health.h"
 
 #include "cache/operations.h"
-#include "reports/queues.h"
-#include "store/grace.h"
+#include "common/store/grace.h"
+#include "stats/queues.h"
 
 // With its spaces, no key of the text protocol can be this one.
 #define PROBE_KEY " memlane health check"

@@ -3,8 +3,8 @@
 
 #include "server/listeners.h"
 
-#include "base/fd_store.h"
-#include "base/log.h"
+#include "common/base/fd_store.h"
+#include "common/base/log.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,8 +5,8 @@
 
 #pragma once
 
-#include "server/settings.h"
-#include "udp/network.h"
+#include "common/config/control_settings.h"
+#include "common/net/network.h"
 
 #include <sys/socket.h>
 #include <sys/un.h>

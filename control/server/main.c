@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "base/last_good.h"
+#include "common/config/last_good.h"
 #include "server/server.h"
 
 #include <stdlib.h>

@@ -5,8 +5,8 @@
 
 #include "server/server.h"
 
-#include "reports/reports.h"
 #include "server/outage.h"
+#include "stats/reports.h"
 
 #include <systemd/sd-daemon.h>
 

@@ -1,15 +1,3 @@
-control_settings_dependencies = [config, fd_store, udp, dependency('libevent_core')]
-# Apart from the server, for programs that take its flags and pass them on.
-control_settings = declare_dependency(
-  link_with: static_library('control_settings',
-    files('extended.c', 'option_table.c', 'pool_config.c', 'settings.c'),
-    include_directories: control_includes,
-    dependencies: control_settings_dependencies,
-  ),
-  include_directories: control_includes,
-  dependencies: control_settings_dependencies,
-)
-
 server_sources = files(
   'acceptor.c',
   'address_watch.c',
@@ -28,16 +16,12 @@ server_sources = files(
   'process.c',
   'reload.c',
   'responder.c',
-  'scrapers.c',
   'server.c',
   'thread.c',
   'unsent.c',
   'worker.c',
 )
-server_dependencies = [
-  commands, control_settings, reports, udp, dependency('libcap'),
-  dependency('libevent_extra'),
-]
+server_dependencies = [config, metrics_endpoint, protocol, dependency('libcap')]
 server = declare_dependency(
   link_with: static_library('server', server_sources, dependencies: server_dependencies),
   dependencies: server_dependencies,

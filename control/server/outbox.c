@@ -23,16 +23,16 @@ static void set_source(struct msghdr *message, const struct in6_addr *source) {
 }
 
 static void add_datagram(struct outbox *outbox, const struct reply_path *path,
-			 struct frame_header header, struct span body) {
+			 struct datagram_header header, struct span body) {
 	if (outbox->count == OUTBOX_DATAGRAMS || outbox->descriptor != path->descriptor)
 		outbox_flush(outbox);
 	outbox->descriptor = path->descriptor;
 	struct outgoing_datagram *datagram = &outbox->datagrams[outbox->count];
 	datagram->client = path->client;
-	datagram->vector = (struct iovec){datagram->bytes, FRAME_HEADER_BYTES + body.length};
+	datagram->vector = (struct iovec){datagram->bytes, DATAGRAM_HEADER_BYTES + body.length};
 	datagram->ends_reply = header.sequence + 1 == header.total;
-	frame_header_write(datagram->bytes, header);
-	memcpy(datagram->bytes + FRAME_HEADER_BYTES, body.data, body.length);
+	datagram_header_write(datagram->bytes, header);
+	memcpy(datagram->bytes + DATAGRAM_HEADER_BYTES, body.data, body.length);
 
 	struct msghdr *message = &outbox->messages[outbox->count++].msg_hdr;
 	*message = (struct msghdr){
@@ -47,19 +47,19 @@ static void add_datagram(struct outbox *outbox, const struct reply_path *path,
 
 void outbox_add(struct outbox *outbox, const struct reply_path *path, uint16_t request_id,
 		struct span reply) {
-	uint16_t total = frame_count(reply.length);
+	uint16_t total = datagram_count(reply.length);
 	if (total == 0)
 		counter_add(&outbox->counters->named[outbox->sent_counter], 1);
 	for (uint16_t sequence = 0; sequence < total; sequence++)
-		add_datagram(outbox, path, (struct frame_header){request_id, sequence, total},
-			     frame_body(reply, sequence));
+		add_datagram(outbox, path, (struct datagram_header){request_id, sequence, total},
+			     datagram_body(reply, sequence));
 }
 
 static void account_for(struct outbox *outbox, const struct outgoing_datagram *datagram,
 			bool sent) {
 	if (sent)
 		COUNT_MANY(outbox->counters, udp_bytes_written,
-			   datagram->vector.iov_len - FRAME_HEADER_BYTES);
+			   datagram->vector.iov_len - DATAGRAM_HEADER_BYTES);
 	if (datagram->ends_reply)
 		counter_add(&outbox->counters
 				     ->named[sent ? outbox->sent_counter : outbox->lost_counter],

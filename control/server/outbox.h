@@ -5,8 +5,8 @@
 
 #pragma once
 
+#include "common/net/datagram.h"
 #include "server/listeners.h"
-#include "udp/frame.h"
 
 #define OUTBOX_DATAGRAMS 64
 
@@ -27,7 +27,7 @@ struct outgoing_datagram {
 	struct packet_info info;
 	struct iovec vector;
 	bool ends_reply;
-	char bytes[FRAME_LIMIT_BYTES];
+	char bytes[DATAGRAM_LIMIT_BYTES];
 };
 
 // Zero it and set the counters to start. Each reply ends in one of the two.

@@ -3,9 +3,9 @@
 
 #include "server/process.h"
 
-#include "base/last_good.h"
-#include "base/log.h"
-#include "server/scrapers.h"
+#include "common/base/log.h"
+#include "common/config/last_good.h"
+#include "common/net/metrics_endpoint.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +28,7 @@
 // three.
 #define SPARE_DESCRIPTORS 24
 #define WORKER_DESCRIPTORS 3
-#define METRICS_DESCRIPTORS (SCRAPER_LIMIT + 8)
+#define METRICS_DESCRIPTORS (METRICS_CONNECTION_LIMIT + 8)
 #define HEAP_BLOCK_LIMIT_BYTES (4 << 20)
 
 static int find_user(struct process *process, struct error *error) {

@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "server/settings.h"
+#include "common/config/control_settings.h"
 
 #include <sys/types.h>
 

@@ -6,9 +6,9 @@
 
 #include "server/reload.h"
 
-#include "base/last_good.h"
-#include "base/option_changes.h"
-#include "server/pool_config.h"
+#include "common/base/option_changes.h"
+#include "common/config/last_good.h"
+#include "common/config/pool_config.h"
 #include "server/process.h"
 #include "server/worker.h"
 
@@ -28,7 +28,7 @@ static const char *const reloadable_names[] = {
 
 struct reload {
 	struct control_settings fresh;
-	struct udp_gate gate;
+	struct udp_acl acl;
 	uint64_t connection_limit;
 	bool same_pools;
 };
@@ -77,7 +77,7 @@ static int prepare(struct reload *reload, const struct server *server, struct er
 	struct control_settings *fresh = &reload->fresh;
 	int status = control_settings_reload(fresh, running, NULL, error);
 	if (status == 0)
-		status = udp_gate_init(&reload->gate, &fresh->udp, &server->udp_networks, error);
+		status = udp_acl_init(&reload->acl, &fresh->udp, &server->udp_networks, error);
 	if (status == 0)
 		status = process_fit_connections(running, fresh->connection_limit,
 						 &reload->connection_limit, error);
@@ -105,9 +105,9 @@ static void apply(struct reload *reload, struct server *server) {
 	server_apply_settings(server);
 	cache_retune(server->service.cache, &reload->fresh.cache);
 
-	udp_gate_free(&server->gate);
-	server->gate = reload->gate;
-	reload->gate.throttle = NULL;
+	udp_acl_free(&server->acl);
+	server->acl = reload->acl;
+	reload->acl.throttle = NULL;
 	config_free(&server->reloaded_config);
 	server->reloaded_config = reload->fresh.config;
 	reload->fresh.config = (struct config){0};
@@ -153,7 +153,7 @@ void reload_run(struct server *server) {
 		log_info("reloaded %s", server->settings->config_path);
 	if (!server->reload_failed)
 		last_good_reloaded(server->settings->config_location);
-	udp_gate_free(&reload.gate);
+	udp_acl_free(&reload.acl);
 	control_settings_free(&reload.fresh);
 	sd_notify(false, "READY=1");
 }

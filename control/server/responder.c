@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 #define BATCH_DATAGRAMS 16
-#define DATAGRAM_LIMIT_BYTES 65536
-// A reply may pass its limit by one value and this much before the gate replaces it. With less room
+#define UDP_PAYLOAD_LIMIT_BYTES 65536
+// A reply may pass its limit by one value and this much before the acl replaces it. With less room
 // the session would answer "out of memory", which PHP does not survive.
 #define OVERSHOOT_BYTES (4 * KIBIBYTE)
 
@@ -27,7 +27,8 @@ struct responder {
 	struct outbox outbox;
 	struct mmsghdr messages[BATCH_DATAGRAMS];
 	struct incoming_datagram datagrams[BATCH_DATAGRAMS];
-	char (*bodies)[DATAGRAM_LIMIT_BYTES]; // only the pages that requests reach become resident
+	char (*bodies)[UDP_PAYLOAD_LIMIT_BYTES]; // only the pages that requests reach become
+						 // resident
 };
 
 struct responder *responder_create(const struct server_thread *thread, enum request_origin origin) {
@@ -58,7 +59,7 @@ void responder_destroy(struct responder *responder) {
 }
 
 static void run_requests(struct responder *responder, struct span body) {
-	size_t limit_bytes = responder->thread->server->gate.reply_limit_bytes;
+	size_t limit_bytes = responder->thread->server->acl.reply_limit_bytes;
 	struct session_turn turn = {limit_bytes + 1, SIZE_MAX};
 	struct session_outcome outcome;
 	do {
@@ -79,20 +80,20 @@ static void clear_reply(struct buffer *reply, size_t limit_bytes) {
 
 static void answer(struct responder *responder, const struct reply_path *path, struct span datagram,
 		   uint64_t now_ms) {
-	struct udp_gate *gate = &responder->thread->server->gate;
+	struct udp_acl *acl = &responder->thread->server->acl;
 	struct reader *reader = cache_worker_reader(responder->thread->cache_worker);
 	size_t value_bytes =
 		cache_settings(responder->thread->server->service.cache)->value_limit_bytes;
 	struct udp_request request = udp_request_of(datagram);
 	struct buffer *reply = &responder->reply;
-	clear_reply(reply, gate->reply_limit_bytes + value_bytes + OVERSHOOT_BYTES);
+	clear_reply(reply, acl->reply_limit_bytes + value_bytes + OVERSHOOT_BYTES);
 	cache_worker_begin(responder->thread->cache_worker);
-	if (!udp_gate_refuse_keys(gate, reader, request.body, reply))
+	if (!udp_acl_refuse_keys(acl, reader, request.body, reply))
 		run_requests(responder, request.body);
-	udp_gate_limit_reply(gate, reader, request.body, reply);
+	udp_acl_limit_reply(acl, reader, request.body, reply);
 	cache_worker_end(responder->thread->cache_worker);
 	struct in6_addr client_address = address_from_socket(&path->client.any);
-	udp_gate_charge(gate, &client_address, reply->length, now_ms);
+	udp_acl_charge(acl, &client_address, reply->length, now_ms);
 	outbox_add(&responder->outbox, path, request.id, buffer_span(reply));
 }
 
@@ -131,14 +132,14 @@ static void serve_datagram(struct responder *responder, const struct listener *l
 		.client_port = socket_address_port(&path.client),
 		.service_port = socket_address_port(&listener->address),
 	};
-	if (udp_gate_admit(&responder->thread->server->gate, counters, &route, datagram, now_ms))
+	if (udp_acl_admit(&responder->thread->server->acl, counters, &route, datagram, now_ms))
 		answer(responder, &path, datagram, now_ms);
 }
 
 void responder_serve_socket(struct responder *responder, const struct listener *listener) {
 	for (size_t i = 0; i < BATCH_DATAGRAMS; i++) {
 		struct incoming_datagram *datagram = &responder->datagrams[i];
-		datagram->vector = (struct iovec){responder->bodies[i], DATAGRAM_LIMIT_BYTES};
+		datagram->vector = (struct iovec){responder->bodies[i], UDP_PAYLOAD_LIMIT_BYTES};
 		responder->messages[i].msg_hdr = (struct msghdr){
 			.msg_name = &datagram->client,
 			.msg_namelen = sizeof(datagram->client),
@@ -175,7 +176,7 @@ static void serve_handoff(struct responder *responder, const struct handoff *han
 	const struct listener *listener =
 		listeners_find_udp(&responder->thread->server->listeners, &route->service_address,
 				   route->service_port);
-	if (listener != NULL && handoff->length >= FRAME_HEADER_BYTES) {
+	if (listener != NULL && handoff->length >= DATAGRAM_HEADER_BYTES) {
 		struct reply_path path = {listener->descriptor, client_of(route),
 					  route->service_address};
 		answer(responder, &path, (struct span){handoff->datagram, handoff->length},

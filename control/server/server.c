@@ -5,12 +5,12 @@
 
 #include "server/server.h"
 
-#include "base/fd_store.h"
-#include "base/last_good.h"
-#include "reports/reports.h"
+#include "common/base/fd_store.h"
+#include "common/config/last_good.h"
 #include "server/outage.h"
 #include "server/process.h"
 #include "server/worker.h"
+#include "stats/reports.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -135,8 +135,8 @@ static int open_sockets(struct server *server, struct error *error) {
 	if (status == 0 && server->settings->metrics != NULL)
 		status = monitor_open(server, error);
 	return status < 0 ? status
-			  : udp_gate_init(&server->gate, &server->settings->udp,
-					  &server->udp_networks, error);
+			  : udp_acl_init(&server->acl, &server->settings->udp,
+					 &server->udp_networks, error);
 }
 
 void server_apply_settings(struct server *server) {
@@ -172,7 +172,7 @@ static int run_process(struct control_settings *settings, struct process *proces
 		status = run_cache(&server, process, error);
 	monitor_close(&server);
 	config_free(&server.reloaded_config);
-	udp_gate_free(&server.gate);
+	udp_acl_free(&server.acl);
 	listeners_close(&server.listeners);
 	free(server.workers);
 	if (server.service.reports != NULL)

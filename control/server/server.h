@@ -9,12 +9,13 @@
 
 #pragma once
 
-#include "commands/session.h"
+#include "common/net/acl.h"
+#include "common/net/metrics_endpoint.h"
+#include "protocol/session.h"
 #include "server/address_watch.h"
 #include "server/budget.h"
 #include "server/listeners.h"
 #include "server/thread.h"
-#include "udp/gate.h"
 
 struct worker;
 
@@ -24,15 +25,14 @@ struct server {
 	struct network_list udp_networks; // that the UDP sockets are on
 	struct worker *workers; // one for each of the settings' threads
 	struct event_base *monitor_events;
-	struct evhttp *monitor_http;
-	struct event *scraper_count;
+	struct metrics_endpoint metrics_endpoint;
 
 	// Writer: the main thread, in a reload, while it holds the others.
 	struct control_settings *settings;
 	struct config reloaded_config; // has the texts of the settings that were reloaded
 	struct service service;
 	uint64_t connection_limit;
-	struct udp_gate gate;
+	struct udp_acl acl;
 
 	struct server_thread maintenance;
 	struct server_thread handoffs;

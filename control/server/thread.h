@@ -5,8 +5,8 @@
 
 #pragma once
 
-#include "base/futex.h"
 #include "cache/cache.h"
+#include "common/base/futex.h"
 
 #include <pthread.h>
 

@@ -6,8 +6,8 @@
 
 #pragma once
 
-#include "base/buffer.h"
 #include "cache/value_ref.h"
+#include "common/base/buffer.h"
 #include "server/backlog.h"
 
 struct unsent {

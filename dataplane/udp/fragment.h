@@ -6,7 +6,7 @@
 
 #pragma once
 
-#include "udp/packet.h"
+#include "common/net/packet.h"
 
 // How to cut one datagram.
 struct fragmentation {

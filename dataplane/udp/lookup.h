@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "store/reader.h"
+#include "common/store/reader.h"
 
 // As many lookups as are worth having in flight at once.
 #define LOOKUP_BATCH 32

@@ -1,19 +1,14 @@
 udp_sources = files(
-  'datagram.c',
-  'express.c',
+  'fast_path.c',
   'fragment.c',
-  'gate.c',
+  'general_path.c',
   'lookup.c',
-  'network.c',
-  'packet.c',
-  'partial.c',
-  'path_mtu.c',
   'probe.c',
   'responder.c',
   'shedder.c',
-  'throttle.c',
 )
+udp_dependencies = [net]
 udp = declare_dependency(
-  link_with: static_library('udp', udp_sources, dependencies: store),
-  dependencies: proto,
+  link_with: static_library('udp', udp_sources, dependencies: udp_dependencies),
+  dependencies: udp_dependencies,
 )

@@ -21,7 +21,7 @@ static bool is_reply_to(const struct endpoint *client, struct frame frame) {
 	struct packet reply;
 	return packet_parse((struct span){frame.data, frame.length}, &reply) == PACKET_UDP &&
 	       address_equal(&reply.destination.address, &client->address) &&
-	       reply.payload.length > FRAME_HEADER_BYTES;
+	       reply.payload.length > DATAGRAM_HEADER_BYTES;
 }
 
 bool probe_get(const struct responder *responder, struct lane *spare_lane, char *room) {
@@ -31,26 +31,26 @@ bool probe_get(const struct responder *responder, struct lane *spare_lane, char 
 	struct udp_service service = *responder->service;
 	struct endpoint server = {service.addresses.networks[0].address, .port = service.port};
 	struct endpoint client = client_of(&server);
-	service.gate.allowed.count = 1;
-	service.gate.allowed.networks[0] = (struct network){.address = client.address};
-	service.gate.broadcasts.count = 0;
-	service.gate.throttle = NULL;
+	service.acl.allowed.count = 1;
+	service.acl.allowed.networks[0] = (struct network){.address = client.address};
+	service.acl.broadcasts.count = 0;
+	service.acl.throttle = NULL;
 	service.nic_sums_replies = false;
 
 	bool answered = false;
 	struct responder copy = {
 		.service = &service,
-		.scratch = buffer_fixed(responder->scratch.data, service.gate.reply_limit_bytes),
+		.scratch = buffer_fixed(responder->scratch.data, service.acl.reply_limit_bytes),
 		.send_long_reply = note_long_reply,
 		.context = &answered,
 	};
 	reader_init(&copy.reader, responder->reader.store, spare_lane);
 
 	char *datagram = room + packet_header_bytes(&client);
-	frame_header_write(datagram, (struct frame_header){.total = 1});
-	memcpy(datagram + FRAME_HEADER_BYTES, PROBE_REQUEST.data, PROBE_REQUEST.length);
+	datagram_header_write(datagram, (struct datagram_header){.total = 1});
+	memcpy(datagram + DATAGRAM_HEADER_BYTES, PROBE_REQUEST.data, PROBE_REQUEST.length);
 	struct frame frame = {room, packet_seal(room, &client, &server,
-						FRAME_HEADER_BYTES + PROBE_REQUEST.length)};
+						DATAGRAM_HEADER_BYTES + PROBE_REQUEST.length)};
 	responder_serve(&copy, &frame, 1);
 	return answered || is_reply_to(&client, frame);
 }

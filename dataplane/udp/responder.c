@@ -6,10 +6,10 @@
 
 #include "udp/responder.h"
 
-#include "proto/answer.h"
-#include "udp/datagram.h"
-#include "udp/express.h"
+#include "common/proto/answer.h"
+#include "udp/fast_path.h"
 #include "udp/fragment.h"
+#include "udp/general_path.h"
 #include "udp/lookup.h"
 
 // An admitted request on its way through the stages.
@@ -47,7 +47,7 @@ static bool admit(struct responder *responder, struct span frame, struct packet 
 	struct udp_service *service = responder->service;
 	struct counters *counters = responder->reader.counters;
 	if (!admit_headers(service, counters, frame, packet) ||
-	    !udp_gate_admit_source(&service->gate, counters, &packet->source.address))
+	    !udp_acl_admit_source(&service->acl, counters, &packet->source.address))
 		return false;
 	packet->destination.mac = service->mac;
 	return udp_admit_datagram(counters, packet->source.port, packet->payload);
@@ -90,8 +90,8 @@ static char *text_in_frame(const struct exchange *exchange) {
 
 static void charge(struct responder *responder, const struct exchange *exchange, size_t bytes) {
 	COUNT_MANY(responder->reader.counters, udp_bytes_written, bytes);
-	udp_gate_charge(&responder->service->gate, &exchange->packet.source.address, bytes,
-			responder->reader.now_ms);
+	udp_acl_charge(&responder->service->acl, &exchange->packet.source.address, bytes,
+		       responder->reader.now_ms);
 }
 
 static void deliver(struct responder *responder, struct exchange *exchange, struct span text) {
@@ -121,7 +121,7 @@ static __attribute__((noinline)) void
 answer_long_get(struct responder *responder, struct exchange *exchange, const struct item *item) {
 	struct buffer reply = responder->scratch;
 	write_get_reply(responder->reader.store, item, &reply);
-	udp_gate_limit_value(&responder->service->gate, responder->reader.counters, &reply);
+	udp_acl_limit_value(&responder->service->acl, responder->reader.counters, &reply);
 	deliver(responder, exchange, buffer_span(&reply));
 }
 
@@ -151,32 +151,32 @@ static bool hand_off(struct responder *responder, const struct packet *packet) {
 
 // True if the request went to the control plane.
 static bool stage_answer(struct responder *responder, struct exchange *exchange) {
-	struct udp_gate *gate = &responder->service->gate;
+	struct udp_acl *acl = &responder->service->acl;
 	struct reader *reader = &responder->reader;
-	if (!udp_gate_admit_rate(gate, reader->counters, &exchange->packet.source.address,
-				 reader->now_ms))
+	if (!udp_acl_admit_rate(acl, reader->counters, &exchange->packet.source.address,
+				reader->now_ms))
 		return false;
 	if (exchange->is_looked_up) {
 		answer_plain_get(responder, exchange);
 		return false;
 	}
 	struct buffer reply = responder->scratch;
-	if (!datagram_answer(reader, gate, exchange->request.body, &reply))
+	if (!datagram_answer(reader, acl, exchange->request.body, &reply))
 		return hand_off(responder, &exchange->packet);
 	deliver(responder, exchange, buffer_span(&reply));
 	return false;
 }
 
 // Puts every header in front of text that lies in the frame, and returns the frame's length.
-static size_t seal(char *frame, const struct packet *request, struct frame_header header,
+static size_t seal(char *frame, const struct packet *request, struct datagram_header header,
 		   size_t text_bytes) {
-	frame_header_write(frame + packet_header_bytes(&request->source), header);
+	datagram_header_write(frame + packet_header_bytes(&request->source), header);
 	return packet_seal(frame, &request->destination, &request->source,
-			   FRAME_HEADER_BYTES + text_bytes);
+			   DATAGRAM_HEADER_BYTES + text_bytes);
 }
 
 static void stage_seal(const struct exchange *exchange) {
-	struct frame_header header = {.request_id = exchange->request.id, .total = 1};
+	struct datagram_header header = {.request_id = exchange->request.id, .total = 1};
 	if (LIKELY(exchange->reply_bytes > 0))
 		exchange->frame->length = seal(exchange->frame->data, &exchange->packet, header,
 					       exchange->reply_bytes);
@@ -224,7 +224,7 @@ void responder_serve(struct responder *responder, struct frame *frames, size_t c
 	struct express_outcome express = {0};
 	// A source's budget is checked between one reply and the next, which express batches cannot
 	// do.
-	if (responder->service->gate.throttle == NULL)
+	if (responder->service->acl.throttle == NULL)
 		express_serve(responder, frames, count, &express);
 	if ((size_t)__builtin_popcount(express.answered) < count)
 		serve_rest(responder, frames, count, &express);
@@ -232,15 +232,16 @@ void responder_serve(struct responder *responder, struct frame *frames, size_t c
 
 static size_t write_datagram(const struct long_reply *reply, uint16_t sequence, bool nic_sums,
 			     char *frame) {
-	struct span part = frame_body(reply->text, sequence);
-	memcpy(frame + packet_header_bytes(&reply->request->source) + FRAME_HEADER_BYTES, part.data,
-	       part.length);
-	struct frame_header header = {reply->request_id, sequence, frame_count(reply->text.length)};
+	struct span part = datagram_body(reply->text, sequence);
+	memcpy(frame + packet_header_bytes(&reply->request->source) + DATAGRAM_HEADER_BYTES,
+	       part.data, part.length);
+	struct datagram_header header = {reply->request_id, sequence,
+					 datagram_count(reply->text.length)};
 	if (!nic_sums)
 		return seal(frame, reply->request, header, part.length);
-	frame_header_write(frame + packet_header_bytes(&reply->request->source), header);
+	datagram_header_write(frame + packet_header_bytes(&reply->request->source), header);
 	return packet_address(frame, &reply->request->destination, &reply->request->source,
-			      FRAME_HEADER_BYTES + part.length, 0);
+			      DATAGRAM_HEADER_BYTES + part.length, 0);
 }
 
 static struct fragmentation fragmentation_of(const struct long_reply *reply, uint32_t id) {
@@ -252,11 +253,12 @@ static size_t frames_of_datagram(const struct long_reply *reply, uint16_t sequen
 	if (LIKELY(reply->mtu_bytes >= AMPLE_MTU_BYTES))
 		return 1;
 	struct fragmentation plan = fragmentation_of(reply, 0);
-	return fragment_count(&plan, FRAME_HEADER_BYTES + frame_body(reply->text, sequence).length);
+	return fragment_count(&plan,
+			      DATAGRAM_HEADER_BYTES + datagram_body(reply->text, sequence).length);
 }
 
 size_t long_reply_frame_count(const struct long_reply *reply) {
-	uint16_t last = frame_count(reply->text.length) - 1;
+	uint16_t last = datagram_count(reply->text.length) - 1;
 	return last * frames_of_datagram(reply, 0) + frames_of_datagram(reply, last);
 }
 
@@ -271,7 +273,7 @@ static void write_fragments(const struct long_reply *reply, uint16_t sequence, u
 }
 
 void long_reply_write(const struct long_reply *reply, uint32_t *fragment_id, struct frame *frames) {
-	for (uint16_t sequence = 0; sequence < frame_count(reply->text.length); sequence++) {
+	for (uint16_t sequence = 0; sequence < datagram_count(reply->text.length); sequence++) {
 		size_t count = frames_of_datagram(reply, sequence);
 		if (LIKELY(count == 1))
 			frames->length =

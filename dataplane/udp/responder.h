@@ -6,17 +6,17 @@
 
 #pragma once
 
-#include "store/reader.h"
-#include "udp/gate.h"
-#include "udp/path_mtu.h"
+#include "common/net/acl.h"
+#include "common/net/path_mtu.h"
+#include "common/store/reader.h"
 
 #define BURST_FRAMES 32
 // Every frame's memory is at least this long, so that a reply of one datagram can take its place.
-#define FRAME_ROOM_BYTES (PACKET_HEADERS_LIMIT_BYTES + FRAME_LIMIT_BYTES)
+#define FRAME_ROOM_BYTES (PACKET_HEADERS_LIMIT_BYTES + DATAGRAM_LIMIT_BYTES)
 
 // What all the lcores of a port share. A reload or a change of the network replaces it whole.
 struct udp_service {
-	struct udp_gate gate;
+	struct udp_acl acl;
 	struct network_list addresses;
 	uint16_t port; // in network order
 	uint16_t extra_ports; // how many of the ports after it are served too

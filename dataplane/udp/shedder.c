@@ -3,7 +3,7 @@
 
 #include "udp/shedder.h"
 
-#include "base/macros.h"
+#include "common/base/macros.h"
 
 void shedder_raise_allowance(struct shedder *shedder, uint64_t bursts) {
 	shedder->allowance_bursts +=

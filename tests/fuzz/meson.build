@@ -1,14 +1,17 @@
 # `tools/check fuzz` links these with libFuzzer. Other builds only compile them, for the linter.
 with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
-fuzz_dependencies = [commands, udp]
-rig = static_library('rig', 'rig.c', dependencies: fuzz_dependencies)
+
+# Each folder adds its programs here, by path and with their dependencies.
+fuzz_programs = {}
+subdir('server')
+subdir('libmemlane')
+subdir('sync')
 
 fuzzers = []
-foreach name : ['packet_fuzz', 'session_fuzz', 'store_fuzz']
-  fuzzers += build_target(name, name + '.c',
+foreach path, dependencies : fuzz_programs
+  fuzzers += build_target(path.split('/')[1], path + '.c',
     target_type: with_libfuzzer ? 'executable' : 'static_library',
-    dependencies: fuzz_dependencies,
-    link_with: rig,
+    dependencies: [dependencies, test_headers],
     link_args: '-fsanitize=fuzzer',
   )
 endforeach

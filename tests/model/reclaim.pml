@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Reclamation across two processes, as dataplane/store/grace.c and reclaim.c do it, with either
+// Reclamation across two processes, as dataplane/common/store/grace.c and reclaim.c do it, with either
 // process killed at any step and started again. Spin checks two things:
 //
 //   - no chunk is freed while a reader of either process holds it (invariant 1);

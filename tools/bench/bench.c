@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "base/log.h"
+#include "bench/bench.h"
 #include "bench/scenario.h"
 #include "bench/unused_options.h"
-#include "memlane/commands.h"
+#include "common/base/log.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -113,6 +113,6 @@ int bench_run(const struct scenario *scenario, int argc, char **argv,
 	return status;
 }
 
-int command_bench(int argc, char **argv) {
+int bench_main(int argc, char **argv) {
 	return bench_run(NULL, argc, argv, NULL);
 }

@@ -6,14 +6,14 @@
 #include <stdlib.h>
 
 #define END_LINE "END\r\n"
-#define MESSAGE_LIMIT_BYTES ((size_t)UINT16_MAX * FRAME_BODY_BYTES)
+#define MESSAGE_LIMIT_BYTES ((size_t)UINT16_MAX * DATAGRAM_BODY_BYTES)
 
 size_t datagram_issue(struct load *load, char *datagram) {
-	struct buffer body = buffer_fixed(datagram + FRAME_HEADER_BYTES, FRAME_BODY_BYTES);
+	struct buffer body = buffer_fixed(datagram + DATAGRAM_HEADER_BYTES, DATAGRAM_BODY_BYTES);
 	uint16_t id = load_issue(load, 1);
-	frame_header_write(datagram, (struct frame_header){id, .total = 1});
+	datagram_header_write(datagram, (struct datagram_header){id, .total = 1});
 	load_append_get(load, id, &body);
-	return FRAME_HEADER_BYTES + body.length;
+	return DATAGRAM_HEADER_BYTES + body.length;
 }
 
 static void take_message(struct load *load, struct request *request, struct span text) {
@@ -38,7 +38,7 @@ static bool keep_part(struct request *request, struct span body) {
 	return !request->parts->overflowed;
 }
 
-static void take_part(struct load *load, struct request *request, struct frame_header header,
+static void take_part(struct load *load, struct request *request, struct datagram_header header,
 		      struct span body) {
 	if (header.sequence != request->next_sequence++ || !keep_part(request, body)) {
 		load_settle(load, request, REPLY_UNFINISHED, body);
@@ -51,13 +51,13 @@ static void take_part(struct load *load, struct request *request, struct frame_h
 }
 
 void datagram_take(struct load *load, struct span datagram) {
-	if (UNLIKELY(datagram.length < FRAME_HEADER_BYTES)) {
+	if (UNLIKELY(datagram.length < DATAGRAM_HEADER_BYTES)) {
 		load->tally.stray++;
 		return;
 	}
-	struct frame_header header = frame_header_read(datagram.data);
+	struct datagram_header header = datagram_header_read(datagram.data);
 	struct request *request = &load->requests[header.request_id];
-	struct span body = span_skip(datagram, FRAME_HEADER_BYTES);
+	struct span body = span_skip(datagram, DATAGRAM_HEADER_BYTES);
 	if (UNLIKELY(!request->waiting))
 		load->tally.stray++;
 	else if (UNLIKELY(body.length == 0))
@@ -70,9 +70,9 @@ void datagram_take(struct load *load, struct span datagram) {
 
 // Whether a datagram has the shape of a whole reply with one hit, to a get that has had no other.
 static inline bool may_be_hit(const struct load *load, struct span datagram) {
-	if (datagram.length != FRAME_HEADER_BYTES + load->stencil.hit_bytes + strlen(END_LINE))
+	if (datagram.length != DATAGRAM_HEADER_BYTES + load->stencil.hit_bytes + strlen(END_LINE))
 		return false;
-	struct frame_header header = frame_header_read(datagram.data);
+	struct datagram_header header = datagram_header_read(datagram.data);
 	const struct request *request = &load->requests[header.request_id];
 	return header.sequence == 0 && header.total == 1 && request->parts == NULL &&
 	       request->query.passed == 0 &&
@@ -88,9 +88,9 @@ static bool take_if_all_hit(struct load *load, const struct span *datagrams, uns
 	for (unsigned i = 0; i < count; i++) {
 		if (!may_be_hit(load, datagrams[i]))
 			return false;
-		ids[i] = frame_header_read(datagrams[i].data).request_id;
+		ids[i] = datagram_header_read(datagrams[i].data).request_id;
 		numbers[i] = load->numbers[ids[i]];
-		texts[i] = datagrams[i].data + FRAME_HEADER_BYTES;
+		texts[i] = datagrams[i].data + DATAGRAM_HEADER_BYTES;
 	}
 	if (!stencil_all_hit(&load->stencil, texts, numbers, count))
 		return false;

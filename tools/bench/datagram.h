@@ -6,9 +6,9 @@
 #pragma once
 
 #include "bench/load.h"
-#include "udp/frame.h"
+#include "common/net/datagram.h"
 
-// Writes the next request and returns its length, which is FRAME_LIMIT_BYTES at most.
+// Writes the next request and returns its length, which is DATAGRAM_LIMIT_BYTES at most.
 size_t datagram_issue(struct load *load, char *datagram);
 
 // A reply may be numbered as one message or, as memcached does, as one message for each key. A

@@ -3,9 +3,9 @@
 
 #include "bench/dataset.h"
 
-#include "base/random.h"
 #include "bench/value.h"
-#include "store/bounds.h"
+#include "common/base/random.h"
+#include "common/store/bounds.h"
 
 #include <math.h>
 

@@ -6,7 +6,7 @@
 
 #pragma once
 
-#include "base/buffer.h"
+#include "common/base/buffer.h"
 
 #include <endian.h>
 

@@ -3,9 +3,9 @@
 
 #include "bench/fleet.h"
 
-#include "base/log.h"
 #include "bench/sockets.h"
 #include "bench/writer.h"
+#include "common/base/log.h"
 
 #include <errno.h>
 #include <inttypes.h>

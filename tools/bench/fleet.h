@@ -6,7 +6,7 @@
 #pragma once
 
 #include "bench/workload.h"
-#include "plan/cpus.h"
+#include "common/topology/cpus.h"
 
 #include <pthread.h>
 

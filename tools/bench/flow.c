@@ -3,7 +3,7 @@
 
 #include "bench/flow.h"
 
-#include "remote/connection.h"
+#include "common/net/connection.h"
 
 #include <errno.h>
 #include <netinet/ether.h>
@@ -53,18 +53,18 @@ int flow_aim(struct flow *flow, const struct bench_settings *settings, struct er
 void flow_prepare(struct flow *flow, const struct load *load) {
 	const struct stencil *stencil = &load->stencil;
 	flow->mould_bytes = 0;
-	if (stencil->get.length == 0 || stencil->get.length > FRAME_BODY_BYTES - COPY_STEP_BYTES)
+	if (stencil->get.length == 0 || stencil->get.length > DATAGRAM_BODY_BYTES - COPY_STEP_BYTES)
 		return;
 	char *payload = flow->mould + packet_header_bytes(&flow->source);
-	char *text = payload + FRAME_HEADER_BYTES;
-	frame_header_write(payload, (struct frame_header){.total = 1});
+	char *text = payload + DATAGRAM_HEADER_BYTES;
+	datagram_header_write(payload, (struct datagram_header){.total = 1});
 	memcpy(text, stencil->get.data, stencil->get.length);
 	for (size_t i = 0; i < load->plan.keys_per_get; i++)
 		memset(text + stencil_digits_offset(stencil, i), 0, KEY_DIGITS);
 	struct endpoint source = flow->source;
 	source.port = 0;
 	flow->mould_bytes = packet_seal(flow->mould, &source, &flow->target,
-					FRAME_HEADER_BYTES + stencil->get.length);
+					DATAGRAM_HEADER_BYTES + stencil->get.length);
 	flow->sum = (uint16_t) ~((const packet_udp *)payload)[-1].check;
 }
 
@@ -106,7 +106,7 @@ static void cast(struct flow *flow, struct load *load, char *const *frames, unsi
 	}
 	for (size_t key = 0; key < load->plan.keys_per_get; key++)
 		cast_key(load, first_id, key,
-			 header_bytes + FRAME_HEADER_BYTES +
+			 header_bytes + DATAGRAM_HEADER_BYTES +
 				 stencil_digits_offset(&load->stencil, key),
 			 frames, sums, count);
 	for (unsigned i = 0; i < count; i++) {

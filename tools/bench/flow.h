@@ -7,9 +7,9 @@
 
 #include "bench/datagram.h"
 #include "bench/settings.h"
-#include "udp/packet.h"
+#include "common/net/packet.h"
 
-#define FLOW_FRAME_BYTES (PACKET_HEADERS_LIMIT_BYTES + FRAME_LIMIT_BYTES)
+#define FLOW_FRAME_BYTES (PACKET_HEADERS_LIMIT_BYTES + DATAGRAM_LIMIT_BYTES)
 
 struct flow {
 	struct endpoint source, target;

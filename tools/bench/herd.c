@@ -3,8 +3,8 @@
 
 #include "bench/herd.h"
 
-#include "base/random.h"
 #include "bench/scenario.h"
+#include "common/base/random.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 
 #include "bench/histogram.h"
 
-#include "base/macros.h"
+#include "common/base/macros.h"
 
 #include <math.h>
 

@@ -6,12 +6,12 @@
 
 #pragma once
 
-#include "base/clock.h"
-#include "base/error.h"
 #include "bench/histogram.h"
 #include "bench/popularity.h"
 #include "bench/progress.h"
 #include "bench/stencil.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
 
 #include <stdatomic.h>
 

@@ -3,9 +3,8 @@ steps_script = steps_script.replace('\\', '\\\\').replace('"', '\\"').replace('\
 configure_file(output: 'steps_script.h', configuration: {'STEPS_SCRIPT': '"' + steps_script + '"'})
 
 bench_dependencies = [
-  cluster_commands,
-  plan,
-  remote,
+  client_internals,
+  topology,
   threads,
   xxhash,
   dependency('jansson'),
@@ -15,6 +14,7 @@ bench = declare_dependency(
   link_with: static_library('bench',
     files(
       'bench.c',
+      'cluster_options.c',
       'datagram.c',
       'dataset.c',
       'fleet.c',
@@ -57,7 +57,6 @@ bench = declare_dependency(
   ),
   dependencies: bench_dependencies,
 )
-memlane_dependencies += bench
 
 if dpdk.found()
   executable('memlane-load',

@@ -3,7 +3,7 @@
 
 #include "bench/pipeline.h"
 
-#include "store/bounds.h"
+#include "common/store/bounds.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -8,7 +8,7 @@
 
 #include "bench/dataset.h"
 #include "bench/progress.h"
-#include "remote/remote.h"
+#include "common/net/remote.h"
 
 #define PIPELINE_DEPTH 128
 

@@ -3,7 +3,7 @@
 
 #include "bench/plot.h"
 
-#include "base/macros.h"
+#include "common/base/macros.h"
 
 #include <errno.h>
 #include <fcntl.h>

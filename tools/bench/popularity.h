@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "base/random.h"
+#include "common/base/random.h"
 
 struct popularity {
 	uint64_t key_count;

@@ -3,7 +3,7 @@
 
 #include "bench/progress.h"
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 
 #include <stdarg.h>
 #include <stdio.h>

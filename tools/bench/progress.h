@@ -6,7 +6,7 @@
 
 #pragma once
 
-#include "base/macros.h"
+#include "common/base/macros.h"
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -3,7 +3,7 @@
 
 #include "bench/reply.h"
 
-#include "store/bounds.h"
+#include "common/store/bounds.h"
 
 #define LINE_LIMIT_BYTES 512
 

@@ -3,8 +3,8 @@
 
 #include "bench/report.h"
 
-#include "base/macros.h"
-#include "base/span.h"
+#include "common/base/macros.h"
+#include "common/base/span.h"
 
 #include <stdio.h>
 

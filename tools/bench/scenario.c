@@ -3,7 +3,7 @@
 
 #include "bench/scenario.h"
 
-#include "base/log.h"
+#include "common/base/log.h"
 
 #include <errno.h>
 #include <inttypes.h>

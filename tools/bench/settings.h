@@ -5,10 +5,10 @@
 
 #pragma once
 
+#include "bench/cluster_options.h"
 #include "bench/dataset.h"
-#include "commands/cluster.h"
-#include "remote/remote.h"
-#include "store/bounds.h"
+#include "common/net/remote.h"
+#include "common/store/bounds.h"
 
 #define TRANSPORT_CHOICES "udp|tcp|dpdk"
 enum transport_kind {

@@ -2,8 +2,8 @@
 // Copyright (c) 2026 The memlane authors
 
 #include "bench/sockets.h"
-#include "remote/connection.h"
-#include "store/bounds.h"
+#include "common/net/connection.h"
+#include "common/store/bounds.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 
 #include "bench/twitter.h"
 
-#include "store/bounds.h"
+#include "common/store/bounds.h"
 
 #include <ctype.h>
 #include <errno.h>

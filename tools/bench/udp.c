@@ -3,7 +3,7 @@
 
 #include "bench/datagram.h"
 #include "bench/sockets.h"
-#include "remote/connection.h"
+#include "common/net/connection.h"
 
 #include <errno.h>
 #include <netinet/udp.h>

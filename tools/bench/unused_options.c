@@ -3,8 +3,8 @@
 
 #include "bench/unused_options.h"
 
-#include "base/option_changes.h"
 #include "bench/trace.h"
+#include "common/base/option_changes.h"
 
 #include <errno.h>
 

@@ -6,7 +6,7 @@
 
 #pragma once
 
-#include "base/span.h"
+#include "common/base/span.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

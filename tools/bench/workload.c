@@ -3,7 +3,7 @@
 
 #include "bench/workload.h"
 
-#include "udp/frame.h"
+#include "common/net/datagram.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -16,7 +16,7 @@ static int check_request_size(const struct bench *bench, struct error *error) {
 	if (settings->transport == TRANSPORT_TCP || bench->dataset.sizes == SIZES_ETC)
 		return 0;
 	uint32_t key_bytes = bench->dataset.key_bytes;
-	size_t most = (FRAME_BODY_BYTES - strlen("get\r\n")) / (key_bytes + 1);
+	size_t most = (DATAGRAM_BODY_BYTES - strlen("get\r\n")) / (key_bytes + 1);
 	if (settings->multiget > most)
 		return error_set(
 			error, -EMSGSIZE,

@@ -3,7 +3,7 @@
 
 #include "sync/change.h"
 
-#include "store/bounds.h"
+#include "common/store/bounds.h"
 
 #include <stddef.h>
 

@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "base/buffer.h"
+#include "common/base/buffer.h"
 
 enum change_kind {
 	CHANGE_DELETE,

@@ -3,6 +3,7 @@
 
 #include "sync/daemon.h"
 
+#include "common/net/metrics_endpoint.h"
 #include "sync/delivery/courier.h"
 #include "sync/mariadb/scanner.h"
 #include "sync/metrics.h"
@@ -32,7 +33,7 @@ struct daemon {
 	struct couriers couriers;
 	struct verifier verifier;
 	struct event_base *base;
-	struct metrics_server metrics;
+	struct metrics_endpoint metrics;
 	struct event *events[4];
 };
 
@@ -139,7 +140,11 @@ static int open_loop(struct daemon *daemon, struct error *error) {
 	}
 	if (daemon->dispatcher.settings->metrics_address == NULL)
 		return 0;
-	return metrics_serve(&daemon->metrics, daemon->base, &daemon->verifier, error);
+	daemon->metrics = (struct metrics_endpoint){.print_metrics = metrics_print,
+						    .context = &daemon->verifier};
+	return metrics_endpoint_open(&daemon->metrics, daemon->base,
+				     daemon->dispatcher.settings->metrics_address, "metrics",
+				     error);
 }
 
 static void deliver(struct daemon *daemon) {
@@ -202,7 +207,7 @@ static int open_parts(struct daemon *daemon, const struct sync_settings *setting
 static void close_parts(struct daemon *daemon) {
 	daemon->driver->disconnect(&daemon->source);
 	ledger_close(&daemon->ledger);
-	metrics_close(&daemon->metrics);
+	metrics_endpoint_close(&daemon->metrics);
 	for (size_t i = 0; i < ARRAY_LENGTH(daemon->events) && daemon->events[i] != NULL; i++)
 		event_free(daemon->events[i]);
 	if (daemon->base != NULL)

@@ -3,7 +3,7 @@
 
 #include "sync/halt.h"
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 
 #include <unistd.h>
 

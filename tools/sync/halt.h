@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "base/error.h"
+#include "common/base/error.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>

@@ -9,11 +9,10 @@ if not sync_is_built
   subdir_done()
 endif
 
-sync_dependencies = [config, libmemlane, threads, sync_libraries]
+sync_dependencies = [ini, metrics_endpoint, tool_headers, libmemlane, threads, sync_libraries]
 sync = declare_dependency(
   link_with: static_library('sync',
     files(
-      '../../control/server/scrapers.c',
       'change.c',
       'daemon.c',
       'delivery/courier.c',
@@ -40,10 +39,8 @@ sync = declare_dependency(
       'settings.c',
       'template.c',
     ),
-    include_directories: [tool_includes, control_includes],
     dependencies: sync_dependencies,
   ),
-  include_directories: tool_includes,
   dependencies: sync_dependencies,
 )
 

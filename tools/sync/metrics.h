@@ -7,15 +7,5 @@
 
 #include "sync/delivery/verify.h"
 
-#include <event2/http.h>
-
-struct metrics_server {
-	struct evhttp *http;
-	struct event *scraper_count;
-};
-
-// Serves /metrics at the address in the settings. End with metrics_close() in any case.
-int metrics_serve(struct metrics_server *server, struct event_base *base, struct verifier *verifier,
-		  struct error *error);
-
-void metrics_close(struct metrics_server *server);
+// A metrics_page_printer, whose context is the struct verifier.
+bool metrics_print(void *context, struct buffer *page);

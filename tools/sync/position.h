@@ -6,7 +6,7 @@
 
 #pragma once
 
-#include "base/buffer.h"
+#include "common/base/buffer.h"
 
 #define POSITION_LANE_LIMIT 1024
 #define POSITION_TEXT_BYTES (POSITION_LANE_LIMIT * 44)

@@ -3,7 +3,7 @@
 
 #include "sync/rule.h"
 
-#include "store/bounds.h"
+#include "common/store/bounds.h"
 
 #define HARVEST_LIMIT_BYTES GIBIBYTE
 // Longer than any legal key, so that one which is too long is seen to be.

@@ -5,8 +5,8 @@
 
 #pragma once
 
-#include "base/log.h"
-#include "base/options.h"
+#include "common/base/log.h"
+#include "common/base/options.h"
 #include "sync/change.h"
 #include "sync/counters.h"
 #include "sync/template.h"

@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "base/config.h"
+#include "common/config/config.h"
 #include "sync/position.h"
 #include "sync/rule.h"
 

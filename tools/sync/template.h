@@ -5,8 +5,8 @@
 
 #pragma once
 
-#include "base/buffer.h"
-#include "base/error.h"
+#include "common/base/buffer.h"
+#include "common/base/error.h"
 
 #define TEMPLATE_PART_LIMIT 64
 #define COLUMN_SET_LIMIT 64

@@ -3,9 +3,9 @@
 
 // The least that a server could do for a get: copy a ready frame over it. It serves one client.
 
-#include "base/log.h"
 #include "bench/dpdk/link.h"
-#include "udp/frame.h"
+#include "common/base/log.h"
+#include "common/net/datagram.h"
 
 #include <signal.h>
 
@@ -18,7 +18,7 @@ struct echo {
 	uint64_t answered;
 	struct endpoint client;
 	size_t header_bytes, frame_bytes;
-	char frame[PACKET_HEADERS_LIMIT_BYTES + FRAME_LIMIT_BYTES]; // with a request id of 0
+	char frame[PACKET_HEADERS_LIMIT_BYTES + DATAGRAM_LIMIT_BYTES]; // with a request id of 0
 };
 
 static bool follow_client(struct echo *echo, const struct rte_mbuf *request) {
@@ -31,10 +31,10 @@ static bool follow_client(struct echo *echo, const struct rte_mbuf *request) {
 	echo->client = packet.source;
 	echo->header_bytes = packet_header_bytes(&packet.source);
 	char *payload = echo->frame + echo->header_bytes;
-	frame_header_write(payload, (struct frame_header){.total = 1});
-	memcpy(payload + FRAME_HEADER_BYTES, echo->reply.data, echo->reply.length);
+	datagram_header_write(payload, (struct datagram_header){.total = 1});
+	memcpy(payload + DATAGRAM_HEADER_BYTES, echo->reply.data, echo->reply.length);
 	echo->frame_bytes = packet_seal(echo->frame, &packet.destination, &packet.source,
-					FRAME_HEADER_BYTES + echo->reply.length);
+					DATAGRAM_HEADER_BYTES + echo->reply.length);
 	return true;
 }
 

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "bench/scenario.h"
+#include "common/net/packet.h"
 #include "port/port.h"
-#include "udp/packet.h"
 
 // On an interface, the port takes the UDP that is addressed to `port_count` ports from `own` on.
 int link_open(struct port *port, const struct link_settings *settings, size_t queue_count,

@@ -3,7 +3,7 @@
 
 #include "bench/dpdk/transport.h"
 
-#include "remote/connection.h"
+#include "common/net/connection.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -28,7 +28,7 @@ static uint16_t discard_replies(struct port_queue queue) {
 
 uint64_t dpdk_count_replies(struct transport *transport, struct load *load) {
 	const struct dpdk_transport *dpdk = (struct dpdk_transport *)transport;
-	char storage[PACKET_HEADERS_LIMIT_BYTES + FRAME_LIMIT_BYTES];
+	char storage[PACKET_HEADERS_LIMIT_BYTES + DATAGRAM_LIMIT_BYTES];
 	size_t length = datagram_issue(load, storage + packet_header_bytes(&dpdk->flow.source));
 	struct span frame = {storage,
 			     packet_seal(storage, &dpdk->flow.source, &dpdk->flow.target, length)};

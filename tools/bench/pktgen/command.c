@@ -3,11 +3,11 @@
 
 // `memlane pktgen`: what Pktgen-DPDK needs to load a server with gets.
 
+#include "bench/bench.h"
 #include "bench/pktgen/capture.h"
 #include "bench/pktgen/rss.h"
 #include "bench/workload.h"
-#include "memlane/commands.h"
-#include "plan/cpus.h"
+#include "common/topology/cpus.h"
 #include "steps_script.h"
 
 #include <errno.h>
@@ -144,7 +144,7 @@ static int run(struct bench *bench, struct error *error) {
 	return status;
 }
 
-int command_pktgen(int argc, char **argv) {
+int pktgen_main(int argc, char **argv) {
 	static const struct scenario scenario = {
 		{"memlane pktgen", "[NAME]",
 		 "Store a workload's keys, and write its gets to NAME.pcap and a Pktgen-DPDK "

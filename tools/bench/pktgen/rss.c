@@ -3,7 +3,7 @@
 
 #include "bench/pktgen/rss.h"
 
-#include "base/buffer.h"
+#include "common/base/buffer.h"
 
 #include <ctype.h>
 #include <errno.h>

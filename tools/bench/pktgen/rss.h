@@ -6,7 +6,7 @@
 
 #pragma once
 
-#include "udp/packet.h"
+#include "common/net/packet.h"
 
 // Enough for an IPv6 flow. A NIC with a longer key uses no more of it.
 #define RSS_KEY_BYTES 40

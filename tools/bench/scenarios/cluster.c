@@ -3,8 +3,8 @@
 
 // Gets through libmemlane, as an application's event loop makes them.
 
-#include "base/random.h"
 #include "bench/scenario.h"
+#include "common/base/random.h"
 
 #include <errno.h>
 #include <inttypes.h>

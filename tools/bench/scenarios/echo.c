@@ -2,7 +2,7 @@
 // Copyright (c) 2026 The memlane authors
 
 #include "bench/scenario.h"
-#include "udp/frame.h"
+#include "common/net/datagram.h"
 
 #include <errno.h>
 
@@ -21,7 +21,7 @@ static void append_first_hit(struct buffer *reply, const struct dataset *dataset
 }
 
 static int run(struct bench *bench, struct error *error) {
-	char storage[FRAME_BODY_BYTES];
+	char storage[DATAGRAM_BODY_BYTES];
 	struct buffer reply = buffer_fixed(storage, sizeof(storage));
 	append_first_hit(&reply, &bench->dataset);
 	if (reply.overflowed)

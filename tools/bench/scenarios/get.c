@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "base/log.h"
 #include "bench/fleet.h"
+#include "common/base/log.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -5,7 +5,7 @@
 
 #include "bench/scenario.h"
 #include "bench/sockets.h"
-#include "remote/connection.h"
+#include "common/net/connection.h"
 
 #include <errno.h>
 #include <inttypes.h>

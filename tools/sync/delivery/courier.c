@@ -3,7 +3,7 @@
 
 #include "sync/delivery/courier.h"
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,8 +3,8 @@
 
 #include "sync/delivery/dispatch.h"
 
-#include "base/clock.h"
-#include "base/random.h"
+#include "common/base/clock.h"
+#include "common/base/random.h"
 
 #include <errno.h>
 #include <stdlib.h>

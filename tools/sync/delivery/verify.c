@@ -3,7 +3,7 @@
 
 #include "sync/delivery/verify.h"
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 
 #include <errno.h>
 

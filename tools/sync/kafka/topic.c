@@ -6,7 +6,7 @@
 
 #include "sync/source.h"
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 #include "sync/kafka/consumer.h"
 
 #include <errno.h>

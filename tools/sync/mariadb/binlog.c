@@ -3,7 +3,7 @@
 
 // MariaDB's binary log as a source. Connector/C opens the stream, and events.c reads its packets.
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 #include "sync/mariadb/database.h"
 #include "sync/mariadb/events.h"
 

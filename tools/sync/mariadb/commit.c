@@ -3,7 +3,7 @@
 
 #include "sync/mariadb/commit.h"
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -6,7 +6,7 @@
 
 #pragma once
 
-#include "base/span.h"
+#include "common/base/span.h"
 
 struct cursor {
 	struct span rest;

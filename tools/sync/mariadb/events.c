@@ -3,7 +3,7 @@
 
 #include "sync/mariadb/events.h"
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 
 #include <errno.h>
 #include <mysql.h>

@@ -5,7 +5,7 @@
 
 #include "sync/mariadb/scanner.h"
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 #include "sync/mariadb/database.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 
 #include "sync/mariadb/statement.h"
 
-#include "base/macros.h"
+#include "common/base/macros.h"
 
 #include <ctype.h>
 

@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "base/span.h"
+#include "common/base/span.h"
 
 struct statement {
 	struct span text;

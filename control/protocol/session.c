@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "protocol/state.h"
+
+#include "stats/reports.h"
+#include "store/writer.h"
+
+#include <stdlib.h>
+
+// More than any report takes, except those that walk all keys.
+#define SUSPEND_REPORT_STEPS 16
+
+struct session *session_create(const struct service *service, struct cache_worker *worker,
+			       bool datagrams) {
+	struct session *session = malloc(sizeof(*session));
+	if (session == NULL)
+		return NULL;
+	*session = (struct session){.service = service, .worker = worker, .datagrams = datagrams};
+	session_reset(session);
+	return session;
+}
+
+void session_destroy(struct session *session) {
+	if (session != NULL)
+		session_reset(session);
+	free(session);
+}
+
+static void session_drop_report(struct session *session) {
+	if (session->report != NULL)
+		report_close(session->report);
+	session->report = NULL;
+}
+
+void session_reset(struct session *session) {
+	session_drop_report(session);
+	*session = (struct session){
+		.service = session->service,
+		.worker = session->worker,
+		.reader = cache_worker_reader(session->worker),
+		.datagrams = session->datagrams,
+		.protocol = session->service->protocol,
+	};
+}
+
+const char *session_forbids(struct session *session, enum access access) {
+	if (!session->datagrams || access < ACCESS_WRITE ||
+	    (access == ACCESS_WRITE && session->service->udp_writes)) {
+		if (access == ACCESS_WRITE && !session->replays_deletes)
+			store_note_stock_write(session->reader->store);
+		return NULL;
+	}
+	COUNT(session->reader->counters, udp_commands_refused);
+	return access == ACCESS_WRITE ? ERROR_UDP_WRITE : ERROR_UDP_STREAM;
+}
+
+static void session_start_request(struct session *session) {
+	if (session->datagrams && !request_may_start(session->input)) {
+		session->closing = true;
+		return;
+	}
+	if (session->protocol == PROTOCOL_AUTO)
+		session->protocol = (uint8_t)session->input.data[0] == BINARY_REQUEST_MAGIC
+					    ? PROTOCOL_BINARY
+					    : PROTOCOL_ASCII;
+	session->wanted_bytes = 0;
+	if (session->protocol == PROTOCOL_BINARY)
+		binary_step(session);
+	else
+		text_step(session);
+}
+
+// Ends the request in hand with an error in place of the reply that began at `start`.
+static void session_replace_reply(struct session *session, size_t start) {
+	buffer_truncate(session->output, start);
+	session_drop_report(session);
+	if (session->multiget.keys_bytes > 0)
+		multiget_end(session);
+	if (session->protocol == PROTOCOL_BINARY)
+		binary_append_error(session->output, &session->binary, BINARY_NO_MEMORY, NULL);
+	else
+		reply_line(session->output, "SERVER_ERROR out of memory writing get response");
+	// A client that is told nothing would take the next reply for this one.
+	if (session->output->overflowed) {
+		session->output->length = start;
+		session->closing = true;
+	}
+}
+
+static void session_step(struct session *session) {
+	size_t start = session->output->length;
+	// This step may go offline, after which an earlier step's item cannot be read.
+	session->output->source = NULL;
+	if (session->report != NULL)
+		report_stream_step(session);
+	else if (session->multiget.keys_bytes > 0)
+		multiget_step(session);
+	else
+		session_start_request(session);
+	if (UNLIKELY(session->output->overflowed))
+		session_replace_reply(session, start);
+}
+
+static bool session_has_work(const struct session *session) {
+	return !session->closing && !session->starved &&
+	       (session->report != NULL || session->input.length >= MAX(session->wanted_bytes, 1));
+}
+
+static void session_enter(struct session *session, struct span input, struct buffer *output,
+			  size_t output_bytes) {
+	session->input = input;
+	session->output = output;
+	session->output_bytes = output_bytes;
+	session->starved = false;
+	if (input.length > 0)
+		session_consume(session, session->skip_bytes);
+}
+
+static struct session_outcome session_leave(const struct session *session, struct span input) {
+	if (session->closing)
+		return (struct session_outcome){SESSION_CLOSED, input.length, 0};
+	return (struct session_outcome){
+		.status = session_has_work(session) ? SESSION_PAUSED : SESSION_NEEDS_INPUT,
+		.consumed_bytes = input.length - session->input.length,
+		.wanted_bytes = session->wanted_bytes,
+	};
+}
+
+struct session_outcome session_run(struct session *session, struct span input,
+				   struct buffer *output, struct session_turn turn) {
+	session_enter(session, input, output, turn.output_bytes);
+	for (size_t steps = 0; steps < turn.requests && output->length < turn.output_bytes &&
+			       session_has_work(session);
+	     steps++)
+		session_step(session);
+	return session_leave(session, input);
+}
+
+struct session_outcome session_refuse(struct session *session, struct span input,
+				      struct buffer *output) {
+	session_enter(session, input, output, SIZE_MAX);
+	session->wanted_bytes = 0;
+	session->refusing = true;
+	if (session_has_work(session))
+		session_step(session);
+	session->refusing = false;
+	// Without its whole line or head, there is no telling where the request ends.
+	if (session->starved && session->protocol == PROTOCOL_ASCII)
+		reply_line(output, "SERVER_ERROR out of memory reading request");
+	session->closing |= session->starved;
+	return session_leave(session, input);
+}
+
+static void session_end_report(struct session *session) {
+	for (unsigned steps = 0; session->report != NULL && steps < SUSPEND_REPORT_STEPS; steps++)
+		session_step(session);
+	if (session->report == NULL)
+		return;
+	session_drop_report(session);
+	if (session->protocol == PROTOCOL_BINARY)
+		binary_append_error(session->output, &session->binary, BINARY_NO_MEMORY, NULL);
+	else
+		reply_line(session->output, "SERVER_ERROR the server is restarting");
+}
+
+struct session_state session_suspend(struct session *session, struct buffer *input_start,
+				     struct buffer *output) {
+	session_enter(session, SPAN(""), output, SIZE_MAX);
+	session_end_report(session);
+	if (session->multiget.keys_bytes > 0) {
+		const struct command_row *row = &command_table[session->multiget.command];
+		buffer_append_format(input_start, "%.*s ", SPAN_FORMAT(row->name));
+		if (row->syntax == SYNTAX_TIMED_KEYS)
+			buffer_append_format(input_start, "%d ", session->multiget.exptime);
+	}
+	return (struct session_state){session->skip_bytes, (uint8_t)session->protocol,
+				      session->replays_deletes, .closing = session->closing};
+}
+
+void session_resume(struct session *session, const struct session_state *state) {
+	session->skip_bytes = state->skip_bytes;
+	if (state->protocol != PROTOCOL_AUTO)
+		session->protocol = state->protocol;
+	session->replays_deletes = state->replays_deletes;
+	session->closing = state->closing;
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The seam between sockets and commands: a session turns received bytes into reply bytes.
+
+#pragma once
+
+#include "cache/cache.h"
+#include "common/base/buffer.h"
+
+enum session_protocol {
+	PROTOCOL_AUTO, // the first byte decides
+	PROTOCOL_ASCII,
+	PROTOCOL_BINARY,
+};
+
+// A client sends this to promise that it repeats every delete that was not acknowledged.
+#define REPLAYS_DELETES_REQUEST "mn replays-deletes"
+
+struct reports;
+
+// What all sessions share. It does not change while one runs.
+struct service {
+	struct cache *cache;
+	struct reports *reports;
+	enum session_protocol protocol;
+	bool flush_disabled;
+	bool dumps_disabled; // nothing lists keys
+	bool udp_writes;
+};
+
+enum session_status {
+	SESSION_NEEDS_INPUT, // what is left of the input is less than a request
+	SESSION_PAUSED, // it used up its turn; call again once the output has drained
+	SESSION_CLOSED, // send the output, then close
+};
+
+// What one call may do before it pauses.
+struct session_turn {
+	size_t output_bytes; // it starts no further reply or key once the output is this long
+	size_t requests;
+};
+
+struct session_outcome {
+	enum session_status status;
+	size_t consumed_bytes; // the caller drops these from the front of its input
+	size_t wanted_bytes; // with SESSION_NEEDS_INPUT: the request's length, or 0 if unknown
+};
+
+struct session;
+
+// A session for datagrams refuses stats and dumps, and writes unless the service allows them.
+struct session *session_create(const struct service *service, struct cache_worker *worker,
+			       bool datagrams);
+void session_destroy(struct session *session);
+
+// Runs requests from the front of `input`, which may have moved since the last call. The worker is
+// online. A reply that `output` cannot grow to hold becomes a SERVER_ERROR.
+struct session_outcome session_run(struct session *session, struct span input,
+				   struct buffer *output, struct session_turn turn);
+
+// The caller cannot buffer the rest of the request that `input` begins. The session answers it with
+// an error, and skips it as it arrives or closes.
+struct session_outcome session_refuse(struct session *session, struct span input,
+				      struct buffer *output);
+
+// What a session in another process needs, besides the input, to go on from this one.
+struct session_state {
+	uint64_t skip_bytes; // of an answered request, still to arrive
+	uint8_t protocol; // an enum session_protocol
+	uint8_t replays_deletes;
+	uint8_t closing;
+	uint8_t spare[5];
+};
+
+// Brings the session to the start of a request. A multiget that is under way becomes a new one,
+// whose first words go into `input_start`. A report is finished, or ended with an error, in
+// `output`. The worker is online.
+struct session_state session_suspend(struct session *session, struct buffer *input_start,
+				     struct buffer *output);
+void session_resume(struct session *session, const struct session_state *state);
+
+// Forgets any unfinished request, between one datagram and the next.
+void session_reset(struct session *session);

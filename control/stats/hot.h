@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The most read keys, from the samples that every reading thread takes. Weights fade, so that
+// recent traffic counts most.
+
+#pragma once
+
+#include "common/store/lane.h"
+#include "stats/sink.h"
+#include "stats/sketch.h"
+
+#define HOT_HALF_LIFE_MS 5000
+#define HOT_KEYS_SHOWN 100
+
+// Zero it to start. One thread uses it at a time.
+struct hot_keys {
+	struct sketch sketch;
+	struct key_sample samples[SKETCH_SLOTS];
+	// All sampled gets and the time that they took, faded alike, so their ratio is a rate.
+	double gets;
+	double window_ms;
+	double credited_gets; // those that went to some key
+	uint64_t faded_at_ms;
+};
+
+// Empties the lane's ring of samples.
+void hot_keys_collect(struct hot_keys *hot, struct lane *lane);
+void hot_keys_fade(struct hot_keys *hot, uint64_t now_ms);
+void hot_keys_print(const struct hot_keys *hot, const struct stat_sink *sink);

@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// Keeps the heaviest names of an endless stream in fixed memory. A name hashes to a set of a few
+// slots, and a newcomer takes the lightest of them, so a heavy name stays whatever else passes.
+// A weight covers only the time since the name took its slot: it can be low, but never high.
+//
+// The owner keeps the names, and whatever it counts for each, in an array beside the slots.
+
+#pragma once
+
+#include "common/base/span.h"
+
+#define SKETCH_SLOTS 512
+
+struct sketch_slot {
+	uint64_t hash; // 0 while empty
+	double weight;
+};
+
+// Zero it to start.
+struct sketch {
+	struct sketch_slot slots[SKETCH_SLOTS];
+};
+
+struct sketch_claim {
+	size_t slot;
+	bool is_new; // the slot was empty or another name's
+};
+
+struct sketch_claim sketch_add(struct sketch *sketch, struct span name, double weight);
+
+// The name's weight, or 0 if it has no slot.
+double sketch_weight(const struct sketch *sketch, struct span name);
+
+// Multiplies every weight by `factor`, and empties the slots that fall below `least`.
+void sketch_fade(struct sketch *sketch, double factor, double least);

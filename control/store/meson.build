@@ -1,0 +1,15 @@
+store_writer_sources = files(
+  'adopt.c',
+  'create.c',
+  'heap.c',
+  'index_write.c',
+  'placement.c',
+  'rebuild.c',
+  'reclaim.c',
+  'slab.c',
+)
+store_writer_dependencies = [control_headers, store, dependency('numa')]
+store_writer = declare_dependency(
+  link_with: static_library('store_writer', store_writer_sources, dependencies: store_writer_dependencies),
+  dependencies: store_writer_dependencies,
+)

@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// A failure on its way to the person who can mend it: one line with the cause and the cure.
+
+#pragma once
+
+#include "common/base/macros.h"
+
+struct error {
+	char text[512];
+};
+
+PRINTF_LIKE(2) void error_describe(struct error *error, const char *format, ...);
+
+// Describes the failure and yields `code`, a negative errno, for the caller to return.
+#define error_set(error, code, ...)                   \
+	({                                            \
+		int error_code_ = (code);             \
+		error_describe((error), __VA_ARGS__); \
+		error_code_ < 0 ? error_code_ : -1;   \
+	})

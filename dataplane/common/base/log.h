@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// One line on standard error for each event, with control bytes escaped.
+
+#pragma once
+
+#include "common/base/macros.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+PRINTF_LIKE(2) void log_line(const char *severity, const char *format, ...);
+
+#define log_error(...) log_line("error: ", __VA_ARGS__)
+#define log_warning(...) log_line("warning: ", __VA_ARGS__)
+#define log_info(...) log_line("", __VA_ARGS__)
+
+// Spaces out a message that traffic can cause. Zero it to start; any thread may use it.
+struct log_limit {
+	_Atomic uint64_t quiet_until_ms;
+};
+
+// True at most once in five seconds.
+bool log_limit_allows(struct log_limit *limit);

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "common/net/acl.h"
+
+#include "common/proto/partial.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define ADVICE_TOO_LARGE "reply too large for UDP; use TCP"
+
+int udp_acl_init(struct udp_acl *acl, const struct udp_settings *settings,
+		 const struct network_list *own, struct error *error) {
+	*acl = (struct udp_acl){
+		.reply_limit_bytes = settings->reply_limit_bytes,
+		.key_limit = settings->key_limit,
+		.writes = settings->writes,
+	};
+	network_list_add_broadcasts(&acl->broadcasts, own);
+	if (settings->allow.count == 0)
+		acl->allowed = *own;
+	for (size_t i = 0; i < settings->allow.count; i++) {
+		int status = network_list_parse(&acl->allowed, settings->allow.values[i], error);
+		if (status < 0)
+			return status;
+	}
+	if (settings->source_limit_bytes == 0)
+		return 0;
+	acl->throttle = throttle_create(settings->source_limit_bytes);
+	return acl->throttle ? 0 : error_set(error, -ENOMEM, "no memory for --udp-source-limit");
+}
+
+void udp_acl_free(struct udp_acl *acl) {
+	free(acl->throttle);
+	acl->throttle = NULL;
+}
+
+static bool is_one_host(const struct udp_acl *acl, const struct in6_addr *source) {
+	if (!address_is_ipv4(source))
+		return !IN6_IS_ADDR_MULTICAST(source) && !IN6_IS_ADDR_UNSPECIFIED(source);
+	return udp_acl_is_one_ipv4_host(acl, source->s6_addr32[3]);
+}
+
+bool udp_acl_admit_source(struct udp_acl *acl, struct counters *counters,
+			  const struct in6_addr *source) {
+	bool one_host = is_one_host(acl, source);
+	if (LIKELY(one_host && network_list_contains(&acl->allowed, source)))
+		return true;
+	if (one_host)
+		COUNT(counters, udp_dropped_not_allowed);
+	else
+		COUNT(counters, udp_dropped_bad_source);
+	if (log_limit_allows(&acl->refusals))
+		log_warning("refused UDP from %s, which %s", address_format(source).text,
+			    one_host ? "is outside the allow-list; see --udp-allow"
+				     : "is not the address of one host");
+	return false;
+}
+
+bool udp_acl_admit(struct udp_acl *acl, struct counters *counters,
+		   const struct handoff_route *route, struct span datagram, uint64_t now_ms) {
+	COUNT(counters, udp_requests);
+	if (!udp_acl_admit_source(acl, counters, &route->client_address) ||
+	    !udp_admit_datagram(counters, route->client_port, datagram))
+		return false;
+	COUNT_MANY(counters, udp_bytes_read, datagram.length - DATAGRAM_HEADER_BYTES);
+	return udp_acl_admit_rate(acl, counters, &route->client_address, now_ms);
+}
+
+// Only get, gets, gat and gats take many keys.
+static size_t count_keys_in_line(struct span line) {
+	struct span command = span_take_word(&line);
+	bool touches = span_starts_with(command, SPAN("gat"));
+	if (!touches && !span_starts_with(command, SPAN("get")))
+		return 0;
+	if (touches)
+		span_take_word(&line);
+	size_t count = 0;
+	for (struct span key; (key = span_take_word(&line)).length > 0;)
+		count += !span_equal(key, SPAN("\r"));
+	return count;
+}
+
+static size_t count_keys(struct span body) {
+	size_t count = 0;
+	for (const char *end; (end = memchr(body.data, '\n', body.length)) != NULL;) {
+		size_t length = (size_t)(end - body.data);
+		count += count_keys_in_line((struct span){body.data, length});
+		body = span_skip(body, length + 1);
+	}
+	return count;
+}
+
+static void answer_in_part(const struct udp_acl *acl, struct reader *reader, struct span body,
+			   const char *advice, struct buffer *reply) {
+	COUNT(reader->counters, udp_refused_too_large);
+	buffer_truncate(reply, 0);
+	struct partial_limits limits = {acl->reply_limit_bytes, acl->key_limit, advice};
+	partial_answer(reader, body, limits, reply);
+}
+
+bool udp_acl_refuse_keys(const struct udp_acl *acl, struct reader *reader, struct span body,
+			 struct buffer *reply) {
+	// A key and its space take two bytes or more.
+	if (body.length / 2 <= acl->key_limit || count_keys(body) <= acl->key_limit)
+		return false;
+	answer_in_part(acl, reader, body, "too many keys for UDP; use TCP", reply);
+	return true;
+}
+
+static bool is_too_large(const struct udp_acl *acl, const struct buffer *reply) {
+	return reply->overflowed || reply->length > acl->reply_limit_bytes;
+}
+
+void udp_acl_limit_reply(const struct udp_acl *acl, struct reader *reader, struct span body,
+			 struct buffer *reply) {
+	if (is_too_large(acl, reply))
+		answer_in_part(acl, reader, body, ADVICE_TOO_LARGE, reply);
+}
+
+void udp_acl_limit_value(const struct udp_acl *acl, struct counters *counters,
+			 struct buffer *reply) {
+	if (!is_too_large(acl, reply))
+		return;
+	COUNT(counters, udp_refused_too_large);
+	buffer_truncate(reply, 0);
+	partial_end(ADVICE_TOO_LARGE, reply);
+}

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// Which datagrams get an answer, and how large. Both planes put every request through an ACL, and
+// all of a plane's threads may share one.
+
+#pragma once
+
+#include "common/base/buffer.h"
+#include "common/base/log.h"
+#include "common/net/datagram.h"
+#include "common/net/network.h"
+#include "common/net/throttle.h"
+#include "common/net/udp_settings.h"
+#include "common/proto/request.h"
+#include "common/store/reader.h"
+
+struct udp_acl {
+	struct throttle *throttle; // NULL if sources have no limit
+	size_t reply_limit_bytes;
+	size_t key_limit;
+	bool writes;
+	struct network_list allowed;
+	struct network_list broadcasts;
+	struct log_limit refusals;
+};
+
+struct udp_request {
+	uint16_t id;
+	struct span body;
+};
+
+// `own` holds the networks that the service is on, which are allowed unless the settings name any.
+int udp_acl_init(struct udp_acl *acl, const struct udp_settings *settings,
+		 const struct network_list *own, struct error *error);
+void udp_acl_free(struct udp_acl *acl);
+
+static inline bool udp_acl_is_one_ipv4_host(const struct udp_acl *acl, in_addr_t source) {
+	in_addr_t host = ntohl(source);
+	return host >> IN_CLASSA_NSHIFT != 0 && !IN_MULTICAST(host) && host != INADDR_BROADCAST &&
+	       !network_list_contains_ipv4(&acl->broadcasts, source);
+}
+
+// The checks that depend on the source's address alone. Counts a refusal under its reason.
+bool udp_acl_admit_source(struct udp_acl *acl, struct counters *counters,
+			  const struct in6_addr *source);
+
+static inline bool udp_body_is_binary(struct span body) {
+	return span_starts_with(body, SPAN("\x80"));
+}
+
+// No reply of ours passes this test. So one that is reflected to us, or to another memlane, dies
+// there and cannot start a loop.
+static inline bool udp_body_is_request(struct span body) {
+	return request_may_start(body) &&
+	       (body.data[body.length - 1] == '\n' || udp_body_is_binary(body) ||
+		memchr(body.data, '\n', body.length) != NULL);
+}
+
+// Takes the frame header off a datagram that is at least that long.
+static inline struct udp_request udp_request_of(struct span datagram) {
+	return (struct udp_request){datagram_header_read(datagram.data).request_id,
+				    span_skip(datagram, DATAGRAM_HEADER_BYTES)};
+}
+
+// The checks of the datagram itself. Counts a refusal under its reason.
+static inline bool udp_admit_datagram(struct counters *counters, uint16_t source_port,
+				      struct span datagram) {
+	if (UNLIKELY(source_port == 0))
+		COUNT(counters, udp_dropped_bad_source);
+	else if (UNLIKELY(datagram.length < DATAGRAM_HEADER_BYTES))
+		COUNT(counters, udp_dropped_malformed);
+	else if (UNLIKELY(datagram_header_read(datagram.data).total != 1))
+		COUNT(counters, udp_dropped_multipart);
+	else if (UNLIKELY(!udp_body_is_request(udp_request_of(datagram).body)))
+		COUNT(counters, udp_dropped_not_request);
+	else
+		return true;
+	return false;
+}
+
+// The check of the source's budget, which comes just before the answer. Counts a refusal.
+static inline bool udp_acl_admit_rate(struct udp_acl *acl, struct counters *counters,
+				      const struct in6_addr *source, uint64_t now_ms) {
+	if (LIKELY(acl->throttle == NULL) || throttle_allows(acl->throttle, source, now_ms))
+		return true;
+	COUNT(counters, udp_dropped_rate_limited);
+	return false;
+}
+
+// Counts a datagram from a socket as received, and either admits it or counts why not. The caller
+// of an admitted one counts how it ends.
+bool udp_acl_admit(struct udp_acl *acl, struct counters *counters,
+		   const struct handoff_route *route, struct span datagram, uint64_t now_ms);
+
+// If the request names too many keys, gives it a partial reply (partial.h) and returns true.
+bool udp_acl_refuse_keys(const struct udp_acl *acl, struct reader *reader, struct span body,
+			 struct buffer *reply);
+
+// Replaces a reply that has overflowed or is longer than the limit with a partial one.
+void udp_acl_limit_reply(const struct udp_acl *acl, struct reader *reader, struct span body,
+			 struct buffer *reply);
+
+// The same for a get of one key, whose text the reply may have overwritten.
+void udp_acl_limit_value(const struct udp_acl *acl, struct counters *counters,
+			 struct buffer *reply);
+
+// Charges a reply to the source that drew it.
+static inline void udp_acl_charge(struct udp_acl *acl, const struct in6_addr *source,
+				  size_t reply_bytes, uint64_t now_ms) {
+	if (acl->throttle != NULL)
+		throttle_charge(acl->throttle, source, now_ms,
+				reply_bytes + (size_t)datagram_count(reply_bytes) *
+						      DATAGRAM_HEADER_BYTES);
+}

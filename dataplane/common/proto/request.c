@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "common/proto/request.h"
+
+#define VALUE_LENGTH_LIMIT (INT32_MAX - 2)
+// Holds the name of any command that takes many keys, and the space after it.
+#define NAME_SEARCH_BYTES 8
+// Two letters and CRLF. To memcached a shorter line is malformed, and not an unknown command.
+#define SHORTEST_LINE_BYTES 4
+
+bool request_read_number(struct span word, uint64_t *number) {
+	return span_to_unsigned(span_skip(word, span_starts_with(word, SPAN("+"))), number);
+}
+
+bool request_read_exptime(struct span word, int32_t *exptime) {
+	bool negative = span_starts_with(word, SPAN("-"));
+	uint64_t magnitude = 0;
+	bool has_sign = negative || span_starts_with(word, SPAN("+"));
+	if (!span_to_unsigned(span_skip(word, has_sign), &magnitude) || magnitude > INT64_MAX)
+		return false;
+	*exptime = (int32_t)(uint32_t)(negative ? -magnitude : magnitude);
+	return true;
+}
+
+static enum parse_status request_fail(struct request *request, const char *error) {
+	request->error = error;
+	return PARSE_INVALID;
+}
+
+static enum command take_command(struct span *line) {
+	return span_starts_with(*line, SPAN(" ")) ? COMMAND_UNKNOWN
+						  : command_find(span_take_word(line));
+}
+
+static size_t line_limit_bytes(struct span input) {
+	if (input.length < LINE_LIMIT_BYTES)
+		return LINE_LIMIT_BYTES;
+	input.length = NAME_SEARCH_BYTES;
+	return command_takes_many_keys(take_command(&input)) ? KEYS_LINE_LIMIT_BYTES
+							     : LINE_LIMIT_BYTES;
+}
+
+static struct span without_trailing_spaces(struct span text) {
+	while (text.length > 0 && text.data[text.length - 1] == ' ')
+		text.length--;
+	return text;
+}
+
+static bool take_noreply(struct span *words) {
+	const struct span mark = SPAN(" noreply");
+	if (words->length < mark.length ||
+	    !span_equal(span_skip(*words, words->length - mark.length), mark))
+		return false;
+	words->length -= mark.length;
+	return true;
+}
+
+static bool command_takes_noreply(enum command command) {
+	const struct command_row *row = &command_table[command];
+	bool is_meta = row->name.length == 2;
+	return row->access >= ACCESS_WRITE && !is_meta && !command_takes_many_keys(command) &&
+	       command != COMMAND_STATS;
+}
+
+// Checks that no word is missing and notes the value's length, so that whatever else is wrong
+// with the line, its value is never taken for commands.
+static bool measure_request(struct request *request, struct span words) {
+	const struct command_row *row = &command_table[request->command];
+	for (unsigned position = 1; position <= row->fewest_words; position++) {
+		struct span word = span_take_word(&words);
+		uint64_t value_bytes = 0;
+		if (word.length == 0)
+			return false;
+		if (position != row->length_word)
+			continue;
+		if (!request_read_number(word, &value_bytes) || value_bytes > VALUE_LENGTH_LIMIT)
+			return false;
+		request->body_bytes = value_bytes + 2;
+	}
+	return true;
+}
+
+static bool keys_fit(struct span keys) {
+	while (keys.length > KEY_LIMIT_BYTES) {
+		const char *space = memrchr(keys.data, ' ', KEY_LIMIT_BYTES + 1);
+		if (space == NULL)
+			return false;
+		keys = span_skip(keys, (size_t)(space - keys.data) + 1);
+	}
+	return true;
+}
+
+static enum parse_status parse_line(struct span line, struct request *request) {
+	request->command = take_command(&line);
+	if (request->command == COMMAND_UNKNOWN)
+		return request_fail(request, request->line_bytes < SHORTEST_LINE_BYTES
+						     ? ERROR_BAD_FORMAT
+						     : "ERROR");
+	if (!measure_request(request, line))
+		return request_fail(request, ERROR_BAD_FORMAT);
+
+	enum syntax syntax = command_table[request->command].syntax;
+	if (syntax == SYNTAX_TIMED_KEYS &&
+	    !request_read_exptime(span_take_word(&line), &request->exptime))
+		return request_fail(request, ERROR_BAD_EXPTIME);
+	if (syntax != SYNTAX_WORDS)
+		request->key = span_take_word(&line);
+	request->arguments = without_trailing_spaces(line);
+	request->noreply =
+		command_takes_noreply(request->command) && take_noreply(&request->arguments);
+	if (request->key.length > KEY_LIMIT_BYTES ||
+	    (syntax >= SYNTAX_KEYS && !keys_fit(request->arguments)))
+		return request_fail(request, ERROR_BAD_FORMAT);
+	return PARSE_OK;
+}
+
+enum parse_status request_parse_from(struct span input, size_t searched_bytes,
+				     struct request *request) {
+	*request = (struct request){.command = COMMAND_UNKNOWN};
+	size_t limit = line_limit_bytes(input);
+	size_t reach = MIN(input.length, limit);
+	const char *end = searched_bytes < reach ? memchr(input.data + searched_bytes, '\n',
+							  reach - searched_bytes)
+						 : NULL;
+	if (end == NULL) {
+		request->error = "CLIENT_ERROR line too long";
+		return reach < limit ? PARSE_INCOMPLETE : PARSE_OVERSIZE;
+	}
+	struct span line = {input.data, (size_t)(end - input.data)};
+	request->line_bytes = line.length + 1;
+	if (line.length > 0 && end[-1] == '\r')
+		line.length--;
+	return parse_line(line, request);
+}
+
+enum parse_status request_parse(struct span input, struct request *request) {
+	return request_parse_from(input, 0, request);
+}

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The parser of text and meta command lines. It copies nothing: a request points into its input.
+
+#pragma once
+
+#include "common/proto/command.h"
+#include "common/store/bounds.h"
+
+// Lengths include the line's end. The longer limit holds 30,000 keys of the greatest length.
+#define LINE_LIMIT_BYTES (8 * KIBIBYTE)
+#define KEYS_LINE_LIMIT_BYTES (8 * MEBIBYTE)
+
+#define ERROR_BAD_FORMAT "CLIENT_ERROR bad command line format"
+#define ERROR_BAD_EXPTIME "CLIENT_ERROR invalid exptime argument"
+#define ERROR_UDP_WRITE "CLIENT_ERROR writes over UDP are off: use TCP, or start with --udp-writes"
+#define ERROR_UDP_STREAM "CLIENT_ERROR this command needs TCP"
+
+enum parse_status {
+	PARSE_OK,
+	PARSE_INCOMPLETE, // more input may complete it
+	PARSE_INVALID, // answer with the error, skip the request and go on
+	PARSE_OVERSIZE, // too long, or no end can be trusted: answer with the error and close
+};
+
+struct request {
+	enum command command;
+	struct span key; // the first, if the command takes any
+	struct span arguments; // what follows `key`, or else the name; without noreply
+	int32_t exptime; // of gat and gats
+	bool noreply;
+	size_t line_bytes;
+	size_t body_bytes; // the value that follows the line and its CRLF; 0 for none
+	const char *error; // unless PARSE_OK or PARSE_INCOMPLETE: the reply, without CRLF
+};
+
+// Parses the line at the front of `input`, and checks the length of every key in it.
+enum parse_status request_parse(struct span input, struct request *request);
+
+// The same for input whose first `searched_bytes` are known to hold no line end.
+enum parse_status request_parse_from(struct span input, size_t searched_bytes,
+				     struct request *request);
+
+// Reads decimal digits, which may follow a plus sign.
+bool request_read_number(struct span word, uint64_t *number);
+
+// Reads an exptime as memcached does: a signed number, cut to 32 bits.
+bool request_read_exptime(struct span word, int32_t *exptime);
+
+// Every request starts with a small letter or the binary protocol's magic, and no reply does.
+// A datagram that fails this test gets no answer, so two servers cannot keep each other talking.
+static inline bool request_may_start(struct span input) {
+	return input.length > 0 &&
+	       ((input.data[0] >= 'a' && input.data[0] <= 'z') || input.data[0] == '\x80');
+}
+
+// Whether no byte of the key is a space or below, eight bytes at a time.
+static inline bool key_is_plain(struct span key) {
+	const uint64_t ones = 0x0101010101010101;
+	uint64_t word = ones * 'x';
+	uint64_t low = 0;
+	if (key.length < sizeof(word)) {
+		for (size_t i = 0; i < key.length; i++)
+			word = word << 8 | (uint8_t)key.data[i];
+	} else {
+		for (size_t i = 0; i < key.length - sizeof(word); i += sizeof(word)) {
+			memcpy(&word, key.data + i, sizeof(word));
+			low |= (word - ones * '!') & ~word;
+		}
+		memcpy(&word, key.data + key.length - sizeof(word), sizeof(word));
+	}
+	low |= (word - ones * '!') & ~word;
+	return (low & ones * 0x80) == 0;
+}
+
+// The short cut for nearly all datagrams: true if the whole input is "get KEY\r\n". When it is
+// false, request_parse() decides.
+static inline bool request_is_plain_get(struct span input, struct span *key) {
+	const size_t frame_bytes = sizeof("get \r\n") - 1;
+	if (input.length - frame_bytes - 1 >= KEY_LIMIT_BYTES ||
+	    memcmp(input.data, "get ", 4) != 0 ||
+	    memcmp(input.data + input.length - 2, "\r\n", 2) != 0)
+		return false;
+	*key = (struct span){input.data + 4, input.length - frame_bytes};
+	return key_is_plain(*key);
+}

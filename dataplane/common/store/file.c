@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "common/store/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <linux/mman.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define HUGE_PAGE_BYTES (2 * MEBIBYTE)
+// More than the longest item that a damaged header can describe; see store_at().
+#define SPARE_BYTES (128 * KIBIBYTE)
+
+int store_take_role(const struct store *store, enum store_role role, bool writable) {
+	struct flock lock = {.l_type = writable ? F_WRLCK : F_RDLCK, .l_start = role, .l_len = 1};
+	return fcntl(store->descriptor, F_OFD_SETLK, &lock) < 0 ? -errno : 0;
+}
+
+bool store_role_is_taken(const struct store *store, enum store_role role) {
+	struct flock lock = {.l_type = F_WRLCK, .l_start = role, .l_len = 1};
+	return fcntl(store->descriptor, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
+}
+
+int store_open_file(struct store *store, const char *path, enum store_role role, bool writable,
+		    struct error *error) {
+	int flags = (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+	*store = (struct store){.descriptor = open(path, flags)};
+	if (store->descriptor < 0 && errno == ELOOP)
+		return error_set(error, -ELOOP, "%s is a symbolic link; name the store itself",
+				 path);
+	if (store->descriptor < 0 && errno != EISDIR)
+		return error_set(error, -errno, "cannot open the store %s: %m; %s", path,
+				 errno == EACCES ? "run as its owner, or as root"
+						 : "check the path");
+	struct stat status;
+	if (store->descriptor < 0 || fstat(store->descriptor, &status) < 0 ||
+	    !S_ISREG(status.st_mode))
+		return error_set(
+			error, -EINVAL,
+			"%s is not a regular file; a store is a file on tmpfs or hugetlbfs", path);
+	if (store_take_role(store, role, writable) < 0)
+		return error_set(
+			error, -EBUSY, "the store %s is in use by %s; stop that first", path,
+			role == ROLE_WRITER ? "a control plane or an fsck" : "another data plane");
+	return 0;
+}
+
+int store_check_owner(const struct store *store, const char *path, uid_t owner_id,
+		      struct error *error) {
+	struct stat file;
+	if (fstat(store->descriptor, &file) < 0)
+		return error_set(error, -errno, "cannot examine the store %s: %m", path);
+	if (file.st_uid == 0 || file.st_uid == geteuid() || file.st_uid == owner_id)
+		return 0;
+	const struct passwd *user = getpwuid(file.st_uid);
+	return error_set(
+		error, -EPERM,
+		"the store %s belongs to user %u (%s), who could read and change the cache; "
+		"remove it or, if that user runs memlane, give --user",
+		path, file.st_uid, user != NULL ? user->pw_name : "nameless");
+}
+
+int store_identify(const struct store *store, const char *path, struct store_identity *identity,
+		   struct error *error) {
+	*identity = (struct store_identity){0};
+	if (pread(store->descriptor, identity, sizeof(*identity), 0) < 0)
+		return error_set(error, -errno, "cannot read the store %s: %m", path);
+	if (memcmp(identity->magic, STORE_MAGIC, sizeof(identity->magic)) != 0)
+		return error_set(error, -EUCLEAN, "%s is not a memlane store", path);
+	uint64_t file_bytes = (uint64_t)lseek(store->descriptor, 0, SEEK_END);
+	if (file_bytes >= sizeof(*identity) && identity->format_version != STORE_FORMAT_VERSION)
+		return error_set(error, -EUCLEAN,
+				 "the store %s has format %u, and this release knows format %u",
+				 path, identity->format_version, STORE_FORMAT_VERSION);
+	if (file_bytes < MAX(identity->size_bytes, STORE_MINIMUM_BYTES))
+		return error_set(error, -EUCLEAN,
+				 "the store %s is truncated: only %" PRIu64 " bytes are left", path,
+				 file_bytes);
+	if (file_bytes != identity->size_bytes || file_bytes > STORE_LIMIT_BYTES ||
+	    file_bytes % MEBIBYTE != 0)
+		return error_set(error, -EUCLEAN,
+				 "the store %s is damaged: it has %" PRIu64
+				 " bytes, and its header says %" PRIu64,
+				 path, file_bytes, identity->size_bytes);
+	return 0;
+}
+
+// Reserves address space on the boundary that the file's pages, or 2 MB ones, need.
+static char *reserve_aligned(int descriptor, uint64_t bytes) {
+	struct statfs filesystem = {0};
+	fstatfs(descriptor, &filesystem);
+	uint64_t alignment = MAX((uint64_t)filesystem.f_bsize, HUGE_PAGE_BYTES);
+	char *start = mmap(NULL, bytes + alignment, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (start == MAP_FAILED)
+		return NULL;
+	uint64_t lead = -(uintptr_t)start & (alignment - 1);
+	munmap(start, lead);
+	munmap(start + lead + bytes, alignment - lead);
+	return start + lead;
+}
+
+int store_map(struct store *store, uint64_t size_bytes, bool writable, struct error *error) {
+	store->geometry = store_geometry_of(size_bytes);
+	store->base = reserve_aligned(store->descriptor, size_bytes + SPARE_BYTES);
+	if (store->base == NULL ||
+	    mmap(store->base, size_bytes, PROT_READ | (writable ? PROT_WRITE : 0),
+		 MAP_SHARED | MAP_FIXED, store->descriptor, 0) == MAP_FAILED)
+		return error_set(error, -errno,
+				 "cannot map a store of %llu MB: %m; lower -m or raise the limit "
+				 "on address space",
+				 size_bytes / MEBIBYTE);
+	madvise(store->base, size_bytes, MADV_DONTDUMP);
+	store->header = (struct store_header *)store->base;
+	store->hash_seed = store->header->hash_seed;
+	store->lanes = store_at(store, store->geometry.lanes_offset);
+	store->ghosts = store_at(store, store->geometry.ghosts_offset);
+	store->directory = store_at(store, store->geometry.directory_offset);
+	store->page_table = store_at(store, store->geometry.page_table_offset);
+	return 0;
+}
+
+// A copy may have holes, and even reading a hole in a full tmpfs is a SIGBUS.
+int store_map_existing(struct store *store, const char *path, uint64_t size_bytes, bool writable,
+		       struct error *error) {
+	struct stat file = {0};
+	fstat(store->descriptor, &file);
+	int status = store_map(store, size_bytes, writable, error);
+	if (status < 0 || (uint64_t)file.st_blocks * S_BLKSIZE >= size_bytes)
+		return status;
+	if (writable)
+		status = fallocate(store->descriptor, 0, 0, (off_t)size_bytes) < 0 ? -errno : 0;
+	else if (madvise(store->base, size_bytes, MADV_POPULATE_READ) < 0 && errno == EFAULT)
+		status = -ENOSPC;
+	if (status < 0)
+		return error_set(error, status,
+				 "cannot fill the holes in the store %s: %s; make room there", path,
+				 strerror(-status));
+	return 0;
+}
+
+void store_seek_huge_pages(struct store *store) {
+	struct statfs filesystem = {0};
+	fstatfs(store->descriptor, &filesystem);
+	store->huge_pages = filesystem.f_type == HUGETLBFS_MAGIC ||
+			    madvise(store->base, store->geometry.size_bytes, MADV_COLLAPSE) == 0;
+}
+
+void store_close(struct store *store) {
+	if (store->base != NULL)
+		munmap(store->base, store->geometry.size_bytes + SPARE_BYTES);
+	if (store->descriptor >= 0)
+		close(store->descriptor);
+	*store = (struct store){.descriptor = -1};
+}
+
+void read_boot_id(char boot_id[BOOT_ID_BYTES]) {
+	memset(boot_id, 0, BOOT_ID_BYTES);
+	int descriptor = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+	if (descriptor < 0)
+		return;
+	if (read(descriptor, boot_id, BOOT_ID_BYTES) < 0)
+		boot_id[0] = '\0';
+	close(descriptor);
+}
+
+bool store_clock_is_current(const struct store *store) {
+	char boot_id[BOOT_ID_BYTES];
+	read_boot_id(boot_id);
+	uint64_t beat_ms = atomic_load(&store->header->heartbeat_ms);
+	return memcmp(boot_id, store->header->boot_id, BOOT_ID_BYTES) == 0 &&
+	       beat_ms <= store_now_ms(store);
+}

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The store as a file: who holds it, whether it is a store at all, and its mapping.
+
+#pragma once
+
+#include "common/store/store.h"
+
+// Each role is an OFD lock on one byte of the file. The kernel drops it when its holder dies.
+enum store_role {
+	ROLE_WRITER,
+	ROLE_DATA_PLANE,
+};
+
+// Opens the file and takes the role. -EBUSY if another process has it. Without `writable` the lock
+// only keeps the role's holders out.
+int store_open_file(struct store *store, const char *path, enum store_role role, bool writable,
+		    struct error *error);
+int store_take_role(const struct store *store, enum store_role role, bool writable);
+bool store_role_is_taken(const struct store *store, enum store_role role);
+
+// Reads the identity without mapping the file. -EUCLEAN unless it is a whole store of this format.
+int store_identify(const struct store *store, const char *path, struct store_identity *identity,
+		   struct error *error);
+
+int store_map(struct store *store, uint64_t size_bytes, bool writable, struct error *error);
+// The same for a file that has passed store_identify(), and whose memory may not all be there.
+int store_map_existing(struct store *store, const char *path, uint64_t size_bytes, bool writable,
+		       struct error *error);
+// Asks the kernel for 2 MB pages, and sets `huge_pages` if the mapping has them.
+void store_seek_huge_pages(struct store *store);
+
+void read_boot_id(char boot_id[BOOT_ID_BYTES]);
+// False once the machine has restarted under the store, until a control plane rebases its clock.
+bool store_clock_is_current(const struct store *store);

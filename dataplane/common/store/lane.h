@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// A lane is what one reading thread writes: its counters, samples of its keys, and the requests
+// that it hands to the control plane. Lcores' lanes are in the store.
+
+#pragma once
+
+#include "common/base/span.h"
+#include "common/store/counters.h"
+#include "common/store/status.h"
+
+#include <netinet/in.h>
+#include <stdalign.h>
+
+#define HANDOFF_RING_BYTES 16384
+#define HANDOFF_LIMIT_BYTES 2048
+#define SAMPLE_RING_SLOTS 32
+
+// Both positions only rise. Each is stored with release once the bytes that it covers have been
+// written or read, and the other side loads it with acquire.
+struct ring_positions {
+	alignas(CACHE_LINE_BYTES) _Atomic uint32_t produced; // writer: the lane's thread
+	alignas(CACHE_LINE_BYTES) _Atomic uint32_t consumed; // writer: the control plane
+};
+
+struct key_sample {
+	uint32_t weight; // how many gets it stands for
+	uint8_t key_bytes;
+	char key[KEY_LIMIT_BYTES];
+};
+
+// Where a datagram came from and went to. IPv4 addresses are mapped into IPv6, and ports are in
+// network order.
+struct handoff_route {
+	struct in6_addr client_address;
+	struct in6_addr service_address;
+	uint16_t client_port;
+	uint16_t service_port;
+};
+
+struct handoff {
+	struct handoff_route route;
+	uint32_t length;
+	char datagram[HANDOFF_LIMIT_BYTES]; // with memcached's frame header
+};
+
+struct lane {
+	struct counters counters;
+	struct ring_positions sample_positions;
+	struct key_sample samples[SAMPLE_RING_SLOTS];
+	struct ring_positions handoff_positions;
+	char handoffs[HANDOFF_RING_BYTES];
+	struct queue_status queues[LANE_QUEUE_LIMIT]; // those that an lcore polls
+	char spare[256]; // zero, for later releases
+};
+
+// A push fails if the ring is full or the datagram too long, a pop if the ring is empty.
+bool lane_push_handoff(struct lane *lane, const struct handoff_route *route, struct span datagram);
+bool lane_pop_handoff(struct lane *lane, struct handoff *handoff);
+bool lane_has_handoff(const struct lane *lane);
+
+bool lane_push_sample(struct lane *lane, struct span key, uint32_t weight);
+bool lane_pop_sample(struct lane *lane, struct key_sample *sample);

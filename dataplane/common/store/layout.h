@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The front of the store's file. docs/format.md describes the whole of it.
+
+#pragma once
+
+#include "common/store/lane.h"
+
+#define STORE_MAGIC "memlane"
+#define STORE_FORMAT_VERSION 1
+#define BOOT_ID_BYTES 40
+
+// Every format version begins with these fields. Writer: the control plane that made the store.
+struct store_identity {
+	char magic[8];
+	uint32_t format_version;
+	// Writer: the control plane that discards the store. Readers then let go of it.
+	_Atomic uint32_t retired;
+	uint64_t size_bytes;
+};
+
+struct pool_prefix {
+	uint8_t pool;
+	uint8_t length;
+	char text[PREFIX_LIMIT_BYTES];
+};
+
+// A stock client is one that has not promised to replay its deletes.
+enum stock_writes {
+	STOCK_WRITES_NONE,
+	STOCK_WRITES_SEEN,
+	STOCK_WRITES_UNKNOWN, // none has been seen, but an earlier run kept no record
+};
+
+#define USED_ADDRESS_LIMIT 16
+
+// One of the host's addresses that clients have connected to. Any content is valid.
+struct used_address {
+	uint8_t address[16]; // IPv6, or IPv4 mapped into it; zero in an empty entry
+	uint8_t outage_counted; // it is away, and the cache has been emptied for that
+};
+
+// What the next start, and the data plane, must know of a control plane's run. Writer: that control
+// plane. Each field stands alone.
+struct run_record {
+	// Never behind the header's, unless the last run was of a release that keeps no record.
+	_Atomic uint64_t heartbeat_ms;
+	// 1, on the disk too, from before the run's first write until all of them are on the disk.
+	_Atomic uint32_t running;
+	_Atomic uint32_t stock_writes; // an enum stock_writes, over the store's whole life
+	_Atomic uint32_t cold_after_lost_delete; // the run's setting
+	uint32_t spare;
+	struct used_address used_addresses[USED_ADDRESS_LIMIT];
+};
+
+// Writer of every field: the control plane, unless another is named. Fields share a cache line
+// only with others that change as seldom.
+struct store_header {
+	struct store_identity identity;
+	uint64_t hash_seed;
+	// Added to the time since boot to give the store's clock, which carries on across reboots.
+	_Atomic uint64_t clock_offset_ms;
+	// Items with a lower serial were flushed.
+	_Atomic uint64_t flushed_below_serial;
+	// When a delayed flush is due, or 0. Cleared with release once it has been carried out.
+	_Atomic uint32_t flush_deadline_s;
+	// Whether clients see CAS values. When not, they see 0.
+	_Atomic uint32_t cas_enabled;
+	// While it is 0, every page is the wildcard's, whatever its label says.
+	_Atomic uint32_t prefix_count;
+
+	// Stored with release by index_split(), loaded with acquire by index_bucket_count().
+	alignas(CACHE_LINE_BYTES) _Atomic uint32_t bucket_count;
+
+	alignas(CACHE_LINE_BYTES) _Atomic uint64_t heartbeat_ms; // on the store's clock
+	_Atomic uint64_t heartbeat_wall_ms;
+	char boot_id[BOOT_ID_BYTES];
+	// No serial at or above this has been given out.
+	_Atomic uint64_t serial_high_water;
+
+	// The two halves of a grace period; see store/grace.h.
+	alignas(CACHE_LINE_BYTES) _Atomic uint32_t epoch_requested;
+	_Atomic uint32_t epoch_done; // writer: the data plane's grace thread
+	// 1 while the consumer of hand-offs sleeps. Writers: it sets, and an lcore clears.
+	alignas(CACHE_LINE_BYTES) _Atomic uint32_t handoff_sleeping;
+
+	alignas(CACHE_LINE_BYTES) uint32_t class_chunk_bytes[CLASS_LIMIT]; // 0 past the last class
+	char pool_names[POOL_LIMIT][POOL_NAME_BYTES];
+	struct pool_prefix prefixes[PREFIX_LIMIT]; // longest first
+
+	alignas(CACHE_LINE_BYTES) struct dataplane_status dataplane; // writers: see there
+	struct run_record run;
+	char spare[512 - sizeof(struct run_record)]; // zero, for later releases
+};
+
+// What a page holds, when it is not items of a size class.
+enum page_use {
+	PAGE_FREE = 0,
+	PAGE_OVERFLOW_BUCKETS = 254,
+	PAGE_INDEX_SEGMENT = 255,
+};
+
+// Writer: the control plane, while no reader can reach the page.
+struct page_entry {
+	uint8_t use; // a size class or an enum page_use
+	uint8_t pool;
+};

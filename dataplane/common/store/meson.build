@@ -1,0 +1,16 @@
+store_sources = files(
+  'attach.c',
+  'file.c',
+  'grace.c',
+  'item.c',
+  'lane.c',
+  'reader.c',
+  'store.c',
+  'verify.c',
+  'verify_header.c',
+)
+store_dependencies = [base, threads, urcu, xxhash]
+store = declare_dependency(
+  link_with: static_library('store', store_sources, dependencies: store_dependencies),
+  dependencies: store_dependencies,
+)

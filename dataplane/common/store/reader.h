@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// Lookups as both planes make them: no lock, no allocation, no system call (invariant 3).
+// The thread must be an online RCU reader, and an item is valid until its next quiescent state.
+
+#pragma once
+
+#include "common/store/index.h"
+
+struct reader {
+	const struct store *store;
+	struct lane *lane;
+	struct counters *counters; // the lane's
+	uint64_t now_ms; // on the store's clock, as of reader_refresh()
+	uint32_t now_s;
+	uint32_t sample_countdown;
+	uint32_t sample_weight;
+	uint64_t random_state;
+};
+
+void reader_init(struct reader *reader, const struct store *store, struct lane *lane);
+
+// Reads the clock. Call it after receiving requests and before answering them.
+static inline void reader_refresh(struct reader *reader) {
+	reader->now_ms = store_now_ms(reader->store);
+	reader->now_s = (uint32_t)(reader->now_ms / 1000);
+}
+
+// The acquire pairs with the release in flush_now().
+static inline bool reader_flush_is_due(const struct reader *reader) {
+	uint32_t deadline_s = atomic_load_explicit(&reader->store->header->flush_deadline_s,
+						   memory_order_acquire);
+	return deadline_s != 0 && reader->now_s >= deadline_s;
+}
+
+// Items with a lower serial are flushed.
+static inline uint64_t reader_first_live_serial(const struct reader *reader) {
+	if (UNLIKELY(reader_flush_is_due(reader)))
+		return UINT64_MAX;
+	return atomic_load_explicit(&reader->store->header->flushed_below_serial,
+				    memory_order_relaxed);
+}
+
+static inline bool reader_sees_flushed(const struct reader *reader, const struct item *item) {
+	return item_serial(item) < reader_first_live_serial(reader);
+}
+
+// Expired or flushed.
+static inline bool reader_sees_dead(const struct reader *reader, const struct item *item) {
+	return reader->now_s >= item_deadline_s(item) || reader_sees_flushed(reader, item);
+}
+
+// Whether a value is one that `get` returns.
+static inline bool item_is_live(const struct item *item, uint32_t now_s,
+				uint64_t first_live_serial) {
+	return !(item_state(item) & STATE_DELETED) && now_s < item_deadline_s(item) &&
+	       item_serial(item) >= first_live_serial;
+}
+
+static inline bool reader_sees_live(const struct reader *reader, const struct item *item) {
+	return item_is_live(item, reader->now_s, reader_first_live_serial(reader));
+}
+
+// Seconds that a live item has left, or -1 if it has no deadline.
+static inline int64_t reader_ttl_s(const struct reader *reader, const struct item *item) {
+	uint32_t deadline_s = item_deadline_s(item);
+	return deadline_s == DEADLINE_NEVER ? -1 : MAX((int64_t)deadline_s - reader->now_s, 0);
+}
+
+// Finds the live value and leaves no trace.
+static inline struct index_match reader_peek(const struct reader *reader, struct span key,
+					     uint64_t hash) {
+	struct index_match match = index_find(reader->store, key, hash, KIND_VALUE);
+	return match.item && reader_sees_live(reader, match.item) ? match : (struct index_match){0};
+}
+
+// Tells eviction of a read. A saturated mark is not written, so a hot key's line stays shared.
+static inline void reader_mark(union slot *slot) {
+	uint8_t frequency = slot_mark(slot) & MARK_FREQUENCY;
+	if (frequency < MARK_FREQUENCY)
+		slot_set_mark(slot, MARK_FETCHED | (frequency + 1));
+}
+
+void reader_sample(struct reader *reader, struct span key);
+
+static inline void reader_count_hit(struct reader *reader, const struct item *item) {
+	struct page_entry page = reader->store->page_table[store_page_of(reader->store, item)];
+	struct counters *counters = reader->counters;
+	COUNT(counters, get_hits);
+	counter_add(&counters->class_hits[MIN(page.use, CLASS_LIMIT - 1)], 1);
+	counter_add(&counters->pool_hits[MIN(page.pool, POOL_LIMIT - 1)], 1);
+	if (UNLIKELY(--reader->sample_countdown == 0))
+		reader_sample(reader, item_key(item));
+}
+
+// `found` is the key's dead or deleted value, if it has one.
+void reader_count_miss(struct reader *reader, struct span key, const struct item *found);
+
+// A whole get: finds the live value, marks it, and counts the hit or the miss.
+static inline const struct item *reader_get(struct reader *reader, struct span key, uint64_t hash) {
+	struct index_match match = index_find(reader->store, key, hash, KIND_VALUE);
+	if (UNLIKELY(match.item == NULL || !reader_sees_live(reader, match.item))) {
+		reader_count_miss(reader, key, match.item);
+		return NULL;
+	}
+	reader_mark(match.slot);
+	reader_count_hit(reader, match.item);
+	return match.item;
+}
+
+// Whether a guard, which may be NULL, holds a lease that is still open.
+bool reader_sees_open_lease(const struct reader *reader, const struct item *guard);
+
+// Whether a live value only stands in until a lease holder replaces it.
+static inline bool item_awaits_fill(const struct item *item) {
+	return (item->shape & SHAPE_PLACEHOLDER) || (item_state(item) & STATE_STALE);
+}
+
+#define LEASE_TOKEN_WAIT 1
+
+// The answer to lease-get.
+struct lease_answer {
+	uint64_t token; // 0 for a hit, LEASE_TOKEN_WAIT, or a lease
+	const struct item *item; // the hit, or else the stale value if there is one
+};
+
+// What lease-get offers in place of a hit, given the key's value item or NULL.
+const struct item *reader_stale_value(const struct reader *reader, const struct item *value);
+
+// Answers and counts a hit or a wait. False, with nothing counted, if a lease is to be granted.
+bool reader_lease_get(struct reader *reader, struct span key, uint64_t hash,
+		      struct lease_answer *answer);

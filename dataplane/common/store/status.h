@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// What the data plane publishes about its ports and queues, for `stats queues`, the metrics and the
+// health check. Each field stands alone and is read and written relaxed. Times are on the store's
+// clock. A starting data plane zeroes all of it but writes_reached_ms, and a stopping one leaves
+// it.
+
+#pragma once
+
+#include "common/base/macros.h"
+
+#include <netinet/in.h>
+#include <stdalign.h>
+#include <stdint.h>
+
+#define STATUS_PORT_LIMIT 8
+#define STATUS_NAME_BYTES 32
+// With the port's position, the kernel's name for an exception port.
+#define EXCEPTION_NAME_PREFIX "memlane-p"
+// The most queues that one lcore may poll.
+#define LANE_QUEUE_LIMIT 16
+
+// Writer: the data plane's main thread, unless another is named.
+struct queue_status {
+	// Writer of this cache line: the queue's lcore.
+	alignas(CACHE_LINE_BYTES) _Atomic uint64_t polls;
+	_Atomic uint64_t bursts; // polls that brought a packet
+	_Atomic uint64_t packets;
+	_Atomic uint64_t busy_cycles; // spent on those bursts
+	// When the lcore last answered a get of its own with an mbuf of this queue. 0 if the data
+	// plane makes no such check.
+	_Atomic uint64_t answered_ms;
+	uint64_t lcore_spare[3];
+
+	// When `polls` was last seen to have risen, so that an lcore need not read the clock. Never
+	// 0 in a status that is in use: set it to the time of the start.
+	alignas(CACHE_LINE_BYTES) _Atomic uint64_t polled_ms;
+	_Atomic uint64_t total_cycles; // since the start
+	_Atomic uint64_t nic_drops; // 0 where the driver counts only for the whole port
+	_Atomic uint16_t port; // a position in dataplane_status.ports
+	_Atomic uint16_t queue;
+	_Atomic uint16_t cpu;
+	_Atomic int16_t node; // the CPU's; -1 if unknown
+	uint64_t spare[4];
+};
+
+enum exception_state {
+	EXCEPTION_NONE, // the kernel has its own way to the wire
+	EXCEPTION_UP,
+	EXCEPTION_DOWN,
+};
+
+enum port_state {
+	PORT_STATE_OPEN,
+	// In these the data plane has no port open and polls nothing.
+	PORT_STATE_LOST, // its interface has gone or changed
+	PORT_STATE_MTU_REFUSED, // the driver takes no XDP program at mtu_bytes
+};
+
+// Writer: the data plane's main thread.
+struct port_status {
+	char name[STATUS_NAME_BYTES]; // an interface, a PCI address or a virtual device
+	_Atomic int16_t node; // -1 if unknown
+	_Atomic uint8_t link_up;
+	_Atomic uint8_t exception; // an enum exception_state
+	_Atomic uint32_t speed_mbps; // 0 if unknown
+	// What the NIC dropped before any lcore saw it.
+	_Atomic uint64_t missed; // a receive ring was full
+	_Atomic uint64_t no_buffer;
+	_Atomic uint64_t errors;
+	// Packets through the exception port.
+	_Atomic uint64_t to_kernel;
+	_Atomic uint64_t from_kernel;
+	_Atomic uint64_t exception_drops;
+	_Atomic uint8_t state; // an enum port_state
+	// How many of the service's addresses the kernel lacks. Lcores do not answer at those.
+	_Atomic uint16_t missing_count;
+	_Atomic uint32_t mtu_bytes; // the link's; 0 if unknown
+	struct in6_addr first_missing; // may be read half written, so it is only for messages
+	_Atomic uint64_t closed_ms; // when a data plane last said that it is not open
+	uint64_t spare[1];
+};
+
+// Writer: the data plane's main thread.
+struct dataplane_status {
+	_Atomic uint64_t cycles_per_s;
+	// Where clients' TCP passes through the data plane, the last time that it could: the link
+	// and the exception port were up, with every address. Otherwise 0. Once it is older than
+	// --cold-after, the control plane empties the cache and sets it to 0.
+	_Atomic uint64_t writes_reached_ms;
+	_Atomic uint32_t port_count;
+	uint32_t spare[11];
+	struct port_status ports[STATUS_PORT_LIMIT];
+};
+
+_Static_assert(sizeof(struct queue_status) == 128 && sizeof(struct port_status) == 128,
+	       "a new field takes its bytes from the spare ones");

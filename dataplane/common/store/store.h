@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// One process's mapping of the store.
+
+#pragma once
+
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/store/layout.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+// Where things are. It follows from the size alone, so damage to the file cannot change it.
+struct store_geometry {
+	uint64_t size_bytes;
+	uint32_t page_shift;
+	uint32_t page_count;
+	uint32_t first_page; // those before it hold the header, the lanes and the tables
+	uint32_t chunk_limit_bytes; // larger items are chained
+	uint32_t link_bytes; // the size of each chunk of a chained item
+	uint32_t lane_count;
+	uint32_t ghost_count;
+	uint64_t lanes_offset;
+	uint64_t page_table_offset;
+	uint64_t directory_offset;
+	uint64_t ghosts_offset;
+};
+
+struct store {
+	char *base;
+	struct store_geometry geometry;
+	uint64_t hash_seed;
+	struct store_header *header;
+	struct lane *lanes;
+	struct page_entry *page_table;
+	uint32_t *directory; // the page of each segment of the index
+	_Atomic uint32_t *ghosts;
+	int descriptor;
+	bool huge_pages;
+};
+
+struct store_geometry store_geometry_of(uint64_t size_bytes);
+
+// Opens a store as its one data plane. -ENOENT or -EAGAIN: the control plane has not made it
+// ready, and a later try may work. -EBUSY: another data plane has it.
+int store_attach(struct store *store, const char *path, struct error *error);
+
+// Whether the control plane has gone in a way after which the next will start empty.
+bool store_is_abandoned(const struct store *store);
+// Opens a store that no control plane is using, read-only.
+int store_inspect(struct store *store, const char *path, struct error *error);
+
+// -EPERM unless the file belongs to root, to this process's user or to `owner_id`. A change of
+// owner would be no cure, since the old one may have the file open.
+int store_check_owner(const struct store *store, const char *path, uid_t owner_id,
+		      struct error *error);
+
+void store_close(struct store *store);
+
+static inline bool store_is_retired(const struct store *store) {
+	return atomic_load_explicit(&store->header->identity.retired, memory_order_relaxed) != 0;
+}
+
+static inline uint64_t store_now_ms(const struct store *store) {
+	return clock_steady_ms() +
+	       atomic_load_explicit(&store->header->clock_offset_ms, memory_order_relaxed);
+}
+
+// The header's heartbeat is read first, since store_beat() writes it last.
+static inline bool store_run_is_recorded(const struct store *store) {
+	uint64_t heartbeat_ms = store->header->heartbeat_ms;
+	return store->header->run.heartbeat_ms >= heartbeat_ms;
+}
+
+// Whether the cache is to be emptied after any outage in which a client could not deliver a delete.
+static inline bool store_needs_every_delete(const struct store *store) {
+	const struct run_record *run = &store->header->run;
+	return run->cold_after_lost_delete && run->stock_writes != STOCK_WRITES_NONE;
+}
+
+// How long the control plane has been silent.
+static inline uint64_t store_silence_ms(const struct store *store, uint64_t now_ms) {
+	uint64_t beat_ms = atomic_load_explicit(&store->header->heartbeat_ms, memory_order_relaxed);
+	return now_ms > beat_ms ? now_ms - beat_ms : 0;
+}
+
+static inline uint64_t store_hash(const struct store *store, struct span key) {
+	return XXH3_64bits_withSeed(key.data, key.length, store->hash_seed);
+}
+
+static inline uint64_t store_page_bytes(const struct store *store) {
+	return 1ULL << store->geometry.page_shift;
+}
+
+static inline uint64_t store_offset_of(const struct store *store, const void *address) {
+	return (uint64_t)((const char *)address - store->base);
+}
+
+static inline uint32_t store_page_of(const struct store *store, const void *address) {
+	return (uint32_t)(store_offset_of(store, address) >> store->geometry.page_shift);
+}
+
+// The address of an offset that was read from the store. NULL for 0 and for one out of range.
+// Spare memory follows the mapping, so no length in a damaged item can lead a reader off its end.
+static inline void *store_at(const struct store *store, uint64_t offset) {
+	return offset - 1 < store->geometry.size_bytes - 1 ? store->base + offset : NULL;
+}
+
+// Chained items and chained buckets name their next part by its cache line.
+static inline void *store_at_line(const struct store *store, uint32_t line) {
+	return store_at(store, (uint64_t)line * CACHE_LINE_BYTES);
+}
+
+static inline uint32_t store_line_of(const struct store *store, const void *address) {
+	return (uint32_t)(store_offset_of(store, address) / CACHE_LINE_BYTES);
+}
+
+// The pool whose prefix is the longest match for the key.
+uint8_t prefixes_match(const struct pool_prefix *prefixes, size_t count, struct span key);
+uint8_t store_pool_of(const struct store *store, struct span key);
+
+// An lcore calls this after a burst in which it pushed hand-offs.
+void store_wake_handoff_consumer(const struct store *store);
+
+// The consumer of hand-offs sleeps here until some lane has one, or the timeout passes.
+void store_await_handoffs(const struct store *store, uint32_t timeout_ms);

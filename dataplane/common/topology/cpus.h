@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#pragma once
+
+#include "common/base/error.h"
+
+#include <stddef.h>
+
+#define CPU_LIST_LIMIT 64
+
+struct cpu_list {
+	size_t count;
+	unsigned cpus[CPU_LIST_LIMIT];
+};
+
+// Reads a list such as "2,4-7".
+int cpu_list_read(struct cpu_list *list, const char *text, struct error *error);
+
+// The same, of CPUs that this host must have.
+int cpu_list_parse(struct cpu_list *list, const char *text, struct error *error);

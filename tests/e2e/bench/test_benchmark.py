@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The memlane authors
+
+"""tools/benchmark and the DPDK load, run too briefly for their figures to mean anything."""
+
+import json
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from harness import ROOT, program, require, run, wait_until
+from harness.appliance import Appliance
+from harness.namespaces import Link, Namespace
+
+
+def benchmark(*arguments):
+    return (ROOT / "tools/benchmark", "--programs", Path(program("memlane")).parent, "--runs", 1,
+            "--keys", 1000, *arguments)
+
+
+def leftovers(pid):
+    return re.findall(rf"memlane-benchmark-{pid}-\S+", run("ip", "netns", "list").stdout)
+
+
+@pytest.mark.parametrize("section, rows", [
+    ("memif", ["Single gets, against the bare echo", "24-key multigets.*"]),
+    ("veth", ["Socket", "AF_XDP"]),
+    ("latency", ["p99"]),
+    ("overload", ["1", "64"]),
+    ("exception", ["64 at a time.*"]),
+    ("rings", ["Gets from.*"]),
+])
+def test_each_link_gives_a_figure(spawn, section, rows):
+    require(os.geteuid() == 0 and len(os.sched_getaffinity(0)) > 1, "root and two CPUs")
+    process = spawn(*benchmark("--seconds", 0.2, section))
+    assert process.wait(timeout_s=60) in (0, 1), process.log
+    for row in rows:
+        assert re.search(rf"^\| {row} \| [\d.]+ \(", process.log, re.MULTILINE)
+    assert leftovers(process.pid) == []
+
+
+def test_lcores_share_no_written_line_and_the_document_says_so(tmp_path):
+    require(os.geteuid() == 0 and len(os.sched_getaffinity(0)) > 1, "root and two CPUs")
+    document, rest = tmp_path / "performance.md", "\nText.\n\n<!-- other -->\n\n| kept |\n"
+    document.write_text("<!-- sharing -->\n\n| old |\n| --- |\n" + rest)
+    table = run(*benchmark("sharing", "--update", document)).stdout.split("\n\n")[1]
+    assert "| 0 | none: met |" in table
+    assert document.read_text() == f"<!-- sharing -->\n\n{table}\n{rest}"
+
+
+def test_loads_pass_on_the_replies_that_reach_the_wrong_queue(spawn, store_path):
+    with Link(queue_count=2) as link:
+        appliance = Appliance(link, spawn, store_path).start()
+        report = json.loads(link.client.run(
+            program("memlane"), "bench", "--server", link.server_ipv4, "--transport", "dpdk",
+            "--interface", "wire", "--target-mac", link.server_mac, "--cores", link.cores,
+            "--ports", 16, "--keys", 100, "--seconds", 0.3, "--timeout-ms", 5000, "--json").stdout)
+        assert report["sent"] == report["answered"] > 0
+        appliance.await_counters(answered_dataplane=report["sent"])
+
+
+def test_gets_go_one_by_one_where_the_path_refuses_a_run_of_them(spawn):
+    with Namespace() as host:
+        host.ip("link set lo mtu 600")
+        spawn(*host.wrapper, program("memlane-control"), "-l", "127.0.0.1", "-U", 11211)
+        command = (program("memlane"), "bench", "--server", "127.0.0.1", "--json")
+        wait_until(lambda: host.run(program("memlane"), "stats", "--server", "127.0.0.1",
+                                    status=None).stdout, "the server")
+        report = json.loads(host.run(*command, "--multiget", 50, "--window", 4, "--keys", 100,
+                                     "--seconds", 0.1, "--timeout-ms", 5000).stdout)
+    assert report["sent"] == report["answered"] > 0
+
+
+def test_silence_on_a_dpdk_port_points_to_the_mac():
+    with Link() as link:
+        result = link.client.run(
+            program("memlane"), "bench", "--server", link.server_ipv4, "--transport", "dpdk",
+            "--interface", "wire", "--target-mac", "02:00:00:00:00:09", "--no-preload",
+            "--seconds", 0.01, "--timeout-ms", 10, status=1)
+    assert "--target-mac" in result.stderr
+
+
+def test_an_interrupted_run_leaves_nothing(spawn):
+    require(os.geteuid() == 0 and len(os.sched_getaffinity(0)) > 1, "root and two CPUs")
+    process = spawn(*benchmark("--seconds", 30, "veth"))
+    # The data plane is the last thing that a run starts before its load.
+    process.wait_for(lambda: run("pgrep", "--parent", process.pid, "--full", "memlane-dataplane",
+                                 status=None).stdout, "a run")
+    assert len(leftovers(process.pid)) == 4
+    assert process.stop() == 128 + signal.SIGTERM
+    assert leftovers(process.pid) == []
+    with pytest.raises(ProcessLookupError):
+        os.killpg(process.pid, 0)
+
+
+@pytest.mark.parametrize("arguments, message", [
+    (("warp",), "not one of these sections"),
+    (("--runs", 0), "above 0"),
+    (("misses",), "--traces"),
+])
+def test_a_mistake_is_named(arguments, message):
+    assert message in run(*benchmark(*arguments), status=2).stderr
+
+
+def test_memlane_links_no_dpdk():
+    assert "librte" not in run("ldd", program("memlane")).stdout
+    assert "librte" in run("ldd", program("memlane-load")).stdout

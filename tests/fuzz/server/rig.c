@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "fuzz/server/rig.h"
+
+#include "common/store/verify.h"
+
+// No input of a fuzzer's size needs this many turns, so a session that takes them is spinning.
+#define TURN_LIMIT 1000000
+
+static void no_facts(void *server UNUSED, const struct stat_sink *sink UNUSED) {
+}
+
+static struct cache_settings small_settings(const char *path, struct reports *reports) {
+	return (struct cache_settings){
+		.store_path = path,
+		.size_bytes = STORE_MINIMUM_BYTES,
+		.recovery_threads = 1,
+		.value_limit_bytes = 64 * KIBIBYTE,
+		.smallest_chunk_bytes = CACHE_LINE_BYTES,
+		.growth_factor = 1.5,
+		.lease_s = 10,
+		.stale_s = 10,
+		.plan = {.named_count = 1,
+			 .pools = {{.name = "wildcard"},
+				   {.name = "kept",
+				    .share_bytes = 256 * KIBIBYTE,
+				    .refuse_when_full = true,
+				    .value_limit_bytes = 5000}},
+			 .prefix_count = 1,
+			 .prefixes = {{1, 2, "k7"}}},
+		.on_eviction = reports_note_eviction,
+		.eviction_context = reports,
+	};
+}
+
+bool rig_open(struct rig *rig, const char *path) {
+	struct reports *reports = reports_create();
+	EXPECT(reports != NULL);
+	*rig = (struct rig){.settings = small_settings(path, reports), .service.reports = reports};
+	struct error error;
+	if (cache_open(&rig->settings, &rig->service.cache, &error) < 0) {
+		reports_destroy(reports);
+		return false;
+	}
+	reports_start(reports, rig->service.cache,
+		      &(struct server_facts){no_facts, no_facts, no_facts, NULL});
+	rig->worker = cache_worker_join(rig->service.cache);
+	EXPECT(rig->worker != NULL);
+	return true;
+}
+
+void rig_close(struct rig *rig) {
+	cache_worker_leave(rig->worker);
+	cache_close(rig->service.cache);
+	reports_destroy(rig->service.reports);
+}
+
+char *exact_copy(struct span bytes) {
+	char *copy = malloc(MAX(bytes.length, 1));
+	EXPECT(copy != NULL);
+	return bytes.length > 0 ? memcpy(copy, bytes.data, bytes.length) : copy;
+}
+
+static struct session_outcome take_turn(struct rig *rig, struct session *session,
+					struct span received, const struct manner *manner,
+					bool refuse) {
+	char *copy = exact_copy(received);
+	struct span input = {copy, received.length};
+	struct buffer output = buffer_growing(manner->output_limit_bytes);
+	cache_worker_begin(rig->worker);
+	struct session_outcome outcome =
+		refuse ? session_refuse(session, input, &output)
+		       : session_run(session, input, &output, manner->turn);
+	cache_worker_end(rig->worker);
+	EXPECT(outcome.consumed_bytes <= input.length);
+	buffer_free(&output);
+	free(copy);
+	return outcome;
+}
+
+void rig_converse(struct rig *rig, struct span input, const struct manner *manner) {
+	struct session *session = session_create(&rig->service, rig->worker, manner->datagrams);
+	EXPECT(session != NULL);
+	struct session_outcome outcome = {.status = SESSION_NEEDS_INPUT};
+	size_t held_bytes = 0; // of the front of `input`, which has arrived
+	for (size_t turns = 0; outcome.status != SESSION_CLOSED; turns++) {
+		EXPECT(turns < TURN_LIMIT);
+		bool starved = outcome.status == SESSION_NEEDS_INPUT;
+		bool refuse = starved && held_bytes >= manner->input_limit_bytes;
+		if (starved && !refuse) {
+			if (held_bytes == input.length)
+				break;
+			held_bytes += MIN(manner->piece_bytes, input.length - held_bytes);
+		}
+		outcome = take_turn(rig, session, (struct span){input.data, held_bytes}, manner,
+				    refuse);
+		input = span_skip(input, outcome.consumed_bytes);
+		held_bytes -= outcome.consumed_bytes;
+		if (outcome.status == SESSION_NEEDS_INPUT && outcome.wanted_bytes > 0)
+			EXPECT(outcome.wanted_bytes > held_bytes);
+	}
+	session_destroy(session);
+}
+
+void rig_run(struct rig *rig, struct span input) {
+	rig_converse(rig, input,
+		     &(struct manner){SIZE_MAX, SIZE_MAX, SIZE_MAX, {SIZE_MAX, 64}, false});
+}
+
+static void append_write(struct buffer *script, unsigned number) {
+	static const char *const flags[] = {"", "T30", "F7 T9000", "F9000000000", "V5", "E77"};
+	size_t value_bytes = number % 61 == 3 ? 9000 : number % 17 == 2 ? 1500 : number % 40;
+	buffer_append_format(script, "ms k%u %zu %s\r\n%.*d\r\n", number, value_bytes,
+			     flags[number % ARRAY_LENGTH(flags)], (int)value_bytes, 0);
+}
+
+void rig_fill(struct rig *rig, unsigned count) {
+	struct buffer script = buffer_growing(SIZE_MAX);
+	for (unsigned number = 0; number < count; number++)
+		append_write(&script, number);
+	buffer_append(&script,
+		      SPAN("delete k10\r\nlease-get k10\r\ndelete k11 9000\r\n"
+			   "md k12 V9 T9000\r\nmd k13 I\r\ndelete k14\r\nmg k14 N9000\r\n"));
+	EXPECT(script.data != NULL && !script.overflowed);
+	rig_run(rig, buffer_span(&script));
+	buffer_free(&script);
+}
+
+void rig_tick(struct rig *rig) {
+	cache_tick(rig->worker);
+	reports_tick(rig->service.reports);
+}
+
+void rig_expect_sound_store(const struct rig *rig) {
+	struct verify_report report = {0};
+	struct error error;
+	EXPECT(verify_check(cache_store(rig->service.cache), &report, &error) == 0);
+	EXPECT(verify_damage(&report) == 0);
+}

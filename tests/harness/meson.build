@@ -1,0 +1,2 @@
+executable('hand_off', 'hand_off.c', dependencies: net)
+executable('publish_status', 'publish_status.c', dependencies: store)

@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: MIT
+# Copyright (c) 2026 The memlane authors
+
+"""Kills, stalls and restarts under checked load. For a long run, see the script `soak`."""
+
+import os
+
+import pytest
+
+from stress.chaos.havoc import ACTIVITIES, FAULTS, PLANES, Havoc
+
+# An index never shrinks, so each round has a new store, whose index grows throughout.
+FAULTS_PER_ROUND = 25
+FAULT_COUNT = int(os.environ.get("MEMLANE_CHAOS_FAULTS", FAULTS_PER_ROUND))
+FIRST_SEED = int(os.environ.get("MEMLANE_CHAOS_SEED", 1))
+SEEDS = [FIRST_SEED + number for number, _ in enumerate(range(0, FAULT_COUNT, FAULTS_PER_ROUND))]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_nothing_is_torn_stale_or_lost(appliance, spawn, tmp_path, record_property, seed):
+    havoc = Havoc(appliance, spawn, tmp_path / "pools.ini", seed)
+    tallies = havoc.tallies
+    while tallies["faults"] < FAULTS_PER_ROUND:
+        havoc.strike()
+    havoc.finish()
+    record_property("tallies", dict(tallies))
+
+    assert all(tallies[f"{fault} {plane}"] for plane in PLANES for fault in FAULTS), tallies
+    for activity in ACTIVITIES:
+        assert tallies[f"strikes amid {activity}"] >= tallies["strikes"] / 4, tallies
+    for name in ("sets", "deletes", "unanswered", "tcp_hits", "udp_hits", "chained_hits",
+                 "kept_hits", "leases", "lcore hits between faults"):
+        assert tallies[name] > 0, tallies

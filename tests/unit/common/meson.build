@@ -1,0 +1,4 @@
+foreach name : ['base']
+  test(name, executable(name + '_test', name + '_test.c', dependencies: [unit, config]),
+    timeout: 60)
+endforeach

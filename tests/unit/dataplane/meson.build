@@ -1,0 +1,10 @@
+foreach name : ['wire']
+  test(name, executable(name + '_test', name + '_test.c', dependencies: [unit, topology, udp]),
+    timeout: 60)
+endforeach
+if dpdk.found()
+  test('tx_buffer', executable('tx_buffer_test', 'tx_buffer_test.c',
+    objects: dataplane_program.extract_objects('exception.c', 'rxtx.c', 'tx_buffer.c'),
+    dependencies: [unit, ports, udp, compiler.find_library('rte_net_ring')],
+  ))
+endif

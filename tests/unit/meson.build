@@ -1,0 +1,10 @@
+unit = [cmocka, test_headers]
+
+subdir('common')
+subdir('cache')
+subdir('protocol')
+subdir('server')
+subdir('dataplane')
+subdir('libmemlane')
+subdir('bench')
+subdir('sync')

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "server/budget.h"
+
+#include "common/base/random.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+#define HOLDINGS 20
+#define UNIT_BYTES (2 * BUDGET_ALLOWANCE_BYTES)
+#define LIMIT_BYTES (10 * UNIT_BYTES)
+
+struct fixture {
+	struct budget budget;
+	struct holding holdings[HOLDINGS];
+};
+
+static void fixture_init(struct fixture *fixture) {
+	*fixture = (struct fixture){0};
+	budget_init(&fixture->budget, LIMIT_BYTES, LIMIT_BYTES);
+}
+
+static void small_holdings_are_not_charged(UNUSED void **state) {
+	struct fixture fixture;
+	fixture_init(&fixture);
+	budget_charge(&fixture.budget, &fixture.holdings[0], BUDGET_ALLOWANCE_BYTES);
+	assert_int_equal(fixture.budget.held_bytes, 0);
+	budget_charge(&fixture.budget, &fixture.holdings[0], UNIT_BYTES);
+	assert_int_equal(fixture.budget.held_bytes, UNIT_BYTES);
+}
+
+static void reservations_are_granted_in_order_of_arrival(UNUSED void **state) {
+	struct fixture fixture;
+	fixture_init(&fixture);
+	struct holding *holdings = fixture.holdings;
+	static const size_t units[] = {6, 6, 1};
+	for (size_t i = 0; i < ARRAY_LENGTH(units); i++)
+		budget_request(&fixture.budget, &holdings[i], REQUEST_VALUE, units[i] * UNIT_BYTES);
+	assert_true(budget_grant(&fixture.budget, 0));
+	assert_int_equal(holdings[0].reservation, RESERVATION_GRANTED);
+	assert_int_equal(holdings[2].reservation, RESERVATION_WAITING);
+	budget_release(&fixture.budget, &holdings[0]);
+	assert_false(budget_grant(&fixture.budget, 0));
+	assert_int_equal(fixture.budget.held_bytes, 7 * UNIT_BYTES);
+}
+
+static void one_request_goes_on_unless_copies_are_over_the_limit(UNUSED void **state) {
+	struct fixture fixture;
+	fixture_init(&fixture);
+	for (size_t i = 0; i < HOLDINGS; i++) {
+		budget_charge(&fixture.budget, &fixture.holdings[i], UNIT_BYTES);
+		budget_request(&fixture.budget, &fixture.holdings[i], REQUEST_VALUE,
+			       2 * UNIT_BYTES);
+	}
+	budget_grant(&fixture.budget, LIMIT_BYTES + 1);
+	assert_int_equal(fixture.budget.granted_counts[REQUEST_VALUE], 0);
+	budget_grant(&fixture.budget, 0);
+	assert_int_equal(fixture.budget.granted_counts[REQUEST_VALUE], 1);
+}
+
+static void random_reservations_stay_within_the_limit_and_add_up(UNUSED void **state) {
+	struct fixture fixture;
+	fixture_init(&fixture);
+	uint64_t seed = 1;
+	for (int step = 0; step < 100000; step++) {
+		struct holding *holding = &fixture.holdings[random_below(&seed, HOLDINGS)];
+		if (holding->reservation == RESERVATION_NONE)
+			budget_request(&fixture.budget, holding, REQUEST_VALUE,
+				       1 + random_below(&seed, LIMIT_BYTES / 2));
+		else
+			budget_release(&fixture.budget, holding);
+		bool is_short = budget_grant(&fixture.budget, 0);
+		size_t granted_bytes = 0;
+		bool any_waits = false;
+		for (holding = fixture.holdings; holding < fixture.holdings + HOLDINGS; holding++) {
+			any_waits |= holding->reservation == RESERVATION_WAITING;
+			if (holding->reservation == RESERVATION_GRANTED)
+				granted_bytes += holding->reserved_bytes;
+		}
+		assert_int_equal(fixture.budget.held_bytes, granted_bytes);
+		assert_in_range(granted_bytes, any_waits ? LIMIT_BYTES / 2 : 0, LIMIT_BYTES);
+		assert_int_equal(is_short, any_waits);
+	}
+}
+
+int main(void) {
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(small_holdings_are_not_charged),
+		cmocka_unit_test(reservations_are_granted_in_order_of_arrival),
+		cmocka_unit_test(one_request_goes_on_unless_copies_are_over_the_limit),
+		cmocka_unit_test(random_reservations_stay_within_the_limit_and_add_up),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

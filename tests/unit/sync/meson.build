@@ -1,0 +1,3 @@
+if not sync_is_built
+  subdir_done()
+endif

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The subcommands of memlane. Each gets the arguments from its own name on, and returns the exit
+// status.
+
+#pragma once
+
+#include "common/base/options.h"
+
+// X(name, summary)
+#define MEMLANE_COMMANDS(X)                                               \
+	X(up, "run the control plane and the data plane on an interface") \
+	X(plan, "recommend a configuration for this host")                \
+	X(doctor, "check this host against a configuration")              \
+	X(get, "read keys, over TCP or UDP")                              \
+	X(set, "store a value")                                           \
+	X(delete, "delete a key")                                         \
+	X(locate, "show which servers of a cluster hold a key")           \
+	X(routes, "print a router's configuration for a cluster")         \
+	X(stats, "print a server's statistics")                           \
+	X(top, "watch the load of queues, cores and pools")               \
+	X(audit, "show what is in the cache, by key prefix")              \
+	X(hot, "show the most read keys")                                 \
+	X(bench, "load a server and check every reply")                   \
+	X(pktgen, "write a pcap and a script for Pktgen-DPDK")            \
+	X(fsck, "check a store that is not in use")
+
+#define COMMAND_DECLARATION(name, summary) int name##_main(int argc, char **argv);
+MEMLANE_COMMANDS(COMMAND_DECLARATION)

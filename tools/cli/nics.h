@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The Ethernet devices on a host's PCI buses.
+
+#pragma once
+
+#include "common/topology/layout.h"
+
+#include <net/if.h>
+
+#define NIC_LIMIT 64
+
+struct nic {
+	char pci[STATUS_NAME_BYTES];
+	char driver[32]; // empty if it has none
+	char interface[IFNAMSIZ]; // empty unless the kernel drives it
+	int node;
+	bool up;
+	bool bonded;
+	bool has_default_route; // so it is likely to be how the operator gets in
+};
+
+struct nic_list {
+	size_t count;
+	struct nic nics[NIC_LIMIT];
+};
+
+void nic_read(struct nic *nic, const struct host *host, const char *pci);
+// It need not be a PCI device, so `pci` and `driver` stay empty. False if there is none.
+bool nic_read_interface(struct nic *nic, const struct host *host, const char *name);
+void nic_list_read(struct nic_list *list, const struct host *host);

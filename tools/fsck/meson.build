@@ -1,2 +1,0 @@
-memlane_sources += files('fsck.c')
-memlane_dependencies += store

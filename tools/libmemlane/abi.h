@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// Taking in what a caller passes, who may have been built against an earlier or a later header.
+
+#pragma once
+
+#include "common/base/error.h"
+
+#include <memlane.h>
+
+// Copies a structure that starts with its size; NULL stands for all zeros. Fields that the caller
+// does not know become zero. False if it has set one that we do not know, or has left out the size.
+bool sized_import(void *ours, size_t our_size, const void *theirs);
+
+// The same for a request, which it also checks. It fills in key_length.
+bool request_import(struct memlane_request *ours, const struct memlane_request *theirs);
+
+// Hands the text over with control bytes escaped. `theirs` may be NULL.
+void error_export(struct memlane_error *theirs, const struct error *ours);

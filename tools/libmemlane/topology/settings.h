@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The [client] section of the cluster file.
+
+#pragma once
+
+#include "common/base/options.h"
+
+#define WINDOW_LIMIT_KEYS 4096
+
+enum overflow {
+	OVERFLOW_REPORT,
+	OVERFLOW_FLUSH,
+};
+
+enum replay_claim {
+	REPLAYS_AUTO,
+	REPLAYS_YES,
+	REPLAYS_NO,
+};
+
+struct client_settings {
+	const char *cluster;
+	uint64_t timeout_ms;
+	uint64_t udp_timeout_ms;
+	uint64_t tcp_timeout_ms;
+	uint64_t udp_keys;
+	uint64_t udp_reply_bytes;
+	bool window;
+	uint64_t window_keys;
+	uint64_t error_percent;
+	uint64_t probe_interval_ms;
+	uint64_t queue_keys;
+	uint64_t when_queue_full; // enum overflow
+	uint64_t replays_deletes; // enum replay_claim
+	uint64_t late_bytes;
+	bool load_when_down;
+	uint64_t fill_ttl_s;
+	uint64_t lease_wait_ms;
+	uint64_t lease_retry_ms;
+	uint64_t local_bytes;
+	uint64_t local_ttl_ms;
+};
+
+extern const struct option_table client_option_table;
+
+// Applies "key=value". It refuses `cluster`, whose text would have to be kept.
+int client_settings_override(struct client_settings *settings, const char *text,
+			     struct error *error);
