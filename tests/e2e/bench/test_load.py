@@ -11,7 +11,7 @@ import time
 import pytest
 from bench_support import MockServer, bench, hit, memlane, on_terminal
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 CPU = min(os.sched_getaffinity(0))
 SMALL = ("--seconds", 0.2, "--keys", 200)

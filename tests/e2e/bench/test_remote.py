@@ -11,7 +11,7 @@ import pytest
 from bench_support import MockServer, hit, memlane, on_terminal
 from harness import free_port, program, run
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 
 @pytest.mark.parametrize("transport", [(), ("--udp",)])

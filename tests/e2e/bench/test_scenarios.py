@@ -10,7 +10,7 @@ import struct
 import pytest
 from bench_support import MockServer, bench, hit, memlane, on_terminal
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 # Writes come faster than fills, so most fills race with one.
 RACING = ("herd", "--seconds", 0.5, "--keys", 1, "--clients", 8, "--backing-ms", 30,

@@ -9,7 +9,7 @@ import pytest
 
 from harness import program, run
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from harness import ROOT, program, run
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 EXAMPLE = ROOT / "tools/libmemlane/examples/cluster.ini"
 POOL = "[pool main]\nservers = 192.0.2.1\n"

@@ -12,7 +12,7 @@ import pytest
 
 from harness import run
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 HERE = Path(__file__).parent
 MEMCACHED_TOOL = "/usr/share/memcached/scripts/memcached-tool"

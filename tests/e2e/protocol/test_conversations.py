@@ -13,7 +13,7 @@ import wire
 from harness import wait_until
 from wire import ask, exchange
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 
 def test_a_lease_in_mcrouters_words(client):

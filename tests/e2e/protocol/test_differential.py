@@ -16,7 +16,7 @@ import pytest
 import streams
 import wire
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 SEEDS = int(os.environ.get("MEMLANE_DIFFERENTIAL_SEEDS", 3))
 ROUNDS = 150

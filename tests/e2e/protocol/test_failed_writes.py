@@ -5,7 +5,7 @@
 
 import pytest
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 LINES = ["set k 0 0 {size}", "add k 0 0 {size}", "replace k 0 0 {size}", "append k 0 0 {size}",
          "cas k 0 0 {size} {cas}", "ms k {size}", "ms k {size} MR", "ms k {size} MA",

@@ -7,7 +7,7 @@ import pytest
 
 from wire import exchange
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 LONG_KEY = "k" * 251
 BAD_FORMAT = "CLIENT_ERROR bad command line format|"

@@ -9,7 +9,7 @@ import pytest
 from control_program import MIB, control, refusal
 from harness import ROOT, program, run
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 CONFIG = """\
 # A comment

@@ -10,7 +10,7 @@ import pytest
 from control_program import EXIT_FAILURE, refusal
 from harness import free_port, require
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 
 def store_mapping(server, store_path):

@@ -5,7 +5,7 @@
 
 import pytest
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 CONFIG = """\
 [memlane]

@@ -12,7 +12,7 @@ import threading
 import pytest
 from harness import ROOT, Client, free_port, program, run, wait_until
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 OUTCOME = r"reloaded |old settings stay"
 POOLS = "[pool a]\nprefix = a:\nshare = 4m\n{}\n[pool b]\nprefix = b:\nshare = 4m\n{}\n"

@@ -17,7 +17,7 @@ import pytest
 from harness import Client, Server, Supervisor, free_port, program, wait_until
 from pymemcache.client.hash import HashClient
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 LARGE = random.Random(1).randbytes(1000000)
 REPLAYS = "mn replays-deletes"

@@ -15,7 +15,7 @@ import pytest
 from control_program import EXIT_FAILURE, MIB, refusal, require_root
 from harness import ROOT, free_port, program, run
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 SIZE_MIB = 8
 FORMAT_VERSION_OFFSET = 8

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from control_program import MIB
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 # Around each size at which a connection changes the way that it buffers.
 SIZES = [0, 1, 100, 2000, 2100, 16300, 16400, 65500, 65600, 300000]

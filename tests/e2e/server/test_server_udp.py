@@ -11,7 +11,7 @@ import pytest
 from control_program import require_root
 from harness import UdpClient, built_program, program, run, wait_until
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 HEADER = b"\0\1\0\0\0\1\0\0"
 

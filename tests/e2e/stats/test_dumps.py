@@ -12,7 +12,7 @@ from urllib.parse import unquote_to_bytes
 import pytest
 from harness import Client, run, wait_until
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 
 def read_metadump(client):

@@ -11,7 +11,7 @@ import pytest
 from harness import free_port, program, run, wait_until
 from watched import PORT_NAME, fetch
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 HEALTHY = (200, "healthy\n")
 SCRAPER_LIMIT = 16

@@ -10,7 +10,7 @@ import random
 import pytest
 from harness import free_port, program, run, wait_until
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 
 def ask(server, command, *flags, **options):

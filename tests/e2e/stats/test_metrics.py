@@ -11,7 +11,7 @@ import pytest
 from harness import ROOT, free_port, run, wait_until
 from watched import PORT_NAME, fetch
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 ALERTS = ROOT / "tools/packaging/monitoring/alerts.yml"
 DASHBOARD = ALERTS.with_name("dashboard.json")

@@ -9,7 +9,7 @@ import time
 import pytest
 from harness import ROOT, program, run
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 # What memcached_exporter and Datadog's check need or chart.
 MONITORED = """

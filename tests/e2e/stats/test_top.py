@@ -10,7 +10,7 @@ import pytest
 from harness import free_port, program, run, wait_until
 from watched import PORT_NAME
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 
 def top(server, *flags):

@@ -41,7 +41,7 @@ def test_the_misses_of_lcores_steer_eviction_too(spawn, store_path):
         assert appliance.counters()["answered_dataplane"] - before > 6 * BATCH_KEYS / KEYS_A_GET
 
 
-@pytest.mark.control_only
+@pytest.mark.sanitized
 def test_evictions_at_a_change_of_pools_count_alike_everywhere(start_memlane, store_path, tmp_path):
     config = tmp_path / "pools.ini"
     server = start_memlane("-m", 16, "--store", store_path)

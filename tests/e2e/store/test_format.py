@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from harness import program, run
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 IMAGES = sorted((Path(__file__).parent / "images").glob("format-*.xz"))
 POOLS = "[pool logins]\nprefix = login:\nshare = 256k\nwhen-full = refuse\n"

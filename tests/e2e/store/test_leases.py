@@ -10,7 +10,7 @@ import time
 import pytest
 from harness import ROOT, wait_until
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 WAIT = 1
 HIGHEST_VERSION = 2 ** 64 - 1

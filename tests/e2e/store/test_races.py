@@ -7,7 +7,7 @@ import itertools
 
 import pytest
 
-pytestmark = pytest.mark.control_only
+pytestmark = pytest.mark.sanitized
 
 
 def read_plainly(client):
