@@ -158,6 +158,35 @@ int remote_read_line(struct remote *remote, struct span *line, struct error *err
 	return 0;
 }
 
+static enum reply_progress parse_through_end(struct span *input, struct parsed_reply *reply) {
+	enum reply_progress progress = reply_parse(input, reply);
+	if (progress != REPLY_COMPLETE || reply->type > REPLY_LVALUE)
+		return progress;
+	struct parsed_reply end;
+	progress = reply_parse(input, &end);
+	return progress == REPLY_COMPLETE && end.type != REPLY_END ? REPLY_MALFORMED : progress;
+}
+
+int remote_read_reply(struct remote *remote, struct parsed_reply *reply, struct error *error) {
+	for (size_t count = 1;; count = unread(remote).length + 1) {
+		int status = await_bytes(remote, count, error);
+		if (status < 0)
+			return status;
+		struct span rest = unread(remote);
+		enum reply_progress progress = parse_through_end(&rest, reply);
+		if (progress == REPLY_MALFORMED)
+			return remote_refuse_line(remote, reply->line, error);
+		if (progress == REPLY_COMPLETE) {
+			remote->consumed = remote->input.length - rest.length;
+			break;
+		}
+	}
+	if (reply_line_is_error(reply->line))
+		return error_set(error, -EREMOTEIO, "%s answered: %.*s", remote->server,
+				 SPAN_FORMAT(reply->line));
+	return 0;
+}
+
 // Reads `length` bytes, which `trailer` must follow.
 static int read_block(struct remote *remote, uint64_t length, struct span trailer,
 		      struct span *data, struct error *error) {

@@ -8,6 +8,7 @@
 #include "common/base/buffer.h"
 #include "common/base/error.h"
 #include "common/base/options.h"
+#include "common/proto/reply_parser.h"
 
 #define REMOTE_TIMEOUT_S 5
 
@@ -48,6 +49,10 @@ int remote_flush(struct remote *remote, struct buffer *request, struct error *er
 
 // Reads a line, without its end. The protocol's error lines fail with -EREMOTEIO.
 int remote_read_line(struct remote *remote, struct span *line, struct error *error);
+
+// Reads a reply with its data block, and after VALUE or LVALUE also the END, so it does not suit a
+// get of several keys. Error lines fail with -EREMOTEIO, and `reply` then holds them.
+int remote_read_reply(struct remote *remote, struct parsed_reply *reply, struct error *error);
 
 // Reads a data block of `length` bytes and the line end after it.
 int remote_read_data(struct remote *remote, uint64_t length, struct span *data,
