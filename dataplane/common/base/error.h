@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A failure on its way to the person who can mend it: one line with the cause and the cure.
+// The message of a failure: one line for a person, with the cause and what to do about it.
 
 #pragma once
 

@@ -5,10 +5,10 @@
 
 #include "common/base/options.h"
 
+#include "common/base/assertions.h"
 #include "common/base/buffer.h"
 #include "common/base/log.h"
 
-#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -214,6 +214,6 @@ void options_set_defaults(const struct option_table *table, void *settings) {
 		struct error error;
 		int status =
 			row->fallback ? option_assign(row, settings, row->fallback, &error) : 0;
-		assert(status == 0);
+		ASSERT(status == 0);
 	}
 }

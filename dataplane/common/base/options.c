@@ -5,7 +5,8 @@
 
 #include "common/base/options.h"
 
-#include <assert.h>
+#include "common/base/assertions.h"
+
 #include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
@@ -81,7 +82,7 @@ static void grammar_add(struct grammar *grammar, const struct option_table *tabl
 	for (size_t i = 0; i < grammar->count; i++)
 		if (strcmp(grammar->names[i].name, row->name) == 0)
 			return;
-	assert(grammar->count < ROW_LIMIT);
+	ASSERT(grammar->count < ROW_LIMIT);
 	size_t position = grammar->count++;
 	grammar->options[position] = (struct given_option){.table = table, .row = row};
 	int takes_value = row->type == OPTION_COUNT ? optional_argument : row->argument != NULL;

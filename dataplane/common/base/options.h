@@ -22,22 +22,34 @@ struct option_list {
 	const char *values[OPTION_LIST_LIMIT];
 };
 
-// Each type names the C type of the field that it fills.
 enum option_type {
-	OPTION_FLAG, // bool
-	OPTION_COUNT, // uint64_t: how often it was given, or the number after its '='
-	OPTION_NUMBER, // uint64_t
-	OPTION_OCTAL, // uint64_t
-	OPTION_BYTES, // uint64_t, from a number that may end in k, m or g
-	OPTION_MEBIBYTES, // uint64_t bytes: the same, but a bare number counts mebibytes
-	OPTION_SECONDS, // uint64_t, from a number that may end in s, m, h or d
-	OPTION_REAL, // double
-	OPTION_TEXT, // const char *
-	OPTION_LIST, // struct option_list: one value each time it is given
-	OPTION_CHOICE, // uint64_t: the position of the word in `argument`, as in "auto|on|off"
+	OPTION_FLAG,
+	OPTION_COUNT, // how often it was given, or the number after its '='
+	OPTION_NUMBER,
+	OPTION_OCTAL,
+	OPTION_BYTES, // from a number that may end in k, m or g
+	OPTION_MEBIBYTES, // also bytes, but a bare number counts mebibytes
+	OPTION_SECONDS, // from a number that may end in s, m, h or d
+	OPTION_REAL,
+	OPTION_TEXT,
+	OPTION_LIST, // one value each time it is given
+	OPTION_CHOICE, // the position of the word in `argument`, as in "auto|on|off"
 	OPTION_IGNORED, // no field: draws a warning, with `help` as the reason
 	OPTION_REFUSED, // no field: an error, with `help` as the reason
 };
+
+// The C type of the field that each type fills.
+#define OPTION_FIELD_FLAG bool
+#define OPTION_FIELD_COUNT uint64_t
+#define OPTION_FIELD_NUMBER uint64_t
+#define OPTION_FIELD_OCTAL uint64_t
+#define OPTION_FIELD_BYTES uint64_t
+#define OPTION_FIELD_MEBIBYTES uint64_t
+#define OPTION_FIELD_SECONDS uint64_t
+#define OPTION_FIELD_REAL double
+#define OPTION_FIELD_TEXT const char *
+#define OPTION_FIELD_LIST struct option_list
+#define OPTION_FIELD_CHOICE uint64_t
 
 struct option_row {
 	const char *name;

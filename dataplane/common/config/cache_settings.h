@@ -26,17 +26,18 @@ enum rule_action {
 	RULE_WARN,
 };
 
+// Each action is an enum rule_action. The rows of pool_config.c fill these.
 struct pool_settings {
 	char name[POOL_NAME_BYTES];
 	// Memory that other pools cannot take. The wildcard's is whatever the others leave.
 	uint64_t share_bytes;
-	bool refuse_when_full; // rather than evict; it then never grows past its share
+	uint64_t refuse_when_full; // rather than evict; it then never grows past its share
 	bool ttl_required;
-	enum rule_action ttl_required_action;
+	uint64_t ttl_required_action;
 	uint64_t ttl_limit_s; // 0 for none
-	enum rule_action ttl_limit_action;
+	uint64_t ttl_limit_action;
 	uint64_t value_limit_bytes; // 0 for none
-	enum rule_action value_limit_action;
+	uint64_t value_limit_action;
 };
 
 struct pool_plan {

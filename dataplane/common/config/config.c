@@ -1,28 +1,33 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// The file is read here and not by inih, which cuts a line at 200 bytes, finds comments between
+// quotes and joins an indented key to the value above it. Only Debian's build of it lets a program
+// turn those off.
+
 #include "common/config/config.h"
 
 #include "common/config/config_check.h"
 
 #include <ctype.h>
 #include <errno.h>
-#include <ini.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define LINE_LIMIT_BYTES 8192
 #define FILE_LIMIT_LINES 100000
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define SPACES " \t\v\f"
+#define EXPECTED "expected 'key = value', '[section]' or a comment"
 
-struct loader {
+struct parser {
 	FILE *file;
 	struct config_entry **tail;
+	char text[LINE_LIMIT_BYTES + 1];
 	unsigned line;
+	char section[LINE_LIMIT_BYTES];
 	unsigned section_line;
 	bool follows_key; // in this section
 	size_t key_indent;
-	const char *fault; // why reading stopped at `line`
 };
 
 static bool skip_byte(FILE *file, int expected) {
@@ -42,60 +47,35 @@ static int next_byte(FILE *file) {
 	return byte == 0xc2 && skip_byte(file, 0xa0) ? ' ' : byte;
 }
 
-// 'key = value' or 'key: value', and not 'host:port' or an IPv6 address.
-static bool is_assignment(const char *line) {
-	const char *separator = line + strcspn(line, ":#;");
-	return line[strcspn(line, "=#;")] == '=' ||
-	       (*separator == ':' && isblank((unsigned char)separator[1]));
+static bool is_at_end(FILE *file) {
+	return ungetc(getc(file), file) == EOF;
+}
+
+static char *trim(char *text) {
+	size_t length = strlen(text);
+	while (length > 0 && strchr(SPACES, text[length - 1]) != NULL)
+		text[--length] = '\0';
+	return text + strspn(text, SPACES);
+}
+
+// This and the parse functions return why the line is refused, or NULL.
+static const char *read_line(struct parser *parser) {
+	if (++parser->line > FILE_LIMIT_LINES)
+		return "the file is too long to be a configuration";
+	size_t length = 0;
+	for (int byte; (byte = next_byte(parser->file)) != EOF && byte != '\n';) {
+		if (byte == '\0')
+			return "this is not UTF-8 text; save the file as UTF-8";
+		if (length == LINE_LIMIT_BYTES)
+			return "the line is over 8 KiB long; give a list's key on several lines";
+		parser->text[length++] = (char)byte;
+	}
+	parser->text[length] = '\0';
+	return NULL;
 }
 
 static bool is_comment_or_end(const char *text) {
-	return strchr("#;", text[strspn(text, " \t")]) != NULL;
-}
-
-// Some formats let a value run on over indented lines. inih would split such a line at a colon, and
-// take the front of an IPv6 address for a key.
-static void note_shape(struct loader *loader, const char *line) {
-	size_t indent = strspn(line, " \t\xef\xbb\xbf");
-	bool has_text = strcspn(line, "#;") > indent;
-	if (line[indent] == '[') {
-		loader->section_line = loader->line;
-		loader->follows_key = false;
-		const char *end = strchr(line, ']');
-		if (end != NULL && !is_comment_or_end(end + 1))
-			loader->fault =
-				"a [section] stands alone; give its keys lines of their own";
-	} else if (is_assignment(line)) {
-		loader->follows_key = true;
-		loader->key_indent = indent;
-	} else if (has_text && loader->follows_key && indent > loader->key_indent) {
-		loader->fault = "expected 'key = value'; a value cannot continue on an indented "
-				"line, so join the lines, or repeat a list's key";
-	}
-}
-
-// Left to itself, inih would read the tail of a long line as another line, and tell no line
-// numbers.
-static char *read_line(char *line, int capacity, void *context) {
-	struct loader *loader = context;
-	int length = 0;
-	int byte = next_byte(loader->file);
-	if (byte == EOF || loader->fault != NULL)
-		return NULL;
-	for (; byte != EOF && byte != '\n' && byte != '\0' && length < capacity - 1; length++) {
-		line[length] = (char)byte;
-		byte = next_byte(loader->file);
-	}
-	line[length] = '\0';
-	if (++loader->line > FILE_LIMIT_LINES)
-		loader->fault = "the file is too long to be a configuration";
-	else if (byte == '\0')
-		loader->fault = "this is not UTF-8 text; save the file as UTF-8";
-	else if (byte != EOF && byte != '\n')
-		loader->fault = "the line is over 8 KiB long; give a list's key on several lines";
-	else
-		note_shape(loader, line);
-	return loader->fault == NULL ? line : NULL;
+	return strchr("#;", text[strspn(text, SPACES)]) != NULL;
 }
 
 // Copies words in lower case, one space apart. Returns the place after the copy.
@@ -136,49 +116,81 @@ static bool copy_value(char *target, const char *value) {
 	return quoted;
 }
 
-static int add_entry(void *context, const char *section, const char *key, const char *value) {
-	struct loader *loader = context;
+static const char *add_entry(struct parser *parser, const char *key, const char *value) {
 	struct config_entry *entry =
-		malloc(sizeof(*entry) + strlen(section) + strlen(key) + strlen(value) + 3);
-	if (entry == NULL) {
-		loader->fault = "out of memory";
-		return false;
-	}
-	*entry = (struct config_entry){.section_line = loader->section_line, .line = loader->line};
-	char *key_copy = copy_name(entry->storage, section, '_');
+		malloc(sizeof(*entry) + strlen(parser->section) + strlen(key) + strlen(value) + 3);
+	if (entry == NULL)
+		return "out of memory";
+	*entry = (struct config_entry){.section_line = parser->section_line, .line = parser->line};
+	char *key_copy = stpcpy(entry->storage, parser->section) + 1;
 	char *value_copy = copy_name(key_copy, key, '-');
 	entry->quoted = copy_value(value_copy, value);
 	entry->section = entry->storage;
 	entry->key = key_copy;
 	entry->value = value_copy;
-	*loader->tail = entry;
-	loader->tail = &entry->next;
-	return true;
+	*parser->tail = entry;
+	parser->tail = &entry->next;
+	return NULL;
 }
 
-static int parse(struct loader *loader) {
-	ini_max_line = LINE_LIMIT_BYTES + 1;
-	ini_allow_multiline = false; // an indented key is a key
-	ini_allow_inline_comments = false; // inih would also find them between quotes
-	return ini_parse_stream(read_line, loader, add_entry, loader);
+static const char *parse_section(struct parser *parser, char *rest) {
+	const char *name = strsep(&rest, "]");
+	if (rest == NULL)
+		return EXPECTED;
+	if (!is_comment_or_end(rest))
+		return "a [section] stands alone; give its keys lines of their own";
+	copy_name(parser->section, name, '_');
+	parser->section_line = parser->line;
+	parser->follows_key = false;
+	return NULL;
+}
+
+// 'key = value' or 'key: value', and not 'host:port' or an IPv6 address.
+static bool is_assignment(const char *line) {
+	const char *separator = line + strcspn(line, ":#;");
+	return line[strcspn(line, "=#;")] == '=' ||
+	       (*separator == ':' && isblank((unsigned char)separator[1]));
+}
+
+// Some formats let a value run on over indented lines. Such a line is refused, since splitting it
+// at a colon would take the front of an address for a key.
+static const char *parse_assignment(struct parser *parser, char *rest, size_t indent) {
+	if (is_assignment(rest)) {
+		parser->follows_key = true;
+		parser->key_indent = indent;
+	} else if (parser->follows_key && indent > parser->key_indent) {
+		return "expected 'key = value'; a value cannot continue on an indented line, so "
+		       "join the lines, or repeat a list's key";
+	}
+	char *key = strsep(&rest, "=:");
+	return rest != NULL ? add_entry(parser, trim(key), trim(rest)) : EXPECTED;
+}
+
+static const char *parse_line(struct parser *parser) {
+	char *text = parser->text;
+	if (parser->line == 1 && span_starts_with(span_of(text), SPAN(BYTE_ORDER_MARK)))
+		text += strlen(BYTE_ORDER_MARK);
+	if (is_comment_or_end(text))
+		return NULL;
+	size_t indent = strspn(text, SPACES);
+	return text[indent] == '[' ? parse_section(parser, text + indent + 1)
+				   : parse_assignment(parser, text + indent, indent);
 }
 
 int config_load(struct config *config, const char *path, struct error *error) {
 	*config = (struct config){.path = path};
-	struct loader loader = {.file = fopen(path, "re"), .tail = &config->entries};
-	int bad_line = loader.file != NULL ? parse(&loader) : 0;
-	int failure = loader.file == NULL || ferror(loader.file) ? errno : 0;
-	if (loader.file != NULL)
-		fclose(loader.file);
+	struct parser parser = {.file = fopen(path, "re"), .tail = &config->entries};
+	const char *refusal = NULL;
+	while (parser.file != NULL && refusal == NULL && !is_at_end(parser.file))
+		if ((refusal = read_line(&parser)) == NULL)
+			refusal = parse_line(&parser);
+	int failure = parser.file == NULL || ferror(parser.file) ? errno : 0;
+	if (parser.file != NULL)
+		fclose(parser.file);
 	if (failure != 0)
 		return error_set(error, -failure, "cannot read %s: %s; check --config", path,
 				 strerror(failure));
-	if (loader.fault != NULL)
-		return config_refuse(config, loader.line, error, "%s", loader.fault);
-	if (bad_line != 0)
-		return config_refuse(config, (unsigned)bad_line, error,
-				     "expected 'key = value', '[section]' or a comment");
-	return 0;
+	return refusal != NULL ? config_refuse(config, parser.line, error, "%s", refusal) : 0;
 }
 
 void config_free(struct config *config) {
@@ -213,8 +225,68 @@ int config_assign(const struct config *config, const struct config_entry *entry,
 	if (entry->value[0] == '\0')
 		return config_refuse(config, entry->line, error,
 				     "%s has no value; give one, or remove the line", entry->key);
-	if (config_check_value(entry, table, row, error) < 0 ||
+	if (config_check_value(entry->value, entry->quoted, table, row, error) < 0 ||
 	    option_assign(row, settings, entry->value, error) < 0)
 		return config_blame(config, entry->line, error);
 	return 0;
+}
+
+static bool holds(struct span text, char byte) {
+	return memchr(text.data, byte, text.length) != NULL;
+}
+
+static bool needs_quotes(struct span value) {
+	for (size_t i = 0; i < value.length; i++)
+		if (!isalnum((unsigned char)value.data[i]) && !holds(SPAN("_-./:"), value.data[i]))
+			return true;
+	return false;
+}
+
+void config_print_text(FILE *stream, const char *key, struct span value) {
+	const char *quote = !needs_quotes(value) ? "" : holds(value, '"') ? "'" : "\"";
+	if (value.length == 0)
+		fprintf(stream, "# %s is not set\n", key);
+	else if (holds(value, '\n') || holds(value, '\r') || holds(value, *quote))
+		fprintf(stream, "# %s has a line end or both kinds of quote in it\n", key);
+	else
+		fprintf(stream, "%s = %s%.*s%s\n", key, quote, SPAN_FORMAT(value), quote);
+}
+
+static struct span word_at(const char *words, uint64_t position) {
+	for (; position > 0; position--)
+		words += strcspn(words, "|") + 1;
+	return (struct span){words, strcspn(words, "|")};
+}
+
+static void print_list(FILE *stream, const char *key, const struct option_list *list) {
+	if (list->count == 0)
+		config_print_text(stream, key, SPAN(""));
+	for (size_t i = 0; i < list->count; i++)
+		config_print_text(stream, key, span_of(list->values[i]));
+}
+
+void config_print_row(FILE *stream, const struct option_row *row, const void *settings) {
+	const void *field = (const char *)settings + row->offset;
+	const char *const *text = field;
+	const uint64_t *number = field;
+	switch (row->type) {
+	case OPTION_FLAG:
+		return config_print_text(stream, row->name,
+					 *(const bool *)field ? SPAN("yes") : SPAN("no"));
+	case OPTION_REAL:
+		fprintf(stream, "%s = %.15g\n", row->name, *(const double *)field);
+		return;
+	case OPTION_TEXT:
+		return config_print_text(stream, row->name, span_of(*text ? *text : ""));
+	case OPTION_LIST:
+		return print_list(stream, row->name, field);
+	case OPTION_CHOICE:
+		return config_print_text(stream, row->name, word_at(row->argument, *number));
+	case OPTION_IGNORED:
+	case OPTION_REFUSED:
+		return;
+	default:
+		return config_print_text(stream, row->name,
+					 span_of(option_format_number(row, *number).text));
+	}
 }

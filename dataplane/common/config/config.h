@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// An INI file whose keys are the names in option tables.
+// Reading and writing an INI file whose keys are the names in option tables.
 
 #pragma once
 
 #include "common/base/options.h"
+#include "common/base/span.h"
+
+#include <stdio.h>
 
 // The section and the key are in lower case, and the key has dashes for underscores.
 struct config_entry {
@@ -41,3 +44,9 @@ int config_blame_value(const struct config *config, const char *value, struct er
 
 #define config_refuse(config, line, error, ...) \
 	(error_describe((error), __VA_ARGS__), config_blame((config), (line), (error)))
+
+// Writes a line that config_load() reads back to the same value.
+void config_print_text(FILE *stream, const char *key, struct span value);
+
+// A line for the row's field, or one for each value of a list. A comment says if it is not set.
+void config_print_row(FILE *stream, const struct option_row *row, const void *settings);

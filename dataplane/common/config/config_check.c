@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-// Which keys a slip applies to.
+// Which keys a typo applies to.
 enum {
 	ANY_TEXT = 1 << 0,
 	ONE_NAME = 1 << 1, // a path or a name, and no list
@@ -28,12 +28,12 @@ enum {
 #define LITERAL "a prefix is matched byte for byte; write the start of the keys without "
 
 // The first that matches gives the message.
-static const struct slip {
+static const struct typo {
 	unsigned keys;
 	bool even_if_quoted;
 	const char *pattern; // for regcomp(), extended
 	const char *message;
-} slips[] = {
+} typos[] = {
 	{ANY_TEXT, false, START CURLY_QUOTE "|" CURLY_QUOTE END,
 	 "only straight quotes enclose a value; remove the others"},
 	{ANY_TEXT, false, UNSEEN,
@@ -108,28 +108,28 @@ static bool holds_key(const char *value, const char *key) {
 }
 
 // The values of a list, such as --vdev's, have settings of their own with the same names.
-static const char *find_second_key(const struct config_entry *entry,
-				   const struct option_table *table, const struct option_row *row) {
-	for (size_t i = 0; row->type != OPTION_LIST && !entry->quoted && i < table->row_count; i++)
-		if (holds_key(entry->value, table->rows[i].name))
+static const char *find_second_key(const char *value, const struct option_table *table,
+				   const struct option_row *row) {
+	for (size_t i = 0; row->type != OPTION_LIST && i < table->row_count; i++)
+		if (holds_key(value, table->rows[i].name))
 			return table->rows[i].name;
 	return NULL;
 }
 
-int config_check_value(const struct config_entry *entry, const struct option_table *table,
+int config_check_value(const char *value, bool quoted, const struct option_table *table,
 		       const struct option_row *row, struct error *error) {
 	if (row->type == OPTION_IGNORED || row->type == OPTION_REFUSED)
 		return 0;
-	if (!is_utf8(entry->value))
+	if (!is_utf8(value))
 		return error_set(error, -EINVAL, "this is not UTF-8 text; save the file as UTF-8");
-	const char *second_key = find_second_key(entry, table, row);
+	const char *second_key = quoted ? NULL : find_second_key(value, table, row);
 	if (second_key != NULL)
 		return error_set(error, -EINVAL, "%s needs a line of its own; move it" OR_QUOTE,
 				 second_key);
 	unsigned kinds = kinds_of(row);
-	for (const struct slip *slip = slips; slip < slips + ARRAY_LENGTH(slips); slip++)
-		if ((slip->keys & kinds) && (slip->even_if_quoted || !entry->quoted) &&
-		    matches(slip->pattern, entry->value))
-			return error_set(error, -EINVAL, "%s: %s", entry->key, slip->message);
+	for (const struct typo *typo = typos; typo < typos + ARRAY_LENGTH(typos); typo++)
+		if ((typo->keys & kinds) && (typo->even_if_quoted || !quoted) &&
+		    matches(typo->pattern, value))
+			return error_set(error, -EINVAL, "%s: %s", row->name, typo->message);
 	return 0;
 }

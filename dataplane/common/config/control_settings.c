@@ -4,35 +4,59 @@
 #include "common/config/control_settings.h"
 
 #include "common/base/log.h"
-#include "common/config/config_print.h"
-#include "common/config/extended.h"
 #include "common/config/last_good.h"
 #include "common/config/pool_config.h"
 #include "common/net/host_port.h"
 #include "common/net/network.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 // memcached's -n leaves the item's header out.
 #define ITEM_OVERHEAD_BYTES 24
 #define SMALLEST_CHUNK_BYTES 64
-#define DEFAULT_PORT 11211
 #define PORT_NOT_GIVEN UINT64_MAX
 #define DEFAULT_BUFFER_LIMIT_BYTES (64 * MEBIBYTE)
-#define COLD_AFTER_LIMIT_S (365ULL * 86400)
+#define COLD_AFTER_LIMIT_S (365ULL * DAY_S)
 // A client that replays its deletes keeps them in memory, and may not outlive a longer outage.
 #define AUTO_COLD_AFTER_S 60
+
+enum option_change {
+	RESTART,
+	RELOAD,
+	FLAG_ONLY,
+};
+
+#define ROW(name, letter, type, field, change, ...) \
+	{name, letter, OPTION_##type, offsetof(struct control_settings, field), __VA_ARGS__},
+#define ROW_WITHOUT_FIELD(name, letter, type, argument, reason) \
+	{name, letter, OPTION_##type, 0, argument, .help = (reason)},
+static const struct option_row rows[] = {CONTROL_OPTIONS(ROW, ROW, ROW_WITHOUT_FIELD)};
+
+#define CHANGE(name, letter, type, field, change, ...) change,
+#define CHANGE_WITHOUT_FIELD(...) RESTART,
+static const enum option_change changes[] = {CONTROL_OPTIONS(CHANGE, CHANGE, CHANGE_WITHOUT_FIELD)};
+
+const struct option_table control_options = {
+	.command = "memlane-control",
+	.summary = "Serves memcached's protocols from kernel sockets, as the store's one writer.",
+	.rows = rows,
+	.row_count = ARRAY_LENGTH(rows),
+};
 
 static const struct option_row cold_after_seconds = {"cold-after", .type = OPTION_SECONDS,
 						     .argument = "auto, or SECONDS",
 						     .maximum = COLD_AFTER_LIMIT_S};
 
+bool control_option_is_reloadable(const struct option_row *row) {
+	return changes[row - rows] == RELOAD;
+}
+
 static bool is_flag_only(const char *key) {
-	return strcmp(key, "config") == 0 || strcmp(key, "check-config") == 0 ||
-	       strcmp(key, "version") == 0 || strcmp(key, "temporary-store") == 0;
+	const struct option_row *row = option_find(&control_options, key);
+	return row != NULL && changes[row - rows] == FLAG_ONLY;
 }
 
 static int apply_entry(struct control_settings *settings,
@@ -93,7 +117,67 @@ static int apply_file(struct control_settings *settings,
 	return status;
 }
 
-// The acl reads the list again. This is so that --check-config finds a mistake in it.
+// memcached's -o list. The first pattern that matches decides. With neither an option nor a
+// refusal, it is ignored.
+static const struct extended_row {
+	const char *pattern; // for fnmatch()
+	const char *option; // our name for it
+	const char *refusal;
+} extended_rows[] = {
+	{"idle_timeout", .option = "idle-timeout"},
+	{"read_buf_mem_limit", .option = "buffer-limit"},
+	{"ssl_*", .refusal = "memlane has no TLS; put a TLS proxy in front"},
+	{"ext_*", .refusal = "memlane keeps no values on disk; size --memory-limit to hold them"},
+	{"proxy_*", .refusal = "memlane is no proxy; keep memcached for that job"},
+	{"sock_cookie_id",
+	 .refusal = "firewall rules that look for the mark would not match; match the port"},
+	{.pattern = "?(no_)@(maxconns_fast|modern|hashexpand|inline_ascii_resp|chunked_items)"},
+	{.pattern = "?(no_)@(lru|slab|hash)*"},
+	{.pattern = "?(no_)@(drop|relaxed)_privileges"},
+	{.pattern = "@(hot|warm)_@(lru_pct|max_factor)"},
+	{.pattern = "@(watcher|worker)_logbuf_size"},
+	{.pattern = "@(tail_repair_time|temporary_ttl|track_sizes|resp_obj_mem_limit)"},
+};
+
+static int apply_extended_option(struct control_settings *settings, char *word, bool warn,
+				 struct error *error) {
+	const char *name = strsep(&word, "=");
+	const struct extended_row *row = extended_rows;
+	const struct extended_row *end = row + ARRAY_LENGTH(extended_rows);
+	while (row < end && fnmatch(row->pattern, name, FNM_EXTMATCH) != 0)
+		row++;
+	if (row == end)
+		return error_set(error, -EINVAL, "-o %s is not an option of memcached's; remove it",
+				 name);
+	if (row->refusal != NULL)
+		return error_set(error, -ENOTSUP, "-o %s is refused: %s", name, row->refusal);
+	// To memcached, 0 turns these off. The timeout is off by default, and the limit never is.
+	if (row->option != NULL && (word == NULL || strcmp(word, "0") != 0))
+		return option_assign(option_find(&control_options, row->option), settings,
+				     word ? word : "", error);
+	if (warn)
+		log_warning("-o %s has no effect: it tunes a part of memcached that memlane lacks",
+			    name);
+	return 0;
+}
+
+// Those that have no meaning here draw a warning if `warn` is set.
+static int apply_extended_options(struct control_settings *settings, bool warn,
+				  struct error *error) {
+	int status = 0;
+	for (size_t i = 0; i < settings->extended.count && status == 0; i++) {
+		char *list = strdup(settings->extended.values[i]);
+		if (list == NULL)
+			return error_set(error, -ENOMEM, "out of memory");
+		char *rest = list;
+		for (char *word; status == 0 && (word = strtok_r(NULL, ", ", &rest)) != NULL;)
+			status = apply_extended_option(settings, word, warn, error);
+		free(list);
+	}
+	return status;
+}
+
+// The ACL reads the list again. This is so that --check-config finds a mistake in it.
 static int check_allow_list(const struct control_settings *settings, struct error *error) {
 	const struct option_list *allow = &settings->udp.allow;
 	struct network_list networks = {0};
@@ -160,7 +244,7 @@ static int check_store_path(const struct control_settings *settings, struct erro
 
 static int derive_socket_settings(struct control_settings *settings, struct error *error) {
 	if (settings->tcp_port == PORT_NOT_GIVEN)
-		settings->tcp_port = settings->udp_port != 0 ? settings->udp_port : DEFAULT_PORT;
+		settings->tcp_port = settings->udp_port != 0 ? settings->udp_port : MEMCACHED_PORT;
 	uint64_t value_bytes = settings->cache.value_limit_bytes;
 	uint64_t ample_bytes = MAX(settings->cache.size_bytes / 8, 4 * value_bytes);
 	if (settings->buffer_limit_bytes == 0)
@@ -215,7 +299,7 @@ static int apply_all(struct control_settings *settings, const struct supervisor_
 	if (status == 0)
 		status = options_apply(&settings->line, &control_options, settings, error);
 	if (status == 0)
-		status = extended_options_apply(settings, warn, error);
+		status = apply_extended_options(settings, warn, error);
 	if (status < 0)
 		return status;
 	fit_sizes(&settings->cache, warn);

@@ -1,58 +1,29 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// What the operator asks of the control plane: flags, over a file, over defaults.
+// What the operator asks of the control plane: flags, over a file, over defaults. The data plane
+// and `memlane up` read the same flags and the same file.
 
 #pragma once
 
 #include "common/config/cache_settings.h"
 #include "common/config/config.h"
+#include "common/config/control_options.h"
 #include "common/net/udp_settings.h"
 
 #include <netinet/in.h>
-#include <stdio.h>
-#include <sys/socket.h>
 
-#define DEFAULT_LISTEN "127.0.0.1"
+#define DECLARE_FIELD(name, letter, type, field, ...) OPTION_FIELD_##type field;
+#define DECLARE_NOTHING(...)
 
 struct control_settings {
-	struct option_list listen; // each value is a comma-separated list; empty for the default
-	uint64_t tcp_port;
-	uint64_t udp_port;
-	const char *unix_path;
-	uint64_t unix_mode;
-	uint64_t backlog;
-	uint64_t protocol; // an enum session_protocol
-	const char *metrics;
-
-	uint64_t threads;
-	uint64_t connection_limit;
-	uint64_t turn_requests;
-	uint64_t buffer_limit_bytes;
-	uint64_t idle_timeout_s;
-
-	struct udp_settings udp;
-	bool flush_disabled;
-	bool dumps_disabled;
-
-	bool daemon;
-	const char *pid_path;
-	const char *user;
-	bool core_dumps;
-	uint64_t verbosity;
-	bool print_version;
-	bool check_config;
-
+	CONTROL_OPTIONS(DECLARE_FIELD, DECLARE_NOTHING, DECLARE_NOTHING)
 	struct cache_settings cache;
-	uint64_t smallest_payload_bytes; // -n, from which the cache's smallest chunk follows
-	const char *store_node; // from which the cache's placement follows
-	const char *cold_after; // with the next, gives the cache's rules for an outage
-	bool temporary_store;
-	struct option_list extended; // -o
+	struct udp_settings udp;
 
-	const char *config_path;
-	char config_location[PATH_MAX]; // the same, still right after a daemon has left its
-					// directory
+	// The absolute form of config_path, which stays right after a daemon has left its
+	// directory.
+	char config_location[PATH_MAX];
 	bool has_dataplane_section;
 	struct config config;
 	struct command_line line;
@@ -66,6 +37,8 @@ struct supervisor_options {
 };
 
 extern const struct option_table control_options;
+// `row` is one of control_options.
+bool control_option_is_reloadable(const struct option_row *row);
 
 // `supervisor` is NULL in the control plane itself. End with control_settings_free(), also after a
 // failure.

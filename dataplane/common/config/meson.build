@@ -1,19 +1,14 @@
-ini_sources = files('config.c', 'config_check.c', 'config_print.c')
-ini_dependencies = [base, dependency('inih')]
+# Apart from the server's settings, for the programs that read files of their own.
+ini_sources = files('config.c', 'config_check.c')
 ini = declare_dependency(
-  link_with: static_library('ini', ini_sources, dependencies: ini_dependencies),
-  dependencies: ini_dependencies,
+  link_with: static_library('ini', ini_sources, dependencies: base),
+  dependencies: base,
 )
 
-config_sources = files(
-  'control_options.c',
-  'control_settings.c',
-  'extended.c',
-  'last_good.c',
-  'pool_config.c',
-)
 config_dependencies = [fd_store, ini, net]
 config = declare_dependency(
-  link_with: static_library('config', config_sources, dependencies: config_dependencies),
+  link_with: static_library('config', 'control_settings.c', 'last_good.c', 'pool_config.c',
+    dependencies: config_dependencies,
+  ),
   dependencies: config_dependencies,
 )

@@ -3,8 +3,6 @@
 
 #include "common/config/pool_config.h"
 
-#include "common/config/config_print.h"
-
 #include <errno.h>
 #include <stdlib.h>
 
@@ -19,14 +17,7 @@ struct pool_section {
 	unsigned line;
 	const char *prefixes; // of the entry being read
 	const char *share;
-	uint64_t refuse_when_full;
-	bool ttl_required;
-	uint64_t ttl_required_action;
-	uint64_t ttl_limit_s;
-	uint64_t ttl_limit_action;
-	uint64_t value_limit_bytes;
-	uint64_t value_limit_action;
-	uint64_t share_bytes;
+	struct pool_settings settings;
 	size_t prefix_count;
 };
 
@@ -35,14 +26,15 @@ struct pool_section {
 static const struct option_row rows[] = {
 	{"prefix", .type = OPTION_TEXT, FIELD(prefixes)},
 	{"share", .type = OPTION_TEXT, FIELD(share)},
-	{"when-full", .type = OPTION_CHOICE, FIELD(refuse_when_full), "evict|refuse"},
-	{"require-ttl", .type = OPTION_FLAG, FIELD(ttl_required)},
-	{"require-ttl-action", .type = OPTION_CHOICE, FIELD(ttl_required_action), ACTIONS},
-	{"max-ttl", .type = OPTION_SECONDS, FIELD(ttl_limit_s), "SECONDS", .maximum = 3650 * 86400},
-	{"max-ttl-action", .type = OPTION_CHOICE, FIELD(ttl_limit_action), ACTIONS},
-	{"max-value", .type = OPTION_BYTES, FIELD(value_limit_bytes), "SIZE",
+	{"when-full", .type = OPTION_CHOICE, FIELD(settings.refuse_when_full), "evict|refuse"},
+	{"require-ttl", .type = OPTION_FLAG, FIELD(settings.ttl_required)},
+	{"require-ttl-action", .type = OPTION_CHOICE, FIELD(settings.ttl_required_action), ACTIONS},
+	{"max-ttl", .type = OPTION_SECONDS, FIELD(settings.ttl_limit_s), "SECONDS",
+	 .maximum = 3650 * 86400},
+	{"max-ttl-action", .type = OPTION_CHOICE, FIELD(settings.ttl_limit_action), ACTIONS},
+	{"max-value", .type = OPTION_BYTES, FIELD(settings.value_limit_bytes), "SIZE",
 	 .maximum = VALUE_LIMIT_BYTES},
-	{"max-value-action", .type = OPTION_CHOICE, FIELD(value_limit_action), ACTIONS},
+	{"max-value-action", .type = OPTION_CHOICE, FIELD(settings.value_limit_action), ACTIONS},
 };
 static const struct option_table pool_options = {.rows = rows, .row_count = ARRAY_LENGTH(rows)};
 static const struct option_row share_size = {"share", .type = OPTION_BYTES, .argument = "SIZE",
@@ -134,15 +126,15 @@ static uint64_t share_bytes_of(const char *text, uint64_t store_bytes) {
 }
 
 static int set_share(struct pool_reader *reader, unsigned line, struct pool_section *section) {
-	section->share_bytes = share_bytes_of(section->share, reader->store_bytes);
-	if (section->share_bytes == 0)
+	section->settings.share_bytes = share_bytes_of(section->share, reader->store_bytes);
+	if (section->settings.share_bytes == 0)
 		return refuse(
 			reader, line,
 			"share takes a size such as 16m or a percentage such as 25%%, not '%s'",
 			section->share);
 	uint64_t total_bytes = 0;
 	for (size_t pool = 0; pool < POOL_LIMIT; pool++)
-		total_bytes += reader->sections[pool].share_bytes;
+		total_bytes += reader->sections[pool].settings.share_bytes;
 	if (total_bytes * 100 > reader->store_bytes * POOL_SHARES_LIMIT_PERCENT)
 		return refuse(reader, line,
 			      "the shares add up to %.1f%% of the store, and %d%% is the most, as "
@@ -172,21 +164,13 @@ static int read_entry(struct pool_reader *reader, const struct config_entry *ent
 
 static int finish_pool(struct pool_reader *reader, size_t pool) {
 	const struct pool_section *section = &reader->sections[pool];
-	if (pool != POOL_WILDCARD && (section->prefix_count == 0 || section->share_bytes == 0))
+	if (pool != POOL_WILDCARD &&
+	    (section->prefix_count == 0 || section->settings.share_bytes == 0))
 		return refuse(reader, section->line, "pool %s needs a line such as '%s'",
 			      section->name,
 			      section->prefix_count == 0 ? "prefix = session:" : "share = 10%");
 	struct pool_settings *settings = &reader->plan->pools[pool];
-	*settings = (struct pool_settings){
-		.share_bytes = section->share_bytes,
-		.refuse_when_full = section->refuse_when_full,
-		.ttl_required = section->ttl_required,
-		.ttl_required_action = section->ttl_required_action,
-		.ttl_limit_s = section->ttl_limit_s,
-		.ttl_limit_action = section->ttl_limit_action,
-		.value_limit_bytes = section->value_limit_bytes,
-		.value_limit_action = section->value_limit_action,
-	};
+	*settings = section->settings;
 	snprintf(settings->name, sizeof(settings->name), "%s", section->name);
 	return 0;
 }
@@ -224,15 +208,7 @@ static void print_pool(const struct pool_plan *plan, size_t pool, FILE *stream) 
 					  (struct span){prefix->text, prefix->length});
 	if (pool != POOL_WILDCARD)
 		config_print_row(stream, &share_size, &settings->share_bytes);
-	struct pool_section section = {
-		.refuse_when_full = settings->refuse_when_full,
-		.ttl_required = settings->ttl_required,
-		.ttl_required_action = settings->ttl_required_action,
-		.ttl_limit_s = settings->ttl_limit_s,
-		.ttl_limit_action = settings->ttl_limit_action,
-		.value_limit_bytes = settings->value_limit_bytes,
-		.value_limit_action = settings->value_limit_action,
-	};
+	struct pool_section section = {.settings = *settings};
 	for (const struct option_row *row = rows; row < rows + ARRAY_LENGTH(rows); row++)
 		if (row->type != OPTION_TEXT)
 			config_print_row(stream, row, &section);

@@ -9,6 +9,48 @@
 #include <stdlib.h>
 
 #define ADVICE_TOO_LARGE "reply too large for UDP; use TCP"
+#define THROTTLE_BUCKETS 65536
+#define NS_PER_MS 1000000ULL
+#define NS_PER_SECOND 1000000000ULL
+
+struct throttle {
+	uint64_t bytes_per_second;
+	uint64_t hash_seed;
+	// For each hash of a source address, when the bytes sent to it so far would have left at
+	// the allowed rate (a virtual scheduling token bucket). Writers: all threads, by compare
+	// and exchange.
+	_Atomic uint64_t drained_at_ns[THROTTLE_BUCKETS];
+};
+
+struct throttle *throttle_create(uint64_t bytes_per_second) {
+	struct throttle *throttle = calloc(1, sizeof(*throttle));
+	if (throttle != NULL) {
+		throttle->bytes_per_second = bytes_per_second;
+		arc4random_buf(&throttle->hash_seed, sizeof(throttle->hash_seed));
+	}
+	return throttle;
+}
+
+static _Atomic uint64_t *bucket_of(struct throttle *throttle, const struct in6_addr *source) {
+	uint64_t hash = XXH3_64bits_withSeed(source, sizeof(*source), throttle->hash_seed);
+	return &throttle->drained_at_ns[hash % THROTTLE_BUCKETS];
+}
+
+bool throttle_allows(struct throttle *throttle, const struct in6_addr *source, uint64_t now_ms) {
+	return atomic_load_explicit(bucket_of(throttle, source), memory_order_relaxed) <
+	       now_ms * NS_PER_MS + NS_PER_SECOND;
+}
+
+void throttle_charge(struct throttle *throttle, const struct in6_addr *source, uint64_t now_ms,
+		     uint64_t bytes) {
+	_Atomic uint64_t *bucket = bucket_of(throttle, source);
+	uint64_t now_ns = now_ms * NS_PER_MS;
+	uint64_t cost_ns = bytes * NS_PER_SECOND / throttle->bytes_per_second;
+	uint64_t drained_at_ns = atomic_load_explicit(bucket, memory_order_relaxed);
+	while (!atomic_compare_exchange_weak(bucket, &drained_at_ns,
+					     MAX(drained_at_ns, now_ns) + cost_ns))
+		continue;
+}
 
 int udp_acl_init(struct udp_acl *acl, const struct udp_settings *settings,
 		 const struct network_list *own, struct error *error) {

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Which datagrams get an answer, and how large. Both planes put every request through an ACL, and
-// all of a plane's threads may share one.
+// Access control for UDP: which datagrams get an answer, and how large it may be. A source address
+// can be forged, so without these checks a server would amplify floods. Both planes put every
+// request through an ACL, and all of a plane's threads may share one.
 
 #pragma once
 
@@ -10,10 +11,22 @@
 #include "common/base/log.h"
 #include "common/net/datagram.h"
 #include "common/net/network.h"
-#include "common/net/throttle.h"
 #include "common/net/udp_settings.h"
 #include "common/proto/request.h"
 #include "common/store/reader.h"
+
+// A limit on the reply bytes that each source address draws, in a fixed amount of memory. Sources
+// whose hashes collide share a limit.
+struct throttle;
+
+// NULL if there is no memory. End it with free().
+struct throttle *throttle_create(uint64_t bytes_per_second);
+
+// A source may run one second ahead of its rate. The reply that takes it past that is still sent,
+// so a low limit slows a large value down and does not shut it out.
+bool throttle_allows(struct throttle *throttle, const struct in6_addr *source, uint64_t now_ms);
+void throttle_charge(struct throttle *throttle, const struct in6_addr *source, uint64_t now_ms,
+		     uint64_t bytes);
 
 struct udp_acl {
 	struct throttle *throttle; // NULL if sources have no limit
@@ -49,15 +62,15 @@ static inline bool udp_body_is_binary(struct span body) {
 	return span_starts_with(body, SPAN("\x80"));
 }
 
-// No reply of ours passes this test. So one that is reflected to us, or to another memlane, dies
-// there and cannot start a loop.
+// No reply of ours passes this test. So one that is reflected to us, or to another memlane, is
+// dropped there and cannot start a loop.
 static inline bool udp_body_is_request(struct span body) {
 	return request_may_start(body) &&
 	       (body.data[body.length - 1] == '\n' || udp_body_is_binary(body) ||
 		memchr(body.data, '\n', body.length) != NULL);
 }
 
-// Takes the frame header off a datagram that is at least that long.
+// Takes memcached's header off a datagram that is at least that long.
 static inline struct udp_request udp_request_of(struct span datagram) {
 	return (struct udp_request){datagram_header_read(datagram.data).request_id,
 				    span_skip(datagram, DATAGRAM_HEADER_BYTES)};
@@ -79,7 +92,7 @@ static inline bool udp_admit_datagram(struct counters *counters, uint16_t source
 	return false;
 }
 
-// The check of the source's budget, which comes just before the answer. Counts a refusal.
+// The check of the source's rate, which comes just before the answer. Counts a refusal.
 static inline bool udp_acl_admit_rate(struct udp_acl *acl, struct counters *counters,
 				      const struct in6_addr *source, uint64_t now_ms) {
 	if (LIKELY(acl->throttle == NULL) || throttle_allows(acl->throttle, source, now_ms))

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Checking and writing IPv4 and UDP headers, inline for the sake of the express path.
+// Checking and writing IPv4 and UDP headers, inline for the sake of the fast path.
 
 #pragma once
 

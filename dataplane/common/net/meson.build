@@ -6,7 +6,6 @@ net_sources = files(
   'packet.c',
   'path_mtu.c',
   'remote.c',
-  'throttle.c',
 )
 # libmemlane compiles this one for itself.
 host_port_source = files('host_port.c')

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Spans, buffers and the option parser.
+// Spans, buffers, the byte queue and the option parser.
 
 #include "common/base/buffer.h"
+#include "common/base/byte_queue.h"
 #include "common/base/options.h"
 #include "common/base/random.h"
 
@@ -123,12 +124,36 @@ static void a_bad_option_is_named(UNUSED void **state) {
 	}
 }
 
+static void a_queue_gives_its_bytes_back_in_order(UNUSED void **state) {
+	const size_t limit_bytes = 5000;
+	struct byte_queue queue = byte_queue_growing(limit_bytes);
+	uint64_t random_state = 1;
+	size_t added = 0, taken = 0;
+	for (int i = 0; i < 20000; i++) {
+		size_t count = 1 + random_below(&random_state, 2000);
+		char *space = byte_queue_reserve(&queue, count);
+		assert_int_equal(space != NULL, added - taken + count <= limit_bytes);
+		for (; space != NULL && count > 0; count--, queue.bytes.length++)
+			*space++ = (char)(added++ % 101);
+		if (added > taken && random_below(&random_state, 20) == 0)
+			assert_true(byte_queue_resize(&queue, added - taken));
+		struct span front = byte_queue_span(&queue);
+		assert_int_equal(front.length, added - taken);
+		count = random_below(&random_state, front.length + 1) / 2;
+		byte_queue_consume(&queue, count);
+		for (size_t j = 0; j < count; j++)
+			assert_true(front.data[j] == (char)(taken++ % 101));
+	}
+	byte_queue_free(&queue);
+}
+
 int main(void) {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(numbers_print_and_read_as_libc_has_them),
 		cmocka_unit_test(only_digits_that_fit_are_a_number),
 		cmocka_unit_test(words_taken_together_are_those_taken_one_by_one),
 		cmocka_unit_test(a_buffer_stops_at_its_limit_and_says_so),
+		cmocka_unit_test(a_queue_gives_its_bytes_back_in_order),
 		cmocka_unit_test(control_bytes_are_escaped),
 		cmocka_unit_test(options_take_units_and_choices),
 		cmocka_unit_test(a_bad_option_is_named),
