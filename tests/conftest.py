@@ -6,13 +6,36 @@
 import contextlib
 import getpass
 import itertools
+import os
 import tempfile
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
-from harness import Process, Server, free_port, program  # noqa: E402
+from harness import Process, Server, free_port, program, require  # noqa: E402
+
+# tools/check preloads ASan into this process, for libmemlane. No other program is to inherit that.
+for name in ("LD_PRELOAD", "ASAN_OPTIONS", "PYTHONMALLOC") if "LD_PRELOAD" in os.environ else ():
+    os.environ.pop(name, None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "as_root" in item.fixturenames:
+            item.add_marker(pytest.mark.root)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root"):
+        require(os.geteuid() == 0, "root")
+
+
+@pytest.fixture(scope="session")
+def as_root():
+    """A fixture that needs root asks for this one, which gives its tests the marker `root`."""
 
 
 @pytest.fixture

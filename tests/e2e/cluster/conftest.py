@@ -2,6 +2,7 @@
 # Copyright (c) 2026 The memlane authors
 
 import contextlib
+import ctypes
 import itertools
 import textwrap
 
@@ -17,8 +18,16 @@ PATIENT = dict(timeout_ms=30000, udp_timeout_ms=10000, tcp_timeout_ms=10000, lea
                probe_interval_ms=20)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def leak_check():
+    """Has an effect where tools/check has loaded ASan into this process."""
+    yield
+    find_leaks = getattr(ctypes.CDLL(None), "__lsan_do_recoverable_leak_check", None)
+    assert find_leaks is None or find_leaks() == 0, "memory has leaked; see the report above"
+
+
 @pytest.fixture(scope="session")
-def network():
+def network(as_root):
     with Network(HOST_COUNT) as made:
         yield made
 

@@ -9,6 +9,8 @@ from harness.libmemlane import ADD, DELETE, GET, OVER_TCP, SET, WITH_DETAILS, Ba
 from e2e.cluster.database import rows, sources_of, statuses_of, values_of
 from harness import wait_until
 
+pytestmark = pytest.mark.sanitized
+
 
 def with_gutter(servers, gutter, ttl="30s"):
     return f"""

@@ -11,6 +11,8 @@ from harness.libmemlane import ADD, DELETE, GET, OVER_TCP, SET, Batch, request
 from e2e.cluster.database import rows, statuses_of, values_of
 from harness import SlowLink, wait_until
 
+pytestmark = pytest.mark.sanitized
+
 SILENCE_MS = 1500
 
 

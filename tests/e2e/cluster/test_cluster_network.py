@@ -13,6 +13,8 @@ from harness.libmemlane import GET, OVER_TCP, Batch, request
 from e2e.cluster.database import rows, statuses_of, values_of
 from harness import wait_until
 
+pytestmark = pytest.mark.sanitized
+
 both_servers = pytest.mark.parametrize("stock", [False, True], ids=["memlane", "memcached"])
 
 

@@ -11,6 +11,8 @@ from harness.libmemlane import ADD, DELETE, SET, request
 from e2e.cluster.database import statuses_of
 from harness import program, run, wait_until
 
+pytestmark = pytest.mark.sanitized
+
 VERSION, CLAIM, DELETE_LINE = b"version\r\n", b"mn replays-deletes\r\n", b"delete key\r\n"
 
 

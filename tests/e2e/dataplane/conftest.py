@@ -8,7 +8,7 @@ from harness.namespaces import Link, Namespace
 
 
 @pytest.fixture
-def link(request):
+def link(as_root, request):
     """An indirect parameter gives the number of queues."""
     with Link(getattr(request, "param", 1)) as made:
         yield made
@@ -21,7 +21,7 @@ def appliance(link, store_path, spawn):
 
 
 @pytest.fixture
-def host():
+def host(as_root):
     """A namespace that stands in for the host, so that a sandbox is made inside it."""
     with Namespace() as namespace:
         yield namespace

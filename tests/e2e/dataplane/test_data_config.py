@@ -11,6 +11,8 @@ import pytest
 from harness import program, run, wait_until
 from harness.appliance import planes_of
 
+pytestmark = pytest.mark.sanitized
+
 
 @pytest.fixture
 def config(tmp_path):

@@ -12,6 +12,8 @@ import pytest
 
 from harness import frames
 
+pytestmark = pytest.mark.sanitized
+
 SIZES = [0, 1, 32, *range(1360, 1372), 1392, 2760, 10_000, 65_536, 100_000, 102_400]
 
 

@@ -13,6 +13,8 @@ from harness import program, wait_until
 from harness.appliance import METRICS_PORT, Appliance
 from harness.namespaces import Link, Namespace
 
+pytestmark = pytest.mark.sanitized
+
 FAR_IPV4 = "198.51.100.2"
 ALLOW_FAR = ("--udp-allow", "192.0.2.0/24,198.51.100.0/24,2001:db8::/32")
 VALUE = random.Random(1).randbytes(1400)

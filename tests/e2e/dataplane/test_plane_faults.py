@@ -12,6 +12,8 @@ import pytest
 from harness import built_program, program, run, wait_until
 from harness.appliance import status_of
 
+pytestmark = pytest.mark.sanitized
+
 
 def test_it_stops_answering_while_the_control_plane_is_silent(appliance, link):
     appliance.start_control()
@@ -68,7 +70,7 @@ def test_the_kernel_path_takes_over_when_it_ends(appliance, link, number):
 
 
 def test_it_removes_a_leftover_program_of_ours(appliance, link):
-    image = built_program("dataplane/daemon/port/steer.bpf.o")
+    image = built_program("dataplane/port/steer.bpf.o")
     link.server.ip(f"link set wire xdp object {image} section xdp")
     appliance.start_control()
     assert link.has_xdp_program() and appliance.udp.get("k") is None

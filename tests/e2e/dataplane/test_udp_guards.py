@@ -10,6 +10,8 @@ import pytest
 from harness import program
 from harness.frames import Tap, datagram, request_frame
 
+pytestmark = pytest.mark.sanitized
+
 GET = datagram(b"get k\r\n")
 
 

@@ -16,7 +16,7 @@ from harness.namespaces import Namespace
 
 
 @pytest.fixture(scope="session")
-def machine():
+def machine(as_root):
     with contextlib.ExitStack() as cleanups:
         directory = Path(cleanups.enter_context(tempfile.TemporaryDirectory()))
         clients = cleanups.enter_context(Namespace())

@@ -218,6 +218,7 @@ def test_the_doctor_sees_a_kernel_driver_in_the_iommu_group(host):
     assert "IOMMU group" not in examine(host, *flags, *second_port, status=1).stdout
 
 
+@pytest.mark.root
 def test_the_doctor_gives_a_shared_interface_its_address():
     with Link() as link:
         command = (program("memlane"), "doctor", "--store", "/dev/shm/none", "-U", 11211,

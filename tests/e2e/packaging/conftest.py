@@ -1,17 +1,15 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The memlane authors
 
-import os
 from pathlib import Path
 
 import pytest
-from harness import ROOT, built_program, require, run
+from harness import ROOT, built_program, run
 from overlay import Overlay
 
 
 @pytest.fixture(scope="session")
-def build():
-    require(os.geteuid() == 0, "root")
+def build(as_root):
     return Path(built_program("build.ninja")).parent
 
 

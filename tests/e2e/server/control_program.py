@@ -6,7 +6,7 @@
 import os
 from pathlib import Path
 
-from harness import program, require, run
+from harness import program, run
 
 MIB = 1 << 20
 EXIT_FAILURE, EXIT_USAGE = 1, 2
@@ -21,10 +21,6 @@ def refusal(*flags, status=EXIT_USAGE, **options):
     lines = control(*flags, status=status, timeout_s=20, **options).stderr.splitlines()
     assert len(lines) == 1 and lines[0].startswith("memlane-control: error: "), lines
     return lines[0]
-
-
-def require_root():
-    require(os.geteuid() == 0, "root")
 
 
 def process_status(pid, thread=None):

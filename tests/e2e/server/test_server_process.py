@@ -13,7 +13,7 @@ import stat
 from pathlib import Path
 
 import pytest
-from control_program import EXIT_FAILURE, control, process_status, refusal, require_root
+from control_program import EXIT_FAILURE, control, process_status, refusal
 from harness import Client, Server, free_port, program, require, wait_until
 
 NOBODY = pwd.getpwnam("nobody")
@@ -48,8 +48,7 @@ def assert_unprivileged(pid, user_id):
 
 
 @pytest.fixture
-def nobodys_directory(store_path):
-    require_root()
+def nobodys_directory(as_root, store_path):
     os.chown(store_path.parent, NOBODY.pw_uid, NOBODY.pw_gid)
     return store_path.parent
 
@@ -159,15 +158,15 @@ def test_the_pid_file_is_not_written_through_a_link(store_path):
     assert store_path.read_text() == "precious"
 
 
+@pytest.mark.root
 def test_root_keeps_no_capability(start_memlane):
-    require_root()
     server = start_memlane()
     assert is_served(server.address)
     assert_unprivileged(server.pid, 0)
 
 
+@pytest.mark.root
 def test_an_unknown_user_touches_no_store(store_path):
-    require_root()
     line = refusal("-u", "no-such-user", "--store", store_path, status=EXIT_FAILURE)
     assert "there is no user 'no-such-user'" in line and not store_path.exists()
 

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
-from control_program import EXIT_FAILURE, MIB, refusal, require_root
+from control_program import EXIT_FAILURE, MIB, refusal
 from harness import ROOT, free_port, program, run
 
 pytestmark = pytest.mark.sanitized
@@ -122,9 +122,9 @@ def test_a_store_of_another_size_is_served_until_it_may_be_discarded(start, tmp_
 @pytest.mark.parametrize("size_mib, flags, expected", [
     (12, (), (None, 12)), (20, (), (b"value", SIZE_MIB)),
     (20, ("--cold-after", "auto"), (None, SIZE_MIB))])
+@pytest.mark.root
 def test_a_store_is_discarded_only_for_one_that_fits(start, store_path, spawn, size_mib, flags,
                                                      expected):
-    require_root()
     holder = spawn("unshare", "--mount", "sh", "-c",
                    'mount -t tmpfs -o size=16m none "$0" && echo ready && exec sleep infinity',
                    store_path.parent)
@@ -174,8 +174,8 @@ def test_the_logged_outage_includes_the_rebuild(start):
     assert float(outage_s) >= round(int(rebuild_ms) / 1000, 1) - 0.05
 
 
+@pytest.mark.root
 def test_a_full_tmpfs_is_an_error_at_start(store_path):
-    require_root()
     result = run("unshare", "--mount", "sh", "-c",
                  'mount -t tmpfs -o size=1m none "$0" && exec "$@"', store_path.parent,
                  program("memlane-control"), "-p", free_port(), "--store", store_path,
@@ -184,8 +184,8 @@ def test_a_full_tmpfs_is_an_error_at_start(store_path):
 
 
 @pytest.mark.parametrize("flags", [(), ("--discard-store",), ("-u", "daemon")])
+@pytest.mark.root
 def test_another_users_store_is_refused(start, store_path, flags):
-    require_root()
     first = start("-u", "nobody")
     first.connect().set("key", "value")
     first.stop()

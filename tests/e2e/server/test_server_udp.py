@@ -8,7 +8,6 @@ import socket
 import struct
 
 import pytest
-from control_program import require_root
 from harness import UdpClient, built_program, program, run, wait_until
 
 pytestmark = pytest.mark.sanitized
@@ -51,8 +50,8 @@ def test_a_burst_from_several_clients_is_answered_to_each(server, client):
         assert b"\r\nvalue%d\r\n" % number in peer.receive(request_ids[number])[0]
 
 
+@pytest.mark.root
 def test_a_wildcard_socket_answers_from_the_address_that_was_asked(spawn):
-    require_root()
     # A network of its own keeps the wildcard off this host's interfaces.
     server = spawn("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh",
                    program("memlane-control"), "-v", "-l", "0.0.0.0,::", "-U", 11211)

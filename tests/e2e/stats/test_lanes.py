@@ -9,7 +9,7 @@ from harness.namespaces import Link
 
 
 @pytest.fixture
-def appliance(spawn, store_path):
+def appliance(as_root, spawn, store_path):
     with Link(1) as link:
         started = Appliance(link, spawn, store_path).start()
         started.tcp.set("key", "value")

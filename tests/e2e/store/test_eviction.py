@@ -29,6 +29,7 @@ def test_keys_that_are_read_a_little_later_hit_as_in_memcached(start_memlane, st
     assert min(last_hit_ratios(ours, ours)) >= max(last_hit_ratios(theirs, theirs)) - 0.02
 
 
+@pytest.mark.root
 def test_the_misses_of_lcores_steer_eviction_too(spawn, store_path):
     with Link() as link:
         appliance = Appliance(link, spawn, store_path)

@@ -3,10 +3,9 @@
 
 """A sparse copy of a store on a full tmpfs, where to touch a hole is a SIGBUS."""
 
-import os
 
 import pytest
-from harness import program, require, run
+from harness import program, run
 
 COPY_AND_RUN = """
     mount -t tmpfs -o size=$1 none . && cd "$PWD" && cp --sparse=always "$2" copy &&
@@ -19,10 +18,11 @@ OPENERS = {
                   "--store copy --cores 0 --vdev net_null0 --address 192.0.2.1/24", 1),
 }
 
+pytestmark = pytest.mark.root
+
 
 @pytest.fixture
 def run_on_copy(start_memlane, store_path, tmp_path):
-    require(os.geteuid() == 0, "root, to mount a tmpfs")
     start_memlane("--store", store_path, "-m", 8).stop()
 
     def run_it(room, name, flags, status):
