@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The binary protocol's commands.
-
-#include "protocol/counted.h"
+#include "protocol/binary_commands.h"
 
 #include "stats/reports.h"
 
@@ -133,8 +131,8 @@ static void binary_delete(struct session *session, const struct binary_request *
 	binary_reply_result(session, &result, SPAN(""));
 }
 
-static void binary_count(struct session *session, const struct binary_request *request) {
-	struct incr_decr_request count = {
+static void binary_incr_decr(struct session *session, const struct binary_request *request) {
+	struct incr_decr_request change = {
 		.key = request->key,
 		.delta = binary_extra(request, 0, 8),
 		.decrement = request->command == COMMAND_DECR,
@@ -143,7 +141,7 @@ static void binary_count(struct session *session, const struct binary_request *r
 				      extra_deadline_s(session, 16)},
 		.compare_cas = compare_cas(request),
 	};
-	struct cache_result result = counted_count(session, &count);
+	struct cache_result result = counted_incr_decr(session, &change);
 	uint64_t number = htobe64(result.number);
 	binary_reply_result(session, &result, (struct span){(const char *)&number, sizeof(number)});
 }
@@ -155,7 +153,7 @@ static void binary_flush(struct session *session, const struct binary_request *r
 		binary_fail(session, BINARY_FORBIDDEN, NULL);
 }
 
-// Once a report is open, report_stream_step() writes the reply.
+// Once a report is open, the session's next steps write the reply.
 static void binary_stats(struct session *session, const struct binary_request *request) {
 	if (session_hides_report(session, request->key))
 		return binary_fail(session, BINARY_FORBIDDEN, "Dumps are not allowed");
@@ -172,7 +170,7 @@ static void binary_stats(struct session *session, const struct binary_request *r
 }
 
 static void binary_run(struct session *session, const struct binary_request *request) {
-	const char *refusal = session_forbids(session, command_table[request->command].access);
+	const char *refusal = session_check_access(session, command_table[request->command].access);
 	if (refusal != NULL)
 		return binary_fail(session, BINARY_FORBIDDEN, refusal);
 	switch (request->command) {
@@ -185,7 +183,7 @@ static void binary_run(struct session *session, const struct binary_request *req
 		return binary_delete(session, request);
 	case COMMAND_INCR:
 	case COMMAND_DECR:
-		return binary_count(session, request);
+		return binary_incr_decr(session, request);
 	case COMMAND_FLUSH_ALL:
 		return binary_flush(session, request);
 	case COMMAND_STATS:
@@ -196,7 +194,7 @@ static void binary_run(struct session *session, const struct binary_request *req
 	case COMMAND_QUIT:
 		session->closing = request->command == COMMAND_QUIT;
 		return binary_succeed(session, 0, SPAN(""));
-	default:
+	default: // the storage commands are all that is left in the table of opcodes
 		return binary_store(session, request);
 	}
 }
@@ -204,15 +202,15 @@ static void binary_run(struct session *session, const struct binary_request *req
 void binary_step(struct session *session) {
 	struct binary_request *request = &session->binary;
 	enum parse_status status = binary_parse(session->input, request);
-	session->starved = status == PARSE_INCOMPLETE;
+	session->needs_input = status == PARSE_INCOMPLETE;
 	session->closing = status == PARSE_OVERSIZE;
 	if (status == PARSE_OK) {
 		binary_run(session, request);
-	} else if (!session->starved) {
+	} else if (!session->needs_input) {
 		COUNT(session->reader->counters, bad_commands);
 		if (request->error != BINARY_OK)
 			binary_fail(session, request->error, NULL);
 	}
-	if (!session->starved)
+	if (!session->needs_input)
 		session_consume(session, request->head_bytes + request->value_bytes);
 }

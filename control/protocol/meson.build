@@ -1,13 +1,9 @@
 protocol_sources = files(
   'binary_commands.c',
-  'counted.c',
+  'handler.c',
   'meta_commands.c',
-  'multiget.c',
-  'report_stream.c',
   'session.c',
-  'text.c',
-  'text_admin.c',
-  'text_items.c',
+  'text_commands.c',
 )
 protocol_dependencies = [proto, stats]
 protocol = declare_dependency(

@@ -1,14 +1,23 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// mg, ms, md, ma and me.
-
-#include "protocol/text.h"
+#include "protocol/meta_commands.h"
 
 #include "cache/inspect.h"
 #include "stats/slab_ids.h"
 
 #include <inttypes.h>
+
+// False if the flags are wrong, which has then been answered. memcached has one error for all of
+// ma's.
+static bool read_flags(struct session *session, const struct request *request, struct meta *meta) {
+	const char *error = meta_parse(request, meta);
+	if (error != NULL)
+		text_reject(session, request->command == COMMAND_META_ARITHMETIC
+					     ? "CLIENT_ERROR invalid or duplicate flag"
+					     : error);
+	return error == NULL;
+}
 
 static struct optional flag_number(const struct meta *meta, char letter, uint64_t number) {
 	return optional_if(meta_has(meta, letter), number);
@@ -20,7 +29,8 @@ static struct optional flag_deadline(const struct session *session, const struct
 	return flag_number(meta, letter, cache_deadline_s(session->worker, exptime));
 }
 
-// Flags act from left to right, so what N creates lives as long as the later of N and T says.
+// Flags act from left to right, so an item that N creates gets the TTL of whichever of N and T
+// comes last. It has the other's in between, which a t that stands there reports.
 static struct optional create_deadline(const struct session *session, const struct meta *meta) {
 	return flag_deadline(session, meta, meta_precedes(meta, 'N', 'T') ? 'T' : 'N');
 }
@@ -64,7 +74,8 @@ static void meta_reply_fetched(struct session *session, const struct meta *meta,
 	meta_reply_item(session->output, meta, &facts, session->reader->store, result->item);
 }
 
-// get returns what N makes. Where writes are refused, it lasts no longer than any other lease.
+// A plain get sees the empty item that N creates. Over UDP without --udp-writes, that item lasts no
+// longer than a lease, or a forged mg would be a way to write.
 static struct optional placeholder_deadline(struct session *session, const struct meta *meta) {
 	struct optional deadline_s = create_deadline(session, meta);
 	uint64_t lease_s = cache_settings(session->service->cache)->lease_s;
@@ -73,36 +84,40 @@ static struct optional placeholder_deadline(struct session *session, const struc
 	return deadline_s;
 }
 
-static void meta_get(struct session *session, const struct meta *meta) {
-	const char *refusal = meta_has(meta, 'T') ? session_forbids(session, ACCESS_WRITE) : NULL;
+void meta_get(struct session *session, const struct request *request) {
+	struct meta meta;
+	if (!read_flags(session, request, &meta))
+		return;
+	const char *refusal =
+		meta_has(&meta, 'T') ? session_check_access(session, ACCESS_WRITE) : NULL;
 	if (refusal != NULL) {
 		reply_line(session->output, refusal);
 		return;
 	}
-	if (answer_meta_get(session->reader, meta, session->output))
+	if (answer_meta_get(session->reader, &meta, session->output))
 		return;
 	struct fetch_request fetch = {
-		.key = meta->key,
-		.is_get = !meta_has(meta, 'T'),
-		.leave_unmarked = meta_has(meta, 'u'),
+		.key = meta.key,
+		.is_get = !meta_has(&meta, 'T'),
+		.leave_unmarked = meta_has(&meta, 'u'),
 		.may_win = true,
-		.deadline_s = flag_deadline(session, meta, 'T'),
-		.create_deadline_s = placeholder_deadline(session, meta),
-		.refresh_before_s = {meta->refresh_exptime > 0,
-				     cache_deadline_s(session->worker, meta->refresh_exptime)},
-		.refresh_follows_touch = meta_precedes(meta, 'T', 'R'),
-		.chosen_cas = chosen_cas(meta),
+		.deadline_s = flag_deadline(session, &meta, 'T'),
+		.create_deadline_s = placeholder_deadline(session, &meta),
+		.refresh_before_s = {meta.refresh_exptime > 0,
+				     cache_deadline_s(session->worker, meta.refresh_exptime)},
+		.refresh_follows_touch = meta_precedes(&meta, 'T', 'R'),
+		.chosen_cas = chosen_cas(&meta),
 	};
 	struct cache_result result = counted_fetch(session, &fetch);
 	if (result.status == CACHE_OK)
-		meta_reply_fetched(session, meta, &result);
+		meta_reply_fetched(session, &meta, &result);
 	else if (result.status == CACHE_REJECTED)
 		text_reply_failure(session, &result);
-	else if (!meta_has(meta, 'q'))
-		meta_reply_code(session->output, meta, "EN");
+	else if (!meta_has(&meta, 'q'))
+		meta_reply_code(session->output, &meta, "EN");
 }
 
-// Sets the mode, and those of C and N that count in it.
+// Reads M, and the flags C and N where that mode heeds them. False for an unknown mode.
 static bool read_write_mode(const struct session *session, const struct meta *meta,
 			    struct write_request *write) {
 	switch (meta_has(meta, 'M') ? meta->mode : 'S') {
@@ -128,17 +143,19 @@ static bool read_write_mode(const struct session *session, const struct meta *me
 	}
 }
 
-static void meta_set(struct session *session, const struct request *request,
-		     const struct meta *meta) {
+void meta_set(struct session *session, const struct request *request) {
+	struct meta meta;
+	if (!read_flags(session, request, &meta))
+		return;
 	struct write_request write = {
-		.key = meta->key,
-		.flags = meta->client_flags,
-		.deadline_s = cache_deadline_s(session->worker, meta->exptime),
-		.chosen_cas = chosen_cas(meta),
-		.version = flag_number(meta, 'V', meta->version),
+		.key = meta.key,
+		.flags = meta.client_flags,
+		.deadline_s = cache_deadline_s(session->worker, meta.exptime),
+		.chosen_cas = chosen_cas(&meta),
+		.version = flag_number(&meta, 'V', meta.version),
 		.always_replaces = true,
 	};
-	if (!read_write_mode(session, meta, &write)) {
+	if (!read_write_mode(session, &meta, &write)) {
 		text_reject(session, "CLIENT_ERROR invalid mode for ms M token");
 		return;
 	}
@@ -151,26 +168,29 @@ static void meta_set(struct session *session, const struct request *request,
 		.cas = stored ? result.cas : 0,
 		.value_bytes = stored ? item_value_bytes(result.item) : write.value.length,
 	};
-	meta_reply(session, meta, &result, &facts);
+	meta_reply(session, &meta, &result, &facts);
 }
 
-static void meta_delete(struct session *session, const struct meta *meta) {
+void meta_delete(struct session *session, const struct request *request) {
+	struct meta meta;
+	if (!read_flags(session, request, &meta))
+		return;
 	struct delete_request delete = {
-		.key = meta->key,
-		.compare_cas = flag_number(meta, 'C', meta->compare_cas),
-		.chosen_cas = chosen_cas(meta),
-		.version = flag_number(meta, 'V', meta->version),
-		.deadline_s = flag_deadline(session, meta, 'T'),
-		.mark_stale = meta_has(meta, 'I'),
-		.empty_value = meta_has(meta, 'x'),
-		.flags = meta->client_flags,
+		.key = meta.key,
+		.compare_cas = flag_number(&meta, 'C', meta.compare_cas),
+		.chosen_cas = chosen_cas(&meta),
+		.version = flag_number(&meta, 'V', meta.version),
+		.deadline_s = flag_deadline(session, &meta, 'T'),
+		.mark_stale = meta_has(&meta, 'I'),
+		.empty_value = meta_has(&meta, 'x'),
+		.flags = meta.client_flags,
 	};
 	struct cache_result result = counted_delete(session, &delete);
-	meta_reply(session, meta, &result, &(struct meta_facts){0});
+	meta_reply(session, &meta, &result, &(struct meta_facts){0});
 }
 
-static void meta_reply_counted(struct session *session, const struct meta *meta,
-			       const struct cache_result *result) {
+static void meta_reply_number(struct session *session, const struct meta *meta,
+			      const struct cache_result *result) {
 	struct meta_facts facts = {
 		.reported = result->status == CACHE_OK ? META_FLAG('c') | META_FLAG('t') : 0,
 		.cas = result->cas,
@@ -191,36 +211,42 @@ static void meta_reply_counted(struct session *session, const struct meta *meta,
 	buffer_append(session->output, SPAN("\r\n"));
 }
 
-static void meta_count(struct session *session, const struct meta *meta) {
-	struct incr_decr_request count = {
-		.key = meta->key,
-		.delta = meta->delta,
-		.decrement = meta->mode == 'D' || meta->mode == '-',
-		.create_deadline_s = create_deadline(session, meta),
-		.initial = meta->initial,
-		.deadline_s = flag_deadline(session, meta, 'T'),
-		.compare_cas = {meta->compare_cas != 0, meta->compare_cas},
-		.chosen_cas = chosen_cas(meta),
+void meta_arithmetic(struct session *session, const struct request *request) {
+	struct meta meta;
+	if (!read_flags(session, request, &meta))
+		return;
+	struct incr_decr_request change = {
+		.key = meta.key,
+		.delta = meta.delta,
+		.decrement = meta.mode == 'D' || meta.mode == '-',
+		.create_deadline_s = create_deadline(session, &meta),
+		.initial = meta.initial,
+		.deadline_s = flag_deadline(session, &meta, 'T'),
+		.compare_cas = {meta.compare_cas != 0, meta.compare_cas},
+		.chosen_cas = chosen_cas(&meta),
 	};
-	if (meta_has(meta, 'M') && !count.decrement && meta->mode != 'I' && meta->mode != '+') {
+	if (meta_has(&meta, 'M') && !change.decrement && meta.mode != 'I' && meta.mode != '+') {
 		text_reject(session, "CLIENT_ERROR invalid mode for ma M token");
 		return;
 	}
-	struct cache_result result = counted_count(session, &count);
-	meta_reply_counted(session, meta, &result);
+	struct cache_result result = counted_incr_decr(session, &change);
+	meta_reply_number(session, &meta, &result);
 }
 
-static void meta_debug(struct session *session, const struct meta *meta) {
+void meta_debug(struct session *session, const struct request *request) {
+	struct meta meta;
+	if (!read_flags(session, request, &meta))
+		return;
 	const struct store *store = session->reader->store;
 	struct index_match match =
-		reader_peek(session->reader, meta->key, store_hash(store, meta->key));
+		reader_peek(session->reader, meta.key, store_hash(store, meta.key));
 	COUNT(session->reader->counters, cmd_meta);
 	if (match.item == NULL) {
 		reply_line(session->output, "EN");
 		return;
 	}
 	buffer_append(session->output, SPAN("ME "));
-	buffer_append(session->output, meta->written_key);
+	buffer_append(session->output, meta.written_key);
 	buffer_append_format(
 		session->output,
 		" exp=%" PRId64 " la=%" PRIu32 " cas=%" PRIu64 " fetch=%s cls=%u size=%zu\r\n",
@@ -231,21 +257,7 @@ static void meta_debug(struct session *session, const struct meta *meta) {
 		item_total_bytes(match.item));
 }
 
-void text_meta(struct session *session, const struct request *request) {
-	struct meta meta;
-	const char *error = meta_parse(request, &meta);
-	if (error != NULL)
-		text_reject(session, request->command == COMMAND_META_ARITHMETIC
-					     ? "CLIENT_ERROR invalid or duplicate flag"
-					     : error);
-	else if (request->command == COMMAND_META_GET)
-		meta_get(session, &meta);
-	else if (request->command == COMMAND_META_SET)
-		meta_set(session, request, &meta);
-	else if (request->command == COMMAND_META_DELETE)
-		meta_delete(session, &meta);
-	else if (request->command == COMMAND_META_ARITHMETIC)
-		meta_count(session, &meta);
-	else
-		meta_debug(session, &meta);
+void meta_noop(struct session *session, UNUSED const struct request *request) {
+	session->replays_deletes |= span_starts_with(session->input, SPAN(REPLAYS_DELETES_REQUEST));
+	reply_line(session->output, "MN");
 }

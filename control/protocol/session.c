@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "protocol/state.h"
+#include "protocol/session.h"
 
+#include "common/base/assertions.h"
+#include "protocol/binary_commands.h"
+#include "protocol/text_commands.h"
 #include "stats/reports.h"
-#include "store/writer.h"
 
 #include <stdlib.h>
+#include <urcu/urcu-qsbr.h>
 
 // More than any report takes, except those that walk all keys.
 #define SUSPEND_REPORT_STEPS 16
@@ -44,15 +47,31 @@ void session_reset(struct session *session) {
 	};
 }
 
-const char *session_forbids(struct session *session, enum access access) {
-	if (!session->datagrams || access < ACCESS_WRITE ||
-	    (access == ACCESS_WRITE && session->service->udp_writes)) {
-		if (access == ACCESS_WRITE && !session->replays_deletes)
-			store_note_stock_write(session->reader->store);
-		return NULL;
-	}
-	COUNT(session->reader->counters, udp_commands_refused);
-	return access == ACCESS_WRITE ? ERROR_UDP_WRITE : ERROR_UDP_STREAM;
+static void emit_text(void *context, struct span name, struct span value) {
+	struct session *session = context;
+	buffer_append(session->output, SPAN("STAT "));
+	buffer_append(session->output, name);
+	buffer_append(session->output, SPAN(" "));
+	buffer_append(session->output, value);
+	buffer_append(session->output, SPAN("\r\n"));
+}
+
+static void emit_binary(void *context, struct span name, struct span value) {
+	struct session *session = context;
+	binary_append_reply(session->output, &session->binary,
+			    &(struct binary_reply){.key = name, .value = value});
+}
+
+static void session_step_report(struct session *session) {
+	bool is_binary = session->protocol == PROTOCOL_BINARY;
+	struct stat_sink sink = {is_binary ? emit_binary : emit_text, session};
+	if (!report_step(session->report, session->worker, &sink, session->output))
+		return;
+	if (is_binary)
+		emit_binary(session, SPAN(""), SPAN(""));
+	else
+		reply_line(session->output, report_last_line(session->report));
+	session_drop_report(session);
 }
 
 static void session_start_request(struct session *session) {
@@ -71,29 +90,35 @@ static void session_start_request(struct session *session) {
 		text_step(session);
 }
 
-// Ends the request in hand with an error in place of the reply that began at `start`.
+// The binary protocol has one status for both of the server's failures.
+static void session_reply_failure(struct session *session, const char *line) {
+	if (session->protocol == PROTOCOL_BINARY)
+		binary_append_error(session->output, &session->binary, BINARY_NO_MEMORY, NULL);
+	else
+		reply_line(session->output, line);
+}
+
+// Ends the current request with an error in place of the reply that began at `start`.
 static void session_replace_reply(struct session *session, size_t start) {
 	buffer_truncate(session->output, start);
 	session_drop_report(session);
 	if (session->multiget.keys_bytes > 0)
 		multiget_end(session);
-	if (session->protocol == PROTOCOL_BINARY)
-		binary_append_error(session->output, &session->binary, BINARY_NO_MEMORY, NULL);
-	else
-		reply_line(session->output, "SERVER_ERROR out of memory writing get response");
-	// A client that is told nothing would take the next reply for this one.
+	session_reply_failure(session, "SERVER_ERROR out of memory writing get response");
+	// If even the error does not fit, close. The client would take the next reply for this one.
 	if (session->output->overflowed) {
 		session->output->length = start;
 		session->closing = true;
 	}
 }
 
+// A bounded piece of work: one request, or part of a multiget or a report.
 static void session_step(struct session *session) {
 	size_t start = session->output->length;
 	// This step may go offline, after which an earlier step's item cannot be read.
 	session->output->source = NULL;
 	if (session->report != NULL)
-		report_stream_step(session);
+		session_step_report(session);
 	else if (session->multiget.keys_bytes > 0)
 		multiget_step(session);
 	else
@@ -103,16 +128,18 @@ static void session_step(struct session *session) {
 }
 
 static bool session_has_work(const struct session *session) {
-	return !session->closing && !session->starved &&
+	return !session->closing && !session->needs_input &&
 	       (session->report != NULL || session->input.length >= MAX(session->wanted_bytes, 1));
 }
 
 static void session_enter(struct session *session, struct span input, struct buffer *output,
 			  size_t output_bytes) {
+	// Offline, an item could be reused while its value is being copied (invariant 1).
+	ASSERT(urcu_qsbr_read_ongoing());
 	session->input = input;
 	session->output = output;
 	session->output_bytes = output_bytes;
-	session->starved = false;
+	session->needs_input = false;
 	if (input.length > 0)
 		session_consume(session, session->skip_bytes);
 }
@@ -146,9 +173,9 @@ struct session_outcome session_refuse(struct session *session, struct span input
 		session_step(session);
 	session->refusing = false;
 	// Without its whole line or head, there is no telling where the request ends.
-	if (session->starved && session->protocol == PROTOCOL_ASCII)
+	if (session->needs_input && session->protocol == PROTOCOL_ASCII)
 		reply_line(output, "SERVER_ERROR out of memory reading request");
-	session->closing |= session->starved;
+	session->closing |= session->needs_input;
 	return session_leave(session, input);
 }
 
@@ -158,10 +185,7 @@ static void session_end_report(struct session *session) {
 	if (session->report == NULL)
 		return;
 	session_drop_report(session);
-	if (session->protocol == PROTOCOL_BINARY)
-		binary_append_error(session->output, &session->binary, BINARY_NO_MEMORY, NULL);
-	else
-		reply_line(session->output, "SERVER_ERROR the server is restarting");
+	session_reply_failure(session, "SERVER_ERROR the server is restarting");
 }
 
 struct session_state session_suspend(struct session *session, struct buffer *input_start,

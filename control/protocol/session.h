@@ -1,33 +1,13 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The seam between sockets and commands: a session turns received bytes into reply bytes.
+// A session turns one client's received bytes into reply bytes, in the text, meta or binary
+// protocol. It knows nothing of sockets. It belongs to one worker, and so needs no lock.
 
 #pragma once
 
-#include "cache/cache.h"
 #include "common/base/buffer.h"
-
-enum session_protocol {
-	PROTOCOL_AUTO, // the first byte decides
-	PROTOCOL_ASCII,
-	PROTOCOL_BINARY,
-};
-
-// A client sends this to promise that it repeats every delete that was not acknowledged.
-#define REPLAYS_DELETES_REQUEST "mn replays-deletes"
-
-struct reports;
-
-// What all sessions share. It does not change while one runs.
-struct service {
-	struct cache *cache;
-	struct reports *reports;
-	enum session_protocol protocol;
-	bool flush_disabled;
-	bool dumps_disabled; // nothing lists keys
-	bool udp_writes;
-};
+#include "protocol/service.h"
 
 enum session_status {
 	SESSION_NEEDS_INPUT, // what is left of the input is less than a request

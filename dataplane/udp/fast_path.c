@@ -3,9 +3,11 @@
 
 #include "udp/fast_path.h"
 
+#include "common/base/assertions.h"
 #include "common/net/headers.h"
 #include "common/proto/reply.h"
-#include "udp/lookup.h"
+
+#define TEXT_OFFSET (ETH_HLEN + sizeof(packet_ipv4) + sizeof(packet_udp) + DATAGRAM_HEADER_BYTES)
 
 _Static_assert(BURST_FRAMES <= LOOKUP_BATCH, "a burst is one batch");
 
@@ -21,22 +23,21 @@ static inline bool headers_are_plain(const char *frame, size_t length) {
 	const struct ether_header *ethernet = (const struct ether_header *)frame;
 	const packet_ipv4 *ip = ip_of(frame);
 	const packet_udp *udp = udp_of(frame);
-	if (length < EXPRESS_TEXT_OFFSET)
+	if (length < TEXT_OFFSET)
 		return false;
 	size_t ip_bytes = ntohs(ip->tot_len);
 	return ethernet->ether_type == htons(ETHERTYPE_IP) && !(ethernet->ether_shost[0] & 1) &&
 	       frame[ETH_HLEN] == IPV4_VERSION_AND_LENGTH && ip->protocol == IPPROTO_UDP &&
 	       (ip->frag_off & htons(IP_MF | IP_OFFMASK)) == 0 && ETH_HLEN + ip_bytes <= length &&
-	       ETH_HLEN + ip_bytes >= EXPRESS_TEXT_OFFSET &&
-	       ip_bytes == sizeof(*ip) + ntohs(udp->len) && udp->source != 0 &&
-	       datagram_header_read((const char *)(udp + 1)).total == 1;
+	       ETH_HLEN + ip_bytes >= TEXT_OFFSET && ip_bytes == sizeof(*ip) + ntohs(udp->len) &&
+	       udp->source != 0 && datagram_header_read((const char *)(udp + 1)).total == 1;
 }
 
-// A plain get is far shorter than its frame's room, and so is any reply of one datagram.
-_Static_assert(EXPRESS_TEXT_OFFSET + DATAGRAM_BODY_BYTES + CHECKSUM_BLOCK_BYTES <= FRAME_ROOM_BYTES,
-	       "checksums read a block past the end");
+// checksum_of_padded() reads past the end of its data, which must still be in the frame's memory.
+_Static_assert(TEXT_OFFSET + DATAGRAM_BODY_BYTES + CHECKSUM_BLOCK_BYTES <= FRAME_ROOM_BYTES,
+	       "a frame has room for the longest reply and that block");
 
-static inline bool checksums_hold(const char *frame) {
+static inline bool checksums_are_right(const char *frame) {
 	const packet_udp *udp = udp_of(frame);
 	return ipv4_checksums_hold(ip_of(frame), udp, checksum_of_padded(udp, ntohs(udp->len)));
 }
@@ -49,7 +50,7 @@ static inline bool is_service_address(const struct network_list *addresses, in_a
 	return false;
 }
 
-static inline bool ends_are_admitted(const struct udp_service *service, const char *frame) {
+static inline bool endpoints_are_admitted(const struct udp_service *service, const char *frame) {
 	const packet_ipv4 *ip = ip_of(frame);
 	return service_has_port(service, udp_of(frame)->dest) &&
 	       is_service_address(&service->addresses, ip->daddr) &&
@@ -59,11 +60,12 @@ static inline bool ends_are_admitted(const struct udp_service *service, const ch
 
 static inline struct span text_of(const char *frame) {
 	size_t header_bytes = sizeof(packet_udp) + DATAGRAM_HEADER_BYTES;
-	return (struct span){frame + EXPRESS_TEXT_OFFSET, ntohs(udp_of(frame)->len) - header_bytes};
+	return (struct span){frame + TEXT_OFFSET, ntohs(udp_of(frame)->len) - header_bytes};
 }
 
-// Rewrites a request's headers as those of its reply, whose text is in place.
-static inline void turn_around(char *frame, const struct udp_service *service, size_t text_bytes) {
+// Rewrites a request's headers as those of its reply, whose text has been written already.
+static inline void write_reply_headers(char *frame, const struct udp_service *service,
+				       size_t text_bytes) {
 	struct ether_header *ethernet = (struct ether_header *)frame;
 	packet_ipv4 *ip = ip_of(frame);
 	packet_udp *udp = udp_of(frame);
@@ -77,11 +79,12 @@ static inline void turn_around(char *frame, const struct udp_service *service, s
 	write_ipv4(ip, server, client, sizeof(*udp) + payload_bytes);
 }
 
-// 0, with the request intact, if the text is longer than `limit_bytes`. A miss never is.
+// Writes the reply's text over the request's, and returns its length. If it would be longer than
+// `limit_bytes`, which a miss never is, it returns 0 and leaves the request as it was.
 static inline size_t write_text(const struct store *store, char *frame, const struct item *item,
 				size_t limit_bytes) {
 	struct buffer text =
-		buffer_fixed(frame + EXPRESS_TEXT_OFFSET, limit_bytes - SPAN("END\r\n").length);
+		buffer_fixed(frame + TEXT_OFFSET, limit_bytes - SPAN("END\r\n").length);
 	if (LIKELY(item != NULL))
 		reply_value(&text, store, item, false);
 	if (UNLIKELY(text.overflowed))
@@ -92,9 +95,10 @@ static inline size_t write_text(const struct store *store, char *frame, const st
 	return (size_t)(put_bytes(text.data + text.length, SPAN("END\r\n")) - text.data);
 }
 
+// The frames of a burst that take the fast path.
 struct batch {
 	size_t count;
-	uint8_t positions[BURST_FRAMES];
+	uint8_t positions[BURST_FRAMES]; // in the burst
 	char *frames[BURST_FRAMES];
 	struct span keys[BURST_FRAMES];
 };
@@ -106,9 +110,9 @@ static inline void pick_frames(const struct udp_service *service, const struct f
 		char *frame = frames[i].data;
 		struct span key;
 		if (LIKELY(headers_are_plain(frame, frames[i].length) &&
-			   ends_are_admitted(service, frame) &&
+			   endpoints_are_admitted(service, frame) &&
 			   request_is_plain_get(text_of(frame), &key) &&
-			   (verified || checksums_hold(frame)))) {
+			   (verified || checksums_are_right(frame)))) {
 			batch->positions[picked] = (uint8_t)i;
 			batch->frames[picked] = frame;
 			batch->keys[picked++] = key;
@@ -117,19 +121,24 @@ static inline void pick_frames(const struct udp_service *service, const struct f
 	batch->count = picked;
 }
 
-// Sealing is a loop of its own, since summing bytes that were just stored would stall.
-__attribute__((flatten)) void express_serve(struct responder *responder, struct frame *frames,
-					    size_t count, struct express_outcome *outcome) {
-	const struct udp_service *service = responder->service;
-	const struct store *store = responder->reader.store;
+// Headers are written in a later loop than texts. The UDP checksum reads the text, and a wide load
+// of bytes that narrower stores have only just written would stall.
+__attribute__((flatten)) void fast_path_serve(const struct udp_service *service,
+					      struct reader *reader, bool verified,
+					      struct frame *frames, size_t count,
+					      struct fast_path_outcome *outcome) {
+	const struct store *store = reader->store;
 	struct batch batch;
 	const struct item *items[BURST_FRAMES];
 	size_t text_bytes[BURST_FRAMES];
-	pick_frames(service, frames, count, responder->burst_is_verified, &batch);
-	lookups_get(&responder->reader, batch.keys, batch.count, items);
+	pick_frames(service, frames, count, verified, &batch);
+	reader_get_batch(reader, batch.keys, batch.count, items);
 	size_t limit_bytes = path_mtus_safe_text_bytes(&service->mtus);
-	for (size_t i = 0; i < batch.count; i++)
+	for (size_t i = 0; i < batch.count; i++) {
+		// Never another key's bytes (invariant 1).
+		LCORE_ASSERT(items[i] == NULL || span_equal(item_key(items[i]), batch.keys[i]));
 		text_bytes[i] = write_text(store, batch.frames[i], items[i], limit_bytes);
+	}
 
 	uint32_t answered = 0;
 	size_t bytes_read = 0;
@@ -142,10 +151,10 @@ __attribute__((flatten)) void express_serve(struct responder *responder, struct 
 		answered |= 1U << batch.positions[i];
 		bytes_read += text_of(batch.frames[i]).length;
 		bytes_written += text_bytes[i];
-		turn_around(batch.frames[i], service, text_bytes[i]);
-		frames[batch.positions[i]].length = EXPRESS_TEXT_OFFSET + text_bytes[i];
+		write_reply_headers(batch.frames[i], service, text_bytes[i]);
+		frames[batch.positions[i]].length = TEXT_OFFSET + text_bytes[i];
 	}
 	outcome->answered = answered;
-	COUNT_MANY(responder->reader.counters, udp_bytes_read, bytes_read);
-	COUNT_MANY(responder->reader.counters, udp_bytes_written, bytes_written);
+	COUNT_MANY(reader->counters, udp_bytes_read, bytes_read);
+	COUNT_MANY(reader->counters, udp_bytes_written, bytes_written);
 }

@@ -1,23 +1,20 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The path of nearly all traffic: a well-formed "get KEY" over IPv4 from an allowed source. It
-// makes every check that the general path makes, and leaves to that path any frame that fails one.
+// The path of nearly all traffic: a well-formed "get KEY" over IPv4 from an allowed source. Its
+// reply overwrites it in its own frame. The fast path makes every check that the general path in
+// responder.c makes, and leaves a frame that fails one untouched, for that path to answer or count.
 
 #pragma once
 
-#include "udp/responder.h"
+#include "udp/service.h"
 
-#define EXPRESS_TEXT_OFFSET \
-	(ETH_HLEN + sizeof(packet_ipv4) + sizeof(packet_udp) + DATAGRAM_HEADER_BYTES)
-
-struct express_outcome {
-	uint32_t answered; // bit N: frame N is now its reply, and is counted as responder_serve()
-			   // says
-	// Where a frame's value was too long for one packet, the item, already counted as a hit.
+struct fast_path_outcome {
+	uint32_t answered; // bit N is set if frame N now holds its reply
+	// For a frame whose value was too long for one packet: the item, already counted as a hit.
 	const struct item *long_items[BURST_FRAMES];
 };
 
-// The responder's clock is fresh, and its store current.
-void express_serve(struct responder *responder, struct frame *frames, size_t count,
-		   struct express_outcome *outcome);
+// The reader's clock is fresh. `verified`: the NIC has found all the burst's checksums right.
+void fast_path_serve(const struct udp_service *service, struct reader *reader, bool verified,
+		     struct frame *frames, size_t count, struct fast_path_outcome *outcome);

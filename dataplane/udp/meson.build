@@ -1,8 +1,6 @@
 udp_sources = files(
   'fast_path.c',
-  'fragment.c',
-  'general_path.c',
-  'lookup.c',
+  'long_reply.c',
   'probe.c',
   'responder.c',
   'shedder.c',

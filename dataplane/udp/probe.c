@@ -10,7 +10,7 @@ static void note_long_reply(void *answered, UNUSED const struct long_reply *repl
 	*(bool *)answered = true;
 }
 
-// A neighbour of the service in name only: nothing is sent.
+// An address next to the service's own. No such host need exist, since nothing is sent.
 static struct endpoint client_of(const struct endpoint *server) {
 	struct endpoint client = {server->address, .port = htons(PROBE_CLIENT_PORT)};
 	client.address.s6_addr[15] ^= 1;
@@ -24,7 +24,7 @@ static bool is_reply_to(const struct endpoint *client, struct frame frame) {
 	       reply.payload.length > DATAGRAM_HEADER_BYTES;
 }
 
-bool probe_get(const struct responder *responder, struct lane *spare_lane, char *room) {
+bool probe_get(const struct responder *responder, struct lane *spare_lane, char *memory) {
 	if (responder->service->addresses.count == 0)
 		return false;
 	// The copy admits the probe whatever the allow-list says, and charges no client for it.
@@ -46,11 +46,11 @@ bool probe_get(const struct responder *responder, struct lane *spare_lane, char 
 	};
 	reader_init(&copy.reader, responder->reader.store, spare_lane);
 
-	char *datagram = room + packet_header_bytes(&client);
+	char *datagram = memory + packet_header_bytes(&client);
 	datagram_header_write(datagram, (struct datagram_header){.total = 1});
 	memcpy(datagram + DATAGRAM_HEADER_BYTES, PROBE_REQUEST.data, PROBE_REQUEST.length);
-	struct frame frame = {room, packet_seal(room, &client, &server,
-						DATAGRAM_HEADER_BYTES + PROBE_REQUEST.length)};
+	struct frame frame = {memory, packet_seal(memory, &client, &server,
+						  DATAGRAM_HEADER_BYTES + PROBE_REQUEST.length)};
 	responder_serve(&copy, &frame, 1);
 	return answered || is_reply_to(&client, frame);
 }

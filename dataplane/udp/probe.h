@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The get that an lcore asks itself, for the health check.
+// The get that an lcore sends to itself, for the health check. Nothing goes on the wire.
 
 #pragma once
 
 #include "udp/responder.h"
 
-// Whether the responder answers a get, from the frame's headers to the store and back. The request
-// and its reply lie in `room`, of FRAME_ROOM_BYTES. It is counted and sampled in `spare_lane`, so
-// that no report shows it.
-bool probe_get(const struct responder *responder, struct lane *spare_lane, char *room);
+// Whether the responder answers a get, from the frame's headers to the store and back. The frame is
+// built in `memory`, of FRAME_ROOM_BYTES. It is counted in `spare_lane`, so that no report shows
+// it.
+bool probe_get(const struct responder *responder, struct lane *spare_lane, char *memory);

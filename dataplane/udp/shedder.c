@@ -10,8 +10,9 @@ void shedder_raise_allowance(struct shedder *shedder, uint64_t bursts) {
 		(uint32_t)MIN(bursts, shedder->ring_bursts - shedder->allowance_bursts);
 }
 
-// Aims to find the ring between a quarter and half full the next time. One that was nearly full may
-// have overflowed by any amount.
+// The number of bursts that were shed shows how full the ring was. The allowance is adjusted so
+// that it will be between a quarter and half full the next time. A ring that was nearly full may
+// have overflowed by any amount, so then the allowance starts again from nothing.
 static void stop_shedding(struct shedder *shedder) {
 	if (shedder->shed_bursts > shedder->ring_bursts / 4 * 3)
 		shedder->allowance_bursts = 0;
@@ -37,7 +38,8 @@ bool shedder_drops_full_burst(struct shedder *shedder, enum ring_fill fill) {
 	return false;
 }
 
-// An empty poll raises nothing: a pause of microseconds has many, and does not end a flood.
+// An empty poll does not raise the allowance. A gap of a few microseconds in a flood has so many of
+// them that the allowance would be back at its limit when the flood went on.
 void shedder_note_short_burst(struct shedder *shedder, bool has_frames) {
 	if (shedder->shed_bursts > 0)
 		stop_shedding(shedder);

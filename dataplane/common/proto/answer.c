@@ -3,6 +3,37 @@
 
 #include "common/proto/answer.h"
 
+#include "common/base/assertions.h"
+
+#include <urcu/urcu-qsbr.h>
+
+void answer_keys(struct reader *reader, struct span *keys, bool with_cas, size_t pause_bytes,
+		 struct buffer *output) {
+	// Offline, an item could be reused while its value is being copied (invariant 1).
+	LCORE_ASSERT(urcu_qsbr_read_ongoing());
+	struct lookups lookups;
+	size_t count = span_take_words(&(struct span){keys->data, keys->length}, lookups.keys,
+				       LOOKUP_BATCH);
+	LCORE_ASSERT(count > 0);
+	reader_find_batch(reader, &lookups, count);
+
+	const struct store *store = reader->store;
+	struct buffer text = *output;
+	size_t answered = 0;
+	do {
+		const struct item *item = lookups.items[answered];
+		if (LIKELY(item != NULL)) {
+			LCORE_ASSERT(span_equal(item_key(item), lookups.keys[answered]));
+			reply_value(&text, store, item, with_cas);
+		}
+	} while (++answered < count && text.length < pause_bytes);
+	*output = text;
+
+	reader_record_batch(reader, &lookups, answered);
+	struct span last = lookups.keys[answered - 1];
+	*keys = span_skip(*keys, (size_t)(last.data + last.length - keys->data));
+}
+
 bool answer_lease_get(struct reader *reader, struct span key, struct buffer *output) {
 	uint64_t hash = store_hash(reader->store, key);
 	struct lease_answer answer;
@@ -13,17 +44,13 @@ bool answer_lease_get(struct reader *reader, struct span key, struct buffer *out
 	return true;
 }
 
-// An R that is a Unix time is taken for a long span here, and the control plane has the last word.
+// Whether this client might be told W. An R that is a Unix time is read here as a very long time
+// from now, which only sends the request to the control plane, where it is read properly.
 static bool meta_may_win(const struct meta *meta, const struct meta_facts *facts,
 			 const struct item *item) {
 	bool refresh_is_due = meta_has(meta, 'R') && facts->deadline_s != DEADLINE_NEVER &&
 			      facts->deadline_s < (int64_t)facts->now_s + meta->refresh_exptime;
 	return !facts->already_won && (item_awaits_fill(item) || refresh_is_due);
-}
-
-static bool lease_get_holds_lease(const struct reader *reader, struct span key, uint64_t hash) {
-	return reader_sees_open_lease(reader,
-				      index_find(reader->store, key, hash, KIND_GUARD).item);
 }
 
 bool answer_meta_get(struct reader *reader, const struct meta *meta, struct buffer *output) {
@@ -40,8 +67,10 @@ bool answer_meta_get(struct reader *reader, const struct meta *meta, struct buff
 		return true;
 	}
 	struct meta_facts facts = meta_facts_of(reader, match.item);
+	// A client of lease-get may have the lease, which is then in the key's guard.
 	if (!facts.already_won && item_awaits_fill(match.item))
-		facts.already_won = lease_get_holds_lease(reader, meta->key, hash);
+		facts.already_won = reader_sees_open_lease(
+			reader, index_find(reader->store, meta->key, hash, KIND_GUARD).item);
 	if (meta_may_win(meta, &facts, match.item))
 		return false;
 	facts.fetched_before = slot_mark(match.slot) & MARK_FETCHED;
@@ -64,18 +93,15 @@ static bool answer_meta_line(struct reader *reader, const struct request *reques
 	return true;
 }
 
-static void answer_keys(struct reader *reader, const struct request *request,
-			struct buffer *output) {
-	struct span rest = request->arguments;
-	for (struct span key = request->key; key.length > 0 && !output->overflowed;
-	     key = span_take_word(&rest))
-		answer_get(reader, key, store_hash(reader->store, key),
-			   request->command == COMMAND_GETS, output);
+static void answer_get(struct reader *reader, const struct request *request,
+		       struct buffer *output) {
+	for (struct span keys = request_keys(request); keys.length > 0 && !output->overflowed;)
+		answer_keys(reader, &keys, request->command == COMMAND_GETS, SIZE_MAX, output);
 	reply_end(output);
 }
 
 // mcrouter reads the exptime as a Unix time, and 0 as none.
-static void answer_metaget(struct reader *reader, struct span key, struct buffer *output) {
+void answer_metaget(struct reader *reader, struct span key, struct buffer *output) {
 	const struct item *item = reader_peek(reader, key, store_hash(reader->store, key)).item;
 	if (item != NULL) {
 		int64_t ttl_s = reader_ttl_s(reader, item);
@@ -93,7 +119,7 @@ bool answer_request(struct reader *reader, const struct request *request, struct
 	switch (request->command) {
 	case COMMAND_GET:
 	case COMMAND_GETS:
-		answer_keys(reader, request, output);
+		answer_get(reader, request, output);
 		return true;
 	case COMMAND_LEASE_GET:
 		return answer_lease_get(reader, request->key, output);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The binary protocol's framing: its opcodes, the parser of requests and the header of replies.
+// The binary protocol on the wire: its opcodes, the parser of requests and the header of replies.
 
 #pragma once
 

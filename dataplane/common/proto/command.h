@@ -2,17 +2,22 @@
 // Copyright (c) 2026 The memlane authors
 
 // Every command of the text and meta protocols, declared once.
+//
+// To add a command, add its row to COMMANDS, and write the handler that the row names beside the
+// others in control/protocol/text_commands.c (or meta_commands.c). Nothing compiles until both are
+// there. If it may come by UDP, an lcore hands it to the control plane, unless answer_request() has
+// a case for it.
 
 #pragma once
 
 #include "common/base/span.h"
 
-// What a command may do, which decides who can answer it and over what.
+// What a command may do, which decides whether it may come by UDP.
 enum access {
-	ACCESS_READ, // an lcore can answer it
+	ACCESS_READ, // it changes nothing
 	ACCESS_LEASE, // a read that may grant a lease, which only the control plane can do
 	ACCESS_WRITE, // refused over UDP unless --udp-writes is given
-	ACCESS_STREAM, // never for UDP
+	ACCESS_STREAM, // always refused over UDP
 };
 
 // The words that follow a command's name.
@@ -23,60 +28,53 @@ enum syntax {
 	SYNTAX_TIMED_KEYS, // EXPTIME KEY KEY ...
 };
 
-// X(enumerator, name, access, syntax, fewest words after the name, the word with the value's
-// length) Lookup is in this order, so the busiest come first.
-#define COMMANDS(X)                                                      \
-	X(GET, "get", ACCESS_READ, SYNTAX_KEYS, 1, 0)                    \
-	X(SET, "set", ACCESS_WRITE, SYNTAX_KEY, 4, 4)                    \
-	X(GETS, "gets", ACCESS_READ, SYNTAX_KEYS, 1, 0)                  \
-	X(META_GET, "mg", ACCESS_LEASE, SYNTAX_KEY, 1, 0)                \
-	X(META_SET, "ms", ACCESS_WRITE, SYNTAX_KEY, 2, 2)                \
-	X(LEASE_GET, "lease-get", ACCESS_LEASE, SYNTAX_KEY, 1, 0)        \
-	X(LEASE_SET, "lease-set", ACCESS_WRITE, SYNTAX_KEY, 5, 5)        \
-	X(DELETE, "delete", ACCESS_WRITE, SYNTAX_KEY, 1, 0)              \
-	X(META_DELETE, "md", ACCESS_WRITE, SYNTAX_KEY, 1, 0)             \
-	X(META_NOOP, "mn", ACCESS_READ, SYNTAX_WORDS, 0, 0)              \
-	X(META_ARITHMETIC, "ma", ACCESS_WRITE, SYNTAX_KEY, 1, 0)         \
-	X(ADD, "add", ACCESS_WRITE, SYNTAX_KEY, 4, 4)                    \
-	X(CAS, "cas", ACCESS_WRITE, SYNTAX_KEY, 5, 4)                    \
-	X(INCR, "incr", ACCESS_WRITE, SYNTAX_KEY, 2, 0)                  \
-	X(DECR, "decr", ACCESS_WRITE, SYNTAX_KEY, 2, 0)                  \
-	X(TOUCH, "touch", ACCESS_WRITE, SYNTAX_KEY, 2, 0)                \
-	X(GAT, "gat", ACCESS_WRITE, SYNTAX_TIMED_KEYS, 2, 0)             \
-	X(GATS, "gats", ACCESS_WRITE, SYNTAX_TIMED_KEYS, 2, 0)           \
-	X(REPLACE, "replace", ACCESS_WRITE, SYNTAX_KEY, 4, 4)            \
-	X(APPEND, "append", ACCESS_WRITE, SYNTAX_KEY, 4, 4)              \
-	X(PREPEND, "prepend", ACCESS_WRITE, SYNTAX_KEY, 4, 4)            \
-	X(METAGET, "metaget", ACCESS_READ, SYNTAX_KEY, 1, 0)             \
-	X(VERSION, "version", ACCESS_READ, SYNTAX_WORDS, 0, 0)           \
-	X(FLUSH_ALL, "flush_all", ACCESS_WRITE, SYNTAX_WORDS, 0, 0)      \
-	X(META_DEBUG, "me", ACCESS_STREAM, SYNTAX_KEY, 1, 0)             \
-	X(STATS, "stats", ACCESS_STREAM, SYNTAX_WORDS, 0, 0)             \
-	X(LRU_CRAWLER, "lru_crawler", ACCESS_STREAM, SYNTAX_WORDS, 0, 0) \
-	X(VERBOSITY, "verbosity", ACCESS_STREAM, SYNTAX_WORDS, 0, 0)     \
-	X(SLABS, "slabs", ACCESS_STREAM, SYNTAX_WORDS, 0, 0)             \
-	X(MEMLIMIT, "cache_memlimit", ACCESS_STREAM, SYNTAX_WORDS, 0, 0) \
-	X(SHUTDOWN, "shutdown", ACCESS_STREAM, SYNTAX_WORDS, 0, 0)       \
-	X(QUIT, "quit", ACCESS_STREAM, SYNTAX_WORDS, 0, 0)
+struct command_row {
+	struct span name;
+	enum access access;
+	enum syntax syntax;
+	uint8_t fewest_words; // after the name
+	uint8_t length_word; // which of those, from 1, is the length of a value after the line; or
+			     // 0
+	bool takes_noreply;
+};
+
+// X(enumerator, handler, and the fields of struct command_row). A name is searched for from the
+// top, so the busiest commands come first.
+#define COMMANDS(X)                                                                              \
+	X(GET, text_get, "get", ACCESS_READ, SYNTAX_KEYS, 1, 0, false)                           \
+	X(SET, text_store, "set", ACCESS_WRITE, SYNTAX_KEY, 4, 4, true)                          \
+	X(GETS, text_get, "gets", ACCESS_READ, SYNTAX_KEYS, 1, 0, false)                         \
+	X(META_GET, meta_get, "mg", ACCESS_LEASE, SYNTAX_KEY, 1, 0, false)                       \
+	X(META_SET, meta_set, "ms", ACCESS_WRITE, SYNTAX_KEY, 2, 2, false)                       \
+	X(LEASE_GET, text_lease_get, "lease-get", ACCESS_LEASE, SYNTAX_KEY, 1, 0, false)         \
+	X(LEASE_SET, text_store, "lease-set", ACCESS_WRITE, SYNTAX_KEY, 5, 5, true)              \
+	X(DELETE, text_delete, "delete", ACCESS_WRITE, SYNTAX_KEY, 1, 0, true)                   \
+	X(META_DELETE, meta_delete, "md", ACCESS_WRITE, SYNTAX_KEY, 1, 0, false)                 \
+	X(META_NOOP, meta_noop, "mn", ACCESS_READ, SYNTAX_WORDS, 0, 0, false)                    \
+	X(META_ARITHMETIC, meta_arithmetic, "ma", ACCESS_WRITE, SYNTAX_KEY, 1, 0, false)         \
+	X(ADD, text_store, "add", ACCESS_WRITE, SYNTAX_KEY, 4, 4, true)                          \
+	X(CAS, text_store, "cas", ACCESS_WRITE, SYNTAX_KEY, 5, 4, true)                          \
+	X(INCR, text_incr_decr, "incr", ACCESS_WRITE, SYNTAX_KEY, 2, 0, true)                    \
+	X(DECR, text_incr_decr, "decr", ACCESS_WRITE, SYNTAX_KEY, 2, 0, true)                    \
+	X(TOUCH, text_touch, "touch", ACCESS_WRITE, SYNTAX_KEY, 2, 0, true)                      \
+	X(GAT, text_get, "gat", ACCESS_WRITE, SYNTAX_TIMED_KEYS, 2, 0, false)                    \
+	X(GATS, text_get, "gats", ACCESS_WRITE, SYNTAX_TIMED_KEYS, 2, 0, false)                  \
+	X(REPLACE, text_store, "replace", ACCESS_WRITE, SYNTAX_KEY, 4, 4, true)                  \
+	X(APPEND, text_store, "append", ACCESS_WRITE, SYNTAX_KEY, 4, 4, true)                    \
+	X(PREPEND, text_store, "prepend", ACCESS_WRITE, SYNTAX_KEY, 4, 4, true)                  \
+	X(METAGET, text_metaget, "metaget", ACCESS_READ, SYNTAX_KEY, 1, 0, false)                \
+	X(VERSION, text_version, "version", ACCESS_READ, SYNTAX_WORDS, 0, 0, false)              \
+	X(FLUSH_ALL, text_flush_all, "flush_all", ACCESS_WRITE, SYNTAX_WORDS, 0, 0, true)        \
+	X(META_DEBUG, meta_debug, "me", ACCESS_STREAM, SYNTAX_KEY, 1, 0, false)                  \
+	X(STATS, text_stats, "stats", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, false)                  \
+	X(LRU_CRAWLER, text_lru_crawler, "lru_crawler", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, true) \
+	X(VERBOSITY, text_verbosity, "verbosity", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, true)       \
+	X(SLABS, text_slabs, "slabs", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, true)                   \
+	X(MEMLIMIT, text_memlimit, "cache_memlimit", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, true)    \
+	X(SHUTDOWN, text_shutdown, "shutdown", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, true)          \
+	X(QUIT, text_quit, "quit", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, true)
 
 #define COMMAND_ENUMERATOR(enumerator, ...) COMMAND_##enumerator,
 enum command {
 	COMMANDS(COMMAND_ENUMERATOR) COMMAND_UNKNOWN,
 };
-
-struct command_row {
-	struct span name;
-	enum access access;
-	enum syntax syntax;
-	uint8_t fewest_words;
-	uint8_t length_word; // counted from 1; 0 if no value follows the line
-};
-
-// COMMAND_UNKNOWN has a row too.
-extern const struct command_row command_table[COMMAND_UNKNOWN + 1];
-
-enum command command_find(struct span name);
-
-static inline bool command_takes_many_keys(enum command command) {
-	return command_table[command].syntax >= SYNTAX_KEYS;
-}

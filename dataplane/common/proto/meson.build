@@ -1,9 +1,7 @@
 proto_sources = files(
   'answer.c',
   'binary.c',
-  'command.c',
   'meta.c',
-  'meta_reply.c',
   'partial.c',
   'reply.c',
   'reply_parser.c',

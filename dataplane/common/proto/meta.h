@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The flags of a meta command, and the reply that they ask for.
+// The flags of a meta command (mg, ms, md, ma and me), and the reply that they ask for.
 
 #pragma once
 
@@ -41,7 +41,8 @@ static inline bool meta_has(const struct meta *meta, char letter) {
 // Whether both flags are given, and in this order.
 bool meta_precedes(const struct meta *meta, char first, char second);
 
-// What a reply can report. Flags that `reported` leaves out are passed over, but for k and O.
+// What a reply can report. It leaves out any flag that is not in `reported`, except k and O, which
+// only echo the request.
 struct meta_facts {
 	uint64_t reported; // META_FLAG bits
 	uint64_t cas;
@@ -50,9 +51,10 @@ struct meta_facts {
 	uint64_t version;
 	uint32_t idle_s;
 	uint32_t now_s;
-	// t reports the deadline as the flags to its left have made it.
+	// Flags act from left to right, so t reports the deadline as it was before N and T, between
+	// them, or after them, according to where t stands.
 	uint32_t previous_deadline_s;
-	uint32_t interim_deadline_s; // between N and T, when both set it
+	uint32_t interim_deadline_s;
 	uint32_t deadline_s;
 	bool created;
 	bool fetched_before;

@@ -5,8 +5,8 @@
 
 #include "common/proto/binary.h"
 
-// PHP sends a long multiget as many requests at once. Their replies must fit its receive buffer
-// together, since after a loss it gives the server up or asks again without end.
+// PHP sends a long multiget as many requests at once. All their replies must fit in its socket's
+// receive buffer, since after losing one it either gives the server up or asks again without end.
 #define PARTIAL_LIMIT_BYTES (8 * KIBIBYTE)
 // More than a value's first line and the reply's last line take together.
 #define LINES_BYTES 512

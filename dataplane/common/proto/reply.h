@@ -8,8 +8,8 @@
 #include "common/base/buffer.h"
 #include "common/store/reader.h"
 
-// The release of memcached that memlane follows. Clients read three numbers from it, some from its
-// end, so nothing may be joined to it.
+// The release of memcached that memlane follows. Clients parse three numbers out of it, and some
+// start from its end, so a suffix would break them.
 #define PROTOCOL_VERSION "1.6.45"
 // libmemlane knows a memlane server by the last word.
 #define VERSION_LINE "VERSION " PROTOCOL_VERSION " memlane-" MEMLANE_VERSION
@@ -44,7 +44,8 @@ static inline char *put_field(char *target, uint64_t number, size_t length) {
 	return target + 1 + length;
 }
 
-// `target` lies in `output`, whose source a chained item becomes.
+// `target` lies in `output`. A chained item is noted as the output's source, so that a connection
+// whose client is slow can drop this copy and send the rest from the store.
 static inline char *put_value(struct buffer *output, char *target, const struct store *store,
 			      const struct item *item) {
 	size_t value_bytes = item_value_bytes(item);

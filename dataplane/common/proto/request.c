@@ -4,10 +4,20 @@
 #include "common/proto/request.h"
 
 #define VALUE_LENGTH_LIMIT (INT32_MAX - 2)
-// Holds the name of any command that takes many keys, and the space after it.
+// Enough for the name of any command that takes many keys, and the space after it.
 #define NAME_SEARCH_BYTES 8
 // Two letters and CRLF. To memcached a shorter line is malformed, and not an unknown command.
 #define SHORTEST_LINE_BYTES 4
+
+#define COMMAND_ROW(enumerator, handler, name, ...) {{name, sizeof(name) - 1}, __VA_ARGS__},
+const struct command_row command_table[COMMAND_UNKNOWN + 1] = {COMMANDS(COMMAND_ROW)};
+
+enum command command_find(struct span name) {
+	enum command command = 0;
+	while (command < COMMAND_UNKNOWN && !span_equal(command_table[command].name, name))
+		command++;
+	return command;
+}
 
 bool request_read_number(struct span word, uint64_t *number) {
 	return span_to_unsigned(span_skip(word, span_starts_with(word, SPAN("+"))), number);
@@ -37,8 +47,8 @@ static size_t line_limit_bytes(struct span input) {
 	if (input.length < LINE_LIMIT_BYTES)
 		return LINE_LIMIT_BYTES;
 	input.length = NAME_SEARCH_BYTES;
-	return command_takes_many_keys(take_command(&input)) ? KEYS_LINE_LIMIT_BYTES
-							     : LINE_LIMIT_BYTES;
+	return command_table[take_command(&input)].syntax >= SYNTAX_KEYS ? KEYS_LINE_LIMIT_BYTES
+									 : LINE_LIMIT_BYTES;
 }
 
 static struct span without_trailing_spaces(struct span text) {
@@ -48,19 +58,12 @@ static struct span without_trailing_spaces(struct span text) {
 }
 
 static bool take_noreply(struct span *words) {
-	const struct span mark = SPAN(" noreply");
-	if (words->length < mark.length ||
-	    !span_equal(span_skip(*words, words->length - mark.length), mark))
+	const struct span ending = SPAN(" noreply");
+	if (words->length < ending.length ||
+	    !span_equal(span_skip(*words, words->length - ending.length), ending))
 		return false;
-	words->length -= mark.length;
+	words->length -= ending.length;
 	return true;
-}
-
-static bool command_takes_noreply(enum command command) {
-	const struct command_row *row = &command_table[command];
-	bool is_meta = row->name.length == 2;
-	return row->access >= ACCESS_WRITE && !is_meta && !command_takes_many_keys(command) &&
-	       command != COMMAND_STATS;
 }
 
 // Checks that no word is missing and notes the value's length, so that whatever else is wrong
@@ -108,7 +111,7 @@ static enum parse_status parse_line(struct span line, struct request *request) {
 		request->key = span_take_word(&line);
 	request->arguments = without_trailing_spaces(line);
 	request->noreply =
-		command_takes_noreply(request->command) && take_noreply(&request->arguments);
+		command_table[request->command].takes_noreply && take_noreply(&request->arguments);
 	if (request->key.length > KEY_LIMIT_BYTES ||
 	    (syntax >= SYNTAX_KEYS && !keys_fit(request->arguments)))
 		return request_fail(request, ERROR_BAD_FORMAT);
@@ -119,21 +122,17 @@ enum parse_status request_parse_from(struct span input, size_t searched_bytes,
 				     struct request *request) {
 	*request = (struct request){.command = COMMAND_UNKNOWN};
 	size_t limit = line_limit_bytes(input);
-	size_t reach = MIN(input.length, limit);
-	const char *end = searched_bytes < reach ? memchr(input.data + searched_bytes, '\n',
-							  reach - searched_bytes)
-						 : NULL;
+	size_t search_bytes = MIN(input.length, limit);
+	const char *end = searched_bytes < search_bytes ? memchr(input.data + searched_bytes, '\n',
+								 search_bytes - searched_bytes)
+							: NULL;
 	if (end == NULL) {
 		request->error = "CLIENT_ERROR line too long";
-		return reach < limit ? PARSE_INCOMPLETE : PARSE_OVERSIZE;
+		return search_bytes < limit ? PARSE_INCOMPLETE : PARSE_OVERSIZE;
 	}
 	struct span line = {input.data, (size_t)(end - input.data)};
 	request->line_bytes = line.length + 1;
 	if (line.length > 0 && end[-1] == '\r')
 		line.length--;
 	return parse_line(line, request);
-}
-
-enum parse_status request_parse(struct span input, struct request *request) {
-	return request_parse_from(input, 0, request);
 }

@@ -14,8 +14,6 @@
 
 #define ERROR_BAD_FORMAT "CLIENT_ERROR bad command line format"
 #define ERROR_BAD_EXPTIME "CLIENT_ERROR invalid exptime argument"
-#define ERROR_UDP_WRITE "CLIENT_ERROR writes over UDP are off: use TCP, or start with --udp-writes"
-#define ERROR_UDP_STREAM "CLIENT_ERROR this command needs TCP"
 
 enum parse_status {
 	PARSE_OK,
@@ -32,15 +30,27 @@ struct request {
 	bool noreply;
 	size_t line_bytes;
 	size_t body_bytes; // the value that follows the line and its CRLF; 0 for none
-	const char *error; // unless PARSE_OK or PARSE_INCOMPLETE: the reply, without CRLF
+	const char *error; // the reply to a bad request, without CRLF; NULL with PARSE_OK
 };
 
-// Parses the line at the front of `input`, and checks the length of every key in it.
-enum parse_status request_parse(struct span input, struct request *request);
+// COMMAND_UNKNOWN has a row too.
+extern const struct command_row command_table[COMMAND_UNKNOWN + 1];
 
-// The same for input whose first `searched_bytes` are known to hold no line end.
+enum command command_find(struct span name);
+
+// Parses the line at the front of `input`, and checks the length of every key in it. The first
+// `searched_bytes` are known to hold no line end.
 enum parse_status request_parse_from(struct span input, size_t searched_bytes,
 				     struct request *request);
+
+static inline enum parse_status request_parse(struct span input, struct request *request) {
+	return request_parse_from(input, 0, request);
+}
+
+// All the keys of a get, gets, gat or gats, with no space at either end.
+static inline struct span request_keys(const struct request *request) {
+	return (struct span){request->key.data, request->key.length + request->arguments.length};
+}
 
 // Reads decimal digits, which may follow a plus sign.
 bool request_read_number(struct span word, uint64_t *number);
@@ -48,14 +58,23 @@ bool request_read_number(struct span word, uint64_t *number);
 // Reads an exptime as memcached does: a signed number, cut to 32 bits.
 bool request_read_exptime(struct span word, int32_t *exptime);
 
+// The error for a command that may not come by UDP, or NULL if it may.
+static inline const char *udp_refusal(enum access access, bool writes_are_allowed) {
+	if (access == ACCESS_WRITE && !writes_are_allowed)
+		return "CLIENT_ERROR writes over UDP are off: use TCP, or start with --udp-writes";
+	return access == ACCESS_STREAM ? "CLIENT_ERROR this command needs TCP" : NULL;
+}
+
 // Every request starts with a small letter or the binary protocol's magic, and no reply does.
-// A datagram that fails this test gets no answer, so two servers cannot keep each other talking.
+// A datagram that fails this test gets no answer, or a forged source address could make two
+// servers answer each other's replies for ever.
 static inline bool request_may_start(struct span input) {
 	return input.length > 0 &&
 	       ((input.data[0] >= 'a' && input.data[0] <= 'z') || input.data[0] == '\x80');
 }
 
-// Whether no byte of the key is a space or below, eight bytes at a time.
+// Whether the key has no space or control character. It tests eight bytes at a time: subtracting
+// '!' from a byte below it sets a top bit that the byte did not have.
 static inline bool key_is_plain(struct span key) {
 	const uint64_t ones = 0x0101010101010101;
 	uint64_t word = ones * 'x';
@@ -77,11 +96,11 @@ static inline bool key_is_plain(struct span key) {
 // The short cut for nearly all datagrams: true if the whole input is "get KEY\r\n". When it is
 // false, request_parse() decides.
 static inline bool request_is_plain_get(struct span input, struct span *key) {
-	const size_t frame_bytes = sizeof("get \r\n") - 1;
-	if (input.length - frame_bytes - 1 >= KEY_LIMIT_BYTES ||
+	const size_t syntax_bytes = sizeof("get \r\n") - 1;
+	if (input.length - syntax_bytes - 1 >= KEY_LIMIT_BYTES ||
 	    memcmp(input.data, "get ", 4) != 0 ||
 	    memcmp(input.data + input.length - 2, "\r\n", 2) != 0)
 		return false;
-	*key = (struct span){input.data + 4, input.length - frame_bytes};
+	*key = (struct span){input.data + 4, input.length - syntax_bytes};
 	return key_is_plain(*key);
 }

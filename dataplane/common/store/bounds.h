@@ -8,7 +8,7 @@
 #include "common/base/macros.h"
 
 #define STORE_MINIMUM_BYTES (2 * MEBIBYTE)
-// List links name a chunk in 32 bits, and the smallest chunk is 64 bytes.
+// A list link holds a chunk's number in 32 bits, and the smallest chunk is 64 bytes.
 #define STORE_LIMIT_BYTES (256 * GIBIBYTE)
 
 #define KEY_LIMIT_BYTES 250

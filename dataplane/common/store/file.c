@@ -18,6 +18,8 @@
 #define HUGE_PAGE_BYTES (2 * MEBIBYTE)
 // More than the longest item that a damaged header can describe; see store_at().
 #define SPARE_BYTES (128 * KIBIBYTE)
+// In a planned restart, the next control plane takes the store within this time.
+#define RESTART_LIMIT_MS 1000
 
 int store_take_role(const struct store *store, enum store_role role, bool writable) {
 	struct flock lock = {.l_type = writable ? F_WRLCK : F_RDLCK, .l_start = role, .l_len = 1};
@@ -128,7 +130,8 @@ int store_map(struct store *store, uint64_t size_bytes, bool writable, struct er
 	return 0;
 }
 
-// A copy may have holes, and even reading a hole in a full tmpfs is a SIGBUS.
+// A store that was copied may be a sparse file. Even reading one of its holes raises SIGBUS if the
+// tmpfs is full, so the holes are filled now, when the failure can be reported.
 int store_map_existing(struct store *store, const char *path, uint64_t size_bytes, bool writable,
 		       struct error *error) {
 	struct stat file = {0};
@@ -178,4 +181,43 @@ bool store_clock_is_current(const struct store *store) {
 	uint64_t beat_ms = atomic_load(&store->header->heartbeat_ms);
 	return memcmp(boot_id, store->header->boot_id, BOOT_ID_BYTES) == 0 &&
 	       beat_ms <= store_now_ms(store);
+}
+
+static int open_and_map(struct store *store, const char *path, enum store_role role, bool writable,
+			struct error *error) {
+	struct store_identity identity;
+	int status = store_open_file(store, path, role, writable, error);
+	if (status == 0)
+		status = store_identify(store, path, &identity, error);
+	if (status == 0)
+		status = store_map_existing(store, path, identity.size_bytes, writable, error);
+	if (status < 0)
+		store_close(store);
+	return status;
+}
+
+bool store_is_abandoned(const struct store *store) {
+	if (!store_run_is_recorded(store) || !store_needs_every_delete(store))
+		return false;
+	return (store->header->run.running ||
+		store_silence_ms(store, store_now_ms(store)) > RESTART_LIMIT_MS) &&
+	       !store_role_is_taken(store, ROLE_WRITER);
+}
+
+int store_attach(struct store *store, const char *path, struct error *error) {
+	int status = open_and_map(store, path, ROLE_DATA_PLANE, true, error);
+	if (status < 0)
+		return status;
+	if (store_is_retired(store) || !store_clock_is_current(store) ||
+	    store_is_abandoned(store)) {
+		store_close(store);
+		return error_set(error, -EAGAIN,
+				 "the store %s is not ready; start memlane-control on it", path);
+	}
+	store_seek_huge_pages(store);
+	return 0;
+}
+
+int store_inspect(struct store *store, const char *path, struct error *error) {
+	return open_and_map(store, path, ROLE_WRITER, false, error);
 }

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The store as a file: who holds it, whether it is a store at all, and its mapping.
+// The store as a file: who holds it, whether it is a store at all, and its mapping. One control
+// plane and one data plane may have it open at a time, which a lock for each role ensures.
 
 #pragma once
 

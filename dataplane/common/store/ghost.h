@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The table of ghosts: fingerprints of evicted keys, in sets of four. The control plane writes them
-// (cache/ghosts.c), and a reader that misses a key marks its ghost. Any content is valid: a lost or
-// mistaken entry costs eviction a little accuracy and nothing more.
+// The table of ghosts: fingerprints of evicted keys, in sets of four. The control plane adds them,
+// and a reader that misses a key flags its ghost, which tells eviction that more memory would have
+// made a hit. No lock guards the table, and any content is valid: a lost or mistaken entry costs
+// eviction a little accuracy and nothing more.
 
 #pragma once
 
 #include "common/store/store.h"
 
-// From its lowest bit, an entry has a stamp, three flags, the pool's number plus one, and a
-// fingerprint. The last two are its name.
+// From its lowest bit, an entry has a stamp that dates the eviction, three flags, the pool's number
+// plus one, and a fingerprint of the key. The last two, which identify it, are its "name".
 #define GHOST_WAYS 4
 #define GHOST_STAMP_BITS 11
 #define GHOST_FROM_MAIN (1U << GHOST_STAMP_BITS)
@@ -18,7 +19,7 @@
 #define GHOST_COUNTED (4U << GHOST_STAMP_BITS) // the control plane has acted on the miss
 #define GHOST_NAME_SHIFT (GHOST_STAMP_BITS + 3)
 #define GHOST_POOL_BITS 5
-// Readers mark only this many sets, at the table's start. They are a fair sample of all keys, and
+// Readers flag only this many sets, at the table's start. They are a fair sample of all keys, and
 // small enough to stay in a CPU's cache and for the control plane to read often.
 #define GHOST_SAMPLED_SETS 32768
 
@@ -58,8 +59,8 @@ static inline _Atomic uint32_t *ghost_find(const struct store *store, unsigned p
 	return NULL;
 }
 
-// A ghost is marked once, so a key that is missed again and again causes no more writes.
-static inline void ghost_mark_miss(const struct store *store, unsigned pool, uint64_t hash) {
+// A ghost is flagged once, so a key that is missed again and again causes no more writes.
+static inline void ghost_note_miss(const struct store *store, unsigned pool, uint64_t hash) {
 	if (ghost_set_number(store, hash) >= GHOST_SAMPLED_SETS)
 		return;
 	_Atomic uint32_t *ghost = ghost_find(store, pool, hash);

@@ -3,6 +3,7 @@
 
 #include "common/store/grace.h"
 
+#include "common/base/assertions.h"
 #include "common/base/futex.h"
 #include "common/store/file.h"
 
@@ -12,10 +13,12 @@
 #define PROBE_INTERVAL_MS 5
 
 void grace_serve(const struct store *store, uint32_t timeout_ms) {
+	ASSERT(!urcu_qsbr_read_ongoing());
 	struct store_header *header = store->header;
 	uint32_t done = atomic_load(&header->epoch_done);
 	futex_wait(&header->epoch_requested, done, timeout_ms);
-	// Pairs with grace_request(): the unlinks of this epoch are now in sight.
+	// Pairs with grace_request(). Whatever was unlinked before that is seen unlinked from here
+	// on.
 	uint32_t epoch = atomic_load(&header->epoch_requested);
 	if (epoch == done)
 		return;
@@ -29,8 +32,8 @@ void grace_request(const struct store *store) {
 	futex_wake(&store->header->epoch_requested);
 }
 
-// A data plane takes its lock before its first read. So if none holds it after the unlinks, any
-// that comes later cannot find what was unlinked.
+// A data plane takes its lock on the file before its first read. So if none holds the lock after
+// the unlinks, there is nobody to wait for: one that starts later cannot find what was unlinked.
 bool grace_await(const struct store *store, uint32_t timeout_ms) {
 	struct store_header *header = store->header;
 	uint64_t deadline_ms = clock_steady_ms() + timeout_ms;

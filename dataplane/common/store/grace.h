@@ -12,8 +12,8 @@
 // readers, and reports the epoch done. Call it in a loop, from a thread that is no reader.
 void grace_serve(const struct store *store, uint32_t timeout_ms);
 
-// The control plane's half. Whatever was unlinked before grace_request() is out of the data
-// plane's sight once grace_await() has returned true. One request is open at a time.
+// The control plane's half. Once grace_await() has returned true, no lcore is still reading
+// anything that was unlinked before grace_request(). One request is open at a time.
 void grace_request(const struct store *store);
 bool grace_await(const struct store *store, uint32_t timeout_ms);
 

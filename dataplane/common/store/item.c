@@ -7,9 +7,9 @@ struct value_cursor value_cursor_start(const struct store *store, const struct i
 	struct value_cursor cursor = {store, item_value_start(item), item->value_bytes, 0, NULL};
 	if (item->shape & SHAPE_CHAINED) {
 		size_t total = item_value_bytes(item);
-		size_t room =
+		size_t first_bytes =
 			store->geometry.link_bytes - (size_t)(cursor.data - (const char *)item);
-		cursor.length = MIN(total, room);
+		cursor.length = MIN(total, first_bytes);
 		cursor.later_bytes = total - cursor.length;
 		cursor.next_line = &item_chain(item)->first_line;
 	}
@@ -35,6 +35,7 @@ void item_copy_chained_value(const struct store *store, const struct item *item,
 	struct value_cursor cursor = value_cursor_start(store, item);
 	for (; cursor.length > 0; value_cursor_advance(&cursor, cursor.length))
 		target = mempcpy(target, cursor.data, cursor.length);
-	// A chain that damage has cut short must not pass on what was in the caller's buffer.
+	// If damage has cut the chain short, the rest of `target` still holds an earlier reply,
+	// which must not go to this client (invariant 1).
 	memset(target, 0, cursor.later_bytes);
 }

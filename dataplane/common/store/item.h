@@ -2,7 +2,10 @@
 // Copyright (c) 2026 The memlane authors
 
 // An item in the store: a header, the optional fields that its shape names, the key, the value.
-// Once published, only its deadline, its state and its list links change (invariant 1).
+// A value too large for one chunk goes on in a chain of further chunks, each a struct link.
+//
+// Once an item is published, only its deadline, its state and its list links change (invariant 1).
+// Writers hold the key's stripe, the lock of the item's size class, or both. Readers hold neither.
 
 #pragma once
 
@@ -28,7 +31,7 @@ enum item_state {
 	STATE_PLACE = 0x07, // an enum item_place
 	STATE_DELETED = 1 << 3, // kept only for lease-get
 	STATE_STALE = 1 << 4, // meta's X
-	STATE_WON = 1 << 5, // a value's W has been given out, or a guard's lease is not void
+	STATE_WON = 1 << 5, // on a value, mg has told a client W; on a guard, its lease stands
 	STATE_TIMED = 1 << 6, // on the ring of short lifetimes
 };
 
@@ -51,11 +54,11 @@ struct list_links {
 
 struct item {
 	struct list_links queue; // writer: the holder of the class's lock
-	_Atomic uint8_t state; // writer: the holder of the key's lock
+	_Atomic uint8_t state; // writer: the holder of the key's stripe
 	uint8_t shape;
 	uint8_t key_bytes;
 	uint8_t serial_high;
-	_Atomic uint32_t deadline_s; // writer: the holder of the key's lock and the class's
+	_Atomic uint32_t deadline_s; // writer: the holder of the stripe and the class's lock
 	uint32_t serial_low;
 	uint16_t serial_middle;
 	uint16_t value_bytes; // 0 when chained
@@ -63,27 +66,31 @@ struct item {
 };
 
 struct item_chain {
-	_Atomic uint32_t first_line; // stored with release when a link moves
+	_Atomic uint32_t first_line; // writer: the holder of both locks, with release
 	uint32_t value_bytes;
 };
 
 // A later chunk of a chained item.
 struct link {
-	uint32_t owner_line; // writer: the holder of the key's lock and the class's
-	uint32_t list_next; // as item.queue.next
-	_Atomic uint8_t state; // as item.state
-	_Atomic uint32_t next_line; // stored with release when a link moves
+	// The item's first chunk, by its cache line.
+	uint32_t owner_line; // writer: the holder of the stripe and the class's lock
+	uint32_t list_next; // lies where item.queue.next does, to link free and retired chunks
+	_Atomic uint8_t
+		state; // lies where item.state does, so that a walk of a page can skip links
+	_Atomic uint32_t next_line; // writer: the holder of both locks, with release
 	char bytes[];
 };
 
-// What a key remembers while it has no value. It is an item of its own under the same key, so a
-// deleted value can stay beside it uncopied. Times are on the store's clock; past ones mean "none".
+// A key's lease, hold-off and tombstone. A guard is an item of its own under the same key, so that
+// a delete can leave the old value where it lies, for lease-get, without copying it. Times are on
+// the store's clock, and one that has passed means "none".
 struct guard {
-	uint64_t lease_until_ms; // while the item has STATE_WON; the token is its serial
+	uint64_t lease_until_ms; // if the guard has STATE_WON; the lease's token is the guard's
+				 // serial
 	uint64_t holdoff_until_ms;
 	uint64_t version;
 	uint64_t version_until_ms;
-	uint64_t is_tombstone; // else the version only bars lower ones
+	uint64_t is_tombstone; // if 0, `version` does no more than refuse writes of lower versions
 };
 
 _Static_assert(sizeof(struct item) == 24 && sizeof(struct link) == 16, "part of the format");
@@ -165,12 +172,12 @@ static inline struct link *link_at(const struct store *store, const _Atomic uint
 	return store_at_line(store, atomic_load_explicit(line, memory_order_acquire));
 }
 
-// Walks the stretches of memory that hold a value.
+// Walks the pieces of a value: one for each chunk that holds part of it.
 struct value_cursor {
 	const struct store *store;
 	char *data;
-	size_t length; // of the stretch at `data`
-	size_t later_bytes; // in the stretches after it
+	size_t length; // of the piece at `data`
+	size_t later_bytes; // in the pieces after it
 	const _Atomic uint32_t *next_line;
 };
 

@@ -58,7 +58,7 @@ bool lane_pop_handoff(struct lane *lane, struct handoff *handoff) {
 	if (used == 0)
 		return false;
 	consumed = ring_read(lane, consumed, handoff, HANDOFF_HEADER_BYTES);
-	// Only damage makes a record that does not fit. Skipping to the end puts the ring right.
+	// Only damage makes a record that does not fit. Dropping all that the ring holds mends it.
 	bool whole = used <= HANDOFF_RING_BYTES && handoff->length <= HANDOFF_LIMIT_BYTES &&
 		     HANDOFF_HEADER_BYTES + handoff->length <= used;
 	position_store(&positions->consumed,

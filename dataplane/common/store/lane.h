@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A lane is what one reading thread writes: its counters, samples of its keys, and the requests
-// that it hands to the control plane. Lcores' lanes are in the store.
+// A lane is one reading thread's area: its counters, samples of the keys that it looks up, and the
+// hand-offs, which are requests that it passes to the control plane. An lcore's lane is in the
+// store. Each ring has one producer and one consumer, and so needs no lock.
 
 #pragma once
 
@@ -17,8 +18,8 @@
 #define HANDOFF_LIMIT_BYTES 2048
 #define SAMPLE_RING_SLOTS 32
 
-// Both positions only rise. Each is stored with release once the bytes that it covers have been
-// written or read, and the other side loads it with acquire.
+// Both positions only rise, and wrap at 32 bits. position_store() releases one once the bytes that
+// it covers have been written or read, and position_load() on the other side acquires it.
 struct ring_positions {
 	alignas(CACHE_LINE_BYTES) _Atomic uint32_t produced; // writer: the lane's thread
 	alignas(CACHE_LINE_BYTES) _Atomic uint32_t consumed; // writer: the control plane
@@ -42,7 +43,7 @@ struct handoff_route {
 struct handoff {
 	struct handoff_route route;
 	uint32_t length;
-	char datagram[HANDOFF_LIMIT_BYTES]; // with memcached's frame header
+	char datagram[HANDOFF_LIMIT_BYTES]; // with its datagram header
 };
 
 struct lane {

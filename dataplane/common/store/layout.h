@@ -26,7 +26,8 @@ struct pool_prefix {
 	char text[PREFIX_LIMIT_BYTES];
 };
 
-// A stock client is one that has not promised to replay its deletes.
+// Whether a stock client has written to the store: one that has not promised to repeat the deletes
+// that were not acknowledged. If one has, an outage may have lost a delete.
 enum stock_writes {
 	STOCK_WRITES_NONE,
 	STOCK_WRITES_SEEN,
@@ -38,15 +39,17 @@ enum stock_writes {
 // One of the host's addresses that clients have connected to. Any content is valid.
 struct used_address {
 	uint8_t address[16]; // IPv6, or IPv4 mapped into it; zero in an empty entry
-	uint8_t outage_counted; // it is away, and the cache has been emptied for that
+	uint8_t outage_counted; // the host has lost it, and the cache has been emptied for that
 };
 
-// What the next start, and the data plane, must know of a control plane's run. Writer: that control
-// plane. Each field stands alone.
+// What the next control plane, and the data plane, must know of a control plane's run. Writer: that
+// control plane. No field depends on another, so a kill between two writes does no harm.
 struct run_record {
-	// Never behind the header's, unless the last run was of a release that keeps no record.
+	// A copy of the header's heartbeat. If it is older than that, the last run was of a release
+	// that keeps no record, and the other fields are out of date.
 	_Atomic uint64_t heartbeat_ms;
-	// 1, on the disk too, from before the run's first write until all of them are on the disk.
+	// 1 from before the run's first write until its last has reached the disk. It is itself
+	// synced, so a 1 after a reboot means that the file may have lost some writes.
 	_Atomic uint32_t running;
 	_Atomic uint32_t stock_writes; // an enum stock_writes, over the store's whole life
 	_Atomic uint32_t cold_after_lost_delete; // the run's setting
@@ -63,11 +66,12 @@ struct store_header {
 	_Atomic uint64_t clock_offset_ms;
 	// Items with a lower serial were flushed.
 	_Atomic uint64_t flushed_below_serial;
-	// When a delayed flush is due, or 0. Cleared with release once it has been carried out.
+	// When a delayed flush is due, or 0. Cleared with release once flushed_below_serial has
+	// been raised for it; reader_flush_is_due() has the acquire.
 	_Atomic uint32_t flush_deadline_s;
 	// Whether clients see CAS values. When not, they see 0.
 	_Atomic uint32_t cas_enabled;
-	// While it is 0, every page is the wildcard's, whatever its label says.
+	// While it is 0, every page is the wildcard's, whatever the page table says.
 	_Atomic uint32_t prefix_count;
 
 	// Stored with release by index_split(), loaded with acquire by index_bucket_count().
@@ -82,7 +86,8 @@ struct store_header {
 	// The two halves of a grace period; see store/grace.h.
 	alignas(CACHE_LINE_BYTES) _Atomic uint32_t epoch_requested;
 	_Atomic uint32_t epoch_done; // writer: the data plane's grace thread
-	// 1 while the consumer of hand-offs sleeps. Writers: it sets, and an lcore clears.
+	// 1 while the control plane's hand-off thread sleeps. Writers: that thread sets and clears
+	// it, and whoever wakes the thread clears it.
 	alignas(CACHE_LINE_BYTES) _Atomic uint32_t handoff_sleeping;
 
 	alignas(CACHE_LINE_BYTES) uint32_t class_chunk_bytes[CLASS_LIMIT]; // 0 past the last class
@@ -101,7 +106,8 @@ enum page_use {
 	PAGE_INDEX_SEGMENT = 255,
 };
 
-// Writer: the control plane, while no reader can reach the page.
+// Writer: the control plane. It changes `use` only while no reader can reach the page, but may
+// renumber `pool` at its start, while lcores read it to choose a counter.
 struct page_entry {
 	uint8_t use; // a size class or an enum page_use
 	uint8_t pool;

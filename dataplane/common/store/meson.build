@@ -1,5 +1,4 @@
 store_sources = files(
-  'attach.c',
   'file.c',
   'grace.c',
   'item.c',
@@ -7,7 +6,6 @@ store_sources = files(
   'reader.c',
   'store.c',
   'verify.c',
-  'verify_header.c',
 )
 store_dependencies = [base, threads, urcu, xxhash]
 store = declare_dependency(

@@ -1,21 +1,28 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Lookups as both planes make them: no lock, no allocation, no system call (invariant 3).
-// The thread must be an online RCU reader, and an item is valid until its next quiescent state.
+// Lookups as both planes make them: no lock, no allocation, no system call (invariant 3). Every
+// get, in any protocol and on either plane, finds its keys through this file.
+//
+// While another thread may write, the caller must be an online RCU reader, and an item is valid
+// only until the caller's next quiescent state.
 
 #pragma once
 
 #include "common/store/index.h"
 
+// As many lookups as are worth having in flight at once.
+#define LOOKUP_BATCH 32
+
+// One for each reading thread, which is its only writer.
 struct reader {
 	const struct store *store;
 	struct lane *lane;
 	struct counters *counters; // the lane's
 	uint64_t now_ms; // on the store's clock, as of reader_refresh()
 	uint32_t now_s;
-	uint32_t sample_countdown;
-	uint32_t sample_weight;
+	uint32_t sample_countdown; // gets until the next whose key is sampled, for `stats hot`
+	uint32_t sample_weight; // how many gets that sample will stand for
 	uint64_t random_state;
 };
 
@@ -27,7 +34,8 @@ static inline void reader_refresh(struct reader *reader) {
 	reader->now_s = (uint32_t)(reader->now_ms / 1000);
 }
 
-// The acquire pairs with the release in flush_now().
+// Whether a delayed flush_all has come due and no writer has carried it out yet. The acquire pairs
+// with the release in flush_now().
 static inline bool reader_flush_is_due(const struct reader *reader) {
 	uint32_t deadline_s = atomic_load_explicit(&reader->store->header->flush_deadline_s,
 						   memory_order_acquire);
@@ -68,14 +76,15 @@ static inline int64_t reader_ttl_s(const struct reader *reader, const struct ite
 	return deadline_s == DEADLINE_NEVER ? -1 : MAX((int64_t)deadline_s - reader->now_s, 0);
 }
 
-// Finds the live value and leaves no trace.
+// Finds the live value, and neither marks nor counts it.
 static inline struct index_match reader_peek(const struct reader *reader, struct span key,
 					     uint64_t hash) {
 	struct index_match match = index_find(reader->store, key, hash, KIND_VALUE);
 	return match.item && reader_sees_live(reader, match.item) ? match : (struct index_match){0};
 }
 
-// Tells eviction of a read. A saturated mark is not written, so a hot key's line stays shared.
+// Tells eviction of a read. A mark that is at its limit is not written again, or the readers of a
+// hot key would take its bucket's cache line from one another at every get.
 static inline void reader_mark(union slot *slot) {
 	uint8_t frequency = slot_mark(slot) & MARK_FREQUENCY;
 	if (frequency < MARK_FREQUENCY)
@@ -97,17 +106,22 @@ static inline void reader_count_hit(struct reader *reader, const struct item *it
 // `found` is the key's dead or deleted value, if it has one.
 void reader_count_miss(struct reader *reader, struct span key, const struct item *found);
 
-// A whole get: finds the live value, marks it, and counts the hit or the miss.
-static inline const struct item *reader_get(struct reader *reader, struct span key, uint64_t hash) {
-	struct index_match match = index_find(reader->store, key, hash, KIND_VALUE);
-	if (UNLIKELY(match.item == NULL || !reader_sees_live(reader, match.item))) {
-		reader_count_miss(reader, key, match.item);
-		return NULL;
-	}
-	reader_mark(match.slot);
-	reader_count_hit(reader, match.item);
-	return match.item;
-}
+// The keys of a batch of gets, and what was found for each.
+struct lookups {
+	struct span keys[LOOKUP_BATCH];
+	struct index_match matches[LOOKUP_BATCH]; // the key's value, even if dead or deleted
+	const struct item *items[LOOKUP_BATCH]; // the live value, or NULL for a miss
+};
+
+// The two halves of a get, for a caller that may not answer every key that it has looked up. The
+// first finds the values of `count` keys. The second marks the hits, and counts hits and misses.
+void reader_find_batch(const struct reader *reader, struct lookups *lookups, size_t count);
+void reader_record_batch(struct reader *reader, const struct lookups *lookups, size_t count);
+
+// Both halves, for up to LOOKUP_BATCH keys or for one. A miss gives NULL.
+void reader_get_batch(struct reader *reader, const struct span *keys, size_t count,
+		      const struct item **items);
+const struct item *reader_get(struct reader *reader, struct span key, uint64_t hash);
 
 // Whether a guard, which may be NULL, holds a lease that is still open.
 bool reader_sees_open_lease(const struct reader *reader, const struct item *guard);

@@ -2,9 +2,9 @@
 // Copyright (c) 2026 The memlane authors
 
 // What the data plane publishes about its ports and queues, for `stats queues`, the metrics and the
-// health check. Each field stands alone and is read and written relaxed. Times are on the store's
-// clock. A starting data plane zeroes all of it but writes_reached_ms, and a stopping one leaves
-// it.
+// health check. No field depends on another, so all are read and written relaxed. Times are on the
+// store's clock. The data plane's main thread resets the status before it starts the lcores, all
+// but writes_reached_ms, and leaves it as it is when it stops.
 
 #pragma once
 
@@ -28,13 +28,13 @@ struct queue_status {
 	_Atomic uint64_t bursts; // polls that brought a packet
 	_Atomic uint64_t packets;
 	_Atomic uint64_t busy_cycles; // spent on those bursts
-	// When the lcore last answered a get of its own with an mbuf of this queue. 0 if the data
+	// When the lcore last passed its health check (udp/probe.h) on this queue. 0 if the data
 	// plane makes no such check.
 	_Atomic uint64_t answered_ms;
 	uint64_t lcore_spare[3];
 
-	// When `polls` was last seen to have risen, so that an lcore need not read the clock. Never
-	// 0 in a status that is in use: set it to the time of the start.
+	// When `polls` was last seen to have risen, so that an lcore need not read the clock. It
+	// begins at the time of the start, since 0 means that this status is not in use.
 	alignas(CACHE_LINE_BYTES) _Atomic uint64_t polled_ms;
 	_Atomic uint64_t total_cycles; // since the start
 	_Atomic uint64_t nic_drops; // 0 where the driver counts only for the whole port
@@ -58,7 +58,7 @@ enum port_state {
 	PORT_STATE_MTU_REFUSED, // the driver takes no XDP program at mtu_bytes
 };
 
-// Writer: the data plane's main thread.
+// Writer: the data plane's main thread, unless another is named.
 struct port_status {
 	char name[STATUS_NAME_BYTES]; // an interface, a PCI address or a virtual device
 	_Atomic int16_t node; // -1 if unknown
@@ -69,10 +69,10 @@ struct port_status {
 	_Atomic uint64_t missed; // a receive ring was full
 	_Atomic uint64_t no_buffer;
 	_Atomic uint64_t errors;
-	// Packets through the exception port.
+	// Packets through the exception port. Writer: the one lcore that serves that port.
 	_Atomic uint64_t to_kernel;
 	_Atomic uint64_t from_kernel;
-	_Atomic uint64_t exception_drops;
+	_Atomic uint64_t exception_drops; // writers: all the port's lcores, with atomic adds
 	_Atomic uint8_t state; // an enum port_state
 	// How many of the service's addresses the kernel lacks. Lcores do not answer at those.
 	_Atomic uint16_t missing_count;
@@ -82,12 +82,12 @@ struct port_status {
 	uint64_t spare[1];
 };
 
-// Writer: the data plane's main thread.
+// Writer: the data plane's main thread, unless another is named.
 struct dataplane_status {
 	_Atomic uint64_t cycles_per_s;
-	// Where clients' TCP passes through the data plane, the last time that it could: the link
-	// and the exception port were up, with every address. Otherwise 0. Once it is older than
-	// --cold-after, the control plane empties the cache and sets it to 0.
+	// When clients' TCP could last pass through the data plane to the kernel: the link and the
+	// exception port were up, with every address. 0 if TCP does not go that way. Second writer:
+	// the control plane, which sets it to 0 after emptying the cache because it was too old.
 	_Atomic uint64_t writes_reached_ms;
 	_Atomic uint32_t port_count;
 	uint32_t spare[11];

@@ -23,7 +23,8 @@ struct store_geometry store_geometry_of(uint64_t size_bytes) {
 		geometry.page_shift++;
 	uint32_t page_bytes = 1U << geometry.page_shift;
 	geometry.page_count = (uint32_t)(size_bytes >> geometry.page_shift);
-	// Eighths bound what is wasted at the end of a page, and at the end of a chain.
+	// A chunk is at most an eighth of a page, and a link an eighth of the largest chunk. That
+	// bounds what is wasted at the end of a page, and in the last link of a chain.
 	geometry.chunk_limit_bytes = MIN(page_bytes / 8, LARGEST_CHUNK_BYTES);
 	geometry.link_bytes = geometry.chunk_limit_bytes / 8;
 	geometry.lane_count =
@@ -56,8 +57,8 @@ uint8_t store_pool_of(const struct store *store, struct span key) {
 	return pool < POOL_LIMIT ? pool : POOL_WILDCARD;
 }
 
-// Each side writes its own word, fences, and reads the other's. So the lcore sees the sleeper, or
-// the sleeper sees the hand-off.
+// An lcore pushes a hand-off, fences, and reads `sleeping`. The consumer sets `sleeping`, fences,
+// and reads the rings. So at least one sees the other's write, and no wake-up is lost.
 void store_wake_handoff_consumer(const struct store *store) {
 	_Atomic uint32_t *sleeping = &store->header->handoff_sleeping;
 	atomic_thread_fence(memory_order_seq_cst);

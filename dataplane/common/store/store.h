@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// One process's mapping of the store.
+// One process's mapping of the store: where its parts are, its clock, and how offsets in it become
+// addresses. A struct store does not change once it is open, so threads share one without a lock.
 
 #pragma once
 
@@ -43,12 +44,16 @@ struct store {
 
 struct store_geometry store_geometry_of(uint64_t size_bytes);
 
+// file.c defines the next five.
+
 // Opens a store as its one data plane. -ENOENT or -EAGAIN: the control plane has not made it
 // ready, and a later try may work. -EBUSY: another data plane has it.
 int store_attach(struct store *store, const char *path, struct error *error);
 
-// Whether the control plane has gone in a way after which the next will start empty.
+// Whether the control plane has died, or stayed away for longer than a restart takes, so that a
+// delete may have been lost and the next control plane will empty the cache.
 bool store_is_abandoned(const struct store *store);
+
 // Opens a store that no control plane is using, read-only.
 int store_inspect(struct store *store, const char *path, struct error *error);
 
@@ -68,7 +73,8 @@ static inline uint64_t store_now_ms(const struct store *store) {
 	       atomic_load_explicit(&store->header->clock_offset_ms, memory_order_relaxed);
 }
 
-// The header's heartbeat is read first, since store_beat() writes it last.
+// Whether the last control plane kept the run record up to date. store_beat() writes the header's
+// heartbeat last, so it is read first here, or a beat in between would make the record look old.
 static inline bool store_run_is_recorded(const struct store *store) {
 	uint64_t heartbeat_ms = store->header->heartbeat_ms;
 	return store->header->run.heartbeat_ms >= heartbeat_ms;
@@ -103,7 +109,7 @@ static inline uint32_t store_page_of(const struct store *store, const void *addr
 }
 
 // The address of an offset that was read from the store. NULL for 0 and for one out of range.
-// Spare memory follows the mapping, so no length in a damaged item can lead a reader off its end.
+// Spare memory is mapped after the store, so a wrong length in a damaged item cannot cause a fault.
 static inline void *store_at(const struct store *store, uint64_t offset) {
 	return offset - 1 < store->geometry.size_bytes - 1 ? store->base + offset : NULL;
 }

@@ -4,6 +4,7 @@
 #include "common/store/verify.h"
 
 #include "common/base/parallel.h"
+#include "common/store/file.h"
 #include "common/store/reader.h"
 
 #include <errno.h>
@@ -12,29 +13,87 @@
 
 #define BUCKETS_PER_PIECE 4096
 #define PREFETCH_BUCKETS 4
-#define SOUND FINDING_COUNT
+#define NO_FINDING FINDING_COUNT
+// An item has 56 bits for its serial, and deadlines have 32 for their seconds.
+#define SERIAL_LIMIT (1ULL << 55)
+#define CLOCK_LIMIT_MS (1000ULL << 31)
 
 struct walk {
 	struct verification *verification;
 	const struct store *store;
 	uint32_t bucket_count;
-	pthread_mutex_t lock; // over the verification's report and leftovers
+	pthread_mutex_t lock; // guards the verification's report and leftovers
 };
 
-static struct page_entry label_of(const struct store *store, const void *chunk) {
+// The number of the chained class, or 0 if the table is unsound.
+static unsigned count_classes(const struct store *store) {
+	const uint32_t *sizes = store->header->class_chunk_bytes;
+	uint32_t previous = CACHE_LINE_BYTES - 1;
+	unsigned number = 1;
+	for (; number < CLASS_LIMIT - 1 && sizes[number] > previous && sizes[number] % 4 == 0;
+	     number++)
+		previous = sizes[number];
+	return sizes[number] == 0 && previous == store->geometry.chunk_limit_bytes ? number : 0;
+}
+
+static bool page_table_is_sound(const struct store *store, unsigned class_count) {
+	for (uint32_t page = 0; page < store->geometry.page_count; page++) {
+		struct page_entry entry = store->page_table[page];
+		if (entry.pool >= POOL_LIMIT ||
+		    (entry.use > class_count && entry.use < PAGE_OVERFLOW_BUCKETS) ||
+		    (page < store->geometry.first_page && entry.use != PAGE_FREE))
+			return false;
+	}
+	return true;
+}
+
+static bool directory_is_sound(const struct store *store) {
+	if (store->header->bucket_count != index_bucket_count(store))
+		return false;
+	bool *listed = calloc(store->geometry.page_count, sizeof(*listed));
+	bool sound = listed != NULL;
+	for (uint32_t i = 0; sound && i < index_segment_count(store); i++) {
+		uint32_t page = store->directory[i];
+		sound = page < store->geometry.page_count && !listed[page] &&
+			store->page_table[page].use == PAGE_INDEX_SEGMENT;
+		if (sound)
+			listed[page] = true;
+	}
+	free(listed);
+	return sound;
+}
+
+// Checks everything in front of the pages, which the walk then relies on. NULL if all is well.
+static const char *unsound_part(const struct store *store) {
+	const struct store_header *header = store->header;
+	unsigned class_count = count_classes(store);
+	if (class_count == 0)
+		return "table of size classes";
+	if (header->serial_high_water < 2 || header->serial_high_water > SERIAL_LIMIT ||
+	    header->flushed_below_serial > header->serial_high_water)
+		return "count of writes";
+	if (header->heartbeat_ms < 1000 || header->heartbeat_ms > CLOCK_LIMIT_MS ||
+	    (store_clock_is_current(store) && store_now_ms(store) > CLOCK_LIMIT_MS))
+		return "clock";
+	if (!page_table_is_sound(store, class_count))
+		return "page table";
+	return directory_is_sound(store) ? NULL : "index directory";
+}
+
+static struct page_entry page_entry_of(const struct store *store, const void *chunk) {
 	return store->page_table[store_page_of(store, chunk)];
 }
 
 // 0 for a page that holds no items.
-static uint32_t item_chunk_bytes(const struct store *store, struct page_entry label) {
-	if (label.use == PAGE_FREE || label.use >= CLASS_LIMIT)
+static uint32_t item_chunk_bytes(const struct store *store, struct page_entry entry) {
+	if (entry.use == PAGE_FREE || entry.use >= CLASS_LIMIT)
 		return 0;
-	uint32_t bytes = store->header->class_chunk_bytes[label.use];
+	uint32_t bytes = store->header->class_chunk_bytes[entry.use];
 	return bytes != 0 ? bytes : store->geometry.link_bytes;
 }
 
 static bool starts_item_chunk(const struct store *store, const void *address) {
-	uint32_t chunk_bytes = address ? item_chunk_bytes(store, label_of(store, address)) : 0;
+	uint32_t chunk_bytes = address ? item_chunk_bytes(store, page_entry_of(store, address)) : 0;
 	if (chunk_bytes == 0)
 		return false;
 	uint32_t within_page =
@@ -43,8 +102,8 @@ static bool starts_item_chunk(const struct store *store, const void *address) {
 	       within_page + chunk_bytes <= store_page_bytes(store);
 }
 
-// False if something else has reached the chunk already.
-static bool claim(const struct walk *walk, const void *chunk) {
+// Notes that the walk has reached a chunk. False if it had already: two things lead to the chunk.
+static bool reach(const struct walk *walk, const void *chunk) {
 	uint32_t line = store_line_of(walk->store, chunk);
 	uint64_t bit = 1ULL << line % 64;
 	return !(atomic_fetch_or_explicit(&walk->verification->reached[line / 64], bit,
@@ -53,41 +112,41 @@ static bool claim(const struct walk *walk, const void *chunk) {
 }
 
 static bool item_fits(const struct store *store, const struct item *item) {
-	struct page_entry label = label_of(store, item);
-	bool in_chained_class = store->header->class_chunk_bytes[label.use] == 0;
+	struct page_entry entry = page_entry_of(store, item);
+	bool in_chained_class = store->header->class_chunk_bytes[entry.use] == 0;
 	if (item->key_bytes == 0 || item->key_bytes > KEY_LIMIT_BYTES ||
 	    in_chained_class != !!(item->shape & SHAPE_CHAINED))
 		return false;
 	if ((item->shape & SHAPE_GUARD) && item_value_bytes(item) != sizeof(struct guard))
 		return false;
 	if (!in_chained_class)
-		return item_total_bytes(item) <= item_chunk_bytes(store, label);
+		return item_total_bytes(item) <= item_chunk_bytes(store, entry);
 	return item_total_bytes(item) > store->geometry.link_bytes &&
 	       item_value_bytes(item) <= VALUE_LIMIT_BYTES;
 }
 
 static bool share_a_slab(const struct store *store, const void *one, const void *other) {
-	return label_of(store, one).use == label_of(store, other).use &&
-	       (label_of(store, one).pool == label_of(store, other).pool ||
+	return page_entry_of(store, one).use == page_entry_of(store, other).use &&
+	       (page_entry_of(store, one).pool == page_entry_of(store, other).pool ||
 		store->header->prefix_count == 0);
 }
 
-static bool claim_chain(const struct walk *walk, const struct item *item) {
+static bool reach_chain(const struct walk *walk, const struct item *item) {
 	const struct store *store = walk->store;
 	struct value_cursor cursor = value_cursor_start(store, item);
 	while (cursor.later_bytes > 0) {
 		const struct link *link = link_at(store, cursor.next_line);
 		if (!starts_item_chunk(store, link) || !share_a_slab(store, link, item) ||
-		    !claim(walk, link))
+		    !reach(walk, link))
 			return false;
 		value_cursor_advance(&cursor, cursor.length);
 	}
 	return *cursor.next_line == 0;
 }
 
-// A guard stands only beside a value that is deleted or awaits a fill: entry_open() removes dead
-// ones. Beside any other, a set had not yet removed the guard or a delete had not yet hidden the
-// value, and neither was acknowledged.
+// A finished write leaves a guard only beside a value that is deleted or awaits a fill, or beside
+// none. Beside any other value, the kill came before a set had removed the guard or before a delete
+// had hidden the value. Neither was acknowledged, so the guard may be dropped.
 static bool guard_is_leftover(const struct store *store, const struct item *guard, uint64_t hash) {
 	const struct item *value = index_find(store, item_key(guard), hash, KIND_VALUE).item;
 	return value != NULL && !(item_state(value) & STATE_DELETED) && !item_awaits_fill(value);
@@ -114,10 +173,10 @@ static enum verify_finding check_slot(const struct walk *walk, const union slot 
 		return FINDING_bad_serial;
 	if ((item->shape & SHAPE_GUARD) && guard_is_leftover(store, item, hash))
 		return FINDING_guard_leftover;
-	if (!claim(walk, item))
+	if (!reach(walk, item))
 		return FINDING_bad_offset;
-	return (item->shape & SHAPE_CHAINED) && !claim_chain(walk, item) ? FINDING_bad_chain
-									 : SOUND;
+	return (item->shape & SHAPE_CHAINED) && !reach_chain(walk, item) ? FINDING_bad_chain
+									 : NO_FINDING;
 }
 
 static void note_finding(struct walk *walk, enum verify_finding finding, const union slot *slot) {
@@ -135,7 +194,7 @@ static const struct bucket *follow_overflow(struct walk *walk, const struct buck
 		return NULL;
 	const struct bucket *next = bucket_overflow(walk->store, bucket);
 	if (next != NULL && depth < INDEX_CHAIN_LIMIT &&
-	    label_of(walk->store, next).use == PAGE_OVERFLOW_BUCKETS && claim(walk, next))
+	    page_entry_of(walk->store, next).use == PAGE_OVERFLOW_BUCKETS && reach(walk, next))
 		return next;
 	note_finding(walk, FINDING_bad_overflow, NULL);
 	return NULL;
@@ -149,7 +208,7 @@ static void check_chain(struct walk *walk, uint32_t position, struct verify_repo
 			if (slot_load(slot) >> SLOT_OFFSET_SHIFT == 0)
 				continue;
 			enum verify_finding finding = check_slot(walk, slot, position);
-			if (finding != SOUND) {
+			if (finding != NO_FINDING) {
 				note_finding(walk, finding, slot);
 				continue;
 			}
@@ -191,9 +250,9 @@ int verify_run(struct verification *verification, const struct store *store, uns
 	       struct error *error) {
 	*verification =
 		(struct verification){.store = store, .leftovers = buffer_growing(SIZE_MAX)};
-	int status = verify_header(store, error);
-	if (status < 0)
-		return status;
+	const char *part = unsound_part(store);
+	if (part != NULL)
+		return error_set(error, -EUCLEAN, "its %s is unsound", part);
 	verification->reached = calloc(store->geometry.size_bytes / CACHE_LINE_BYTES / 64,
 				       sizeof(*verification->reached));
 	struct walk walk = {verification, store, index_bucket_count(store),

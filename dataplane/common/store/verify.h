@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The walk that finds what the index can reach, and checks all of it. Recovery and fsck share it.
+// Checks a store for damage, for fsck and for a control plane that adopts it. It first checks the
+// header and the tables, and then walks the index and checks every item that it leads to. Recovery
+// frees each chunk that the walk did not reach (invariant 4). Nobody may write meanwhile.
 
 #pragma once
 
 #include "common/base/buffer.h"
 #include "common/store/index.h"
 
-// X(name, is_damage, help). What is not damage is the trace of a write that a kill cut short.
+// X(name, is_damage, help). A finding that is not damage was left by a write that a kill cut
+// short, and recovery clears it.
 #define VERIFY_FINDINGS(X)                                                                        \
 	X(bad_overflow, true, "overflow links that lead outside the index or into another chain") \
 	X(bad_offset, true, "slots that point at no chunk, or at one that is already in use")     \
@@ -35,7 +38,7 @@ struct verification {
 	const struct store *store;
 	struct verify_report report;
 	_Atomic uint64_t *reached; // a bit for each cache line in which a reachable chunk starts
-	struct buffer leftovers; // pointers to the slots that an adopter must clear
+	struct buffer leftovers; // pointers to the slots of the findings that are not damage
 };
 
 // Checks a store on several threads and changes nothing. -EUCLEAN if the header or the index's
@@ -43,9 +46,6 @@ struct verification {
 int verify_run(struct verification *verification, const struct store *store, unsigned thread_count,
 	       struct error *error);
 void verify_free(struct verification *verification);
-
-// The part of a verification that needs no walk.
-int verify_header(const struct store *store, struct error *error);
 
 // verify_run() on one thread, for a caller that wants only the report.
 int verify_check(const struct store *store, struct verify_report *report, struct error *error);

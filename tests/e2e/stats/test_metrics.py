@@ -35,8 +35,7 @@ def test_every_counter_has_the_value_that_stats_gives(watched):
     wait_until(lambda: server.stats()["udp_dropped_not_request"] == 1
                and server.stats()["udp_answered_control"] == 1)
     before, metrics, after = client.stats(), watched.metrics(), client.stats()
-    tables = "".join(path.read_text()
-                     for path in (ROOT / "dataplane/common/store/counters").iterdir())
+    tables = (ROOT / "dataplane/common/store/counters.h").read_text()
     # `stats` adds datagrams to the two counts of bytes.
     names = set(re.findall(r"X\((\w+),", tables)) - {"dataplane_busy_us", "bytes_read",
                                                      "bytes_written"}

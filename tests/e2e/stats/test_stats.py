@@ -31,8 +31,7 @@ def by_class(stats, field):
 
 def test_every_counter_and_monitored_name_appears_once(client):
     names = [line.split()[1].decode() for line in client.lines("stats")]
-    tables = "".join(path.read_text()
-                     for path in (ROOT / "dataplane/common/store/counters").iterdir())
+    tables = (ROOT / "dataplane/common/store/counters.h").read_text()
     assert sorted(names) == sorted(set(names))
     assert set(MONITORED + re.findall(r"\bX\((\w+),", tables)) <= set(names)
     assert not any(":" in name for name in names)

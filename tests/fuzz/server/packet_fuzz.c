@@ -7,11 +7,8 @@
 
 #include "common/proto/request.h"
 #include "fuzz/server/rig.h"
-#include "udp/responder.h"
 
 #define MBUF_BYTES 2048
-#define REPLY_LIMIT_BYTES (16 * KIBIBYTE)
-#define LONG_REPLY_FRAMES (3 * howmany(REPLY_LIMIT_BYTES, DATAGRAM_BODY_BYTES))
 #define SMALL_MTU_BYTES 576
 
 // A fuzzer cannot guess a checksum, so most records get sound headers from us.
@@ -23,84 +20,20 @@ enum wrapping {
 	WRAP_COUNT,
 };
 
-struct fixture {
-	struct rig rig;
-	struct udp_service service;
-	struct responder responder;
-	char scratch[REPLY_LIMIT_BYTES];
-};
-
-// Whatever we send is a sound datagram to an allowed client, which could not start a loop.
-static void expect_sound_reply(const struct udp_service *service, struct span frame) {
-	struct packet reply;
-	EXPECT(packet_parse(frame, &reply) == PACKET_UDP);
-	EXPECT(reply.source.port == service->port && reply.destination.port != 0);
-	EXPECT(network_list_contains(&service->acl.allowed, &reply.destination.address));
-	EXPECT(!network_list_contains(&service->acl.broadcasts, &reply.destination.address));
-	EXPECT(reply.payload.length > DATAGRAM_HEADER_BYTES);
-	EXPECT(reply.payload.length <= DATAGRAM_LIMIT_BYTES);
-	EXPECT(datagram_header_read(reply.payload.data).total > 1 ||
-	       !request_may_start(udp_request_of(reply.payload).body));
-}
-
-static void send_long_reply(void *context, const struct long_reply *reply) {
-	struct responder *responder = context;
-	EXPECT(reply->text.length <= REPLY_LIMIT_BYTES);
-	size_t count = long_reply_frame_count(reply);
-	struct frame frames[LONG_REPLY_FRAMES];
-	EXPECT(count <= LONG_REPLY_FRAMES);
-	for (size_t i = 0; i < count; i++)
-		frames[i].data = malloc(FRAME_ROOM_BYTES);
-	long_reply_write(reply, &(uint32_t){0}, frames);
-	for (size_t i = 0; i < count; i++) {
-		EXPECT(frames[i].length <= ETH_HLEN + reply->mtu_bytes);
-		if (count == datagram_count(reply->text.length))
-			expect_sound_reply(responder->service,
-					   (struct span){frames[i].data, frames[i].length});
-		free(frames[i].data);
-	}
-	COUNT(responder->reader.counters, udp_answered_dataplane);
-}
-
-static void fixture_make(struct fixture *fixture) {
-	struct udp_service *service = &fixture->service;
-	struct udp_settings settings = {.reply_limit_bytes = REPLY_LIMIT_BYTES, .key_limit = 50};
-	struct error error;
-	EXPECT(rig_open(&fixture->rig, NULL));
-	rig_fill(&fixture->rig, 100);
-	*service = (struct udp_service){.port = htons(11211), .silence_limit_ms = UINT64_MAX};
-	EXPECT(network_list_parse(&service->addresses, "10.0.0.1/24,fd00::1/64", &error) == 0);
-	EXPECT(udp_acl_init(&service->acl, &settings, &service->addresses, &error) == 0);
-	fixture->responder = (struct responder){
-		.service = service,
-		.scratch = buffer_fixed(fixture->scratch, sizeof(fixture->scratch)),
-		.send_long_reply = send_long_reply,
-		.context = &fixture->responder,
-	};
-	const struct store *store = cache_store(fixture->rig.service.cache);
-	reader_init(&fixture->responder.reader, store, &store->lanes[0]);
-}
-
 static void mend_ip_checksum(char *frame) {
 	packet_ipv4 *header = (packet_ipv4 *)(frame + ETH_HLEN);
 	header->check = 0;
 	header->check = (uint16_t)~checksum_fold(checksum_add_bytes(0, header, sizeof(*header)));
 }
 
-static struct frame frame_of(const struct udp_service *service, enum wrapping wrapping,
+static struct frame frame_of(const struct rig_lcore *lcore, enum wrapping wrapping,
 			     struct span bytes) {
 	bytes.length = MIN(bytes.length, MBUF_BYTES - PACKET_HEADERS_LIMIT_BYTES);
-	struct endpoint server = {service->addresses.networks[wrapping == WRAP_IPV6].address,
-				  .port = service->port};
-	struct endpoint client = {server.address, .port = htons(40000)};
-	client.address.s6_addr[15]++;
-	size_t header_bytes = wrapping <= WRAP_IPV6 ? packet_header_bytes(&server) : 0;
-	struct frame frame = {.length = header_bytes + bytes.length};
-	frame.data = calloc(1, MAX(frame.length, FRAME_ROOM_BYTES));
+	if (wrapping <= WRAP_IPV6)
+		return rig_lcore_frame(lcore, wrapping == WRAP_IPV6, bytes);
+	struct frame frame = {calloc(1, MAX(bytes.length, FRAME_ROOM_BYTES)), bytes.length};
 	EXPECT(frame.data != NULL);
-	memcpy(frame.data + header_bytes, bytes.data, bytes.length);
-	if (header_bytes > 0)
-		packet_seal(frame.data, &client, &server, bytes.length);
+	memcpy(frame.data, bytes.data, bytes.length);
 	if (wrapping == WRAP_IP_CHECKSUM)
 		mend_ip_checksum(frame.data);
 	return frame;
@@ -113,14 +46,14 @@ static void parse_without_slack(const struct frame *frame) {
 	free(copy);
 }
 
-static size_t read_burst(const struct udp_service *service, struct span input,
+static size_t read_burst(const struct rig_lcore *lcore, struct span input,
 			 struct frame frames[BURST_FRAMES]) {
 	size_t count = 0;
 	for (; count < BURST_FRAMES && input.length >= 3; count++) {
 		const uint8_t *head = (const uint8_t *)input.data;
 		size_t length = head[1] | (size_t)head[2] << 8;
 		struct span bytes = {input.data + 3, MIN(length, input.length - 3)};
-		frames[count] = frame_of(service, head[0] % WRAP_COUNT, bytes);
+		frames[count] = frame_of(lcore, head[0] % WRAP_COUNT, bytes);
 		parse_without_slack(&frames[count]);
 		input = span_skip(input, 3 + bytes.length);
 	}
@@ -138,35 +71,31 @@ static void expect_every_request_counted(const struct counters *counters) {
 }
 
 static void answer_handoffs(struct rig *rig, struct lane *lane) {
-	struct manner manner = {SIZE_MAX, SIZE_MAX, REPLY_LIMIT_BYTES, {SIZE_MAX, 64}, true};
+	struct delivery delivery = {SIZE_MAX, SIZE_MAX, REPLY_LIMIT_BYTES, {SIZE_MAX, 64}, true};
 	for (struct handoff handoff; lane_pop_handoff(lane, &handoff);) {
 		EXPECT(handoff.length > DATAGRAM_HEADER_BYTES);
 		struct span datagram = {handoff.datagram, handoff.length};
-		rig_converse(rig, udp_request_of(datagram).body, &manner);
+		rig_converse(rig, udp_request_of(datagram).body, &delivery);
 	}
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-	static struct fixture fixture;
-	struct responder *responder = &fixture.responder;
-	if (responder->service == NULL)
-		fixture_make(&fixture);
-	struct frame frames[BURST_FRAMES];
-	size_t count =
-		read_burst(&fixture.service, (struct span){(const char *)data, size}, frames);
-	path_mtus_init(&fixture.service.mtus, size % 2 == 0 ? ETH_DATA_LEN : SMALL_MTU_BYTES,
-		       &fixture.service.addresses);
-	responder_serve(responder, frames, count);
-	for (size_t i = 0; i < count; i++) {
-		if (frames[i].length > 0) {
-			expect_sound_reply(&fixture.service,
-					   (struct span){frames[i].data, frames[i].length});
-			COUNT(responder->reader.counters, udp_answered_dataplane);
-		}
-		free(frames[i].data);
+	static struct rig rig;
+	static struct rig_lcore lcore;
+	if (rig.worker == NULL) {
+		EXPECT(rig_open(&rig, NULL));
+		rig_fill(&rig, 100);
+		rig_lcore_init(&lcore, cache_store(rig.service.cache));
 	}
-	expect_every_request_counted(responder->reader.counters);
-	answer_handoffs(&fixture.rig, responder->reader.lane);
-	rig_tick(&fixture.rig);
+	struct frame frames[BURST_FRAMES];
+	size_t count = read_burst(&lcore, (struct span){(const char *)data, size}, frames);
+	path_mtus_init(&lcore.service.mtus, size % 2 == 0 ? ETH_DATA_LEN : SMALL_MTU_BYTES,
+		       &lcore.service.addresses);
+	cache_worker_begin(rig.worker);
+	rig_lcore_serve(&lcore, frames, count);
+	cache_worker_end(rig.worker);
+	expect_every_request_counted(lcore.responder.reader.counters);
+	answer_handoffs(&rig, lcore.responder.reader.lane);
+	rig_tick(&rig);
 	return 0;
 }

@@ -5,6 +5,7 @@
 
 #include "common/store/verify.h"
 
+#define LONG_REPLY_FRAMES (3 * howmany(REPLY_LIMIT_BYTES, DATAGRAM_BODY_BYTES))
 // No input of a fuzzer's size needs this many turns, so a session that takes them is spinning.
 #define TURN_LIMIT 1000000
 
@@ -63,15 +64,15 @@ char *exact_copy(struct span bytes) {
 }
 
 static struct session_outcome take_turn(struct rig *rig, struct session *session,
-					struct span received, const struct manner *manner,
+					struct span received, const struct delivery *delivery,
 					bool refuse) {
 	char *copy = exact_copy(received);
 	struct span input = {copy, received.length};
-	struct buffer output = buffer_growing(manner->output_limit_bytes);
+	struct buffer output = buffer_growing(delivery->output_limit_bytes);
 	cache_worker_begin(rig->worker);
 	struct session_outcome outcome =
 		refuse ? session_refuse(session, input, &output)
-		       : session_run(session, input, &output, manner->turn);
+		       : session_run(session, input, &output, delivery->turn);
 	cache_worker_end(rig->worker);
 	EXPECT(outcome.consumed_bytes <= input.length);
 	buffer_free(&output);
@@ -79,21 +80,21 @@ static struct session_outcome take_turn(struct rig *rig, struct session *session
 	return outcome;
 }
 
-void rig_converse(struct rig *rig, struct span input, const struct manner *manner) {
-	struct session *session = session_create(&rig->service, rig->worker, manner->datagrams);
+void rig_converse(struct rig *rig, struct span input, const struct delivery *delivery) {
+	struct session *session = session_create(&rig->service, rig->worker, delivery->datagrams);
 	EXPECT(session != NULL);
 	struct session_outcome outcome = {.status = SESSION_NEEDS_INPUT};
 	size_t held_bytes = 0; // of the front of `input`, which has arrived
 	for (size_t turns = 0; outcome.status != SESSION_CLOSED; turns++) {
 		EXPECT(turns < TURN_LIMIT);
-		bool starved = outcome.status == SESSION_NEEDS_INPUT;
-		bool refuse = starved && held_bytes >= manner->input_limit_bytes;
-		if (starved && !refuse) {
+		bool needs_input = outcome.status == SESSION_NEEDS_INPUT;
+		bool refuse = needs_input && held_bytes >= delivery->input_limit_bytes;
+		if (needs_input && !refuse) {
 			if (held_bytes == input.length)
 				break;
-			held_bytes += MIN(manner->piece_bytes, input.length - held_bytes);
+			held_bytes += MIN(delivery->piece_bytes, input.length - held_bytes);
 		}
-		outcome = take_turn(rig, session, (struct span){input.data, held_bytes}, manner,
+		outcome = take_turn(rig, session, (struct span){input.data, held_bytes}, delivery,
 				    refuse);
 		input = span_skip(input, outcome.consumed_bytes);
 		held_bytes -= outcome.consumed_bytes;
@@ -105,7 +106,7 @@ void rig_converse(struct rig *rig, struct span input, const struct manner *manne
 
 void rig_run(struct rig *rig, struct span input) {
 	rig_converse(rig, input,
-		     &(struct manner){SIZE_MAX, SIZE_MAX, SIZE_MAX, {SIZE_MAX, 64}, false});
+		     &(struct delivery){SIZE_MAX, SIZE_MAX, SIZE_MAX, {SIZE_MAX, 64}, false});
 }
 
 static void append_write(struct buffer *script, unsigned number) {
@@ -137,4 +138,78 @@ void rig_expect_sound_store(const struct rig *rig) {
 	struct error error;
 	EXPECT(verify_check(cache_store(rig->service.cache), &report, &error) == 0);
 	EXPECT(verify_damage(&report) == 0);
+}
+
+// Whatever we send is a sound datagram to an allowed client, which could not start a loop.
+static void expect_sound_reply(const struct udp_service *service, struct span frame) {
+	struct packet reply;
+	EXPECT(packet_parse(frame, &reply) == PACKET_UDP);
+	EXPECT(reply.source.port == service->port && reply.destination.port != 0);
+	EXPECT(network_list_contains(&service->acl.allowed, &reply.destination.address));
+	EXPECT(!network_list_contains(&service->acl.broadcasts, &reply.destination.address));
+	EXPECT(reply.payload.length > DATAGRAM_HEADER_BYTES);
+	EXPECT(reply.payload.length <= DATAGRAM_LIMIT_BYTES);
+	EXPECT(datagram_header_read(reply.payload.data).total > 1 ||
+	       !request_may_start(udp_request_of(reply.payload).body));
+}
+
+static void send_long_reply(void *context, const struct long_reply *reply) {
+	struct responder *responder = context;
+	EXPECT(reply->text.length <= REPLY_LIMIT_BYTES);
+	size_t count = long_reply_frame_count(reply);
+	struct frame frames[LONG_REPLY_FRAMES];
+	EXPECT(count <= LONG_REPLY_FRAMES);
+	for (size_t i = 0; i < count; i++)
+		frames[i].data = malloc(FRAME_ROOM_BYTES);
+	long_reply_write(reply, &(uint32_t){0}, frames);
+	for (size_t i = 0; i < count; i++) {
+		EXPECT(frames[i].length <= ETH_HLEN + reply->mtu_bytes);
+		if (count == datagram_count(reply->text.length))
+			expect_sound_reply(responder->service,
+					   (struct span){frames[i].data, frames[i].length});
+		free(frames[i].data);
+	}
+	COUNT(responder->reader.counters, udp_answered_dataplane);
+}
+
+void rig_lcore_init(struct rig_lcore *lcore, const struct store *store) {
+	struct udp_service *service = &lcore->service;
+	struct udp_settings settings = {.reply_limit_bytes = REPLY_LIMIT_BYTES, .key_limit = 50};
+	struct error error;
+	*service = (struct udp_service){.port = htons(11211), .silence_limit_ms = UINT64_MAX};
+	EXPECT(network_list_parse(&service->addresses, "10.0.0.1/24,fd00::1/64", &error) == 0);
+	EXPECT(udp_acl_init(&service->acl, &settings, &service->addresses, &error) == 0);
+	path_mtus_init(&service->mtus, ETH_DATA_LEN, &service->addresses);
+	lcore->responder = (struct responder){
+		.service = service,
+		.scratch = buffer_fixed(lcore->scratch, sizeof(lcore->scratch)),
+		.send_long_reply = send_long_reply,
+		.context = &lcore->responder,
+	};
+	reader_init(&lcore->responder.reader, store, &store->lanes[0]);
+}
+
+struct frame rig_lcore_frame(const struct rig_lcore *lcore, bool is_ipv6, struct span datagram) {
+	struct endpoint server = {lcore->service.addresses.networks[is_ipv6].address,
+				  .port = lcore->service.port};
+	struct endpoint client = {server.address, .port = htons(40000)};
+	client.address.s6_addr[15]++;
+	size_t header_bytes = packet_header_bytes(&server);
+	char *data = calloc(1, MAX(header_bytes + datagram.length, FRAME_ROOM_BYTES));
+	EXPECT(data != NULL);
+	memcpy(data + header_bytes, datagram.data, datagram.length);
+	return (struct frame){data, packet_seal(data, &client, &server, datagram.length)};
+}
+
+void rig_lcore_serve(struct rig_lcore *lcore, struct frame *frames, size_t count) {
+	struct responder *responder = &lcore->responder;
+	responder_serve(responder, frames, count);
+	for (size_t i = 0; i < count; i++) {
+		if (frames[i].length > 0) {
+			expect_sound_reply(&lcore->service,
+					   (struct span){frames[i].data, frames[i].length});
+			COUNT(responder->reader.counters, udp_answered_dataplane);
+		}
+		free(frames[i].data);
+	}
 }

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A small control plane with no sockets, for the fuzz targets to drive.
+// A small control plane with no sockets, and an lcore with no DPDK, for the fuzz targets to drive.
 
 #pragma once
 
 #include "protocol/session.h"
 #include "stats/reports.h"
+#include "udp/responder.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,7 +30,7 @@ struct rig {
 };
 
 // How a client's bytes arrive, and what room the replies have.
-struct manner {
+struct delivery {
 	size_t piece_bytes;
 	size_t input_limit_bytes;
 	size_t output_limit_bytes;
@@ -42,7 +43,7 @@ bool rig_open(struct rig *rig, const char *path);
 void rig_close(struct rig *rig);
 
 // Plays a server's part for one connection, and checks that the session keeps to its contract.
-void rig_converse(struct rig *rig, struct span input, const struct manner *manner);
+void rig_converse(struct rig *rig, struct span input, const struct delivery *delivery);
 // As rig_converse(), with all the input at once and no limits.
 void rig_run(struct rig *rig, struct span input);
 
@@ -54,3 +55,19 @@ void rig_expect_sound_store(const struct rig *rig);
 
 // A copy on the heap with nothing after it, so that ASan sees a read past its end.
 char *exact_copy(struct span bytes);
+
+#define REPLY_LIMIT_BYTES (16 * KIBIBYTE)
+
+struct rig_lcore {
+	struct udp_service service; // 10.0.0.1 and fd00::1, port 11211
+	struct responder responder;
+	char scratch[REPLY_LIMIT_BYTES];
+};
+
+void rig_lcore_init(struct rig_lcore *lcore, const struct store *store);
+
+// A frame on the heap that brings `datagram` from an allowed client.
+struct frame rig_lcore_frame(const struct rig_lcore *lcore, bool is_ipv6, struct span datagram);
+
+// Serves a burst, checks every reply, and frees the frames. The thread is an online RCU reader.
+void rig_lcore_serve(struct rig_lcore *lcore, struct frame *frames, size_t count);

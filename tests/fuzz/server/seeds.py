@@ -46,11 +46,11 @@ def binary_requests():
             yield binary(1, b"a", bytes(8), b"5") + binary(opcode, key, bytes(extras_bytes), value)
 
 
-def in_several_manners(conversations):
-    """session_fuzz reads the manner of delivery from the first byte."""
+def in_several_deliveries(conversations):
+    """session_fuzz reads the way of delivery from the first byte."""
     for conversation in conversations:
-        for manner in 0x00, 0x91, 0x0e, 0x60:
-            yield bytes([manner]) + conversation
+        for delivery in 0x00, 0x91, 0x0e, 0x60:
+            yield bytes([delivery]) + conversation
 
 
 def lines(conversations):
@@ -78,7 +78,7 @@ def bursts():
     yield record(2, bytes(12) + b"\x86\xdd" + ipv6 + udp)
 
 
-def wounds():
+def store_changes():
     for part in range(5):
         for kind in range(4):
             yield struct.pack("<BBHB3s", part, kind, 3, 8, b"\x01\x00\x10")
@@ -87,8 +87,8 @@ def wounds():
 # For each target: its program, its seeds, and its longest input.
 TARGETS = {
     "packet": ("packet_fuzz", list(bursts()), 4000),
-    "text": ("session_fuzz", list(in_several_manners(lines(TEXT))), 6000),
-    "meta": ("session_fuzz", list(in_several_manners(lines(META))), 6000),
-    "binary": ("session_fuzz", list(in_several_manners(binary_requests())), 6000),
-    "store": ("store_fuzz", list(wounds()), 256),
+    "text": ("session_fuzz", list(in_several_deliveries(lines(TEXT))), 6000),
+    "meta": ("session_fuzz", list(in_several_deliveries(lines(META))), 6000),
+    "binary": ("session_fuzz", list(in_several_deliveries(binary_requests())), 6000),
+    "store": ("store_fuzz", list(store_changes()), 256),
 }

@@ -1,35 +1,35 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A connection in any of the three protocols. The first byte sets the manner in which the rest
+// A connection in any of the three protocols. The first byte sets how the rest
 // arrives.
 
 #include "cache/operations.h"
 #include "fuzz/server/rig.h"
 
 // A verification costs as much as many inputs.
-#define SURVEY_INTERVAL 256
+#define VERIFY_INTERVAL 256
 
-enum manner_bits {
-	MANNER_PIECES = 0x03,
-	MANNER_SMALL_INPUT = 1 << 2,
-	MANNER_SMALL_OUTPUT = 1 << 3,
-	MANNER_SHORT_TURNS = 1 << 4,
-	MANNER_DATAGRAMS = 1 << 5,
-	MANNER_UDP_WRITES = 1 << 6,
+enum delivery_bits {
+	DELIVERY_PIECES = 0x03,
+	DELIVERY_SMALL_INPUT = 1 << 2,
+	DELIVERY_SMALL_OUTPUT = 1 << 3,
+	DELIVERY_SHORT_TURNS = 1 << 4,
+	DELIVERY_DATAGRAMS = 1 << 5,
+	DELIVERY_UDP_WRITES = 1 << 6,
 	// Lets the store fill and evict, at the price of a finding that needs earlier inputs.
-	MANNER_KEEP_VALUES = 1 << 7,
+	DELIVERY_KEEP_VALUES = 1 << 7,
 };
 
-static struct manner manner_of(uint8_t bits) {
+static struct delivery delivery_of(uint8_t bits) {
 	static const size_t piece_bytes[] = {SIZE_MAX, 5, 23, 700};
-	return (struct manner){
-		.piece_bytes = piece_bytes[bits & MANNER_PIECES],
-		.input_limit_bytes = bits & MANNER_SMALL_INPUT ? 40 : SIZE_MAX,
-		.output_limit_bytes = bits & MANNER_SMALL_OUTPUT ? 100 : 4 * MEBIBYTE,
-		.turn = bits & MANNER_SHORT_TURNS ? (struct session_turn){1, 1}
-						  : (struct session_turn){64 * KIBIBYTE, 20},
-		.datagrams = bits & MANNER_DATAGRAMS,
+	return (struct delivery){
+		.piece_bytes = piece_bytes[bits & DELIVERY_PIECES],
+		.input_limit_bytes = bits & DELIVERY_SMALL_INPUT ? 40 : SIZE_MAX,
+		.output_limit_bytes = bits & DELIVERY_SMALL_OUTPUT ? 100 : 4 * MEBIBYTE,
+		.turn = bits & DELIVERY_SHORT_TURNS ? (struct session_turn){1, 1}
+						    : (struct session_turn){64 * KIBIBYTE, 20},
+		.datagrams = bits & DELIVERY_DATAGRAMS,
 	};
 }
 
@@ -46,13 +46,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 		return 0;
 	if (inputs++ == 0)
 		EXPECT(rig_open(&rig, NULL));
-	if (!(data[0] & MANNER_KEEP_VALUES))
+	if (!(data[0] & DELIVERY_KEEP_VALUES))
 		flush(&rig);
-	rig.service.udp_writes = data[0] & MANNER_UDP_WRITES;
-	struct manner manner = manner_of(data[0]);
-	rig_converse(&rig, (struct span){(const char *)data + 1, size - 1}, &manner);
+	rig.service.udp_writes = data[0] & DELIVERY_UDP_WRITES;
+	struct delivery delivery = delivery_of(data[0]);
+	rig_converse(&rig, (struct span){(const char *)data + 1, size - 1}, &delivery);
 	rig_tick(&rig);
-	if (inputs % SURVEY_INTERVAL == 1)
+	if (inputs % VERIFY_INTERVAL == 1)
 		rig_expect_sound_store(&rig);
 	return 0;
 }

@@ -1,22 +1,23 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A damaged store. The input is a list of wounds to a small sound one, which a data plane then
-// reads, fsck surveys, and a control plane adopts and works on. None may crash or hang, and a
+// A damaged store. The input is a list of changes to a small sound one, which an lcore then answers
+// gets from, fsck verifies, and a control plane adopts and works on. None may crash or hang, and a
 // store that was adopted must be sound afterwards. The file is made in the working directory.
 
-#include "common/proto/answer.h"
+#include "common/store/file.h"
 #include "common/store/verify.h"
 #include "fuzz/server/rig.h"
 
 #include <fcntl.h>
 #include <unistd.h>
+#include <urcu/urcu-qsbr.h>
 
 #define STORE_PATH "fuzzed.store"
 #define KEY_COUNT 200
 #define LINES (STORE_MINIMUM_BYTES / CACHE_LINE_BYTES)
 
-// Most of a store is unused, so a wound names a part and then one of its lines that is not zero.
+// Most of a store is unused, so a change names a part and then one of its lines that is not zero.
 enum part {
 	PART_HEADER,
 	PART_LANES,
@@ -32,7 +33,7 @@ struct image {
 	uint32_t lines[PART_COUNT][LINES];
 };
 
-struct wound {
+struct change {
 	uint8_t part;
 	uint8_t kind;
 	uint16_t line;
@@ -68,8 +69,8 @@ static void image_take(struct image *image, const struct store *store) {
 	}
 }
 
-// Keys that crowd one bucket, so that the index has a chain.
-static void add_crowd(struct rig *rig) {
+// Keys that all fall in one bucket, so that the index has a chain. Adds a get of each to `reads`.
+static void add_colliding_keys(struct rig *rig, struct buffer *reads) {
 	const struct store *store = cache_store(rig->service.cache);
 	for (unsigned number = 0, added = 0; added < 3 * BUCKET_SLOTS; number++) {
 		char key[16], line[64];
@@ -78,12 +79,13 @@ static void add_crowd(struct rig *rig) {
 			continue;
 		snprintf(line, sizeof(line), "ms %s 1\r\nv\r\n", key);
 		rig_run(rig, span_of(line));
+		buffer_append_format(reads, "get %s\r\n", key);
 		added++;
 	}
 }
 
 // The hash seed is fixed while the store is empty, so that a finding can be played again.
-static void image_make(struct image *image) {
+static void image_make(struct image *image, struct buffer *reads) {
 	struct rig rig;
 	unlink(STORE_PATH);
 	EXPECT(rig_open(&rig, STORE_PATH));
@@ -91,7 +93,7 @@ static void image_make(struct image *image) {
 	write_store(&(uint64_t){1}, sizeof(uint64_t), offsetof(struct store_header, hash_seed));
 	EXPECT(rig_open(&rig, STORE_PATH));
 	rig_fill(&rig, KEY_COUNT);
-	add_crowd(&rig);
+	add_colliding_keys(&rig, reads);
 	rig_expect_sound_store(&rig);
 	image_take(image, cache_store(rig.service.cache));
 	rig_close(&rig);
@@ -103,17 +105,17 @@ static size_t image_offset(const struct image *image, enum part part, unsigned l
 	       offset % CACHE_LINE_BYTES;
 }
 
-static void inflict(const struct image *image, const struct wound *wound) {
-	enum part part = wound->part % PART_COUNT;
-	off_t target = (off_t)image_offset(image, part, wound->line, wound->offset);
-	unsigned other_line = wound->value[0] | wound->value[1] << 8;
-	size_t source = image_offset(image, part, other_line, wound->value[2]);
-	switch (wound->kind % 4) {
+static void apply_change(const struct image *image, const struct change *change) {
+	enum part part = change->part % PART_COUNT;
+	off_t target = (off_t)image_offset(image, part, change->line, change->offset);
+	unsigned other_line = change->value[0] | change->value[1] << 8;
+	size_t source = image_offset(image, part, other_line, change->value[2]);
+	switch (change->kind % 4) {
 	case 0: // one byte
-		write_store(wound->value, 1, target);
+		write_store(change->value, 1, target);
 		break;
 	case 1: // a whole field of 32 bits
-		write_store(&(int32_t){(int8_t)wound->value[2] * 65536 + (int32_t)other_line}, 4,
+		write_store(&(int32_t){(int8_t)change->value[2] * 65536 + (int32_t)other_line}, 4,
 			    target & ~3);
 		break;
 	case 2: // a word from elsewhere in the part, such as another slot
@@ -130,13 +132,34 @@ static void append_for_keys(struct buffer *script, const char *front, const char
 		buffer_append_format(script, "%s k%u%s\r\n", front, number, back);
 }
 
-static void answer_lines(struct reader *reader, struct span script) {
-	static char storage[64 * KIBIBYTE];
-	struct request request;
-	while (request_parse(script, &request) == PARSE_OK) {
-		struct buffer reply = buffer_fixed(storage, sizeof(storage));
+// Every key once more, in requests that are longer than one batch of lookups.
+static void append_multigets(struct buffer *script) {
+	const unsigned line_keys = 40;
+	for (unsigned first = 0; first < KEY_COUNT; first += line_keys) {
+		buffer_append(script, SPAN("gets"));
+		for (unsigned number = first; number < first + line_keys; number++)
+			buffer_append_format(script, " k%u", number);
+		buffer_append(script, SPAN("\r\n"));
+	}
+}
+
+// Sends each line as a datagram, in full bursts. Every seventh goes over IPv6, so that gets of one
+// key take the general path as well as the fast one.
+static void send_lines(struct rig_lcore *lcore, struct span script) {
+	struct frame frames[BURST_FRAMES];
+	size_t count = 0;
+	for (struct request request; request_parse(script, &request) == PARSE_OK;) {
+		char datagram[DATAGRAM_LIMIT_BYTES];
+		datagram_header_write(datagram, (struct datagram_header){.total = 1});
+		memcpy(datagram + DATAGRAM_HEADER_BYTES, script.data, request.line_bytes);
+		frames[count] = rig_lcore_frame(
+			lcore, count % 7 == 0,
+			(struct span){datagram, DATAGRAM_HEADER_BYTES + request.line_bytes});
 		script = span_skip(script, request.line_bytes);
-		answer_request(reader, &request, &reply);
+		if (++count == BURST_FRAMES || script.length == 0) {
+			rig_lcore_serve(lcore, frames, count);
+			count = 0;
+		}
 	}
 	EXPECT(script.length == 0);
 }
@@ -146,9 +169,11 @@ static void read_as_data_plane(struct span script) {
 	struct error error;
 	if (store_attach(&store, STORE_PATH, &error) < 0)
 		return;
-	struct reader reader;
-	reader_init(&reader, &store, &store.lanes[0]);
-	answer_lines(&reader, script);
+	static struct rig_lcore lcore;
+	rig_lcore_init(&lcore, &store);
+	urcu_qsbr_register_thread();
+	send_lines(&lcore, script);
+	urcu_qsbr_unregister_thread();
 	lane_push_handoff(&store.lanes[0], &(struct handoff_route){0}, SPAN("a hand-off"));
 	store_close(&store);
 }
@@ -184,9 +209,10 @@ struct fixture {
 };
 
 static void fixture_make(struct fixture *fixture) {
-	image_make(&fixture->image);
 	fixture->reads = fixture->writes = buffer_growing(SIZE_MAX);
-	append_for_keys(&fixture->reads, "gets", "", 1);
+	image_make(&fixture->image, &fixture->reads);
+	append_for_keys(&fixture->reads, "get", "", 1);
+	append_multigets(&fixture->reads);
 	append_for_keys(&fixture->reads, "mg", " v c f t s", 3);
 	append_for_keys(&fixture->reads, "lease-get", "", 5);
 	buffer_append(&fixture->writes, SPAN("stats items\r\nstats hot\r\nstats audit\r\n"));
@@ -201,9 +227,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 	if (fixture.reads.length == 0)
 		fixture_make(&fixture);
 	write_store(fixture.image.bytes, sizeof(fixture.image.bytes), 0);
-	for (struct wound wound; size >= sizeof(wound); size -= sizeof(wound)) {
-		memcpy(&wound, data + size - sizeof(wound), sizeof(wound));
-		inflict(&fixture.image, &wound);
+	for (struct change change; size >= sizeof(change); size -= sizeof(change)) {
+		memcpy(&change, data + size - sizeof(change), sizeof(change));
+		apply_change(&fixture.image, &change);
 	}
 	read_as_data_plane(buffer_span(&fixture.reads));
 	verify_as_fsck();

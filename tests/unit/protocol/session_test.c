@@ -207,6 +207,20 @@ static void a_multiget_stops_at_the_turns_output(void **state) {
 	assert_output(rig, SPAN("VALUE k 0 1\r\nx\r\n"));
 }
 
+// The keys are looked up in a batch, of which the turn has room for only one.
+static void a_paused_multiget_counts_each_key_once(void **state) {
+	struct rig *rig = *state;
+	const struct counters *counters = cache_worker_reader(rig->worker)->counters;
+	rig_run(rig, SPAN("set k 0 0 1 noreply\r\nx\r\n"));
+	struct span input = SPAN("get k absent k\r\n");
+	struct session_outcome outcome =
+		session_run(rig->session, input, &rig->output, (struct session_turn){1, 100});
+	assert_int_equal(counters->named[COUNTER_get_hits], 1);
+	rig_run(rig, span_skip(input, outcome.consumed_bytes));
+	assert_int_equal(counters->named[COUNTER_get_hits], 2);
+	assert_int_equal(counters->named[COUNTER_get_misses], 1);
+}
+
 static void a_reply_that_cannot_be_held_becomes_an_error(void **state) {
 	struct rig *rig = *state;
 	rig->output = buffer_growing(60);
@@ -249,6 +263,7 @@ int main(void) {
 		RIG_TEST(bytes_are_not_read_again_while_a_request_arrives),
 		RIG_TEST(an_oversized_value_is_dropped_as_it_comes),
 		RIG_TEST(a_multiget_stops_at_the_turns_output),
+		RIG_TEST(a_paused_multiget_counts_each_key_once),
 		RIG_TEST(a_reply_that_cannot_be_held_becomes_an_error),
 		RIG_TEST(a_refused_set_is_skipped_and_removes_the_old_value),
 	};

@@ -1,7 +1,29 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "protocol/counted.h"
+#include "protocol/handler.h"
+
+#include "store/writer.h"
+
+const char *session_check_access(struct session *session, enum access access) {
+	const char *refusal =
+		session->datagrams ? udp_refusal(access, session->service->udp_writes) : NULL;
+	if (refusal != NULL)
+		COUNT(session->reader->counters, udp_commands_refused);
+	else if (access == ACCESS_WRITE && !session->replays_deletes)
+		store_note_stock_write(session->reader->store);
+	return refusal;
+}
+
+bool session_hides_report(const struct session *session, struct span name) {
+	static const char *const naming_keys[] = {"cachedump", "metadump", "mgdump", "audit",
+						  "hot"};
+	struct span word = span_take_word(&name);
+	for (size_t i = 0; i < ARRAY_LENGTH(naming_keys); i++)
+		if (span_equal(word, span_of(naming_keys[i])))
+			return session->service->dumps_disabled;
+	return false;
+}
 
 bool counted_receive(struct session *session, struct incoming_value value,
 		     struct write_request *write, enum cache_status *status) {
@@ -16,7 +38,7 @@ bool counted_receive(struct session *session, struct incoming_value value,
 		*status = CACHE_NO_MEMORY;
 	} else {
 		session->wanted_bytes = value.request_bytes;
-		session->starved = true;
+		session->needs_input = true;
 		return false;
 	}
 	cache_abandon_write(session->worker, write->key, value.replaces, *status);
@@ -45,8 +67,8 @@ struct cache_result counted_delete(struct session *session, const struct delete_
 	return result;
 }
 
-struct cache_result counted_count(struct session *session,
-				  const struct incr_decr_request *request) {
+struct cache_result counted_incr_decr(struct session *session,
+				      const struct incr_decr_request *request) {
 	struct counters *counters = session->reader->counters;
 	struct cache_result result = cache_incr_decr(session->worker, request);
 	bool hit = result.status == CACHE_OK && !result.created;
@@ -100,4 +122,48 @@ enum write_mode write_mode_of(enum command command) {
 	default:
 		return WRITE_SET;
 	}
+}
+
+void text_reject(struct session *session, const char *error) {
+	COUNT(session->reader->counters, bad_commands);
+	reply_line(session->output, error);
+}
+
+bool text_reply_failure(struct session *session, const struct cache_result *result) {
+	switch (result->status) {
+	case CACHE_NOT_NUMERIC:
+		reply_line(session->output,
+			   "CLIENT_ERROR cannot increment or decrement non-numeric value");
+		return true;
+	case CACHE_TOO_LARGE:
+		reply_line(session->output, "SERVER_ERROR object too large for cache");
+		return true;
+	case CACHE_NO_MEMORY:
+		reply_line(session->output, "SERVER_ERROR out of memory storing object");
+		return true;
+	case CACHE_REJECTED:
+		buffer_append(session->output, SPAN("SERVER_ERROR "));
+		reply_line(session->output, result->rule);
+		return true;
+	default:
+		return false;
+	}
+}
+
+bool text_receive(struct session *session, const struct request *request,
+		  struct write_request *write, bool replaces) {
+	struct incoming_value value = {
+		.offset = request->line_bytes,
+		.length = request->body_bytes - 2,
+		.request_bytes = request->line_bytes + request->body_bytes,
+		.replaces = replaces,
+	};
+	struct cache_result result = {0};
+	if (!counted_receive(session, value, write, &result.status) ||
+	    text_reply_failure(session, &result))
+		return false;
+	if (memcmp(write->value.data + write->value.length, "\r\n", 2) == 0)
+		return true;
+	text_reject(session, "CLIENT_ERROR bad data chunk");
+	return false;
 }

@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The binary protocol's commands. proto/binary.c maps each opcode to the text command that does the
+// same.
+
+#pragma once
+
+#include "protocol/handler.h"
+
+// Runs the request at the front of the input, or notes that it is not whole yet.
+void binary_step(struct session *session);

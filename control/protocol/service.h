@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The cache and the settings that all sessions share.
+
+#pragma once
+
+#include "cache/cache.h"
+
+enum session_protocol {
+	PROTOCOL_AUTO, // the first byte decides
+	PROTOCOL_ASCII,
+	PROTOCOL_BINARY,
+};
+
+// A client sends this to promise that it repeats every delete that was not acknowledged.
+#define REPLAYS_DELETES_REQUEST "mn replays-deletes"
+
+struct reports;
+
+// It does not change while any session runs.
+struct service {
+	struct cache *cache;
+	struct reports *reports;
+	enum session_protocol protocol;
+	bool flush_disabled;
+	bool dumps_disabled; // nothing lists keys
+	bool udp_writes;
+};
