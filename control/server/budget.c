@@ -3,6 +3,10 @@
 
 #include "server/budget.h"
 
+#include "common/base/assertions.h"
+
+#include <errno.h>
+
 void budget_init(struct budget *budget, size_t limit_bytes, size_t copy_limit_bytes) {
 	*budget = (struct budget){PTHREAD_MUTEX_INITIALIZER, limit_bytes,
 				  .copy_limit_bytes = copy_limit_bytes};
@@ -10,49 +14,54 @@ void budget_init(struct budget *budget, size_t limit_bytes, size_t copy_limit_by
 		TAILQ_INIT(&budget->waiting[kind]);
 }
 
-void budget_charge(struct budget *budget, struct holding *holding, size_t bytes) {
+void budget_charge(struct budget *budget, struct budget_account *account, size_t bytes) {
 	if (bytes <= BUDGET_ALLOWANCE_BYTES)
 		bytes = 0;
-	if (bytes == holding->bytes)
+	if (bytes == account->bytes)
 		return;
 	pthread_mutex_lock(&budget->lock);
-	budget->held_bytes += bytes - holding->bytes;
-	holding->bytes = bytes;
+	ASSERT(budget->held_bytes >= account->bytes);
+	budget->held_bytes += bytes - account->bytes;
+	account->bytes = bytes;
 	pthread_mutex_unlock(&budget->lock);
 }
 
-void budget_request(struct budget *budget, struct holding *holding, enum request_kind kind,
+void budget_request(struct budget *budget, struct budget_account *account, enum request_kind kind,
 		    size_t bytes) {
 	pthread_mutex_lock(&budget->lock);
-	holding->reserved_bytes = bytes;
-	holding->kind = kind;
-	holding->reservation = RESERVATION_WAITING;
-	TAILQ_INSERT_TAIL(&budget->waiting[holding->kind], holding, link);
+	ASSERT(account->reservation == RESERVATION_NONE && bytes > 0);
+	account->reserved_bytes = bytes;
+	account->kind = kind;
+	account->reservation = RESERVATION_WAITING;
+	TAILQ_INSERT_TAIL(&budget->waiting[account->kind], account, link);
 	pthread_mutex_unlock(&budget->lock);
 }
 
-static void grant(struct budget *budget, struct holding *holding) {
-	TAILQ_REMOVE(&budget->waiting[holding->kind], holding, link);
-	budget->held_bytes += holding->reserved_bytes;
-	budget->granted_counts[holding->kind]++;
-	holding->reservation = RESERVATION_GRANTED;
+static void grant(struct budget *budget, struct budget_account *account) {
+	ASSERT(pthread_mutex_trylock(&budget->lock) == EBUSY);
+	ASSERT(account->reservation == RESERVATION_WAITING);
+	TAILQ_REMOVE(&budget->waiting[account->kind], account, link);
+	budget->held_bytes += account->reserved_bytes;
+	budget->granted_counts[account->kind]++;
+	account->reservation = RESERVATION_GRANTED;
 }
 
-// Memory that nobody can be made to give back could fill the budget for good. So one request of
-// each kind may always go on, except that a value may cause one more copy.
-static bool may_grant(const struct budget *budget, const struct holding *holding,
+// Charges that were made without asking can fill the budget, and then no request would ever be
+// granted. So one request of each kind may go past the limit. A value may not while the copies for
+// slow readers are over their own limit, because storing it could cause yet another copy.
+static bool may_grant(const struct budget *budget, const struct budget_account *account,
 		      size_t copied_bytes) {
-	if (copied_bytes + budget->held_bytes + holding->reserved_bytes <= budget->limit_bytes)
+	if (copied_bytes + budget->held_bytes + account->reserved_bytes <= budget->limit_bytes)
 		return true;
-	return budget->granted_counts[holding->kind] == 0 &&
-	       (holding->kind == REQUEST_LINE || copied_bytes <= budget->copy_limit_bytes);
+	return budget->granted_counts[account->kind] == 0 &&
+	       (account->kind == REQUEST_LINE || copied_bytes <= budget->copy_limit_bytes);
 }
 
 bool budget_grant(struct budget *budget, size_t copied_bytes) {
 	bool is_short = false;
 	pthread_mutex_lock(&budget->lock);
 	for (enum request_kind kind = 0; kind < REQUEST_KINDS; kind++) {
-		struct holding *first;
+		struct budget_account *first;
 		while ((first = TAILQ_FIRST(&budget->waiting[kind])) != NULL &&
 		       may_grant(budget, first, copied_bytes))
 			grant(budget, first);
@@ -63,24 +72,26 @@ bool budget_grant(struct budget *budget, size_t copied_bytes) {
 	return is_short;
 }
 
-void budget_grant_now(struct budget *budget, struct holding *holding) {
+void budget_grant_now(struct budget *budget, struct budget_account *account) {
 	pthread_mutex_lock(&budget->lock);
-	if (holding->reservation == RESERVATION_WAITING)
-		grant(budget, holding);
+	if (account->reservation == RESERVATION_WAITING)
+		grant(budget, account);
 	pthread_mutex_unlock(&budget->lock);
 }
 
-void budget_release(struct budget *budget, struct holding *holding) {
-	if (LIKELY(holding->reservation == RESERVATION_NONE))
+void budget_release(struct budget *budget, struct budget_account *account) {
+	if (LIKELY(account->reservation == RESERVATION_NONE))
 		return;
 	pthread_mutex_lock(&budget->lock);
-	if (holding->reservation == RESERVATION_WAITING) {
-		TAILQ_REMOVE(&budget->waiting[holding->kind], holding, link);
+	if (account->reservation == RESERVATION_WAITING) {
+		TAILQ_REMOVE(&budget->waiting[account->kind], account, link);
 	} else {
-		budget->held_bytes -= holding->reserved_bytes;
-		budget->granted_counts[holding->kind]--;
+		ASSERT(budget->held_bytes >= account->reserved_bytes);
+		ASSERT(budget->granted_counts[account->kind] > 0);
+		budget->held_bytes -= account->reserved_bytes;
+		budget->granted_counts[account->kind]--;
 	}
-	holding->reservation = RESERVATION_NONE;
-	holding->reserved_bytes = 0;
+	account->reservation = RESERVATION_NONE;
+	account->reserved_bytes = 0;
 	pthread_mutex_unlock(&budget->lock);
 }

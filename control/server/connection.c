@@ -3,38 +3,63 @@
 
 #include "server/connection.h"
 
-#include "server/stream.h"
+#include "common/base/assertions.h"
+#include "server/stream_socket.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
-// Beside a value, this holds a get of 30,000 of the longest keys.
-#define LINE_ROOM_BYTES (8 * MEBIBYTE)
+// A read takes this much, unless it is for the rest of a value.
+#define READ_BYTES (64 * KIBIBYTE)
+// The worker's input buffer holds one read, and the rest of a value of a mebibyte.
+#define INPUT_BUFFER_BYTES (MEBIBYTE + 2 * READ_BYTES)
+// What a connection may buffer beside a value. It holds a get of 30,000 of the longest keys.
+#define LONG_LINE_BYTES (8 * MEBIBYTE)
 #define TURN_INPUT_BYTES (4 * MEBIBYTE)
-// No more than this, so that a value which is sent from its item is the last of its turn.
+// A send queue can refer to one value only. With this limit, a value that is large enough to be
+// referred to ends its turn, so that no second one follows it.
 #define TURN_OUTPUT_BYTES VALUE_REF_MINIMUM_BYTES
 // An unfinished request up to this long is copied to the worker's buffer, to be continued there.
-#define CARRY_LIMIT_BYTES (WORKER_READ_BYTES / 4)
-// A worker's output buffer that has grown past this is given back.
+#define CARRY_LIMIT_BYTES (READ_BYTES / 4)
+// A worker's output buffer that has grown past this is freed.
 #define KEPT_OUTPUT_BYTES (2 * MEBIBYTE)
-// A referenced value is sent in pieces of this size, so that little is copied in vain.
+// A referenced value is copied out in pieces of this size. What the socket does not take of a piece
+// has to be copied again.
 #define SEND_PIECE_BYTES (256 * KIBIBYTE)
-// A connection that has moved no byte for this long has stopped. TCP retransmits several times
-// within it.
+// A connection that has moved no byte for this long has stalled. TCP retransmits several times
+// within it, so a lost packet is not taken for a stall.
 #define STALL_MS 5000
-// epoll reports a hang-up whatever it is asked for, but this way only once.
+// Asks epoll for nothing. It reports a hang-up all the same, but this way only once.
 #define NO_EVENTS EPOLLONESHOT
 
-size_t connection_limit_bytes(const struct control_settings *settings) {
-	return settings->cache.value_limit_bytes + LINE_ROOM_BYTES;
+// The most that one connection may buffer, of requests and again of replies.
+static size_t buffer_limit_bytes(const struct control_settings *settings) {
+	return settings->cache.value_limit_bytes + LONG_LINE_BYTES;
+}
+
+bool connection_set_open(struct connection_set *set, struct server_thread *thread) {
+	*set = (struct connection_set){
+		.thread = thread,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.input = malloc(INPUT_BUFFER_BYTES),
+		.output = buffer_growing(buffer_limit_bytes(thread->server->settings)),
+	};
+	set->epoll = epoll_create1(EPOLL_CLOEXEC);
+	return set->input != NULL && set->epoll >= 0;
+}
+
+void connection_set_close(struct connection_set *set) {
+	ASSERT(LIST_EMPTY(&set->all) && LIST_EMPTY(&set->buffering));
+	if (set->epoll >= 0)
+		close(set->epoll);
+	free(set->input);
+	buffer_free(&set->output);
 }
 
 static struct server *server_of(const struct connection *connection) {
-	return connection->worker->thread.server;
+	return connection->set->thread->server;
 }
 
 static uint64_t now_ms(const struct connection *connection) {
@@ -51,16 +76,16 @@ static void note_activity(struct connection *connection) {
 	atomic_store_explicit(&connection->active_ms, now_ms(connection), memory_order_relaxed);
 }
 
-static bool await(struct connection *connection, int operation, uint32_t events) {
+static bool wait_for_events(struct connection *connection, int operation, uint32_t events) {
 	atomic_store_explicit(&connection->events, events, memory_order_relaxed);
 	struct epoll_event event = {events, {.ptr = connection}};
-	return epoll_ctl(connection->worker->poller, operation, connection->descriptor, &event) ==
-	       0;
+	return epoll_ctl(connection->set->epoll, operation, connection->descriptor, &event) == 0;
 }
 
 // NULL if memory is short.
-static struct connection *create(struct worker *worker, int descriptor) {
-	struct server *server = worker->thread.server;
+static struct connection *create(struct connection_set *set, int descriptor) {
+	ASSERT(thread_is_working(set->thread));
+	struct server *server = set->thread->server;
 	struct connection *connection = malloc(sizeof(*connection));
 	if (connection == NULL) {
 		server->connection_count--;
@@ -68,56 +93,61 @@ static struct connection *create(struct worker *worker, int descriptor) {
 		return NULL;
 	}
 	*connection = (struct connection){
-		.worker = worker,
-		.session = session_create(&server->service, worker->thread.cache_worker, false),
+		.set = set,
+		.session = session_create(&server->service, set->thread->cache_worker, false),
 		.descriptor = descriptor,
 		.status = SESSION_NEEDS_INPUT,
 	};
 	note_activity(connection);
-	pthread_mutex_lock(&worker->connections_lock);
-	LIST_INSERT_HEAD(&worker->connections, connection, link);
-	pthread_mutex_unlock(&worker->connections_lock);
-	COUNT(worker->thread.counters, total_connections);
+	pthread_mutex_lock(&set->lock);
+	LIST_INSERT_HEAD(&set->all, connection, link);
+	pthread_mutex_unlock(&set->lock);
+	COUNT(set->thread->counters, total_connections);
 	if (server->settings->verbosity > 1)
 		log_info("connection %d opened", descriptor);
-	if (connection->session != NULL && await(connection, EPOLL_CTL_ADD, EPOLLIN))
+	if (connection->session != NULL && wait_for_events(connection, EPOLL_CTL_ADD, EPOLLIN))
 		return connection;
 	connection_close(connection);
 	return NULL;
 }
 
-void connection_open(struct worker *worker, int descriptor) {
-	create(worker, descriptor);
+void connection_open(struct connection_set *set, int descriptor) {
+	create(set, descriptor);
 }
 
-// Brings the budget, and the worker's list of holders, in line with what the connection holds.
-static void account(struct connection *connection) {
+// Brings the budget, and the set's list of buffering connections, in line with the memory that the
+// connection has. A reservation ends once the long request has left the input buffer, and covers
+// that buffer until then.
+static void update_account(struct connection *connection) {
 	struct budget *budget = &server_of(connection)->budget;
-	struct holding *holding = &connection->holding;
-	size_t input_bytes = connection->input.capacity;
-	if (input_bytes < WORKER_READ_BYTES)
-		budget_release(budget, holding);
-	if (holding->reservation == RESERVATION_GRANTED)
+	struct budget_account *account = &connection->account;
+	size_t input_bytes = connection->input.bytes.capacity;
+	if (input_bytes < READ_BYTES)
+		budget_release(budget, account);
+	if (account->reservation == RESERVATION_GRANTED)
 		input_bytes = 0;
-	budget_charge(budget, holding, input_bytes + connection->output.text.capacity);
-	bool is_holder = holding->bytes + holding->reserved_bytes > 0 ||
-			 connection->output.value.value != NULL;
-	if (is_holder && !connection->is_holder)
-		LIST_INSERT_HEAD(&connection->worker->holders, connection, holder_link);
-	else if (!is_holder && connection->is_holder)
-		LIST_REMOVE(connection, holder_link);
-	connection->is_holder = is_holder;
+	budget_charge(budget, account, input_bytes + connection->output.text.bytes.capacity);
+	bool is_buffering = account->bytes + account->reserved_bytes > 0 ||
+			    connection->output.value.value != NULL;
+	if (is_buffering && !connection->is_buffering)
+		LIST_INSERT_HEAD(&connection->set->buffering, connection, buffering_link);
+	else if (!is_buffering && connection->is_buffering)
+		LIST_REMOVE(connection, buffering_link);
+	connection->is_buffering = is_buffering;
 }
 
 // Leaves the socket open.
 static void destroy(struct connection *connection) {
-	pthread_mutex_lock(&connection->worker->connections_lock);
+	ASSERT(thread_is_working(connection->set->thread));
+	pthread_mutex_lock(&connection->set->lock);
 	LIST_REMOVE(connection, link);
-	pthread_mutex_unlock(&connection->worker->connections_lock);
-	backlog_clear(&connection->input);
-	unsent_clear(&connection->output);
-	account(connection);
+	pthread_mutex_unlock(&connection->set->lock);
+	byte_queue_free(&connection->input);
+	send_queue_clear(&connection->output);
+	update_account(connection);
+	ASSERT(!connection->is_buffering && connection->account.reservation == RESERVATION_NONE);
 	session_destroy(connection->session);
+	ASSERT(server_of(connection)->connection_count > 0);
 	server_of(connection)->connection_count--;
 	free(connection);
 }
@@ -130,13 +160,14 @@ void connection_close(struct connection *connection) {
 	close(descriptor);
 }
 
-// Both return the bytes moved, which are 0 if the socket would block, or -1 once the stream is
-// over.
-static ssize_t receive(struct connection *connection, char *target, size_t room) {
-	ssize_t count = recv(connection->descriptor, target, room, 0);
+// This and transmit() return the number of bytes, which is 0 if the socket would block, or -1 once
+// the connection has ended. Each function below that returns a bool, and does not say what it
+// means, returns false if the connection must be closed.
+static ssize_t receive(struct connection *connection, char *target, size_t capacity) {
+	ssize_t count = recv(connection->descriptor, target, capacity, 0);
 	if (count <= 0)
 		return count < 0 && errno == EAGAIN ? 0 : -1;
-	COUNT_MANY(connection->worker->thread.counters, bytes_read, (size_t)count);
+	COUNT_MANY(connection->set->thread->counters, bytes_read, (size_t)count);
 	return count;
 }
 
@@ -146,68 +177,73 @@ static ssize_t transmit(struct connection *connection, struct span bytes) {
 					 : 0;
 	if (count < 0)
 		return errno == EAGAIN ? 0 : -1;
-	COUNT_MANY(connection->worker->thread.counters, bytes_written, (size_t)count);
+	COUNT_MANY(connection->set->thread->counters, bytes_written, (size_t)count);
 	return count;
 }
 
 // Sends the worker's output, and keeps what the socket will not take yet.
 static bool send_output(struct connection *connection) {
-	struct buffer *output = &connection->worker->output;
+	struct buffer *output = &connection->set->output;
 	if (output->length == 0)
 		return true;
 	ssize_t sent = transmit(connection, buffer_span(output));
-	bool sound = sent >= 0 && !output->overflowed &&
-		     unsent_keep(&connection->output, output, (size_t)sent);
+	bool is_intact = sent >= 0 && !output->overflowed &&
+			 send_queue_keep_rest(&connection->output, output, (size_t)sent);
 	buffer_truncate(output, 0);
 	if (output->capacity > KEPT_OUTPUT_BYTES)
 		buffer_free(output);
-	return sound;
+	return is_intact;
 }
 
-// Returns the bytes of `input` that the session is done with.
+// Runs the requests in `input`, or with `refuse` answers the unfinished one with an error. Returns
+// how many bytes the session is done with.
 static size_t run_session(struct connection *connection, struct span input, bool refuse) {
-	struct worker *worker = connection->worker;
-	struct cache_worker *cache_worker = worker->thread.cache_worker;
+	struct connection_set *set = connection->set;
+	struct cache_worker *cache_worker = set->thread->cache_worker;
 	struct session_turn turn = {TURN_OUTPUT_BYTES,
 				    server_of(connection)->settings->turn_requests};
 	cache_worker_begin(cache_worker);
 	struct session_outcome outcome =
-		refuse ? session_refuse(connection->session, input, &worker->output)
-		       : session_run(connection->session, input, &worker->output, turn);
+		refuse ? session_refuse(connection->session, input, &set->output)
+		       : session_run(connection->session, input, &set->output, turn);
 	atomic_store_explicit(&connection->active_ms, cache_worker_reader(cache_worker)->now_ms,
 			      memory_order_relaxed);
-	unsent_refer(&connection->output, server_of(connection)->service.cache, &worker->output);
+	send_queue_refer_to_value(&connection->output, server_of(connection)->service.cache,
+				  &set->output);
 	cache_worker_end(cache_worker);
 	connection->status = outcome.status;
 	connection->wanted_bytes = outcome.wanted_bytes;
 	if (refuse)
-		COUNT(worker->thread.counters, buffer_refusals);
+		COUNT(set->thread->counters, buffer_refusals);
 	if (outcome.status == SESSION_PAUSED)
-		COUNT(worker->thread.counters, conn_yields);
+		COUNT(set->thread->counters, conn_yields);
 	return outcome.consumed_bytes;
 }
 
 // Charges for what the turn has left over, and chooses the event that starts the next one. A paused
-// session waits for EPOLLOUT even with nothing to send, which puts it behind the others.
+// session waits for EPOLLOUT even with nothing to send. That event comes at once, but after those
+// of the worker's other connections.
 static bool end_turn(struct connection *connection) {
 	if (connection->status == SESSION_CLOSED)
-		backlog_clear(&connection->input);
-	account(connection);
-	bool has_output = unsent_length(&connection->output) > 0;
+		byte_queue_free(&connection->input);
+	update_account(connection);
+	bool has_output = send_queue_length(&connection->output) > 0;
 	if (connection->status == SESSION_CLOSED && !has_output)
 		return false;
 	uint32_t events =
 		connection->status == SESSION_NEEDS_INPUT && !has_output ? EPOLLIN : EPOLLOUT;
 	return events == atomic_load_explicit(&connection->events, memory_order_relaxed) ||
-	       await(connection, EPOLL_CTL_MOD, events);
+	       wait_for_events(connection, EPOLL_CTL_MOD, events);
 }
 
-static bool run_backlog(struct connection *connection, bool refuse) {
-	struct backlog *input = &connection->input;
-	backlog_consume(input, run_session(connection, backlog_span(input), refuse));
-	// The start of the next request does not keep the memory of a long one before it.
-	if (connection->status == SESSION_NEEDS_INPUT && input->start > 0)
-		backlog_resize(input, backlog_length(input));
+static bool run_buffered_input(struct connection *connection, bool refuse) {
+	struct byte_queue *input = &connection->input;
+	byte_queue_consume(input, run_session(connection, byte_queue_span(input), refuse));
+	// The first bytes of the next request must not keep the large buffer of the one before it.
+	if (byte_queue_length(input) == 0)
+		byte_queue_free(input);
+	else if (connection->status == SESSION_NEEDS_INPUT && input->start > 0)
+		byte_queue_resize(input, byte_queue_length(input));
 	return send_output(connection) && end_turn(connection);
 }
 
@@ -221,41 +257,49 @@ static size_t copied_bytes(const struct connection *connection) {
 static bool can_finish_now(const struct connection *connection, size_t missing_bytes) {
 	return missing_bytes <= TURN_INPUT_BYTES &&
 	       copied_bytes(connection) <= server_of(connection)->budget.copy_limit_bytes &&
-	       stream_unread_bytes(connection->descriptor) >= missing_bytes;
+	       socket_unread_bytes(connection->descriptor) >= missing_bytes;
 }
 
-// The rest of a long value is often in the socket already, and fits in the worker's buffer.
-static struct span finish_value(struct connection *connection, struct span begun) {
-	char *end = connection->worker->input + WORKER_READ_BYTES;
-	if (connection->status != SESSION_NEEDS_INPUT || connection->wanted_bytes <= begun.length ||
-	    connection->wanted_bytes > WORKER_INPUT_BYTES - WORKER_READ_BYTES ||
-	    !can_finish_now(connection, connection->wanted_bytes - begun.length))
-		return begun;
-	// If the stream is over, the next turn finds that out.
-	ssize_t count = receive(connection, end, connection->wanted_bytes - begun.length);
-	struct span input = {begun.data, begun.length + (size_t)MAX(count, 0)};
+// After a full read, the rest of a long value is often in the socket already, and fits in the
+// worker's buffer. Reading it there saves an allocation and a copy. Returns the input left over.
+static struct span finish_value(struct connection *connection, struct span start) {
+	char *end = connection->set->input + READ_BYTES;
+	if (connection->status != SESSION_NEEDS_INPUT || connection->wanted_bytes <= start.length ||
+	    connection->wanted_bytes > INPUT_BUFFER_BYTES - READ_BYTES ||
+	    !can_finish_now(connection, connection->wanted_bytes - start.length))
+		return start;
+	// If the connection has ended, the next turn finds that out.
+	ssize_t count = receive(connection, end, connection->wanted_bytes - start.length);
+	struct span input = {start.data, start.length + (size_t)MAX(count, 0)};
 	return span_skip(input, run_session(connection, input, false));
 }
 
+static bool keep_input(struct connection *connection, struct span rest) {
+	byte_queue_free(&connection->input);
+	if (rest.length > 0 && !byte_queue_resize(&connection->input, rest.length))
+		return false;
+	buffer_append(&connection->input.bytes, rest);
+	return true;
+}
+
+// The usual turn, in the worker's buffer.
 static bool read_and_run(struct connection *connection) {
-	struct span carried = backlog_span(&connection->input);
-	char *buffer = connection->worker->input;
-	ssize_t count =
-		receive(connection, buffer + carried.length, WORKER_READ_BYTES - carried.length);
+	struct span carried = byte_queue_span(&connection->input);
+	char *buffer = connection->set->input;
+	ssize_t count = receive(connection, buffer + carried.length, READ_BYTES - carried.length);
 	if (count <= 0)
 		return count == 0;
 	memcpy(buffer, carried.data, carried.length);
 	struct span input = {buffer, carried.length + (size_t)count};
 	struct span rest = span_skip(input, run_session(connection, input, false));
-	if (UNLIKELY(input.length == WORKER_READ_BYTES))
+	if (UNLIKELY(input.length == READ_BYTES))
 		rest = finish_value(connection, rest);
-	return send_output(connection) && backlog_assign(&connection->input, rest) &&
-	       end_turn(connection);
+	return send_output(connection) && keep_input(connection, rest) && end_turn(connection);
 }
 
-// SIZE_MAX for a line, whose length is not known.
+// What has yet to arrive of the unfinished request. SIZE_MAX for a line, whose length is not known.
 static size_t missing_bytes(const struct connection *connection) {
-	size_t length = backlog_length(&connection->input);
+	size_t length = byte_queue_length(&connection->input);
 	return connection->wanted_bytes > length ? connection->wanted_bytes - length : SIZE_MAX;
 }
 
@@ -263,82 +307,86 @@ static size_t missing_bytes(const struct connection *connection) {
 static size_t request_limit_bytes(const struct connection *connection) {
 	return missing_bytes(connection) != SIZE_MAX
 		       ? connection->wanted_bytes
-		       : connection_limit_bytes(server_of(connection)->settings);
+		       : buffer_limit_bytes(server_of(connection)->settings);
 }
 
 // True once the unfinished request has its reservation.
 static bool reserve(struct connection *connection) {
 	struct budget *budget = &server_of(connection)->budget;
-	struct holding *holding = &connection->holding;
-	if (holding->reservation == RESERVATION_NONE) {
+	struct budget_account *account = &connection->account;
+	if (account->reservation == RESERVATION_NONE) {
 		enum request_kind kind =
 			missing_bytes(connection) != SIZE_MAX ? REQUEST_VALUE : REQUEST_LINE;
-		budget_request(budget, holding, kind, request_limit_bytes(connection));
+		budget_request(budget, account, kind, request_limit_bytes(connection));
 		budget_grant(budget, copied_bytes(connection));
 	}
-	if (holding->reservation == RESERVATION_WAITING &&
+	if (account->reservation == RESERVATION_WAITING &&
 	    can_finish_now(connection, missing_bytes(connection)))
-		budget_grant_now(budget, holding);
-	return holding->reservation == RESERVATION_GRANTED;
+		budget_grant_now(budget, account);
+	return account->reservation == RESERVATION_GRANTED;
 }
 
-// A value that can arrive whole need not wait for others to finish.
+// The socket's buffer is enlarged because a value that arrives there whole can_finish_now(), and
+// then need not wait for the budget.
 static bool wait_for_memory(struct connection *connection) {
-	stream_make_room(connection->descriptor, MIN(missing_bytes(connection), TURN_INPUT_BYTES));
-	COUNT(connection->worker->thread.counters, buffer_waits);
-	connection->worker->has_waiters = true;
-	account(connection);
-	return await(connection, EPOLL_CTL_MOD, NO_EVENTS);
+	socket_grow_receive_buffer(connection->descriptor,
+				   MIN(missing_bytes(connection), TURN_INPUT_BYTES));
+	COUNT(connection->set->thread->counters, buffer_waits);
+	connection->set->has_waiters = true;
+	update_account(connection);
+	return wait_for_events(connection, EPOLL_CTL_MOD, NO_EVENTS);
 }
 
-// Memory for a long request doubles as its bytes arrive, whatever length it has announced.
-static bool make_room(struct connection *connection, size_t limit_bytes) {
-	struct backlog *input = &connection->input;
-	return input->end < input->capacity ||
-	       (backlog_length(input) < limit_bytes &&
-		backlog_resize(input, MIN(2 * backlog_length(input), limit_bytes)));
+// False if the input buffer is full and cannot grow. It doubles as bytes arrive, whatever length
+// the request has announced, so that a client cannot take memory by merely announcing a value.
+static bool grow_input(struct byte_queue *input, size_t limit_bytes) {
+	size_t length = byte_queue_length(input);
+	return input->bytes.length < input->bytes.capacity ||
+	       (length < limit_bytes && byte_queue_resize(input, MIN(2 * length, limit_bytes)));
 }
 
+// The turn of a request that is too long to be copied to the worker's buffer each time. It is read
+// into the connection's own buffer, which needs a reservation to grow past READ_BYTES.
 static bool read_long_request(struct connection *connection) {
-	struct backlog *input = &connection->input;
-	size_t turn_end = input->end + TURN_INPUT_BYTES;
+	struct buffer *bytes = &connection->input.bytes;
+	size_t turn_end = bytes->length + TURN_INPUT_BYTES;
 	do {
 		size_t limit_bytes = request_limit_bytes(connection);
-		if (backlog_length(input) < WORKER_READ_BYTES)
-			limit_bytes = MIN(limit_bytes, WORKER_READ_BYTES);
+		if (byte_queue_length(&connection->input) < READ_BYTES)
+			limit_bytes = MIN(limit_bytes, READ_BYTES);
 		else if (!reserve(connection))
 			return wait_for_memory(connection);
-		if (!make_room(connection, limit_bytes))
-			return run_backlog(connection, true);
-		ssize_t count = receive(connection, input->data + input->end,
-					MIN(input->capacity, turn_end) - input->end);
+		if (!grow_input(&connection->input, limit_bytes))
+			return run_buffered_input(connection, true);
+		ssize_t count = receive(connection, bytes->data + bytes->length,
+					MIN(bytes->capacity, turn_end) - bytes->length);
 		if (count < 0)
 			return false;
-		input->end += (size_t)count;
-	} while (input->end == input->capacity &&
-		 input->end < MIN(connection->wanted_bytes, turn_end));
-	return run_backlog(connection, false);
+		bytes->length += (size_t)count;
+	} while (bytes->length == bytes->capacity &&
+		 bytes->length < MIN(connection->wanted_bytes, turn_end));
+	return run_buffered_input(connection, false);
 }
 
-static bool send_unsent(struct connection *connection) {
-	struct buffer scratch = buffer_fixed(connection->worker->input, SEND_PIECE_BYTES);
-	struct span piece = unsent_peek(&connection->output, scratch);
+static bool send_queued(struct connection *connection) {
+	struct buffer scratch = buffer_fixed(connection->set->input, SEND_PIECE_BYTES);
+	struct span piece = send_queue_peek(&connection->output, scratch);
 	ssize_t sent = piece.length > 0 ? transmit(connection, piece) : -1;
 	if (sent < 0)
 		return false;
-	unsent_consume(&connection->output, (size_t)sent);
+	send_queue_consume(&connection->output, (size_t)sent);
 	note_activity(connection);
 	return end_turn(connection);
 }
 
 static bool take_turn(struct connection *connection) {
-	if (unsent_length(&connection->output) > 0)
-		return send_unsent(connection);
+	if (send_queue_length(&connection->output) > 0)
+		return send_queued(connection);
 	if (connection->status == SESSION_PAUSED)
-		return run_backlog(connection, false);
+		return run_buffered_input(connection, false);
 	if (connection->status == SESSION_CLOSED)
 		return false;
-	if (backlog_length(&connection->input) > CARRY_LIMIT_BYTES)
+	if (byte_queue_length(&connection->input) > CARRY_LIMIT_BYTES)
 		return read_long_request(connection);
 	return read_and_run(connection);
 }
@@ -347,8 +395,10 @@ static bool waits_for_memory(const struct connection *connection) {
 	return atomic_load_explicit(&connection->events, memory_order_relaxed) == NO_EVENTS;
 }
 
-// The only event of a connection that waits is that it has been reset.
+// A connection that waits for memory asks for no event, so epoll reports it only if it was reset.
 void connection_take_turn(struct connection *connection) {
+	ASSERT(thread_is_working(connection->set->thread));
+	ASSERT(connection->set->output.length == 0); // or this client would get another's replies
 	if (waits_for_memory(connection) || !take_turn(connection))
 		connection_close(connection);
 }
@@ -356,23 +406,25 @@ void connection_take_turn(struct connection *connection) {
 void connection_retry(struct connection *connection) {
 	if (!waits_for_memory(connection))
 		return;
-	// The wait is ours, and is not held against the client.
+	ASSERT(connection->account.reservation != RESERVATION_NONE);
+	// We are making the client wait, so the time must not count as idle or as a stall.
 	note_activity(connection);
 	bool is_open = true;
 	if (reserve(connection))
 		is_open = read_long_request(connection);
-	// Its client has given up, and may have deleted the key since.
-	else if (stream_has_hung_up(connection->descriptor))
-		is_open = run_backlog(connection, true);
+	// A client that has given up may have deleted the key since, and its set must not undo
+	// that.
+	else if (socket_peer_has_closed(connection->descriptor))
+		is_open = run_buffered_input(connection, true);
 	else
-		connection->worker->has_waiters = true;
+		connection->set->has_waiters = true;
 	if (!is_open)
 		connection_close(connection);
 }
 
-// epoll reports room only once a third of the send buffer is free, which a slow reader may take a
-// long time over. So this looks at the queue itself.
-static bool has_stopped(struct connection *connection) {
+// epoll reports a socket as writable only once a third of its send buffer is free, which can take a
+// slow reader a long time. So that it is not taken for stalled, this watches the kernel's queue.
+static bool has_stalled(struct connection *connection) {
 	int before_bytes = connection->queued_bytes;
 	ioctl(connection->descriptor, SIOCOUTQ, &connection->queued_bytes);
 	if (connection->queued_bytes != before_bytes)
@@ -380,19 +432,20 @@ static bool has_stopped(struct connection *connection) {
 	return connection_idle_ms(connection) >= STALL_MS;
 }
 
-// An unfinished request can be refused with the stream still in step. Unread replies cannot.
+// An unfinished request can be refused with an error, and the connection goes on. Unread replies
+// cannot be dropped without corrupting the stream, so that connection is closed.
 void connection_check_stall(struct connection *connection) {
-	bool has_memory = connection->holding.bytes + connection->holding.reserved_bytes > 0 ||
+	bool has_memory = connection->account.bytes + connection->account.reserved_bytes > 0 ||
 			  value_ref_has_copy(&connection->output.value);
-	if (!has_stopped(connection) || !has_memory ||
+	if (!has_stalled(connection) || !has_memory ||
 	    !budget_grant(&server_of(connection)->budget, copied_bytes(connection)))
 		return;
 	if (atomic_load_explicit(&connection->events, memory_order_relaxed) == EPOLLOUT) {
-		COUNT(connection->worker->thread.counters, buffer_kicks);
-		// The kernel drops its own copy of them too, and resets the connection.
+		COUNT(connection->set->thread->counters, buffer_kicks);
+		// With no time to linger, the kernel frees the replies in its own buffer too.
 		struct linger none = {.l_onoff = true};
 		setsockopt(connection->descriptor, SOL_SOCKET, SO_LINGER, &none, sizeof(none));
-	} else if (run_backlog(connection, true)) {
+	} else if (run_buffered_input(connection, true)) {
 		return;
 	}
 	connection_close(connection);
@@ -404,30 +457,30 @@ struct suspended_connection *connection_suspend(struct connection *connection) {
 		connection_close(connection);
 		return NULL;
 	}
-	struct cache_worker *cache_worker = connection->worker->thread.cache_worker;
+	struct cache_worker *cache_worker = connection->set->thread->cache_worker;
 	cache_worker_begin(cache_worker);
 	suspended->session = session_suspend(connection->session, &suspended->input_start,
 					     &suspended->output_end);
 	cache_worker_end(cache_worker);
 	suspended->input = connection->input;
 	suspended->output = connection->output;
-	connection->input = (struct backlog){0};
-	connection->output = (struct unsent){0};
+	connection->input = (struct byte_queue){0};
+	connection->output = (struct send_queue){0};
 	destroy(connection);
 	return suspended;
 }
 
-void connection_resume(struct worker *worker, struct suspended_connection *suspended) {
-	struct connection *connection = create(worker, suspended->descriptor);
+void connection_resume(struct connection_set *set, struct suspended_connection *suspended) {
+	struct connection *connection = create(set, suspended->descriptor);
 	suspended->descriptor = -1;
 	if (connection == NULL)
 		return;
 	session_resume(connection->session, &suspended->session);
 	connection->input = suspended->input;
 	connection->output = suspended->output;
-	suspended->input = (struct backlog){0};
-	suspended->output = (struct unsent){0};
-	// The session's first run finds out what the input holds.
+	suspended->input = (struct byte_queue){0};
+	suspended->output = (struct send_queue){0};
+	// As if paused, its first turn runs the buffered input without waiting for more.
 	connection->status = SESSION_PAUSED;
 	if (!end_turn(connection))
 		connection_close(connection);

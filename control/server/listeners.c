@@ -15,11 +15,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// Room for a burst of requests, and for the longest reply.
+// Enough for a burst of requests, and for the longest reply.
 #define UDP_SOCKET_BUFFER_BYTES (4 << 20)
 #define FD_NAME "listener"
 
-struct socket_name socket_name_of(const union socket_address *address, int type) {
+struct socket_name socket_name_of(const union ip_or_unix_address *address, int type) {
 	struct socket_name name;
 	if (address->any.sa_family == AF_UNIX) {
 		snprintf(name.text, sizeof(name.text), "unix:%.*s",
@@ -30,7 +30,7 @@ struct socket_name socket_name_of(const union socket_address *address, int type)
 	snprintf(name.text, sizeof(name.text),
 		 address->any.sa_family == AF_INET6 ? "%s6:[%s]:%u" : "%s:%s:%u",
 		 type == SOCK_DGRAM ? "udp" : "tcp", address_format(&host).text,
-		 ntohs(socket_address_port(address)));
+		 ntohs(socket_address_port(&address->ip)));
 	return name;
 }
 
@@ -62,7 +62,7 @@ static void configure(const struct listener *listener) {
 	}
 }
 
-static const char *cure_for(int failure, const struct listener *listener) {
+static const char *advice_for(int failure, const struct listener *listener) {
 	if (listener->address.any.sa_family == AF_UNIX)
 		return "choose another --unix-socket";
 	if (failure == EADDRINUSE)
@@ -72,23 +72,22 @@ static const char *cure_for(int failure, const struct listener *listener) {
 	return "give --listen an address of this host";
 }
 
-static bool is_awaited(const struct listeners *listeners, const struct listener *listener) {
+static bool is_dataplane_address(const struct listeners *listeners,
+				 const struct listener *listener) {
 	if (listener->address.any.sa_family == AF_UNIX)
 		return false;
 	struct in6_addr address = address_from_socket(&listener->address.any);
-	for (size_t i = 0; i < listeners->awaited.count; i++)
-		if (address_equal(&address, &listeners->awaited.networks[i].address))
-			return true;
-	return false;
+	return network_list_has_address(&listeners->dataplane_addresses, &address);
 }
 
-// An exception port and its addresses come with the data plane, which starts after us.
-static int find_awaited(struct listeners *listeners, const struct config *config,
-			struct error *error) {
+// An exception port gets its addresses from the data plane, which starts after us. So a socket on
+// one of them must be bound with IP_FREEBIND, before the address exists.
+static int read_dataplane_addresses(struct listeners *listeners, const struct config *config,
+				    struct error *error) {
 	for (const struct config_entry *entry = config->entries; entry; entry = entry->next)
 		if (strcmp(entry->section, "dataplane") == 0 &&
 		    strcmp(entry->key, "address") == 0 &&
-		    network_list_parse(&listeners->awaited, entry->value, error) < 0)
+		    network_list_parse(&listeners->dataplane_addresses, entry->value, error) < 0)
 			return config_blame(config, entry->line, error);
 	return 0;
 }
@@ -107,9 +106,9 @@ bool socket_address_is_wildcard(const union socket_address *address) {
 static bool overlap(const struct listener *left, const struct listener *right) {
 	return left->type == right->type && left->address.any.sa_family != AF_UNIX &&
 	       left->address.any.sa_family == right->address.any.sa_family &&
-	       socket_address_port(&left->address) == socket_address_port(&right->address) &&
-	       (socket_address_is_wildcard(&left->address) ||
-		socket_address_is_wildcard(&right->address));
+	       socket_address_port(&left->address.ip) == socket_address_port(&right->address.ip) &&
+	       (socket_address_is_wildcard(&left->address.ip) ||
+		socket_address_is_wildcard(&right->address.ip));
 }
 
 // Returns a descriptor of the last run's socket for this address, or -1. A socket of that run which
@@ -117,7 +116,7 @@ static bool overlap(const struct listener *left, const struct listener *right) {
 static int inherit(const struct listener *wanted) {
 	struct listener kept;
 	for (size_t i = 0; (kept.descriptor = fd_store_find(FD_NAME, i)) >= 0; i++) {
-		kept.address = (union socket_address){0};
+		kept.address = (union ip_or_unix_address){0};
 		if (getsockname(kept.descriptor, &kept.address.any,
 				&(socklen_t){sizeof(kept.address)}) < 0 ||
 		    getsockopt(kept.descriptor, SOL_SOCKET, SO_TYPE, &kept.type,
@@ -134,7 +133,7 @@ static int inherit(const struct listener *wanted) {
 }
 
 // A server that was killed leaves its socket's file behind. Any other file is not ours to remove.
-static void remove_if_abandoned(const union socket_address *address) {
+static void remove_if_abandoned(const union ip_or_unix_address *address) {
 	struct stat file;
 	if (lstat(address->local.sun_path, &file) < 0 || !S_ISSOCK(file.st_mode))
 		return;
@@ -152,7 +151,7 @@ static bool bind_new(const struct listeners *listeners, struct listener *listene
 	if (listener->descriptor < 0)
 		return false;
 	configure(listener);
-	if (is_awaited(listeners, listener))
+	if (is_dataplane_address(listeners, listener))
 		set_option(listener->descriptor, IPPROTO_IP, IP_FREEBIND, true);
 	if (listener->address.any.sa_family == AF_UNIX)
 		remove_if_abandoned(&listener->address);
@@ -181,10 +180,11 @@ static int add_socket(struct listeners *listeners, struct listener listener, int
 		close(listener.descriptor);
 	return error_set(error, -failure, "cannot listen on %s: %s; %s",
 			 socket_name_of(&listener.address, listener.type).text, strerror(failure),
-			 cure_for(failure, &listener));
+			 advice_for(failure, &listener));
 }
 
-// A name such as localhost may stand for a family that this host has switched off.
+// Listens on every address of `host`. A name such as localhost may have an address of a family that
+// this host has switched off, which is no failure if another address can be bound.
 static int add_host(struct listeners *listeners, const char *host, uint64_t port, int type,
 		    int backlog, struct error *error) {
 	struct addrinfo hints = {.ai_socktype = type, .ai_flags = AI_PASSIVE};
@@ -200,7 +200,7 @@ static int add_host(struct listeners *listeners, const char *host, uint64_t port
 	     entry = entry->ai_next) {
 		struct listener listener = {.type = type};
 		memcpy(&listener.address, entry->ai_addr, entry->ai_addrlen);
-		listener.address.ipv4.sin_port = htons((uint16_t)port);
+		listener.address.ip.ipv4.sin_port = htons((uint16_t)port);
 		status = add_socket(listeners, listener, backlog, error);
 		bound |= status == 0;
 		absent = status == -EADDRNOTAVAIL || status == -EAFNOSUPPORT;
@@ -209,57 +209,37 @@ static int add_host(struct listeners *listeners, const char *host, uint64_t port
 	return bound && absent ? 0 : status;
 }
 
-// Takes HOST, HOST:PORT, [IPV6]:PORT or IPV6 apart in place. `port` stays as it is if none is
-// named.
-static bool split_endpoint(char **host, uint64_t *port) {
-	char *rest = strchr(*host, ':');
-	if (**host == '[') {
-		rest = strchr(++*host, ']');
-		if (rest == NULL)
-			return false;
-		*rest++ = '\0';
-	} else if (rest != strrchr(*host, ':')) {
-		return true;
-	}
-	if (rest == NULL || *rest == '\0')
-		return true;
-	bool valid = *rest == ':' && span_to_unsigned(span_of(rest + 1), port) && *port >= 1 &&
-		     *port <= UINT16_MAX;
-	*rest = '\0';
-	return valid;
-}
-
-static int add_endpoints(struct listeners *listeners, const struct control_settings *settings,
-			 const char *text, int type, struct error *error) {
-	char *list = strdup(text);
-	if (list == NULL)
-		return error_set(error, -ENOMEM, "out of memory");
+// `text` is one value of --listen: a list of HOST or HOST:PORT.
+static int add_hosts(struct listeners *listeners, const struct control_settings *settings,
+		     const char *text, int type, struct error *error) {
+	uint16_t default_port =
+		(uint16_t)(type == SOCK_DGRAM ? settings->udp_port : settings->tcp_port);
+	uint64_t port_count = type == SOCK_DGRAM ? settings->udp.port_count : 1;
 	int status = 0;
-	char *rest = list;
-	for (char *host; status == 0 && (host = strtok_r(NULL, ",; ", &rest)) != NULL;) {
-		uint64_t port = type == SOCK_DGRAM ? settings->udp_port : settings->tcp_port;
-		if (!split_endpoint(&host, &port))
-			status = error_set(
-				error, -EINVAL,
-				"--listen takes HOST, HOST:PORT or [IPV6]:PORT, not '%s'", text);
-		uint64_t count = type == SOCK_DGRAM ? settings->udp.port_count : 1;
-		for (uint64_t last = MIN(port + count - 1, UINT16_MAX);
-		     status == 0 && port != 0 && port <= last; port++)
-			status = add_host(listeners, host, port, type, (int)settings->backlog,
+	for (const char *next = text; status == 0 && *(next += strspn(next, ",; ")) != '\0';) {
+		struct span word = {next, strcspn(next, ",; ")};
+		next += word.length;
+		struct host_port name;
+		if (!host_port_parse(&name, word, default_port))
+			return error_set(error, -EINVAL,
+					 "--listen takes HOST, HOST:PORT or [IPV6]:PORT, not '%s'",
+					 text);
+		uint64_t last = MIN(name.port + port_count - 1, UINT16_MAX);
+		// Port 0 asks for no socket.
+		for (uint64_t port = name.port; status == 0 && port != 0 && port <= last; port++)
+			status = add_host(listeners, name.host, port, type, (int)settings->backlog,
 					  error);
 	}
-	free(list);
 	return status;
 }
 
 static int add_network_sockets(struct listeners *listeners, const struct control_settings *settings,
 			       int type, struct error *error) {
 	if (settings->listen.count == 0)
-		return add_endpoints(listeners, settings, "127.0.0.1", type, error);
+		return add_hosts(listeners, settings, DEFAULT_LISTEN, type, error);
 	int status = 0;
 	for (size_t i = 0; i < settings->listen.count && status == 0; i++)
-		status =
-			add_endpoints(listeners, settings, settings->listen.values[i], type, error);
+		status = add_hosts(listeners, settings, settings->listen.values[i], type, error);
 	return status;
 }
 
@@ -287,8 +267,8 @@ int listeners_open(struct listeners *listeners, const struct control_settings *s
 	*listeners = (struct listeners){0};
 	if (settings->unix_path != NULL)
 		return add_unix_socket(listeners, settings, error);
-	int status = find_awaited(listeners, &settings->config, error);
-	// UDP comes first, so that whoever can connect can count on it too.
+	int status = read_dataplane_addresses(listeners, &settings->config, error);
+	// UDP comes first, so that a client which can connect over TCP knows that UDP is open too.
 	if (status == 0 && settings->udp_port != 0)
 		status = add_network_sockets(listeners, settings, SOCK_DGRAM, error);
 	if (status == 0)
@@ -329,7 +309,7 @@ void listeners_close(struct listeners *listeners) {
 
 int listeners_udp_networks(const struct listeners *listeners, struct network_list *networks,
 			   struct error *error) {
-	*networks = listeners->awaited;
+	*networks = listeners->dataplane_addresses;
 	int status = 0;
 	for (size_t i = 0; i < listeners->count && status == 0; i++) {
 		if (listeners->sockets[i].type != SOCK_DGRAM)
@@ -347,7 +327,7 @@ const struct listener *listeners_find_udp(const struct listeners *listeners,
 	for (size_t i = 0; i < listeners->count; i++) {
 		const struct listener *listener = &listeners->sockets[i];
 		if (listener->type == SOCK_DGRAM && listener->address.any.sa_family == family &&
-		    socket_address_port(&listener->address) == port)
+		    socket_address_port(&listener->address.ip) == port)
 			return listener;
 	}
 	return NULL;

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The sockets that clients reach us on.
+// The listening sockets: TCP and UDP, or one Unix socket. A socket that the supervisor has kept
+// from the last run is used again, so that the clients in its queue are not lost.
 
 #pragma once
 
 #include "common/config/control_settings.h"
+#include "common/net/host_port.h"
 #include "common/net/network.h"
 
 #include <sys/socket.h>
@@ -13,10 +15,9 @@
 
 #define LISTENER_LIMIT 128
 
-union socket_address {
+union ip_or_unix_address {
 	struct sockaddr any;
-	struct sockaddr_in ipv4;
-	struct sockaddr_in6 ipv6;
+	union socket_address ip;
 	struct sockaddr_un local;
 };
 
@@ -24,14 +25,14 @@ struct listener {
 	int descriptor;
 	int type; // SOCK_STREAM or SOCK_DGRAM
 	bool is_inherited; // from the last run
-	union socket_address address;
+	union ip_or_unix_address address;
 };
 
 // It does not change once it is open.
 struct listeners {
 	size_t count;
 	struct listener sockets[LISTENER_LIMIT];
-	struct network_list awaited; // the data plane's addresses, which may not exist yet
+	struct network_list dataplane_addresses; // which may not exist yet
 	char *unix_path; // absolute; NULL unless we made the socket's file
 };
 
@@ -40,7 +41,8 @@ int listeners_open(struct listeners *listeners, const struct control_settings *s
 		   struct error *error);
 // Has the supervisor keep the sockets open, so that clients queue between this run and the next.
 void listeners_keep(const struct listeners *listeners);
-// A number that is the same in two runs only if they had the very same stream sockets.
+// A number that is the same in two runs only if they had the very same stream sockets: the sum of
+// their inode numbers.
 uint64_t listeners_id(const struct listeners *listeners, bool inherited_only);
 void listeners_close(struct listeners *listeners);
 
@@ -57,7 +59,6 @@ static inline in_port_t socket_address_port(const union socket_address *address)
 	return address->ipv4.sin_port;
 }
 
-// For an IPv4 or IPv6 address.
 bool socket_address_is_wildcard(const union socket_address *address);
 
 struct socket_name {
@@ -65,4 +66,4 @@ struct socket_name {
 };
 
 // As memcached writes it: tcp:127.0.0.1:11211, udp6:[::1]:11211 or unix:/run/socket.
-struct socket_name socket_name_of(const union socket_address *address, int type);
+struct socket_name socket_name_of(const union ip_or_unix_address *address, int type);

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The thread that keeps the heartbeat going and frees what has expired.
+#include "server/maintenance.h"
 
-#include "server/server.h"
-
-#include "server/outage.h"
+#include "common/base/futex.h"
 #include "stats/reports.h"
 
 #include <systemd/sd-daemon.h>
@@ -14,29 +12,29 @@
 
 int maintenance_run(struct server_thread *thread) {
 	uint64_t watchdog_us = 0;
-	bool watched = sd_watchdog_enabled(false, &watchdog_us) > 0;
-	uint64_t next_report_ms = 0;
+	bool has_watchdog = sd_watchdog_enabled(false, &watchdog_us) > 0;
+	uint64_t next_samples_ms = 0;
 	uint64_t next_watchdog_ms = 0;
 	uint64_t next_outage_check_ms = 0;
 	while (!thread->stopping) {
 		uint64_t now_ms = clock_steady_ms();
 		if (now_ms >= next_outage_check_ms) {
-			outage_check(thread->server, thread->cache_worker);
+			outage_watch_check(&thread->server->outage_watch, thread->cache_worker);
 			next_outage_check_ms = now_ms + OUTAGE_CHECK_MS;
 		}
 		bool more = cache_tick(thread->cache_worker);
-		if (now_ms >= next_report_ms) {
+		if (now_ms >= next_samples_ms) {
 			reports_tick(thread->server->service.reports);
-			next_report_ms = now_ms + CACHE_TICK_MS;
+			next_samples_ms = now_ms + CACHE_TICK_MS;
 		}
-		if (watched && now_ms >= next_watchdog_ms) {
+		if (has_watchdog && now_ms >= next_watchdog_ms) {
 			sd_notify(false, "WATCHDOG=1");
 			next_watchdog_ms = now_ms + watchdog_us / 1000 / 4;
 		}
-		thread_end_turn(thread);
+		thread_end_work(thread);
 		if (!more)
 			futex_wait(&thread->stopping, false, CACHE_TICK_MS);
-		thread_begin_turn(thread);
+		thread_begin_work(thread);
 	}
 	return 0;
 }

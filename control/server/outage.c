@@ -3,170 +3,179 @@
 
 #include "server/outage.h"
 
-#include "server/stream.h"
+#include "common/base/assertions.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
-#include <stdio.h>
-#include <unistd.h>
+#include <ifaddrs.h>
+#include <linux/if.h>
+#include <urcu/urcu-qsbr.h>
 
-// Shorter than any stock client's timeout, and longer than one takes to close after its last
-// request.
-#define GIVE_UP_MS 50
-// With this much unread, a connection's receive window may be closed.
-#define BLOCKED_BYTES (16 * KIBIBYTE)
-// The most that Linux's default send buffer holds in front of a FIN.
-#define CLIENT_BUFFER_BYTES (4 * MEBIBYTE)
-// Blocked clients get this long for the rest of their data, or less if none has come for a pause.
-#define UNBLOCK_PAUSE_MS 10
-#define UNBLOCK_PAUSES 10
-// The data plane says every 50 ms that writes can pass it. Ten missed times are no mere delay.
+// The data plane says every 50 ms that writes can pass through it. It takes ten missed times to
+// tell an outage from a delay on a busy host.
 #define DATA_PLANE_SILENCE_MS 500
 
-static bool read_tcp_info(int descriptor, struct tcp_info *info) {
-	return getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, info, &(socklen_t){sizeof(*info)}) ==
-	       0;
+static bool is_ip(const struct sockaddr *address) {
+	return address != NULL && (address->sa_family == AF_INET || address->sa_family == AF_INET6);
 }
 
-static size_t unread_bytes(const struct suspended_list *connections) {
-	size_t bytes = 0;
-	for (const struct suspended_connection *next = SLIST_FIRST(connections); next != NULL;
-	     next = SLIST_NEXT(next, link))
-		bytes += next->was_blocked ? stream_unread_bytes(next->descriptor) : 0;
-	return bytes;
+// Loopback addresses are not watched. They are never lost, but would seem to be, since an interface
+// lists only 127.0.0.1 of the whole network.
+static bool is_loopback(const struct in6_addr *address) {
+	return address_is_ipv4(address) ? address->s6_addr[12] == IN_LOOPBACKNET
+					: IN6_IS_ADDR_LOOPBACK(address);
 }
 
-// A client that was held up in the middle of a large request may have hung up behind the rest of
-// it.
-static void unblock_clients(struct suspended_list *connections) {
-	for (struct suspended_connection *next = SLIST_FIRST(connections); next != NULL;
-	     next = SLIST_NEXT(next, link)) {
-		struct tcp_info info;
-		next->was_blocked = stream_unread_bytes(next->descriptor) >= BLOCKED_BYTES &&
-				    read_tcp_info(next->descriptor, &info) &&
-				    info.tcpi_state == TCP_ESTABLISHED;
-		if (next->was_blocked)
-			stream_make_room(next->descriptor, CLIENT_BUFFER_BYTES);
+// NULL if the address is not watched.
+static struct watched_address *find(struct outage_watch *watch, const struct in6_addr *address) {
+	for (size_t i = 0; i < watch->count; i++)
+		if (address_equal(&watch->addresses[i].address, address))
+			return &watch->addresses[i];
+	return NULL;
+}
+
+// NULL if the address needs no watching, or the table is full.
+static struct watched_address *find_or_add(struct outage_watch *watch, struct in6_addr address) {
+	struct watched_address *watched = find(watch, &address);
+	if (watched != NULL || is_loopback(&address) ||
+	    watch->count == ARRAY_LENGTH(watch->addresses))
+		return watched;
+	watch->addresses[watch->count].address = address;
+	return &watch->addresses[watch->count++];
+}
+
+// The next run must know which addresses are in use. Otherwise it would overlook the loss of one
+// that no client has connected to again since the restart.
+static void save_used(struct outage_watch *watch) {
+	ASSERT(pthread_mutex_trylock(&watch->lock) == EBUSY);
+	struct used_address used[USED_ADDRESS_LIMIT] = {0};
+	for (size_t i = 0, count = 0; i < watch->count && count < USED_ADDRESS_LIMIT; i++) {
+		const struct watched_address *watched = &watch->addresses[i];
+		if (!watched->is_used)
+			continue;
+		memcpy(used[count].address, &watched->address, sizeof(watched->address));
+		used[count++].outage_counted = watched->outage_counted;
 	}
-	size_t before_bytes = 0;
-	for (size_t pauses = 0, bytes;
-	     pauses < UNBLOCK_PAUSES && (bytes = unread_bytes(connections)) != before_bytes;
-	     pauses++) {
-		before_bytes = bytes;
-		usleep(UNBLOCK_PAUSE_MS * 1000);
+	if (memcmp(watch->run->used_addresses, used, sizeof(used)) != 0)
+		memcpy(watch->run->used_addresses, used, sizeof(used));
+}
+
+// An address that the server no longer listens on is forgotten.
+static void restore_used(struct outage_watch *watch, bool listens_on_all) {
+	for (size_t i = 0; i < USED_ADDRESS_LIMIT; i++) {
+		const struct used_address *used = &watch->run->used_addresses[i];
+		struct in6_addr address;
+		memcpy(&address, used->address, sizeof(address));
+		if (IN6_IS_ADDR_UNSPECIFIED(&address))
+			continue;
+		struct watched_address *watched =
+			listens_on_all ? find_or_add(watch, address) : find(watch, &address);
+		if (watched != NULL) {
+			watched->is_used = true;
+			watched->outage_counted = used->outage_counted;
+		}
 	}
 }
 
-// The last control plane may have read the request, and even sent a part of the reply.
-static bool awaits_reply(const struct suspended_connection *connection) {
-	return stream_unread_bytes(connection->descriptor) > 0 ||
-	       backlog_length(&connection->input) > 0 || unsent_length(&connection->output) > 0;
+void outage_watch_init(struct outage_watch *watch, const struct listeners *listeners,
+		       struct run_record *run) {
+	*watch = (struct outage_watch){.lock = PTHREAD_MUTEX_INITIALIZER, .run = run};
+	bool listens_on_all = false;
+	for (size_t i = 0; i < listeners->count; i++) {
+		const union ip_or_unix_address *address = &listeners->sockets[i].address;
+		if (listeners->sockets[i].type != SOCK_STREAM || !is_ip(&address->any))
+			continue;
+		if (socket_address_is_wildcard(&address->ip)) {
+			listens_on_all = true;
+			continue;
+		}
+		struct watched_address *watched =
+			find_or_add(watch, address_from_socket(&address->any));
+		if (watched != NULL)
+			watched->is_configured = true;
+	}
+	restore_used(watch, listens_on_all);
 }
 
-// A client that timed out has hung up some time after its request. It may then have taken the
-// server for dead, and dropped its later deletes. Its FIN is the last acknowledgement that came.
-static bool has_given_up(const struct suspended_connection *connection) {
-	int descriptor = connection->descriptor;
-	struct tcp_info info;
-	if (!stream_has_hung_up(descriptor) || !awaits_reply(connection))
+void outage_watch_add_connection(struct outage_watch *watch, int descriptor) {
+	union ip_or_unix_address local = {0};
+	if (getsockname(descriptor, &local.any, &(socklen_t){sizeof(local)}) < 0 ||
+	    !is_ip(&local.any))
+		return;
+	pthread_mutex_lock(&watch->lock);
+	struct watched_address *watched = find_or_add(watch, address_from_socket(&local.any));
+	if (watched != NULL)
+		watched->was_reachable = true;
+	if (watched != NULL && !watched->is_used) {
+		watched->is_used = true;
+		save_used(watch);
+	}
+	pthread_mutex_unlock(&watch->lock);
+}
+
+// NULL if no interface that has the address has a carrier. The test is for IFF_LOWER_UP, because
+// IFF_RUNNING can follow the carrier a second late.
+static const struct ifaddrs *find_interface(const struct ifaddrs *entry,
+					    const struct in6_addr *wanted) {
+	for (; entry != NULL; entry = entry->ifa_next) {
+		if (!is_ip(entry->ifa_addr) || !(entry->ifa_flags & IFF_LOWER_UP))
+			continue;
+		struct in6_addr address = address_from_socket(entry->ifa_addr);
+		if (address_equal(&address, wanted))
+			break;
+	}
+	return entry;
+}
+
+// True when an outage of the address reaches `limit_ms`, and again when that outage ends: clients
+// may have written values through other addresses meanwhile, and lost their deletes on this one.
+static bool update(struct watched_address *watched, bool reachable, uint64_t limit_ms) {
+	uint64_t now_ms = clock_steady_ms();
+	bool was_counted = watched->outage_counted;
+	if (reachable) {
+		if (watched->lost_ms != 0 && watched->was_reachable)
+			log_info("%s can be reached again", address_format(&watched->address).text);
+		watched->was_reachable = true;
+		watched->lost_ms = 0;
+		watched->outage_counted = false;
+		return was_counted;
+	}
+	if (watched->lost_ms == 0 && watched->was_reachable)
+		log_warning("%s has lost its interface or its link; writes to it cannot arrive",
+			    address_format(&watched->address).text);
+	if (watched->lost_ms == 0)
+		watched->lost_ms = now_ms;
+	watched->outage_counted |= watched->is_used && now_ms - watched->lost_ms >= limit_ms;
+	return watched->outage_counted && !was_counted;
+}
+
+// True, with the address, if the cache must be emptied for one.
+static bool poll_addresses(struct outage_watch *watch, uint64_t limit_ms,
+			   struct in6_addr *address) {
+	struct ifaddrs *interfaces;
+	if (watch->count == 0 || getifaddrs(&interfaces) < 0)
 		return false;
-	return connection->was_blocked || !read_tcp_info(descriptor, &info) ||
-	       info.tcpi_state != TCP_CLOSE_WAIT ||
-	       info.tcpi_last_data_recv >= info.tcpi_last_ack_recv + GIVE_UP_MS;
-}
-
-static bool replays_deletes(const struct suspended_connection *connection) {
-	char start[sizeof(REPLAYS_DELETES_REQUEST)] = "";
-	recv(connection->descriptor, start, sizeof(start) - 1, MSG_PEEK | MSG_DONTWAIT);
-	return connection->session.replays_deletes || strcmp(start, REPLAYS_DELETES_REQUEST) == 0;
-}
-
-// False if the queue was full, so that the kernel may have turned clients away. For a listening
-// socket, TCP_INFO has the queue's length and its limit in these two fields.
-static bool accept_waiting(int listener, uint64_t limit, struct suspended_list *connections) {
-	struct tcp_info info;
-	bool was_full = read_tcp_info(listener, &info) && info.tcpi_unacked >= info.tcpi_sacked;
-	for (; limit > 0; limit--) {
-		struct suspended_connection *connection = suspended_create(-1);
-		if (connection == NULL)
-			return false;
-		connection->descriptor =
-			accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-		if (connection->descriptor < 0) {
-			bool is_empty = errno == EAGAIN;
-			suspended_destroy(connection);
-			return is_empty && !was_full;
-		}
-		SLIST_INSERT_HEAD(connections, connection, link);
-	}
-	return false;
-}
-
-// A set that its client has given up on could undo a delete that the client has made, or lost,
-// since. So such a connection is closed unread, if no delete is lost with it: the client replays
-// them, or the cache can be emptied. Returns true if it has to be.
-static bool close_abandoned(struct suspended_list *connections, bool cache_is_expendable) {
-	struct suspended_list kept = {0};
-	bool closed_stock = false;
-	for (struct suspended_connection *next; (next = suspended_pop(connections)) != NULL;) {
-		if (has_given_up(next) && (cache_is_expendable || replays_deletes(next))) {
-			closed_stock |= !replays_deletes(next);
-			suspended_destroy(next);
-		} else {
-			SLIST_INSERT_HEAD(&kept, next, link);
+	bool found = false;
+	pthread_mutex_lock(&watch->lock);
+	// This saves what the previous poll found. Had that poll saved it, a kill before the cache
+	// was emptied would make the next run take the outage for dealt with.
+	save_used(watch);
+	for (size_t i = 0; i < watch->count; i++) {
+		struct watched_address *watched = &watch->addresses[i];
+		const struct ifaddrs *interface = find_interface(interfaces, &watched->address);
+		if (interface != NULL)
+			watched->is_on_exception_port = span_starts_with(
+				span_of(interface->ifa_name), SPAN(EXCEPTION_NAME_PREFIX));
+		if (!watched->is_on_exception_port &&
+		    update(watched, interface != NULL, limit_ms)) {
+			*address = watched->address;
+			found = true;
 		}
 	}
-	*connections = kept;
-	return closed_stock;
-}
-
-// An upgrade from a release that kept no record, and made no handover, keeps the cache.
-static bool has_stock_writes(const struct cache *cache) {
-	uint32_t stock_writes = cache_store(cache)->header->run.stock_writes;
-	return stock_writes == STOCK_WRITES_SEEN || (stock_writes == STOCK_WRITES_UNKNOWN &&
-						     cache_settings(cache)->handover_store_id != 0);
-}
-
-// NULL, or the way in which deletes may have been lost.
-static const char *gather_clients(struct server *server, struct suspended_list *connections) {
-	const struct cache *cache = server->service.cache;
-	const struct listeners *listeners = &server->listeners;
-	const char *loss = NULL;
-	struct handover_ids ids = handover_peek();
-	if (ids.store != 0 && ids.listeners != listeners_id(listeners, true))
-		loss = "a listening socket was closed in the restart, with any clients in its "
-		       "queue";
-	if (!handover_receive(connections))
-		loss = "some connections could not be taken over";
-	if (!cache_settings(cache)->cold_after_lost_delete)
-		return loss;
-	for (size_t i = 0; i < listeners->count; i++)
-		if (listeners->sockets[i].type == SOCK_STREAM &&
-		    !accept_waiting(listeners->sockets[i].descriptor, server->settings->backlog + 1,
-				    connections))
-			loss = "more clients came during the restart than could wait";
-	unblock_clients(connections);
-	if (close_abandoned(connections, has_stock_writes(cache) || !cache_was_adopted(cache)))
-		loss = "clients gave up during the restart, and may have lost deletes";
-	return loss;
-}
-
-int outage_end_restart(struct server *server, struct suspended_list *connections,
-		       struct error *error) {
-	struct cache *cache = server->service.cache;
-	const char *loss = gather_clients(server, connections);
-	if (loss == NULL)
-		return 0;
-	if (!cache_settings(cache)->cold_after_lost_delete || !has_stock_writes(cache)) {
-		log_warning("%s", loss);
-		return 0;
-	}
-	struct cache_worker *worker = cache_worker_join(cache);
-	if (worker == NULL)
-		return error_set(error, -ENOMEM, "out of memory");
-	cache_empty(worker, loss);
-	cache_worker_leave(worker);
-	return 0;
+	pthread_mutex_unlock(&watch->lock);
+	freeifaddrs(interfaces);
+	return found;
 }
 
 // UINT64_MAX if no outage empties the cache.
@@ -188,18 +197,30 @@ static void check_data_plane(struct cache_worker *worker, uint64_t limit_ms) {
 		return;
 	cache_empty(worker, "writes have had no way through the data plane for longer than "
 			    "--cold-after allows");
-	// Only now, so that a kill cannot lose the flush.
+	// The time is cleared after the flush, so that a kill in between makes the next run flush.
 	atomic_compare_exchange_strong(shared_ms, &reached_ms, 0);
 }
 
-void outage_check(struct server *server, struct cache_worker *worker) {
-	uint64_t limit_ms = outage_limit_ms(server->service.cache);
+void outage_watch_check(struct outage_watch *watch, struct cache_worker *worker) {
+	ASSERT(!urcu_qsbr_read_ongoing());
+	uint64_t limit_ms = outage_limit_ms(cache_worker_cache(worker));
 	check_data_plane(worker, limit_ms);
 	struct in6_addr address;
-	if (!address_watch_poll(&server->address_watch, limit_ms, &address))
+	if (!poll_addresses(watch, limit_ms, &address))
 		return;
 	char reason[128];
 	snprintf(reason, sizeof(reason), "deletes sent to %s may have been lost",
 		 address_format(&address).text);
 	cache_empty(worker, reason);
+}
+
+void outage_watch_describe(struct outage_watch *watch, struct buffer *faults) {
+	pthread_mutex_lock(&watch->lock);
+	for (size_t i = 0; i < watch->count; i++) {
+		const struct watched_address *watched = &watch->addresses[i];
+		if (watched->is_configured && watched->was_reachable && watched->lost_ms != 0)
+			buffer_append_format(faults, "writes cannot reach %s\n",
+					     address_format(&watched->address).text);
+	}
+	pthread_mutex_unlock(&watch->lock);
 }

@@ -24,8 +24,8 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-// Besides connections: the standard streams, the store and a few listeners, and each worker's
-// three.
+// The descriptors needed besides the connections': the standard streams, the store and a few
+// listeners; each worker's epoll and the two ends of its pipe; and the HTTP server's.
 #define SPARE_DESCRIPTORS 24
 #define WORKER_DESCRIPTORS 3
 #define METRICS_DESCRIPTORS (METRICS_CONNECTION_LIMIT + 8)
@@ -63,7 +63,7 @@ static rlim_t raise_limit(int resource, rlim_t wanted) {
 }
 
 int process_fit_connections(const struct control_settings *settings, uint64_t wanted,
-			    uint64_t *room, struct error *error) {
+			    uint64_t *allowed, struct error *error) {
 	uint64_t spare = SPARE_DESCRIPTORS + WORKER_DESCRIPTORS * settings->threads +
 			 2 * settings->listen.count + (settings->metrics ? METRICS_DESCRIPTORS : 0);
 	uint64_t descriptors = raise_limit(RLIMIT_NOFILE, wanted + spare);
@@ -72,14 +72,14 @@ int process_fit_connections(const struct control_settings *settings, uint64_t wa
 				 "%" PRIu64
 				 " open files are too few; raise ulimit -n, or lower --threads",
 				 descriptors);
-	// After a restart, the clients in the listen queue are accepted beside those handed over.
+	// After a restart, the clients in the listen queue are accepted beside the resumed ones.
 	raise_limit(RLIMIT_NOFILE,
 		    descriptors + settings->backlog * MAX(settings->listen.count, 1));
-	*room = descriptors - spare;
-	if (*room < wanted)
+	*allowed = descriptors - spare;
+	if (*allowed < wanted)
 		log_warning("the limit on open files leaves room for %" PRIu64
 			    " connections, not %" PRIu64 "; raise ulimit -n",
-			    *room, wanted);
+			    *allowed, wanted);
 	return 0;
 }
 
@@ -93,8 +93,9 @@ static int raise_limits(struct process *process, struct error *error) {
 				       &process->connection_limit, error);
 }
 
-// With a heap for each thread, each could keep a whole --buffer-limit of freed buffers. And a value
-// of the usual megabyte is not worth the page faults of a mapping of its own.
+// With glibc's arena for each thread, each could keep a whole --buffer-limit of freed buffers, so
+// all threads share one. The thresholds keep a buffer for a value of a megabyte in the heap, since
+// a mapping of its own would cost page faults for every such request.
 static void tune_heap(void) {
 	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_MMAP_THRESHOLD, HEAP_BLOCK_LIMIT_BYTES);
@@ -118,7 +119,8 @@ static int fork_daemon(struct process *process, struct error *error) {
 	if (child > 0)
 		await_child(child, ends[0]);
 	process->parent_pipe = ends[1];
-	// Descriptors would come back to the next run's parent, and not to its child.
+	// A daemon does not use the supervisor's descriptor store. The descriptors would be passed
+	// to the next run's parent process, and not to the child that serves.
 	unsetenv("FDSTORE");
 	setsid();
 	return 0;
@@ -161,7 +163,8 @@ int process_begin(struct process *process, const struct control_settings *settin
 	return status < 0 ? status : catch_signals(process, error);
 }
 
-// The directory often belongs to the user, who must not be able to aim root's write with a link.
+// The directory often belongs to --user. Without O_NOFOLLOW, that user could plant a symbolic link
+// and have root overwrite any file.
 static int write_pid_file(struct process *process, struct error *error) {
 	const char *path = process->settings->pid_path;
 	int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
@@ -200,18 +203,19 @@ static int drop_capabilities(struct error *error) {
 			    : 0;
 }
 
-int process_settle(struct process *process, int store_descriptor, const char *unix_path,
-		   struct error *error) {
+int process_drop_privileges(struct process *process, int store_descriptor, const char *unix_path,
+			    struct error *error) {
 	int status = process->settings->pid_path != NULL ? write_pid_file(process, error) : 0;
 	if (status == 0 && process->changes_user)
 		status = become_user(process, store_descriptor, unix_path, error);
-	// A change of user turns dumps off.
+	// The kernel turns core dumps off when the user changes.
 	if (status == 0 && process->settings->core_dumps)
 		prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
 	return status < 0 ? status : drop_capabilities(error);
 }
 
-// As memcached does, a verbose daemon keeps its output, and one that may dump core its directory.
+// As memcached does, a verbose daemon keeps its output, and one that may dump core stays in its
+// working directory.
 static void leave_terminal(const struct control_settings *settings) {
 	if (!settings->core_dumps && chdir("/") < 0)
 		log_warning("cannot leave the working directory: %m");

@@ -26,14 +26,14 @@ struct process {
 int process_begin(struct process *process, const struct control_settings *settings,
 		  struct error *error);
 
-// Raises the limit on open files for `wanted` connections, and says how many there is room for.
+// Raises the limit on open files for `wanted` connections, and says how many it allows.
 int process_fit_connections(const struct control_settings *settings, uint64_t wanted,
-			    uint64_t *room, struct error *error);
+			    uint64_t *allowed, struct error *error);
 
 // Writes the pid file, gives the store and any Unix socket to the user, becomes that user and drops
 // every capability. No other thread may exist, since each has capabilities of its own.
-int process_settle(struct process *process, int store_descriptor, const char *unix_path,
-		   struct error *error);
+int process_drop_privileges(struct process *process, int store_descriptor, const char *unix_path,
+			    struct error *error);
 
 // Tells a daemon's parent, and whoever listens on NOTIFY_SOCKET, that clients are being served.
 void process_announce_ready(struct process *process);

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Everything that can fail comes first. Then all other threads are held between two turns, so that
-// settings need be neither atomic nor behind a pointer on the path of a request.
+// Everything that can fail comes first, so that a bad file changes nothing. The settings are then
+// replaced while all other threads are paused, as server.h describes.
 
 #include "server/reload.h"
 
+#include "common/base/assertions.h"
 #include "common/base/option_changes.h"
 #include "common/config/last_good.h"
 #include "common/config/pool_config.h"
@@ -16,7 +17,8 @@
 #include <stdlib.h>
 #include <systemd/sd-daemon.h>
 
-// docs/configuration.md lists these. Those of -o take effect through the others.
+// The keys that a reload applies. A test checks that the manual lists the same. "extended" is -o,
+// whose values take effect through the other keys.
 static const char *const reloadable_names[] = {
 	"udp-allow",          "udp-source-limit", "udp-reply-limit",
 	"udp-key-limit",      "udp-writes",       "conn-limit",
@@ -63,8 +65,9 @@ static bool has_prefix(const struct pool_plan *plan, const struct pool_prefix *w
 	return false;
 }
 
-// Rules that were written for other prefixes would fall on keys that they were not meant for.
-static bool sort_keys_alike(const struct pool_plan *running, const struct pool_plan *fresh) {
+// Whether every key belongs to the same pool in both plans. If not, the new rules cannot be used
+// before a restart: they would apply to keys that they were not written for.
+static bool assign_keys_alike(const struct pool_plan *running, const struct pool_plan *fresh) {
 	for (size_t i = 0; i < running->prefix_count; i++)
 		if (!has_prefix(fresh, &running->prefixes[i],
 				running->pools[running->prefixes[i].pool].name))
@@ -83,10 +86,11 @@ static int prepare(struct reload *reload, const struct server *server, struct er
 						 &reload->connection_limit, error);
 	if (status < 0)
 		return status;
-	// The file's may go with a smaller --max-item-size, which is not yet in force.
+	// The new --buffer-limit may have been chosen for a smaller --max-item-size, which takes a
+	// restart. It must still hold two values of the size that is in force.
 	fresh->buffer_limit_bytes =
 		MAX(fresh->buffer_limit_bytes, 2 * running->cache.value_limit_bytes);
-	reload->same_pools = sort_keys_alike(&running->cache.plan, &fresh->cache.plan);
+	reload->same_pools = assign_keys_alike(&running->cache.plan, &fresh->cache.plan);
 	if (!reload->same_pools)
 		fresh->cache.plan = running->cache.plan;
 	return 0;
@@ -94,6 +98,7 @@ static int prepare(struct reload *reload, const struct server *server, struct er
 
 // Leaves in `reload` what the server no longer needs.
 static void apply(struct reload *reload, struct server *server) {
+	ASSERT(server->maintenance->pausing); // which is paused last
 	for (size_t i = 0; i < control_options.row_count; i++) {
 		const struct option_row *row = &control_options.rows[i];
 		if (option_is_among(row, reloadable_names))
@@ -116,20 +121,20 @@ static void apply(struct reload *reload, struct server *server) {
 static void for_each_thread(struct server *server, void (*act)(struct server_thread *thread)) {
 	for (size_t i = 0; i < server->settings->threads; i++)
 		act(&server->workers[i].thread);
-	act(&server->handoffs);
-	act(&server->monitor);
+	act(server->handoffs);
+	act(server->monitoring);
 	// Last, since a write that is under way may be waiting for the memory that it frees.
-	act(&server->maintenance);
+	act(server->maintenance);
 }
 
 static int reload_from_file(struct reload *reload, struct server *server, struct error *error) {
 	int status = prepare(reload, server, error);
 	if (status < 0)
 		return status;
-	for_each_thread(server, thread_hold);
+	for_each_thread(server, thread_pause);
 	apply(reload, server);
-	for_each_thread(server, thread_release);
-	// One that sleeps without a timeout would never see a new --idle-timeout.
+	for_each_thread(server, thread_unpause);
+	// A worker that sleeps without a timeout would never see a new --idle-timeout.
 	for (size_t i = 0; i < server->settings->threads; i++)
 		worker_wake(&server->workers[i]);
 	options_report_changes(&control_options, reloadable_names, server->settings,
@@ -147,12 +152,12 @@ void reload_run(struct server *server) {
 	struct error error;
 	sd_notify(false, "RELOADING=1");
 	server->reload_failed = reload_from_file(&reload, server, &error) < 0;
-	if (server->reload_failed)
+	if (server->reload_failed) {
 		log_error("%s; the old settings stay in force", error.text);
-	else
+	} else {
 		log_info("reloaded %s", server->settings->config_path);
-	if (!server->reload_failed)
 		last_good_reloaded(server->settings->config_location);
+	}
 	udp_acl_free(&reload.acl);
 	control_settings_free(&reload.fresh);
 	sd_notify(false, "READY=1");

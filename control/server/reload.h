@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// SIGHUP: the file is read again, and what can change in a running server does.
+// SIGHUP: reads the config file again, and applies the settings that can change in a running
+// server.
 
 #pragma once
 

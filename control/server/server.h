@@ -1,61 +1,82 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// What the control plane's threads share.
+// What the control plane's threads share, and what each of them has in common.
 //
-// The main thread accepts connections and deals them out to the workers, which also answer the UDP
-// sockets. One more thread keeps the cache in order, another answers what lcores hand off, and
-// a third serves the metrics.
+// The main thread starts and stops the others (main.c), accepts connections (acceptor.c) and
+// reloads the settings (reload.c). Workers serve the connections and the UDP sockets (worker.c).
+// One more thread each does the cache's periodic work (maintenance.c), answers the lcores'
+// hand-offs (udp_socket.c) and serves HTTP (monitoring.c).
+//
+// Settings are read on the path of every request, so they are plain fields. Each thread holds its
+// own work_lock except while it sleeps, and a reload takes all of those locks before it changes a
+// setting. A work_lock is taken while offline, and before any other lock.
 
 #pragma once
 
 #include "common/net/acl.h"
-#include "common/net/metrics_endpoint.h"
 #include "protocol/session.h"
-#include "server/address_watch.h"
 #include "server/budget.h"
 #include "server/listeners.h"
-#include "server/thread.h"
+#include "server/outage.h"
 
-struct worker;
+// Any thread but the main one. It is a worker of the cache, and so an RCU reader, while it runs.
+struct server_thread {
+	// Writer: the main thread.
+	struct server *server;
+	// Returns 0 once `stopping` is set, or a negative errno if it cannot go on.
+	int (*run)(struct server_thread *thread);
+	pthread_t id;
+	bool started;
+	_Atomic uint32_t stopping; // a futex
+	_Atomic uint32_t pausing; // a futex: the main thread wants work_lock, or has it
+
+	// Writer: the thread itself.
+	struct cache_worker *cache_worker;
+	struct counters *counters;
+	pthread_mutex_t work_lock;
+};
 
 struct server {
 	// These do not change once the threads run.
 	struct listeners listeners;
 	struct network_list udp_networks; // that the UDP sockets are on
 	struct worker *workers; // one for each of the settings' threads
-	struct event_base *monitor_events;
-	struct metrics_endpoint metrics_endpoint;
+	struct server_thread *maintenance;
+	struct server_thread *handoffs;
+	struct server_thread *monitoring;
 
-	// Writer: the main thread, in a reload, while it holds the others.
+	// Writer: the main thread, in a reload, while the others are paused.
 	struct control_settings *settings;
-	struct config reloaded_config; // has the texts of the settings that were reloaded
+	struct config reloaded_config; // owns the texts of the settings that were reloaded
 	struct service service;
 	uint64_t connection_limit;
 	struct udp_acl acl;
 
-	struct server_thread maintenance;
-	struct server_thread handoffs;
-	struct server_thread monitor;
 	struct budget budget;
-	struct address_watch address_watch;
-	_Atomic uint64_t connection_count; // writers: the main thread adds, workers take away
+	struct outage_watch outage_watch;
+	_Atomic uint64_t connection_count; // writers: the main thread adds, workers subtract
 	_Atomic bool accepting; // writer: the main thread
 	_Atomic bool reload_failed; // writer: the main thread
 	_Atomic bool failed; // writer: any thread that cannot go on
 };
 
-// Serves until a signal says to stop.
-int server_run(struct control_settings *settings, struct error *error);
-
 // Passes the settings that can be reloaded to the parts that keep a copy.
 void server_apply_settings(struct server *server);
 
-// Each part's entry point.
-int acceptor_run(struct server *server, int signals, struct error *error);
-int maintenance_run(struct server_thread *thread);
-int handoffs_run(struct server_thread *thread);
-int monitor_open(struct server *server, struct error *error);
-int monitor_run(struct server_thread *thread);
-void monitor_close(struct server *server);
-void facts_start_reports(struct server *server);
+// These are for the main thread. A thread that was never started can be paused and joined too.
+struct server_thread thread_of(struct server *server, int (*run)(struct server_thread *thread));
+int thread_start(struct server_thread *thread, const char *name, struct error *error);
+void thread_join(struct server_thread *thread);
+// Waits until the thread is between two pieces of work, and keeps it there.
+void thread_pause(struct server_thread *thread);
+void thread_unpause(struct server_thread *thread);
+
+// A thread ends its work before it sleeps, and begins again afterwards. A busy thread does both
+// after each batch too, or a reload would wait for ever. It is offline and has no other lock.
+void thread_end_work(struct server_thread *thread);
+void thread_begin_work(struct server_thread *thread);
+
+// For assertions: whether the caller is the main thread, or is this thread with its work_lock.
+bool thread_is_main(void);
+bool thread_is_working(const struct server_thread *thread);

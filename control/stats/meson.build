@@ -1,22 +1,16 @@
 stats_sources = files(
   'audit.c',
-  'census.c',
-  'dump.c',
-  'evictions.c',
-  'general.c',
-  'hot.c',
-  'memory.c',
+  'groups.c',
+  'hot_keys.c',
+  'item_sizes.c',
+  'key_dump.c',
   'metrics.c',
-  'prefix.c',
+  'prefix_stats.c',
   'queues.c',
-  'report.c',
   'reports.c',
-  'settings.c',
-  'sink.c',
-  'sizes.c',
   'sketch.c',
-  'summary.c',
   'totals.c',
+  'writer.c',
 )
 stats_dependencies = [cache, compiler.find_library('m'), compiler.find_library('resolv')]
 stats = declare_dependency(

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// What `stats` says, in Prometheus's text format.
+// The /metrics page, in Prometheus's text format. It comes from the same tables as `stats` does;
+// groups.h says where they are.
 
 #pragma once
 
-#include "stats/reports.h"
+#include "stats/groups.h"
 
-void metrics_print(struct reports *reports, bool healthy, struct buffer *page);
+void metrics_print(struct stats_source *source, struct cache_worker *worker, bool healthy,
+		   struct buffer *page);

@@ -4,18 +4,17 @@
 #include "stats/queues.h"
 
 #include "common/store/grace.h"
-#include "stats/state.h"
 
-// An lcore polls at least every 10 ms, and asks itself a get every 250 ms. The rest allows for a
-// busy host.
+// An lcore polls at least every 10 ms, and tests itself with a get every 250 ms. The limit is
+// much longer, so that a busy host does not count as a fault.
 #define SILENCE_LIMIT_MS 2000
 #define BYTES_PER_MEGABIT 125000.0
 
-#define FIGURE_ROW(name, type, help) {#name, #type, help},
-const struct figure queue_figures[] = {QUEUE_FIGURES(FIGURE_ROW)};
-const struct figure port_figures[] = {PORT_FIGURES(FIGURE_ROW)};
+#define METRIC_ROW(name, type, help) {#name, #type, help},
+const struct metric queue_metrics[] = {QUEUE_FIGURES(METRIC_ROW)};
+const struct metric port_metrics[] = {PORT_FIGURES(METRIC_ROW)};
 
-static struct port_name name_of_port(const struct store *store, unsigned position) {
+static struct port_name name_of_port(const struct store *store, size_t position) {
 	const char *text = store->header->dataplane.ports[position % STATUS_PORT_LIMIT].name;
 	struct port_name name = {0};
 	struct buffer escaped = buffer_fixed(name.text, sizeof(name.text) - 1);
@@ -31,22 +30,28 @@ static size_t status_count(const struct store *store) {
 	return (size_t)store->geometry.lane_count * LANE_QUEUE_LIMIT;
 }
 
-bool reports_data_plane_is_attached(const struct store *store) {
-	return store_has_data_plane(store) &&
-	       store->header->dataplane.ports[0].state == PORT_STATE_OPEN;
+static bool has_run_since(const struct store *store, uint64_t since_ms) {
+	for (size_t i = 0; i < status_count(store); i++)
+		if (status_at(store, i)->polled_ms >= since_ms)
+			return true;
+	// One that waited for its port all the time has never polled.
+	return store->header->dataplane.ports[0].closed_ms >= since_ms;
 }
 
-bool reports_have_seen_queues(const struct reports *reports) {
-	const struct store *store = cache_store(reports->cache);
-	uint64_t started_ms = reports->started_ms + store->header->clock_offset_ms;
-	for (size_t i = 0; i < status_count(store); i++)
-		if (status_at(store, i)->polled_ms >= started_ms)
-			return true;
-	return store->header->dataplane.ports[0].closed_ms >= started_ms;
+struct dataplane_view dataplane_view_of(const struct store *store, uint64_t started_ms) {
+	bool is_running = store_has_data_plane(store);
+	return (struct dataplane_view){
+		.store = store,
+		.is_running = is_running,
+		.has_run = is_running ||
+			   has_run_since(store, started_ms + store->header->clock_offset_ms),
+		.is_attached =
+			is_running && store->header->dataplane.ports[0].state == PORT_STATE_OPEN,
+	};
 }
 
 static struct queue_report report_of_queue(const struct store *store,
-					   const struct queue_status *status, bool attached) {
+					   const struct queue_status *status, bool is_running) {
 	uint64_t cycles_per_s = store->header->dataplane.cycles_per_s;
 	double cycle_s = cycles_per_s > 0 ? 1 / (double)cycles_per_s : 0;
 	uint64_t polled_ms = status->polled_ms;
@@ -66,34 +71,28 @@ static struct queue_report report_of_queue(const struct store *store,
 				[QUEUE_running_seconds] = (double)status->total_cycles * cycle_s,
 				[QUEUE_nic_drops] = (double)status->nic_drops,
 				[QUEUE_silence_seconds] = (double)silence_ms / 1000,
-				[QUEUE_polled] = attached && silence_ms <= SILENCE_LIMIT_MS,
+				[QUEUE_polled] = is_running && silence_ms <= SILENCE_LIMIT_MS,
 				[QUEUE_answering] =
-					attached && (answered_ms == 0 ||
-						     now_ms <= answered_ms + SILENCE_LIMIT_MS),
+					is_running && (answered_ms == 0 ||
+						       now_ms <= answered_ms + SILENCE_LIMIT_MS),
 			},
 	};
 }
 
-size_t reports_visit_queues(const struct reports *reports,
-			    void (*visit)(void *context, const struct queue_report *queue),
-			    void *context) {
-	const struct store *store = cache_store(reports->cache);
-	bool attached = store_has_data_plane(store);
-	if (!attached && !reports_have_seen_queues(reports))
-		return 0;
-	size_t count = 0;
-	for (size_t i = 0; i < status_count(store); i++) {
-		if (status_at(store, i)->polled_ms == 0)
-			continue;
-		struct queue_report report = report_of_queue(store, status_at(store, i), attached);
-		visit(context, &report);
-		count++;
+bool dataplane_next_queue(const struct dataplane_view *view, size_t *position,
+			  struct queue_report *queue) {
+	while (view->has_run && *position < status_count(view->store)) {
+		const struct queue_status *status = status_at(view->store, (*position)++);
+		if (status->polled_ms != 0) {
+			*queue = report_of_queue(view->store, status, view->is_running);
+			return true;
+		}
 	}
-	return count;
+	return false;
 }
 
-static struct port_report report_of_port(const struct store *store, unsigned position,
-					 bool attached) {
+static struct port_report report_of_port(const struct store *store, size_t position,
+					 bool is_running) {
 	const struct port_status *status = &store->header->dataplane.ports[position];
 	enum exception_state exception = status->exception;
 	return (struct port_report){
@@ -108,68 +107,53 @@ static struct port_report report_of_port(const struct store *store, unsigned pos
 					status->speed_mbps * BYTES_PER_MEGABIT,
 				[PORT_has_exception_port] = exception != EXCEPTION_NONE,
 				[PORT_kernel_path_up] = exception == EXCEPTION_NONE ||
-							(attached && exception == EXCEPTION_UP),
+							(is_running && exception == EXCEPTION_UP),
 				[PORT_missed] = (double)status->missed,
 				[PORT_no_buffer] = (double)status->no_buffer,
 				[PORT_errors] = (double)status->errors,
 				[PORT_to_kernel] = (double)status->to_kernel,
 				[PORT_from_kernel] = (double)status->from_kernel,
 				[PORT_exception_drops] = (double)status->exception_drops,
-				[PORT_open] = attached && status->state == PORT_STATE_OPEN,
+				[PORT_open] = is_running && status->state == PORT_STATE_OPEN,
 				[PORT_missing_addresses] = status->missing_count,
 				[PORT_mtu_bytes] = status->mtu_bytes,
 			},
 	};
 }
 
-void reports_visit_ports(const struct reports *reports,
-			 void (*visit)(void *context, const struct port_report *port),
-			 void *context) {
-	const struct store *store = cache_store(reports->cache);
-	bool attached = store_has_data_plane(store);
-	if (!attached && !reports_have_seen_queues(reports))
-		return;
-	uint32_t count = store->header->dataplane.port_count;
-	for (unsigned i = 0; i < MIN(count, STATUS_PORT_LIMIT); i++) {
-		struct port_report report = report_of_port(store, i, attached);
-		visit(context, &report);
+bool dataplane_next_port(const struct dataplane_view *view, size_t *position,
+			 struct port_report *port) {
+	uint32_t count = view->store->header->dataplane.port_count;
+	if (!view->has_run || *position >= MIN(count, STATUS_PORT_LIMIT))
+		return false;
+	*port = report_of_port(view->store, (*position)++, view->is_running);
+	return true;
+}
+
+void dataplane_print_queues(const struct dataplane_view *view, const struct stat_sink *sink) {
+	struct queue_report queue;
+	for (size_t position = 0, number = 1; dataplane_next_queue(view, &position, &queue);
+	     number++) {
+		struct stat_scope scope;
+		const struct stat_sink *row = stat_scope_open(&scope, sink, "%zu:", number);
+		stat_format(row, "port", "%s", queue.port.text);
+		stat_number(row, "queue", queue.queue);
+		stat_number(row, "cpu", queue.cpu);
+		stat_format(row, "node", "%d", queue.node);
+		for (size_t i = 0; i < QUEUE_FIGURE_COUNT; i++)
+			stat_format(row, queue_metrics[i].name, FIGURE_FORMAT, queue.figures[i]);
 	}
 }
 
-// Rows are numbered from 1.
-struct listing {
-	const struct stat_sink *sink;
-	size_t count;
-	struct stat_scope scope;
-};
-
-static const struct stat_sink *open_row(struct listing *listing, const struct port_name *port) {
-	const struct stat_sink *row =
-		stat_scope_open(&listing->scope, listing->sink, "%zu:", ++listing->count);
-	stat_format(row, "port", "%s", port->text);
-	return row;
-}
-
-static void print_queue(void *listing, const struct queue_report *queue) {
-	const struct stat_sink *row = open_row(listing, &queue->port);
-	stat_number(row, "queue", queue->queue);
-	stat_number(row, "cpu", queue->cpu);
-	stat_format(row, "node", "%d", queue->node);
-	for (size_t i = 0; i < QUEUE_FIGURE_COUNT; i++)
-		stat_format(row, queue_figures[i].name, FIGURE_FORMAT, queue->figures[i]);
-}
-
-static void print_port(void *listing, const struct port_report *port) {
-	const struct stat_sink *row = open_row(listing, &port->name);
-	stat_format(row, "node", "%d", port->node);
-	for (size_t i = 0; i < PORT_FIGURE_COUNT; i++)
-		stat_format(row, port_figures[i].name, FIGURE_FORMAT, port->figures[i]);
-}
-
-void stats_queues(struct reports *reports, const struct report_turn *turn) {
-	reports_visit_queues(reports, print_queue, &(struct listing){.sink = turn->sink});
-}
-
-void stats_ports(struct reports *reports, const struct report_turn *turn) {
-	reports_visit_ports(reports, print_port, &(struct listing){.sink = turn->sink});
+void dataplane_print_ports(const struct dataplane_view *view, const struct stat_sink *sink) {
+	struct port_report port;
+	for (size_t position = 0, number = 1; dataplane_next_port(view, &position, &port);
+	     number++) {
+		struct stat_scope scope;
+		const struct stat_sink *row = stat_scope_open(&scope, sink, "%zu:", number);
+		stat_format(row, "port", "%s", port.name.text);
+		stat_format(row, "node", "%d", port.node);
+		for (size_t i = 0; i < PORT_FIGURE_COUNT; i++)
+			stat_format(row, port_metrics[i].name, FIGURE_FORMAT, port.figures[i]);
+	}
 }

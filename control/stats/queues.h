@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The data plane's queues and ports, as store/status.h has them. The two tables feed `stats
-// queues`, `stats ports` and the metrics. Their counts start with the data plane.
+// `stats queues` and `stats ports`: the data plane's receive queues and ports, from what it
+// publishes in the store (common/store/status.h). A row of the two tables here becomes both a stat
+// and a metric, and queues.c gives it its value. The counts start when the data plane does.
 
 #pragma once
 
-#include "stats/reports.h"
+#include "cache/cache.h"
+#include "stats/writer.h"
 
 // X(name, Prometheus type, help)
 #define QUEUE_FIGURES(X)                                                                     \
@@ -41,16 +43,10 @@ enum queue_figure { QUEUE_FIGURES(QUEUE_ENUMERATOR) QUEUE_FIGURE_COUNT };
 enum port_figure { PORT_FIGURES(PORT_ENUMERATOR) PORT_FIGURE_COUNT };
 // clang-format on
 
-struct figure {
-	const char *name;
-	const char *type;
-	const char *help;
-};
+extern const struct metric queue_metrics[QUEUE_FIGURE_COUNT];
+extern const struct metric port_metrics[PORT_FIGURE_COUNT];
 
-extern const struct figure queue_figures[QUEUE_FIGURE_COUNT];
-extern const struct figure port_figures[PORT_FIGURE_COUNT];
-
-// Whole numbers are printed as such.
+// Prints a whole number without a point or an exponent.
 #define FIGURE_FORMAT "%.15g"
 
 // Printable ASCII.
@@ -74,17 +70,24 @@ struct port_report {
 	double figures[PORT_FIGURE_COUNT];
 };
 
-// Whether a data plane holds the store, and has not said that its port is closed.
-bool reports_data_plane_is_attached(const struct store *store);
+// What is known of the data plane at one moment. Its status stays in the store after it has ended.
+struct dataplane_view {
+	const struct store *store;
+	bool is_running; // it holds its lock on the store
+	// It runs, or has run since this control plane started. Otherwise the status is of an
+	// earlier time, and no queue or port is shown.
+	bool has_run;
+	bool is_attached; // it runs, and has not said that its port is closed
+};
 
-// Whether a data plane has polled, or waited for its port, since this control plane started.
-bool reports_have_seen_queues(const struct reports *reports);
+// `started_ms` is when this control plane started, on the steady clock.
+struct dataplane_view dataplane_view_of(const struct store *store, uint64_t started_ms);
 
-// These pass over what a data plane left in the store before this control plane's time. The first
-// returns the number of queues.
-size_t reports_visit_queues(const struct reports *reports,
-			    void (*visit)(void *context, const struct queue_report *queue),
-			    void *context);
-void reports_visit_ports(const struct reports *reports,
-			 void (*visit)(void *context, const struct port_report *port),
-			 void *context);
+// Each gives the next one, or false after the last. Start with `position` at 0.
+bool dataplane_next_queue(const struct dataplane_view *view, size_t *position,
+			  struct queue_report *queue);
+bool dataplane_next_port(const struct dataplane_view *view, size_t *position,
+			 struct port_report *port);
+
+void dataplane_print_queues(const struct dataplane_view *view, const struct stat_sink *sink);
+void dataplane_print_ports(const struct dataplane_view *view, const struct stat_sink *sink);

@@ -1,55 +1,189 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "stats/state.h"
+// Opens a report of the kind that a command asks for, and takes it through its steps. A report
+// belongs to one session, and needs no lock.
 
+#include "stats/reports.h"
+
+#include "common/base/assertions.h"
+#include "stats/audit.h"
+#include "stats/item_sizes.h"
+#include "stats/key_dump.h"
+
+#include <errno.h>
 #include <stdlib.h>
+#include <urcu/urcu-qsbr.h>
+
+// A client that stops reading keeps its report open, and an audit's tables take a quarter of a
+// megabyte. So reports with tables are refused past this sum. The others cost less than the
+// connections that hold them.
+#define TABLES_LIMIT_BYTES (4 * MEBIBYTE)
+// A step of a walk ends after this many buckets, which is about 16 keys, or this much output. It
+// counts as one request of its connection's turn, so it must not cost much more than one: the
+// worker's other connections wait until the turn is over.
+#define STEP_BUCKETS 4
+#define STEP_BYTES (16 * KIBIBYTE)
+
+struct reports {
+	struct stats_source source;
+	struct eviction_counts evictions;
+	_Atomic size_t table_bytes; // of all open reports; writer: any worker
+};
+
+enum report_kind {
+	REPORT_GROUP,
+	REPORT_DUMP,
+	REPORT_SIZES,
+	REPORT_AUDIT
+};
+
+struct report {
+	struct reports *reports;
+	enum report_kind kind;
+	stats_printer *print_group; // for REPORT_GROUP
+	struct key_dump dump; // for REPORT_DUMP
+	struct cache_cursor cursor;
+	size_t table_bytes;
+	max_align_t tables[]; // a struct item_sizes, a struct audit, or nothing
+};
 
 struct reports *reports_create(void) {
 	struct reports *reports = calloc(1, sizeof(*reports));
-	if (reports == NULL)
-		return NULL;
-	pthread_mutex_init(&reports->baseline.lock, NULL);
-	pthread_mutex_init(&reports->hot_lock, NULL);
-	evictions_init(&reports->evictions);
+	if (reports != NULL)
+		eviction_counts_init(&reports->evictions);
 	return reports;
+}
+
+void reports_start(struct reports *reports, struct cache *cache, const struct server_facts *facts) {
+	struct stats_source *source = &reports->source;
+	source->cache = cache;
+	source->server = *facts;
+	source->started_ms = clock_steady_ms();
+	baseline_start(&source->baseline, cache);
+	pthread_mutex_init(&source->hot_lock, NULL);
+	hot_keys_decay(&source->hot, source->started_ms);
 }
 
 void reports_destroy(struct reports *reports) {
 	free(reports);
 }
 
-void reports_start(struct reports *reports, struct cache *cache, const struct server_facts *facts) {
-	reports->cache = cache;
-	reports->facts = *facts;
-	reports->started_ms = clock_steady_ms();
-	baseline_start(&reports->baseline, cache);
-	hot_keys_fade(&reports->hot, reports->started_ms);
+struct stats_source *reports_source(struct reports *reports) {
+	return &reports->source;
 }
 
 void reports_note_eviction(void *reports, struct span key) {
-	evictions_note(&((struct reports *)reports)->evictions, key);
+	eviction_counts_add(&((struct reports *)reports)->evictions, key);
 }
 
 void reports_reset(struct reports *reports, struct cache_worker *worker) {
-	baseline_reset(&reports->baseline, worker);
-	evictions_reset(&reports->evictions);
-}
-
-static void collect_samples(void *hot, struct lane *lane, bool is_data_plane UNUSED) {
-	hot_keys_collect(hot, lane);
+	baseline_reset(&reports->source.baseline, worker);
+	eviction_counts_reset(&reports->evictions);
 }
 
 void reports_tick(struct reports *reports) {
-	pthread_mutex_lock(&reports->hot_lock);
-	hot_keys_fade(&reports->hot, clock_steady_ms());
-	cache_visit_lanes(reports->cache, collect_samples, &reports->hot);
-	pthread_mutex_unlock(&reports->hot_lock);
+	stats_source_collect_samples(&reports->source);
 }
 
-void stats_hot(struct reports *reports, const struct report_turn *turn) {
-	reports_tick(reports);
-	pthread_mutex_lock(&reports->hot_lock);
-	hot_keys_print(&reports->hot, turn->sink);
-	pthread_mutex_unlock(&reports->hot_lock);
+// Copies `start` to the heap, with zeroed tables behind it.
+static int open_report(const struct report *start, struct report **report) {
+	size_t bytes = start->table_bytes;
+	size_t earlier = atomic_fetch_add(&start->reports->table_bytes, bytes);
+	bool fits = bytes == 0 || earlier + bytes <= TABLES_LIMIT_BYTES;
+	*report = fits ? calloc(1, sizeof(*start) + bytes) : NULL;
+	if (*report == NULL) {
+		start->reports->table_bytes -= bytes;
+		return -ENOMEM;
+	}
+	**report = *start;
+	return 0;
+}
+
+void report_close(struct report *report) {
+	if (report == NULL)
+		return;
+	ASSERT(report->reports->table_bytes >= report->table_bytes);
+	report->reports->table_bytes -= report->table_bytes;
+	free(report);
+}
+
+int report_open_stats(struct reports *reports, struct span arguments, struct report **report) {
+	struct span name = span_take_word(&arguments);
+	struct report start = {reports, REPORT_GROUP, .print_group = stats_find_group(name)};
+	if (span_equal(name, SPAN("sizes"))) {
+		start.kind = REPORT_SIZES;
+		start.table_bytes = sizeof(struct item_sizes);
+	} else if (span_equal(name, SPAN("audit"))) {
+		start.kind = REPORT_AUDIT;
+		start.table_bytes = sizeof(struct audit);
+	} else if (start.print_group == NULL) {
+		return -ENOENT;
+	}
+	int status = open_report(&start, report);
+	if (status == 0 && start.kind == REPORT_AUDIT)
+		audit_start((struct audit *)(*report)->tables, &reports->evictions);
+	return status;
+}
+
+static int open_dump(struct reports *reports, enum dump_format format, struct span arguments,
+		     struct report **report) {
+	struct report start = {reports, .kind = REPORT_DUMP};
+	return key_dump_init(&start.dump, format, arguments) ? open_report(&start, report)
+							     : -EINVAL;
+}
+
+int report_open_cachedump(struct reports *reports, struct span arguments, struct report **report) {
+	return open_dump(reports, DUMP_CACHEDUMP, arguments, report);
+}
+
+int report_open_metadump(struct reports *reports, struct span arguments, struct report **report) {
+	return open_dump(reports, DUMP_METADUMP, arguments, report);
+}
+
+int report_open_mgdump(struct reports *reports, struct span arguments, struct report **report) {
+	return open_dump(reports, DUMP_MGDUMP, arguments, report);
+}
+
+static void walk(struct report *report, struct cache_worker *worker, const struct buffer *lines,
+		 void (*visit)(void *context, const struct cache_sighting *sighting),
+		 void *context) {
+	size_t full = lines->length + STEP_BYTES;
+	for (size_t i = 0; i < STEP_BUCKETS && lines->length < full && !report->cursor.finished;
+	     i++)
+		cache_walk_step(worker, &report->cursor, visit, context);
+}
+
+bool report_step(struct report *report, struct cache_worker *worker, const struct stat_sink *sink,
+		 struct buffer *lines) {
+	ASSERT(urcu_qsbr_read_ongoing());
+	void *tables = report->tables;
+	switch (report->kind) {
+	case REPORT_GROUP:
+		report->print_group(&report->reports->source, worker, sink);
+		return true;
+	case REPORT_DUMP:
+		if (!key_dump_begin_step(&report->dump, worker, lines))
+			return true;
+		walk(report, worker, lines, key_dump_visit, &report->dump);
+		return report->cursor.finished || report->dump.lines_left == 0;
+	case REPORT_SIZES:
+		if (report->cursor.finished)
+			return item_sizes_print_some(tables, sink);
+		walk(report, worker, lines, item_sizes_visit, tables);
+		break;
+	case REPORT_AUDIT:
+		if (report->cursor.finished) {
+			audit_print(tables, sink);
+			return true;
+		}
+		walk(report, worker, lines, audit_visit, tables);
+		audit_print_progress(tables, sink);
+		break;
+	}
+	return false;
+}
+
+const char *report_last_line(const struct report *report) {
+	return report->kind == REPORT_DUMP && report->dump.format == DUMP_MGDUMP ? "EN" : "END";
 }

@@ -1,30 +1,23 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// What the server says about itself: stats, dumps, the audit and the hot keys.
+// This folder's interface to the protocols and the server: the state behind all statistics, and
+// the reports that answer `stats` and the key dumps.
 
 #pragma once
 
-#include "cache/cache.h"
-#include "common/base/buffer.h"
-#include "stats/sink.h"
-
-// What only the socket side knows. Any worker may call these.
-struct server_facts {
-	void (*general)(void *server, const struct stat_sink *sink); // threads, curr_connections...
-	void (*settings)(void *server, const struct stat_sink *sink); // maxconns, tcpport...
-	void (*connections)(void *server, const struct stat_sink *sink); // stats conns
-	void *server;
-};
+#include "stats/groups.h"
 
 struct reports;
 
-// Made before the cache, which needs reports_note_eviction() as its on_eviction.
+// Call it before cache_open(), which needs reports_note_eviction() as its on_eviction. NULL if
+// memory is short.
 struct reports *reports_create(void);
 void reports_note_eviction(void *reports, struct span key);
 // Call it once before any session runs. Counting starts from here.
 void reports_start(struct reports *reports, struct cache *cache, const struct server_facts *facts);
 void reports_destroy(struct reports *reports);
+struct stats_source *reports_source(struct reports *reports);
 
 // Collects key samples. The thread that calls cache_tick() calls this as often.
 void reports_tick(struct reports *reports);
@@ -32,11 +25,11 @@ void reports_tick(struct reports *reports);
 // `stats reset`.
 void reports_reset(struct reports *reports, struct cache_worker *worker);
 
-// A report in progress. Those that walk the cache take many steps, so that they stall nobody.
+// The reply to one command, in progress. One that walks all keys takes many steps, so that the
+// worker can serve its other connections in between.
 struct report;
 
-// `stats` with its arguments: none, settings, items, slabs, sizes, conns, pools, udp, queues,
-// ports, audit, hot. -ENOENT for any other, or -ENOMEM.
+// `stats`, given the words after it. -ENOENT if they name no group, or -ENOMEM.
 int report_open_stats(struct reports *reports, struct span arguments, struct report **report);
 // `stats cachedump CLASS LIMIT` and `lru_crawler metadump|mgdump all|hash|CLASS,...`, given the
 // words after those. -EINVAL for bad arguments, or -ENOMEM.

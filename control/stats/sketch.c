@@ -8,6 +8,7 @@
 
 #define SET_SLOTS 16
 
+// The top bit is set because a hash of 0 means an empty slot.
 static uint64_t hash_of(struct span name) {
 	return XXH3_64bits(name.data, name.length) | 1ULL << 63;
 }
@@ -25,13 +26,13 @@ static size_t slot_for(const struct sketch *sketch, uint64_t hash) {
 	return lightest;
 }
 
-struct sketch_claim sketch_add(struct sketch *sketch, struct span name, double weight) {
+struct sketch_position sketch_add(struct sketch *sketch, struct span name, double weight) {
 	uint64_t hash = hash_of(name);
-	struct sketch_claim claim = {.slot = slot_for(sketch, hash)};
-	struct sketch_slot *slot = &sketch->slots[claim.slot];
-	claim.is_new = slot->hash != hash;
-	*slot = (struct sketch_slot){hash, claim.is_new ? weight : slot->weight + weight};
-	return claim;
+	struct sketch_position position = {.slot = slot_for(sketch, hash)};
+	struct sketch_slot *slot = &sketch->slots[position.slot];
+	position.is_new = slot->hash != hash;
+	*slot = (struct sketch_slot){hash, position.is_new ? weight : slot->weight + weight};
+	return position;
 }
 
 double sketch_weight(const struct sketch *sketch, struct span name) {
@@ -40,7 +41,7 @@ double sketch_weight(const struct sketch *sketch, struct span name) {
 	return slot->hash == hash ? slot->weight : 0;
 }
 
-void sketch_fade(struct sketch *sketch, double factor, double least) {
+void sketch_decay(struct sketch *sketch, double factor, double least) {
 	for (size_t i = 0; i < SKETCH_SLOTS; i++) {
 		sketch->slots[i].weight *= factor;
 		if (sketch->slots[i].weight < least)

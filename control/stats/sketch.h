@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Keeps the heaviest names of an endless stream in fixed memory. A name hashes to a set of a few
-// slots, and a newcomer takes the lightest of them, so a heavy name stays whatever else passes.
-// A weight covers only the time since the name took its slot: it can be low, but never high.
+// A heavy-hitter sketch: it keeps the most frequent names of an endless stream in fixed memory.
 //
-// The owner keeps the names, and whatever it counts for each, in an array beside the slots.
+// A name hashes to a set of a few slots, and a new name replaces the one of least weight in its
+// set, so a frequent name stays whatever else passes. A weight covers only the time since the name
+// took its slot: it can be too low, but never too high. The sketch keeps only hashes. Its owner
+// keeps the names, and whatever it counts for each, in an array with the same indexes as the slots.
 
 #pragma once
 
@@ -23,15 +24,15 @@ struct sketch {
 	struct sketch_slot slots[SKETCH_SLOTS];
 };
 
-struct sketch_claim {
+struct sketch_position {
 	size_t slot;
 	bool is_new; // the slot was empty or another name's
 };
 
-struct sketch_claim sketch_add(struct sketch *sketch, struct span name, double weight);
+struct sketch_position sketch_add(struct sketch *sketch, struct span name, double weight);
 
 // The name's weight, or 0 if it has no slot.
 double sketch_weight(const struct sketch *sketch, struct span name);
 
 // Multiplies every weight by `factor`, and empties the slots that fall below `least`.
-void sketch_fade(struct sketch *sketch, double factor, double least);
+void sketch_decay(struct sketch *sketch, double factor, double least);

@@ -34,9 +34,10 @@ static void add_data_plane_lane(void *context, struct lane *lane, bool is_data_p
 		add_lane(context, lane, is_data_plane);
 }
 
-// What this process did while it started stays counted, as it does in the classes and the pools.
+// The control plane's own lanes are left out of the first baseline, so that what it did while it
+// started is counted, as it is in the counts of the size classes and the pools.
 void baseline_start(struct baseline *baseline, struct cache *cache) {
-	baseline->totals = (struct totals){0};
+	*baseline = (struct baseline){.lock = PTHREAD_MUTEX_INITIALIZER};
 	cache_visit_lanes(cache, add_data_plane_lane, &baseline->totals);
 }
 

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The sums of every thread's counters. Counters are never cleared, since each has one writer and
-// some outlive this process: a reset takes a baseline, which later sums subtract.
+// The sums of every thread's counters.
+//
+// `stats reset` cannot clear a counter, since only its own thread may write it, and that may be an
+// lcore. So a reset records the sums as a baseline, which later readings subtract. The baseline's
+// lock is held from a reading to its subtraction, or a reset in between could make the result
+// negative. The cache's locks are taken under it.
 
 #pragma once
 
@@ -27,15 +31,15 @@ struct totals {
 	uint64_t pool_misses[POOL_LIMIT];
 };
 
+// Writer: the holder of `lock`.
 struct baseline {
-	// Held from the reading of a figure to the subtraction, so that no result is negative.
 	pthread_mutex_t lock;
 	struct totals totals;
 	struct class_report classes[CLASS_LIMIT];
 	struct pool_report pools[POOL_LIMIT];
 };
 
-// An adopted store's lanes still hold what lcores counted for an earlier control plane.
+// Leaves out what lcores counted for an earlier control plane, which an adopted store still holds.
 void baseline_start(struct baseline *baseline, struct cache *cache);
 void baseline_reset(struct baseline *baseline, struct cache_worker *worker);
 

@@ -10,13 +10,13 @@
 
 #include <cmocka.h>
 
-#define HOLDINGS 20
+#define ACCOUNTS 20
 #define UNIT_BYTES (2 * BUDGET_ALLOWANCE_BYTES)
 #define LIMIT_BYTES (10 * UNIT_BYTES)
 
 struct fixture {
 	struct budget budget;
-	struct holding holdings[HOLDINGS];
+	struct budget_account accounts[ACCOUNTS];
 };
 
 static void fixture_init(struct fixture *fixture) {
@@ -24,26 +24,26 @@ static void fixture_init(struct fixture *fixture) {
 	budget_init(&fixture->budget, LIMIT_BYTES, LIMIT_BYTES);
 }
 
-static void small_holdings_are_not_charged(UNUSED void **state) {
+static void small_amounts_are_not_charged(UNUSED void **state) {
 	struct fixture fixture;
 	fixture_init(&fixture);
-	budget_charge(&fixture.budget, &fixture.holdings[0], BUDGET_ALLOWANCE_BYTES);
+	budget_charge(&fixture.budget, &fixture.accounts[0], BUDGET_ALLOWANCE_BYTES);
 	assert_int_equal(fixture.budget.held_bytes, 0);
-	budget_charge(&fixture.budget, &fixture.holdings[0], UNIT_BYTES);
+	budget_charge(&fixture.budget, &fixture.accounts[0], UNIT_BYTES);
 	assert_int_equal(fixture.budget.held_bytes, UNIT_BYTES);
 }
 
 static void reservations_are_granted_in_order_of_arrival(UNUSED void **state) {
 	struct fixture fixture;
 	fixture_init(&fixture);
-	struct holding *holdings = fixture.holdings;
+	struct budget_account *accounts = fixture.accounts;
 	static const size_t units[] = {6, 6, 1};
 	for (size_t i = 0; i < ARRAY_LENGTH(units); i++)
-		budget_request(&fixture.budget, &holdings[i], REQUEST_VALUE, units[i] * UNIT_BYTES);
+		budget_request(&fixture.budget, &accounts[i], REQUEST_VALUE, units[i] * UNIT_BYTES);
 	assert_true(budget_grant(&fixture.budget, 0));
-	assert_int_equal(holdings[0].reservation, RESERVATION_GRANTED);
-	assert_int_equal(holdings[2].reservation, RESERVATION_WAITING);
-	budget_release(&fixture.budget, &holdings[0]);
+	assert_int_equal(accounts[0].reservation, RESERVATION_GRANTED);
+	assert_int_equal(accounts[2].reservation, RESERVATION_WAITING);
+	budget_release(&fixture.budget, &accounts[0]);
 	assert_false(budget_grant(&fixture.budget, 0));
 	assert_int_equal(fixture.budget.held_bytes, 7 * UNIT_BYTES);
 }
@@ -51,9 +51,9 @@ static void reservations_are_granted_in_order_of_arrival(UNUSED void **state) {
 static void one_request_goes_on_unless_copies_are_over_the_limit(UNUSED void **state) {
 	struct fixture fixture;
 	fixture_init(&fixture);
-	for (size_t i = 0; i < HOLDINGS; i++) {
-		budget_charge(&fixture.budget, &fixture.holdings[i], UNIT_BYTES);
-		budget_request(&fixture.budget, &fixture.holdings[i], REQUEST_VALUE,
+	for (size_t i = 0; i < ACCOUNTS; i++) {
+		budget_charge(&fixture.budget, &fixture.accounts[i], UNIT_BYTES);
+		budget_request(&fixture.budget, &fixture.accounts[i], REQUEST_VALUE,
 			       2 * UNIT_BYTES);
 	}
 	budget_grant(&fixture.budget, LIMIT_BYTES + 1);
@@ -67,19 +67,19 @@ static void random_reservations_stay_within_the_limit_and_add_up(UNUSED void **s
 	fixture_init(&fixture);
 	uint64_t seed = 1;
 	for (int step = 0; step < 100000; step++) {
-		struct holding *holding = &fixture.holdings[random_below(&seed, HOLDINGS)];
-		if (holding->reservation == RESERVATION_NONE)
-			budget_request(&fixture.budget, holding, REQUEST_VALUE,
+		struct budget_account *account = &fixture.accounts[random_below(&seed, ACCOUNTS)];
+		if (account->reservation == RESERVATION_NONE)
+			budget_request(&fixture.budget, account, REQUEST_VALUE,
 				       1 + random_below(&seed, LIMIT_BYTES / 2));
 		else
-			budget_release(&fixture.budget, holding);
+			budget_release(&fixture.budget, account);
 		bool is_short = budget_grant(&fixture.budget, 0);
 		size_t granted_bytes = 0;
 		bool any_waits = false;
-		for (holding = fixture.holdings; holding < fixture.holdings + HOLDINGS; holding++) {
-			any_waits |= holding->reservation == RESERVATION_WAITING;
-			if (holding->reservation == RESERVATION_GRANTED)
-				granted_bytes += holding->reserved_bytes;
+		for (account = fixture.accounts; account < fixture.accounts + ACCOUNTS; account++) {
+			any_waits |= account->reservation == RESERVATION_WAITING;
+			if (account->reservation == RESERVATION_GRANTED)
+				granted_bytes += account->reserved_bytes;
 		}
 		assert_int_equal(fixture.budget.held_bytes, granted_bytes);
 		assert_in_range(granted_bytes, any_waits ? LIMIT_BYTES / 2 : 0, LIMIT_BYTES);
@@ -89,7 +89,7 @@ static void random_reservations_stay_within_the_limit_and_add_up(UNUSED void **s
 
 int main(void) {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(small_holdings_are_not_charged),
+		cmocka_unit_test(small_amounts_are_not_charged),
 		cmocka_unit_test(reservations_are_granted_in_order_of_arrival),
 		cmocka_unit_test(one_request_goes_on_unless_copies_are_over_the_limit),
 		cmocka_unit_test(random_reservations_stay_within_the_limit_and_add_up),

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "server/monitoring.h"
+
+#include "cache/operations.h"
+#include "stats/metrics.h"
+#include "stats/queues.h"
+#include "stats/reports.h"
+
+#include <errno.h>
+#include <event2/event.h>
+
+// How long the thread may take to notice that it should stop.
+#define STOP_CHECK_MS 100
+// The spaces keep it apart from clients' keys, which cannot have any in the text protocol.
+#define PROBE_KEY " memlane health check"
+#define PROBE_TTL_S 1
+// A flush or an eviction may come between the write and the read, but hardly at every try.
+#define PROBE_TRIES 3
+
+static void check_queue(struct buffer *faults, const struct queue_report *queue) {
+	if (queue->figures[QUEUE_polled] == 0)
+		buffer_append_format(faults, "queue %u of %s has not been polled for %.1f s\n",
+				     queue->queue, queue->port.text,
+				     queue->figures[QUEUE_silence_seconds]);
+	else if (queue->figures[QUEUE_answering] == 0)
+		buffer_append_format(faults, "queue %u of %s answers no get\n", queue->queue,
+				     queue->port.text);
+}
+
+static void check_open_port(struct buffer *faults, const struct port_report *port) {
+	if (port->figures[PORT_link_up] == 0)
+		buffer_append_format(faults, "the link of %s is down\n", port->name.text);
+	if (port->figures[PORT_kernel_path_up] == 0)
+		buffer_append_format(faults, "the exception port of %s is down\n", port->name.text);
+	double missing_count = port->figures[PORT_missing_addresses];
+	if (missing_count > 0)
+		buffer_append_format(faults,
+				     "%s lacks the address %s%s, so no get is answered there\n",
+				     port->name.text, address_format(&port->first_missing).text,
+				     missing_count > 1 ? " and others" : "");
+}
+
+static void check_port(struct buffer *faults, const struct port_report *port) {
+	if (port->state == PORT_STATE_OPEN)
+		check_open_port(faults, port);
+	else if (port->state == PORT_STATE_MTU_REFUSED)
+		buffer_append_format(faults,
+				     "%s refuses XDP at its MTU of %.0f, so no lcore answers\n",
+				     port->name.text, port->figures[PORT_mtu_bytes]);
+	else
+		buffer_append_format(faults, "the data plane is waiting for %s\n", port->name.text);
+}
+
+static void check_data_plane(const struct server *server, struct buffer *faults) {
+	const struct stats_source *source = reports_source(server->service.reports);
+	struct dataplane_view view =
+		dataplane_view_of(cache_store(source->cache), source->started_ms);
+	if (!view.is_running) {
+		if (server->settings->has_dataplane_section || view.has_run)
+			buffer_append(faults, SPAN("the data plane is not running\n"));
+		return;
+	}
+	size_t queue_count = 0;
+	struct queue_report queue;
+	for (size_t position = 0; dataplane_next_queue(&view, &position, &queue); queue_count++)
+		check_queue(faults, &queue);
+	if (queue_count == 0 && view.is_attached)
+		buffer_append(faults, SPAN("the data plane polls no queue yet\n"));
+	struct port_report port;
+	for (size_t position = 0; dataplane_next_port(&view, &position, &port);)
+		check_port(faults, &port);
+}
+
+// The probe is written to the wildcard pool. With --strict-pools that pool refuses all writes, so
+// the key then gets the prefix of a named pool.
+static struct span probe_key(const struct cache *cache, struct buffer *key) {
+	const struct pool_plan *plan = &cache_settings(cache)->plan;
+	if (plan->strict)
+		buffer_append(key, (struct span){plan->prefixes[0].text, plan->prefixes[0].length});
+	buffer_append(key, SPAN(PROBE_KEY));
+	return buffer_span(key);
+}
+
+// False if the value was stored and then not found. The lookup is a get's, but is not counted.
+static bool write_and_read_back(struct cache_worker *worker, struct span key,
+				struct buffer *faults) {
+	struct write_request write = {
+		.key = key, .value = SPAN(""), .deadline_s = cache_deadline_s(worker, PROBE_TTL_S)};
+	struct cache_result result = cache_write(worker, &write);
+	if (result.status != CACHE_OK) {
+		buffer_append_format(faults, "a write failed: %s\n",
+				     result.status == CACHE_REJECTED ? result.rule
+								     : "out of memory");
+		return true;
+	}
+	const struct reader *reader = cache_worker_reader(worker);
+	uint64_t hash = store_hash(reader->store, item_key(result.item));
+	bool found = reader_peek(reader, key, hash).item == result.item;
+	cache_delete(worker, &(struct delete_request){.key = key});
+	return found;
+}
+
+static void check_write(struct cache_worker *worker, struct buffer *faults) {
+	char storage[KEY_LIMIT_BYTES];
+	struct buffer buffer = buffer_fixed(storage, sizeof(storage));
+	struct span key = probe_key(cache_worker_cache(worker), &buffer);
+	bool is_conclusive = false;
+	for (unsigned tries = 0; tries < PROBE_TRIES && !is_conclusive; tries++) {
+		cache_worker_begin(worker);
+		is_conclusive = write_and_read_back(worker, key, faults);
+		cache_worker_end(worker);
+	}
+	if (!is_conclusive)
+		buffer_append(faults, SPAN("a value that was just written cannot be read\n"));
+}
+
+// Appends a line for each fault, and returns true if there is none.
+static bool check_health(const struct server_thread *thread, struct buffer *faults) {
+	size_t length = faults->length;
+	check_data_plane(thread->server, faults);
+	outage_watch_describe(&thread->server->outage_watch, faults);
+	check_write(thread->cache_worker, faults);
+	return faults->length == length && !faults->overflowed;
+}
+
+static bool print_health(void *thread, struct buffer *page) {
+	thread_begin_work(thread);
+	bool healthy = check_health(thread, page);
+	thread_end_work(thread);
+	if (healthy)
+		buffer_append(page, SPAN("healthy\n"));
+	return healthy;
+}
+
+static bool print_metrics(void *argument, struct buffer *page) {
+	struct server_thread *thread = argument;
+	thread_begin_work(thread);
+	bool healthy = check_health(thread, page);
+	buffer_truncate(page, 0); // the faults are not part of this page
+	metrics_print(reports_source(thread->server->service.reports), thread->cache_worker,
+		      healthy, page);
+	thread_end_work(thread);
+	return true;
+}
+
+int monitoring_open(struct monitoring *monitoring, struct error *error) {
+	monitoring->events = event_base_new();
+	if (monitoring->events == NULL)
+		return error_set(error, -ENOMEM, "out of memory");
+	monitoring->endpoint = (struct metrics_endpoint){.print_metrics = print_metrics,
+							 .print_health = print_health,
+							 .context = &monitoring->thread};
+	return metrics_endpoint_open(&monitoring->endpoint, monitoring->events,
+				     monitoring->thread.server->settings->metrics, "--metrics",
+				     error);
+}
+
+void monitoring_close(struct monitoring *monitoring) {
+	metrics_endpoint_close(&monitoring->endpoint);
+	if (monitoring->events != NULL)
+		event_base_free(monitoring->events);
+}
+
+// libevent does the sleeping here, so the thread works only while it prints a page.
+int monitoring_run(struct server_thread *thread) {
+	struct event_base *events = ((struct monitoring *)thread)->events;
+	const struct timeval interval = {.tv_usec = STOP_CHECK_MS * 1000L};
+	int status = 0;
+	thread_end_work(thread);
+	while (!thread->stopping && status == 0)
+		if (event_base_loopexit(events, &interval) < 0 || event_base_dispatch(events) < 0)
+			status = -ENOMEM;
+	thread_begin_work(thread);
+	return status;
+}

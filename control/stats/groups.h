@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// `stats`, and those of its groups that are answered at once, with no walk over the keys.
+//
+// Where a new stat goes, so that both `stats` and /metrics have it:
+// - a count of events: a row of the counter tables, which common/store/counters.h gathers;
+// - a figure of the cache: a row in print_cache() of groups.c;
+// - a figure of the sockets or the threads: a row in print_general() of server/server_stats.c;
+// - a figure of each pool: a row in pool_stats_of() of groups.c;
+// - a figure of each queue or port: a row in queues.h.
+
+#pragma once
+
+#include "stats/hot_keys.h"
+#include "stats/totals.h"
+#include "stats/writer.h"
+
+// The stats that only control/server knows, which this folder may not include. Any thread may call
+// these.
+struct server_facts {
+	void (*general)(void *server, const struct stat_sink *sink); // threads, curr_connections...
+	void (*settings)(void *server, const struct stat_sink *sink); // maxconns, tcpport...
+	void (*connections)(void *server, const struct stat_sink *sink); // stats conns
+	void *server;
+};
+
+// What the groups are printed from.
+struct stats_source {
+	// These do not change once a session runs.
+	struct cache *cache;
+	struct server_facts server;
+	uint64_t started_ms; // on the steady clock
+
+	struct baseline baseline;
+	// Guards `hot`, and makes its holder the only consumer of the lanes' rings of samples. The
+	// cache's lock on its list of workers is taken under it.
+	pthread_mutex_t hot_lock;
+	struct hot_keys hot;
+};
+
+// Moves the key samples of all lanes into `hot`.
+void stats_source_collect_samples(struct stats_source *source);
+
+typedef void stats_printer(struct stats_source *source, struct cache_worker *worker,
+			   const struct stat_sink *sink);
+
+// The printer of `stats NAME`, or of plain `stats` for an empty name. NULL if there is none.
+stats_printer *stats_find_group(struct span name);
+
+#define POOL_STAT_LIMIT 16
+
+struct pool_stats {
+	const char *name;
+	size_t count;
+	struct stat_row rows[POOL_STAT_LIMIT];
+};
+
+// Every pool has the same rows, in the same order.
+struct pool_stats pool_stats_of(struct stats_source *source, const struct totals *totals,
+				unsigned pool);

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "stats/writer.h"
+
+#include "common/store/bounds.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define NAME_BYTES 128
+#define VALUE_BYTES 1024
+
+_Static_assert(VALUE_BYTES > 4 * KEY_LIMIT_BYTES, "room for a key with every byte escaped");
+
+static void emit_scoped(void *context, struct span name, struct span value) {
+	const struct stat_scope *scope = context;
+	char storage[NAME_BYTES];
+	struct buffer full_name = buffer_fixed(storage, sizeof(storage));
+	buffer_append(&full_name, span_of(scope->prefix));
+	buffer_append(&full_name, name);
+	scope->outer->emit(scope->outer->context, buffer_span(&full_name), value);
+}
+
+const struct stat_sink *stat_scope_open(struct stat_scope *scope, const struct stat_sink *outer,
+					const char *format, ...) {
+	*scope = (struct stat_scope){.sink = {emit_scoped, scope}, .outer = outer};
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(scope->prefix, sizeof(scope->prefix), format, arguments);
+	va_end(arguments);
+	return &scope->sink;
+}
+
+void stat_number(const struct stat_sink *sink, const char *name, uint64_t value) {
+	stat_format(sink, name, "%" PRIu64, value);
+}
+
+void stat_yes_no(const struct stat_sink *sink, const char *name, bool value) {
+	stat_text(sink, name, value ? "yes" : "no");
+}
+
+void stat_text(const struct stat_sink *sink, const char *name, const char *value) {
+	stat_bytes(sink, name, span_of(value != NULL ? value : "NULL"));
+}
+
+void stat_format(const struct stat_sink *sink, const char *name, const char *format, ...) {
+	char value[VALUE_BYTES];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(value, sizeof(value), format, arguments);
+	va_end(arguments);
+	sink->emit(sink->context, span_of(name), span_of(value));
+}
+
+void stat_bytes(const struct stat_sink *sink, const char *name, struct span value) {
+	char storage[VALUE_BYTES];
+	struct buffer escaped = buffer_fixed(storage, sizeof(storage));
+	buffer_append_escaped(&escaped, value);
+	sink->emit(sink->context, span_of(name), buffer_span(&escaped));
+}
+
+void metric_begin_sample(struct metric_family *family) {
+	const struct metric *metric = family->metric;
+	char name[NAME_BYTES];
+	snprintf(name, sizeof(name), "memlane_%s%s%s", family->prefix ? family->prefix : "",
+		 metric->name, strcmp(metric->type, "counter") == 0 ? "_total" : "");
+	if (!family->is_described)
+		buffer_append_format(family->page, "# HELP %s %s\n# TYPE %s %s\n", name,
+				     metric->help, name, metric->type);
+	family->is_described = true;
+	buffer_append(family->page, span_of(name));
+}
+
+// The `emit` of a metrics page, by which stat_rows() also recognises one.
+static void skip_stat(void *page UNUSED, struct span name UNUSED, struct span value UNUSED) {
+}
+
+struct stat_sink stat_sink_of_metrics(struct buffer *page) {
+	return (struct stat_sink){skip_stat, page};
+}
+
+void stat_rows(const struct stat_sink *sink, const struct stat_row *rows, size_t count) {
+	for (const struct stat_row *row = rows; row < rows + count; row++) {
+		if (sink->emit != skip_stat) {
+			stat_number(sink, row->name, row->value);
+		} else if (row->metric.name != NULL) {
+			metric_begin_sample(
+				&(struct metric_family){sink->context, .metric = &row->metric});
+			buffer_append_format(sink->context, " %" PRIu64 "\n", row->value);
+		}
+	}
+}

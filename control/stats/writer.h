@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// Writing statistics: as the name and value pairs of a `stats` reply, and as Prometheus metrics.
+
+#pragma once
+
+#include "common/base/buffer.h"
+
+// Where statistics go. `emit` puts one of them in the words of the client's protocol.
+struct stat_sink {
+	void (*emit)(void *context, struct span name, struct span value);
+	void *context;
+};
+
+void stat_number(const struct stat_sink *sink, const char *name, uint64_t value);
+void stat_yes_no(const struct stat_sink *sink, const char *name, bool value);
+// These two escape what is not printable, since a key or a path may hold any byte. A text that is
+// NULL is written as "NULL", as memcached does for a setting that was not given.
+void stat_bytes(const struct stat_sink *sink, const char *name, struct span value);
+void stat_text(const struct stat_sink *sink, const char *name, const char *value);
+PRINTF_LIKE(3)
+void stat_format(const struct stat_sink *sink, const char *name, const char *format, ...);
+
+// A sink that puts a prefix, such as "items:3:", before each name and passes it on to `outer`.
+struct stat_scope {
+	struct stat_sink sink;
+	const struct stat_sink *outer;
+	char prefix[64];
+};
+
+// The sink that it returns lives as long as `scope`.
+PRINTF_LIKE(3)
+const struct stat_sink *stat_scope_open(struct stat_scope *scope, const struct stat_sink *outer,
+					const char *format, ...);
+
+struct metric {
+	const char *name; // without "memlane_", and without the "_total" of a counter
+	const char *type; // "gauge" or "counter"
+	const char *help;
+};
+
+// clang-format off
+#define GAUGE_METRIC(name, help) {name, "gauge", help}
+#define COUNTER_METRIC(name, help) {name, "counter", help}
+#define NO_METRIC {NULL, NULL, NULL}
+// clang-format on
+
+// One row of a table that feeds both `stats` and /metrics.
+struct stat_row {
+	const char *name;
+	uint64_t value;
+	struct metric metric;
+};
+
+void stat_rows(const struct stat_sink *sink, const struct stat_row *rows, size_t count);
+
+// A sink that appends to a metrics page. It takes the rows that have a metric, and nothing else.
+struct stat_sink stat_sink_of_metrics(struct buffer *page);
+
+// All the samples of one metric. The format wants them together, after one HELP and one TYPE line.
+struct metric_family {
+	struct buffer *page;
+	const struct metric *metric;
+	const char *prefix; // between "memlane_" and the metric's name; may be NULL
+	bool is_described; // HELP and TYPE have been written
+};
+
+// Writes the name of one more sample. The caller appends its labels and its value.
+void metric_begin_sample(struct metric_family *family);

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The hot keys behind a reader's own sampling, on a clock that the test moves.
+
+#include "common/base/random.h"
+#include "common/store/reader.h"
+#include "stats/hot_keys.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+#define TICK_MS 20
+
+struct fixture {
+	struct lane lane;
+	struct hot_keys hot;
+	struct reader reader;
+	uint64_t now_ms;
+	uint64_t random_state;
+	// What was printed last.
+	char top_key[KEY_LIMIT_BYTES + 1];
+	double top_share;
+	double gets_per_second;
+};
+
+static int set_up(void **state) {
+	struct fixture *fixture = aligned_alloc(alignof(struct fixture), sizeof(*fixture));
+	*state = memset(fixture, 0, sizeof(*fixture));
+	fixture->reader =
+		(struct reader){.lane = &fixture->lane, .sample_countdown = 1, .sample_weight = 1};
+	hot_keys_decay(&fixture->hot, ++fixture->now_ms);
+	return 0;
+}
+
+static int tear_down(void **state) {
+	free(*state);
+	return 0;
+}
+
+// A fifth of the gets are for `favourite`, and the rest are spread over a million keys.
+static void run_ticks(struct fixture *fixture, int ticks, int gets_per_tick,
+		      const char *favourite) {
+	for (int tick = 0; tick < ticks; tick++) {
+		for (int get = 0; get < gets_per_tick; get++) {
+			if (--fixture->reader.sample_countdown > 0)
+				continue;
+			char key[16];
+			unsigned number = (unsigned)random_below(&fixture->random_state, 1000000);
+			snprintf(key, sizeof(key), "%u", number);
+			reader_sample(&fixture->reader, span_of(number % 5 == 0 ? favourite : key));
+		}
+		hot_keys_decay(&fixture->hot, fixture->now_ms += TICK_MS);
+		hot_keys_collect(&fixture->hot, &fixture->lane);
+	}
+}
+
+static void note_stat(void *context, struct span name, struct span value) {
+	struct fixture *fixture = context;
+	char text[sizeof(fixture->top_key)];
+	snprintf(text, sizeof(text), "%.*s", SPAN_FORMAT(value));
+	if (span_equal(name, SPAN("1:key")))
+		memcpy(fixture->top_key, text, sizeof(text));
+	else if (span_equal(name, SPAN("1:share")))
+		fixture->top_share = strtod(text, NULL);
+	else if (span_equal(name, SPAN("gets_per_second")))
+		fixture->gets_per_second = strtod(text, NULL);
+}
+
+static const char *top_key(struct fixture *fixture) {
+	fixture->top_key[0] = '\0';
+	hot_keys_print(&fixture->hot, &(struct stat_sink){note_stat, fixture});
+	return fixture->top_key;
+}
+
+static void figures_hold_when_the_ring_overflows(void **state) {
+	struct fixture *fixture = *state;
+	run_ticks(fixture, 500, 100000, "favourite");
+	assert_string_equal(top_key(fixture), "favourite");
+	assert_in_range(100 * fixture->top_share, 18, 21);
+	assert_in_range(fixture->gets_per_second, 4900000, 5100000);
+}
+
+static void the_key_after_a_burst_is_not_blamed_for_it(void **state) {
+	struct fixture *fixture = *state;
+	run_ticks(fixture, 1, 100000, "favourite");
+	reader_sample(&fixture->reader, SPAN("bystander"));
+	run_ticks(fixture, 1, 0, "");
+	assert_string_equal(top_key(fixture), "favourite");
+}
+
+static void recent_traffic_counts_most(void **state) {
+	struct fixture *fixture = *state;
+	run_ticks(fixture, 3000, 500, "old");
+	run_ticks(fixture, 3 * HOT_HALF_LIFE_MS / 2 / TICK_MS, 500, "new");
+	assert_string_equal(top_key(fixture), "new");
+	run_ticks(fixture, 30 * HOT_HALF_LIFE_MS / TICK_MS, 0, "");
+	assert_string_equal(top_key(fixture), "");
+	assert_true(fixture->gets_per_second == 0);
+}
+
+int main(void) {
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup_teardown(figures_hold_when_the_ring_overflows, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(the_key_after_a_burst_is_not_blamed_for_it, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(recent_traffic_counts_most, set_up, tear_down),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
