@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// `memlane fsck`: verifies a store as a starting control plane would, and prints what it finds.
+
 #include "cli/commands.h"
 #include "common/base/log.h"
 #include "common/base/options.h"

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// `memlane locate`: which servers of a cluster file a key may be on.
+
 #include "bench/cluster_options.h"
 #include "cli/commands.h"
 #include "common/base/buffer.h"
 #include "libmemlane/topology/topology.h"
 
-#include <errno.h>
 #include <stdio.h>
 
 static const struct option_row rows[] = {CLUSTER_OPTION_ROWS(0)};
@@ -16,36 +17,39 @@ static const struct option_table table = {
 	"owner, replica, router, gutter, warm, fallback and marker. No server is asked.",
 	rows, ARRAY_LENGTH(rows)};
 
-static void print_line(struct span key, const char *role, const struct pool *pool,
+static void print_line(struct span key, const char *role, const struct server_pool *server_pool,
 		       const struct endpoint *endpoint) {
 	char storage[4 * MEMLANE_KEY_LIMIT_BYTES + 1];
 	struct buffer shown = buffer_fixed(storage, sizeof(storage));
 	buffer_append_escaped(&shown, key);
-	printf("%.*s %s %s %s\n", SPAN_FORMAT(shown), role, pool->name, endpoint->public.name);
+	printf("%.*s %s %s %s\n", SPAN_FORMAT(shown), role, server_pool->name,
+	       endpoint->public.name);
 }
 
-// Behind a router with a hash of its own, we cannot say which server has the key.
-static void print_pool(struct span key, const char *role, const struct pool *pool,
-		       struct placed_key *placed) {
-	for (size_t copy = 0; pool != NULL && copy < pool_copies(pool); copy++)
-		print_line(key, role, pool, pool_owner(pool, copy, placed));
+// Does nothing for NULL. Behind a router with a hash of its own, the router is all that is known.
+static void print_server_pool(struct span key, const char *role,
+			      const struct server_pool *server_pool, struct hashed_key *hashed) {
+	for (size_t copy = 0; server_pool != NULL && copy < server_pool_copies(server_pool); copy++)
+		print_line(key, role, server_pool, server_pool_owner(server_pool, copy, hashed));
 }
 
 static void locate(const struct cluster *cluster, struct span key) {
-	struct placed_key placed = {.text = key};
-	const struct pool *pool = cluster_pool(cluster, key);
-	if (!pool_is_behind_router(pool))
-		print_pool(key, pool->replica_count > 1 ? "replica" : "owner", pool, &placed);
-	if (pool->router != NULL)
-		print_line(key, "router", pool, pool->router);
-	print_pool(key, "gutter", cluster_gutter(cluster, pool), &placed);
-	if (cluster->mode == MEMLANE_COLD && pool->cluster != NULL)
-		print_pool(key, "warm", cluster_pool(cluster->warm, key), &placed);
-	if (cluster->fallback != NULL && cluster_pool(cluster->fallback, key) != pool)
-		print_pool(key, "fallback", cluster_pool(cluster->fallback, key), &placed);
+	struct hashed_key hashed = {.text = key};
+	const struct server_pool *server_pool = cluster_server_pool(cluster, key);
+	if (!server_pool_is_behind_router(server_pool))
+		print_server_pool(key, server_pool->replica_count > 1 ? "replica" : "owner",
+				  server_pool, &hashed);
+	if (server_pool->router != NULL)
+		print_line(key, "router", server_pool, server_pool->router);
+	print_server_pool(key, "gutter", cluster_gutter(cluster, server_pool), &hashed);
+	if (cluster->mode == MEMLANE_COLD && server_pool->cluster != NULL)
+		print_server_pool(key, "warm", cluster_server_pool(cluster->warm, key), &hashed);
+	if (cluster->fallback != NULL && cluster_server_pool(cluster->fallback, key) != server_pool)
+		print_server_pool(key, "fallback", cluster_server_pool(cluster->fallback, key),
+				  &hashed);
 	char storage[MEMLANE_KEY_LIMIT_BYTES];
-	print_pool(key, "marker", cluster->markers,
-		   &(struct placed_key){.text = marker_key(key, storage)});
+	print_server_pool(key, "marker", cluster->markers,
+			  &(struct hashed_key){.text = marker_key(key, storage)});
 }
 
 static int run(struct cluster_session *session, int argc, char **argv, struct error *error) {

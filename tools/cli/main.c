@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// The `memlane` command: runs the subcommand that its first argument names.
+
 #include "cli/commands.h"
 #include "common/base/log.h"
 #include "common/base/options.h"

@@ -1,14 +1,338 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "cli/routes.h"
+// `memlane routes`: prints the configuration of twemproxy, mcrouter or memcached's proxy for one
+// cluster of a cluster file.
 
 #include "bench/cluster_options.h"
 #include "cli/commands.h"
+#include "libmemlane/topology/topology.h"
 
-#include <errno.h>
+#include <ctype.h>
+#include <jansson.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+// twemproxy listens from here on for server pools that name no router.
+#define TWEMPROXY_FIRST_PORT 22121
+
+struct routing {
+	const struct memlane_config *config;
+	const struct cluster *cluster;
+	enum dialect_name router;
+	const char *comment; // what starts a comment in the router's file
+	size_t server_pool_count;
+	const struct server_pool *server_pools[SERVER_POOL_LIMIT]; // that hold the cluster's data,
+								   // in the file's order
+};
+
+// Whether the file gives the server pool a router of the type that is being printed.
+static bool routing_has_router_of(const struct routing *routing,
+				  const struct server_pool *server_pool) {
+	return server_pool->router != NULL &&
+	       server_pool->router->dialect == dialect_of(routing->router);
+}
+
+// A router must give up on a server before the client gives up on the router.
+static unsigned routing_timeout_ms(const struct routing *routing) {
+	return (unsigned)howmany(routing->config->settings.tcp_timeout_ms, 3);
+}
+
+// Prints a line of comment.
+PRINTF_LIKE(2) static void routing_note(const struct routing *routing, const char *format, ...) {
+	va_list arguments;
+	va_start(arguments, format);
+	printf("%s ", routing->comment);
+	vprintf(format, arguments);
+	putchar('\n');
+	va_end(arguments);
+}
+
+// ---- twemproxy ----
+
+static bool port_is_taken(const struct memlane_config *config, unsigned port) {
+	for (size_t i = 0; i < config->endpoint_count; i++)
+		if (config->endpoints[i]->name.port == port)
+			return true;
+	return false;
+}
+
+static void print_listen(const struct routing *routing, const struct server_pool *server_pool,
+			 unsigned *spare_port) {
+	if (routing_has_router_of(routing, server_pool)) {
+		printf("  listen: \"%s:%u\"\n", server_pool->router->name.host,
+		       server_pool->router->name.port);
+		return;
+	}
+	while (port_is_taken(routing->config, *spare_port))
+		++*spare_port;
+	printf("  listen: \"127.0.0.1:%u\"\n", (*spare_port)++);
+}
+
+// Servers get no names, since twemproxy would hash those instead of the addresses, and are never
+// ejected, since their keys would move. Either would place keys differently from libmemlane.
+static void print_twemproxy_pool(const struct routing *routing,
+				 const struct server_pool *server_pool, unsigned *spare_port) {
+	printf("%s:\n", server_pool->name);
+	print_listen(routing, server_pool, spare_port);
+	printf("  hash: md5\n  distribution: ketama\n  auto_eject_hosts: false\n"
+	       "  timeout: %u\n  servers:\n",
+	       routing_timeout_ms(routing));
+	const struct ring *ring = &server_pool->replicas[0];
+	for (size_t i = 0; i < ring->member_count; i++)
+		printf("    - \"%s:%u:%u\"\n", ring->members[i].name.host,
+		       ring->members[i].name.port, ring->members[i].weight);
+}
+
+static void print_twemproxy(const struct routing *routing) {
+	routing_note(routing, "Run: nutcracker -a 127.0.0.1 -c FILE");
+	routing_note(routing,
+		     "It places keys as libmemlane does, so gets go straight to the servers.");
+	routing_note(routing, "It cannot route by prefix: each pool has a port of its own.");
+	routing_note(routing, "It cannot do replicas, gutter, fallback, warm-up or markers.");
+	routing_note(routing,
+		     "It cannot carry leases, hold-offs or versions: libmemlane sends those "
+		     "directly.");
+	unsigned spare_port = TWEMPROXY_FIRST_PORT;
+	for (size_t i = 0; i < routing->server_pool_count; i++) {
+		const struct server_pool *server_pool = routing->server_pools[i];
+		putchar('\n');
+		if (server_pool->replica_count > 1)
+			routing_note(routing, "Pool %s is left out, as it has replicas.",
+				     server_pool->name);
+		else if (server_pool_is_behind_router(server_pool))
+			routing_note(routing, "Pool %s is left out, as %s places its keys.",
+				     server_pool->name, server_pool->router->dialect->name);
+		else
+			print_twemproxy_pool(routing, server_pool, &spare_port);
+	}
+}
+
+// ---- mcrouter ----
+
+static json_t *ring_route(json_t *server_pools, const struct server_pool *server_pool,
+			  size_t replica) {
+	const struct ring *ring = &server_pool->replicas[replica];
+	char name[NAME_LIMIT_BYTES + sizeof(".18446744073709551615")];
+	snprintf(name, sizeof(name), server_pool->replica_count > 1 ? "%s.%zu" : "%s",
+		 server_pool->name, replica + 1);
+	uint32_t lightest = UINT32_MAX, heaviest = 1;
+	for (size_t i = 0; i < ring->member_count; i++) {
+		lightest = MIN(lightest, ring->members[i].weight);
+		heaviest = MAX(heaviest, ring->members[i].weight);
+	}
+	json_t *servers = json_array(), *weights = json_array();
+	for (size_t i = 0; i < ring->member_count; i++) {
+		json_array_append_new(servers, json_string(ring->members[i].endpoint->public.name));
+		json_array_append_new(weights,
+				      json_real((double)ring->members[i].weight / heaviest));
+	}
+	json_object_set_new(server_pools, name, json_pack("{s:o}", "servers", servers));
+	json_t *route = json_pack("{s:s,s:s}", "type", "PoolRoute", "pool", name);
+	if (lightest != heaviest)
+		json_object_set_new(
+			route, "hash",
+			json_pack("{s:s,s:O}", "hash_func", "WeightedCh3", "weights", weights));
+	json_decref(weights);
+	return route;
+}
+
+// Writes go to all replicas and reads to the first that answers. A lease belongs to the replica
+// that granted it, so lease-set is routed like a read.
+static json_t *replicas_route(json_t *server_pools, const struct server_pool *server_pool) {
+	if (server_pool->replica_count == 1)
+		return ring_route(server_pools, server_pool, 0);
+	json_t *children = json_array();
+	for (size_t replica = 0; replica < server_pool->replica_count; replica++)
+		json_array_append_new(children, ring_route(server_pools, server_pool, replica));
+	json_t *first = json_pack("{s:s,s:O}", "type", "FailoverRoute", "children", children);
+	return json_pack("{s:s,s:{s:s,s:o},s:{s:O,s:O,s:o}}", "type", "OperationSelectorRoute",
+			 "default_policy", "type", "AllSyncRoute", "children", children,
+			 "operation_policies", "get", first, "lease-get", first, "lease-set",
+			 first);
+}
+
+// Deletes go to the gutter as well as, not instead of, the key's server: one that only the gutter
+// took must not pass for delivered.
+static json_t *pool_route(json_t *server_pools, const struct cluster *cluster,
+			  const struct server_pool *server_pool) {
+	json_t *normal = replicas_route(server_pools, server_pool);
+	const struct server_pool *gutter = cluster_gutter(cluster, server_pool);
+	if (gutter == NULL)
+		return normal;
+	json_t *spare = ring_route(server_pools, gutter, 0);
+	return json_pack("{s:s,s:{s:s,s:O,s:O,s:i},s:{s:{s:s,s:[o,o]}}}", "type",
+			 "OperationSelectorRoute", "default_policy", "type",
+			 "FailoverWithExptimeRoute", "normal", normal, "failover", spare,
+			 "failover_exptime", (int)gutter->ttl_s, "operation_policies", "delete",
+			 "type", "AllSyncRoute", "children", normal, spare);
+}
+
+static void print_mcrouter(const struct routing *routing) {
+	routing_note(routing, "Run: mcrouter -p PORT --config-file FILE --server-timeout %u",
+		     routing_timeout_ms(routing));
+	routing_note(routing, "It has no ketama, so gets must cross it too, and cannot use UDP.");
+	routing_note(routing,
+		     "It cannot carry versions or meta commands, so nothing warms from it.");
+	routing_note(routing,
+		     "Fallback, warm-up and markers are libmemlane's, and are not in here.");
+	json_t *server_pools = json_object(), *policies = json_object();
+	json_t *route = json_pack("{s:s,s:O}", "type", "PrefixSelectorRoute", "policies", policies);
+	for (size_t i = 0; i < routing->server_pool_count; i++) {
+		const struct server_pool *server_pool = routing->server_pools[i];
+		json_t *target = pool_route(server_pools, routing->cluster, server_pool);
+		for (size_t prefix = 0; prefix < server_pool->prefix_count; prefix++)
+			if (json_object_setn(policies, server_pool->prefixes[prefix].data,
+					     server_pool->prefixes[prefix].length, target) < 0)
+				routing_note(
+					routing,
+					"WARNING: a prefix of %s is not UTF-8, and is left out.",
+					server_pool->name);
+		if (server_pool->prefix_count == 0)
+			json_object_set(route, "wildcard", target);
+		json_decref(target);
+	}
+	json_t *whole = json_pack("{s:o,s:o}", "pools", server_pools, "route", route);
+	json_dumpf(whole, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+	putchar('\n');
+	json_decref(whole);
+	json_decref(policies);
+}
+
+// ---- memcached's proxy ----
+
+// The Lua that follows the generated tables. A lease belongs to the replica that granted it, so a
+// fill (ms with C) is routed like a read.
+static const char lua_logic[] =
+	"local function ring(servers)\n"
+	"  local backends = {}\n"
+	"  for i, s in ipairs(servers) do\n"
+	"    backends[i] = mcp.backend(s[1] .. ':' .. s[2], s[1], s[2])\n"
+	"  end\n"
+	"  return mcp.pool(backends)\n"
+	"end\n"
+	"\n"
+	"function mcp_config_pools()\n"
+	"  mcp.backend_read_timeout(timeout)\n"
+	"  local built = {}\n"
+	"  for name, replicas in pairs(pools) do\n"
+	"    built[name] = {}\n"
+	"    for i, servers in ipairs(replicas) do built[name][i] = ring(servers) end\n"
+	"  end\n"
+	"  return built\n"
+	"end\n"
+	"\n"
+	"local function failed(res)\n"
+	"  return not res:ok() and (res:line() or 'SERVER_ERROR'):find('ERROR')\n"
+	"end\n"
+	"\n"
+	"local function to_one(rctx, r, replicas)\n"
+	"  local res\n"
+	"  for _, handle in ipairs(replicas) do\n"
+	"    res = rctx:enqueue_and_wait(r, handle)\n"
+	"    if not failed(res) then break end\n"
+	"  end\n"
+	"  return res\n"
+	"end\n"
+	"\n"
+	"local function to_all(rctx, r, replicas)\n"
+	"  local worst\n"
+	"  rctx:enqueue(r, replicas)\n"
+	"  rctx:wait_cond(#replicas, mcp.WAIT_ANY)\n"
+	"  for _, handle in ipairs(replicas) do\n"
+	"    local res = rctx:res_any(handle)\n"
+	"    if not worst or failed(res) then worst = res end\n"
+	"  end\n"
+	"  return worst\n"
+	"end\n"
+	"\n"
+	"local function serve(rctx, r, route, handles)\n"
+	"  local command = r:command()\n"
+	"  local reads = command == mcp.CMD_GET or command == mcp.CMD_GETS or\n"
+	"    command == mcp.CMD_MG or (command == mcp.CMD_MS and r:has_flag('C'))\n"
+	"  local res = (reads and to_one or to_all)(rctx, r, handles[route.pool])\n"
+	"  if not route.gutter or not failed(res) then return res end\n"
+	"  if command == mcp.CMD_MS and select(2, r:flag_token('T')) ~= 'T-1' then\n"
+	"    r:flag_set('T', route.ttl)\n"
+	"  elseif command == mcp.CMD_SET or command == mcp.CMD_ADD then\n"
+	"    r:token(4, route.ttl)\n"
+	"  end\n"
+	"  local spare = to_one(rctx, r, handles[route.gutter])\n"
+	"  return reads and spare or res -- a write that its server missed is an error\n"
+	"end\n"
+	"\n"
+	"function mcp_config_routes(built)\n"
+	"  local generator, handles = mcp.funcgen_new(), {}\n"
+	"  for name, replicas in pairs(built) do\n"
+	"    handles[name] = {}\n"
+	"    for i, pool in ipairs(replicas) do handles[name][i] = generator:new_handle(pool) end\n"
+	"  end\n"
+	"  generator:ready({f = function(rctx)\n"
+	"    return function(r)\n"
+	"      local key = r:key()\n"
+	"      for _, route in ipairs(prefixes) do\n"
+	"        if key:sub(1, #route.prefix) == route.prefix then\n"
+	"          return serve(rctx, r, route, handles)\n"
+	"        end\n"
+	"      end\n"
+	"    end\n"
+	"  end})\n"
+	"  mcp.attach(mcp.CMD_ANY_STORAGE, generator)\n"
+	"end\n";
+
+static void print_lua_pool(const struct server_pool *server_pool) {
+	if (server_pool == NULL)
+		return;
+	printf("  ['%s'] = {\n", server_pool->name);
+	for (const struct ring *ring = server_pool->replicas;
+	     ring < server_pool->replicas + server_pool->replica_count; ring++) {
+		fputs("    {", stdout);
+		for (size_t i = 0; i < ring->member_count; i++)
+			printf("%s{'%s', %u}", i > 0 ? ", " : "", ring->members[i].name.host,
+			       ring->members[i].name.port);
+		puts("},");
+	}
+	puts("  },");
+}
+
+static void print_lua_route(const struct cluster *cluster, const struct prefix_route *route) {
+	fputs("  {prefix = '", stdout);
+	for (size_t i = 0; i < route->prefix.length; i++) {
+		unsigned char byte = (unsigned char)route->prefix.data[i];
+		printf(isgraph(byte) && byte != '\'' && byte != '\\' ? "%c" : "\\x%02x", byte);
+	}
+	printf("', pool = '%s'", route->server_pool->name);
+	const struct server_pool *gutter = cluster_gutter(cluster, route->server_pool);
+	if (gutter != NULL)
+		printf(", gutter = '%s', ttl = %u", gutter->name, gutter->ttl_s);
+	puts("},");
+}
+
+static void print_memcached_proxy(const struct routing *routing) {
+	const struct cluster *cluster = routing->cluster;
+	routing_note(routing, "Run: memcached -p PORT -o proxy_config=FILE");
+	routing_note(routing,
+		     "It cannot weigh servers and uses a hash of its own, so gets must cross "
+		     "it too, and cannot use UDP.");
+	routing_note(routing,
+		     "It cannot carry lease-get, so leases are meta's, with no stale values.");
+	routing_note(routing,
+		     "It cannot keep a delete for a server that is down: the client gets an "
+		     "error.");
+	routing_note(routing,
+		     "Fallback, warm-up and markers are libmemlane's, and are not in here.");
+	printf("\nlocal timeout = %.3f\n\nlocal pools = {\n", routing_timeout_ms(routing) / 1000.0);
+	for (size_t i = 0; i < routing->server_pool_count; i++)
+		print_lua_pool(routing->server_pools[i]);
+	print_lua_pool(cluster->gutter);
+	print_lua_pool(cluster->regional_gutter);
+	puts("}\n\nlocal prefixes = {");
+	for (size_t i = 0; i < cluster->route_count; i++)
+		print_lua_route(cluster, &cluster->routes[i]);
+	printf("}\n\n%s", lua_logic);
+}
+
+// ---- The command ----
 
 static const struct option_row rows[] = {CLUSTER_OPTION_ROWS(0)};
 static const struct option_table table = {
@@ -27,21 +351,13 @@ static const struct {
 	[DIALECT_MEMCACHED_PROXY] = {"--", print_memcached_proxy},
 };
 
-void routing_note(const struct routing *routing, const char *format, ...) {
-	va_list arguments;
-	va_start(arguments, format);
-	printf("%s ", routing->comment);
-	vprintf(format, arguments);
-	putchar('\n');
-	va_end(arguments);
-}
-
 static void gather_pools(struct routing *routing) {
 	const struct cluster *cluster = routing->cluster;
-	for (size_t i = 0; i < routing->config->pool_count; i++) {
-		const struct pool *pool = routing->config->pools[i];
-		if (pool->kind == POOL_DATA && pool_serves(pool, cluster))
-			routing->pools[routing->pool_count++] = pool;
+	for (size_t i = 0; i < routing->config->server_pool_count; i++) {
+		const struct server_pool *server_pool = routing->config->server_pools[i];
+		if (server_pool->kind == SERVER_POOL_DATA &&
+		    server_pool_serves(server_pool, cluster))
+			routing->server_pools[routing->server_pool_count++] = server_pool;
 	}
 }
 
@@ -51,22 +367,22 @@ static int choose_router(struct routing *routing, const char *name, struct error
 		routing->comment = routers[type].comment;
 		if (name != NULL && names_equal(name, dialect_of(routing->router)->name))
 			return 0;
-		for (size_t i = 0; name == NULL && i < routing->pool_count; i++)
-			if (routing_is_named_by(routing, routing->pools[i]))
+		for (size_t i = 0; name == NULL && i < routing->server_pool_count; i++)
+			if (routing_has_router_of(routing, routing->server_pools[i]))
 				return 0;
 	}
 	return error_set(error, -EINVAL, "name the router, as one of %s", ROUTER_TYPES);
 }
 
-// Clients that passed the router by would look for keys in other places than it puts them.
+// A router without ketama puts keys on other servers than a client that bypasses it would ask.
 static void note_unrouted_pools(const struct routing *routing) {
 	const struct dialect *router = dialect_of(routing->router);
-	for (size_t i = 0; i < routing->pool_count && !router->ketama; i++)
-		if (!routing_is_named_by(routing, routing->pools[i]))
+	for (size_t i = 0; i < routing->server_pool_count && !router->ketama; i++)
+		if (!routing_has_router_of(routing, routing->server_pools[i]))
 			routing_note(routing,
 				     "WARNING: give [pool %s] a router with router-type = %s, or "
 				     "libmemlane will place its keys differently.",
-				     routing->pools[i]->name, router->name);
+				     routing->server_pools[i]->name, router->name);
 }
 
 static int run(struct cluster_session *session, int argc, char **argv, struct error *error) {

@@ -21,7 +21,17 @@ bool sized_import(void *ours, size_t our_size, const void *theirs) {
 	return their_size >= sizeof(size_t);
 }
 
-bool request_import(struct memlane_request *ours, const struct memlane_request *theirs) {
+bool memlane_key_is_valid(const char *key, size_t key_length) {
+	if (key == NULL || key_length == 0 || key_length > MEMLANE_KEY_LIMIT_BYTES)
+		return false;
+	bool valid = true;
+	for (size_t i = 0; i < key_length; i++)
+		valid &= (unsigned char)key[i] > ' ' && key[i] != '\x7f';
+	return valid;
+}
+
+bool request_import(struct memlane_request *ours, const struct memlane_request *theirs,
+		    bool checks_key) {
 	if (!sized_import(ours, sizeof(*ours), theirs) || (unsigned)ours->verb > MEMLANE_FLUSH ||
 	    (ours->options & ~KNOWN_OPTIONS) != 0)
 		return false;
@@ -33,7 +43,7 @@ bool request_import(struct memlane_request *ours, const struct memlane_request *
 	}
 	if (ours->key != NULL && ours->key_length == 0)
 		ours->key_length = strnlen(ours->key, MEMLANE_KEY_LIMIT_BYTES + 1);
-	return memlane_key_is_valid(ours->key, ours->key_length) &&
+	return (!checks_key || memlane_key_is_valid(ours->key, ours->key_length)) &&
 	       ours->value_length <= (ours->value != NULL ? VALUE_CEILING_BYTES : 0);
 }
 

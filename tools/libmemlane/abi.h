@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Taking in what a caller passes, who may have been built against an earlier or a later header.
+// The boundary with the application, which may have been built against an earlier or a later
+// memlane.h. Structures cross it by copy, so that the rest of the library sees only its own layout.
 
 #pragma once
 
@@ -14,7 +15,8 @@
 bool sized_import(void *ours, size_t our_size, const void *theirs);
 
 // The same for a request, which it also checks. It fills in key_length.
-bool request_import(struct memlane_request *ours, const struct memlane_request *theirs);
+bool request_import(struct memlane_request *ours, const struct memlane_request *theirs,
+		    bool checks_key);
 
-// Hands the text over with control bytes escaped. `theirs` may be NULL.
+// Copies the text with control bytes escaped. `theirs` may be NULL.
 void error_export(struct memlane_error *theirs, const struct error *ours);

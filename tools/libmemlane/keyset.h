@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Things found by key. Each embeds an entry, so adding one cannot fail.
+// A chained hash table of cache keys. The caller embeds an entry in its own structure and supplies
+// the hash, so adding one cannot fail.
 
 #pragma once
 
@@ -22,9 +23,10 @@ struct keyset {
 	size_t count;
 	size_t mask;
 	struct keyset_entry **buckets;
-	struct keyset_entry *only_bucket; // until there is memory for more
+	struct keyset_entry *only_bucket; // used while `buckets` is NULL
 };
 
+// The entry with the same key as `like`, or NULL.
 struct keyset_entry *keyset_find(struct keyset *set, const struct keyset_entry *like);
 // No other entry may have its key.
 void keyset_add(struct keyset *set, struct keyset_entry *entry);

@@ -1,41 +1,30 @@
 client_includes = include_directories('include')
 libmd = dependency('libmd')
-# inih keeps its settings in global variables. With a copy of its own, the library changes none of
-# an application's.
-private_inih = dependency('inih', static: true)
 
 client_objects = static_library('client',
   files(
     'abi.c',
     'keyset.c',
     'policy/batch.c',
-    'policy/calls.c',
+    'policy/blocking_calls.c',
     'policy/client.c',
-    'policy/delivery.c',
-    'policy/fetch.c',
-    'policy/late.c',
-    'policy/local.c',
+    'policy/local_cache.c',
     'policy/operation.c',
     'policy/read.c',
     'policy/route.c',
-    'policy/warm.c',
     'policy/write.c',
-    'topology/address.c',
-    'topology/build.c',
-    'topology/dialect.c',
-    'topology/link.c',
-    'topology/placement.c',
-    'topology/ring.c',
-    'topology/sections.c',
+    'topology/assemble.c',
+    'topology/cluster_file.c',
+    'topology/ketama.c',
     'topology/settings.c',
-    'transport/backlog.c',
-    'transport/datagrams.c',
-    'transport/flight.c',
-    'transport/reply.c',
-    'transport/request.c',
+    'topology/topology.c',
+    'transport/command.c',
+    'transport/delete_queue.c',
     'transport/server.c',
-    'transport/stream.c',
+    'transport/tcp_stream.c',
     'transport/transport.c',
+    'transport/udp_gets.c',
+    'transport/udp_request.c',
   ),
   c_args: '-fno-semantic-interposition',
   include_directories: client_includes,
@@ -48,14 +37,16 @@ client_internals = declare_dependency(
   dependencies: [ini, net, tool_headers, libmd],
 )
 
-# base is compiled again, a section a function, so that what only programs need is left out.
+# The common sources are compiled again with a section for each function, so that the linker can
+# leave out what only programs need.
 client_library = shared_library('memlane', base_sources, ini_sources, host_port_source,
+  reply_parser_source,
   c_args: '-ffunction-sections',
   link_whole: client_objects,
   link_args: ['-Wl,--gc-sections',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',
-  dependencies: [common_headers, libmd, private_inih],
+  dependencies: [common_headers, libmd],
   version: meson.project_version(),
   # Left to follow the release, this would cut off every existing program at 1.0.
   soversion: '0',

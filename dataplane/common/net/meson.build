@@ -1,6 +1,5 @@
 net_sources = files(
   'acl.c',
-  'connection.c',
   'host_port.c',
   'network.c',
   'packet.c',

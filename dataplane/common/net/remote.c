@@ -4,35 +4,86 @@
 #include "common/net/remote.h"
 
 #include "common/net/connection.h"
-#include "common/net/datagram.h"
 #include "common/store/bounds.h"
 
 #include <errno.h>
-#include <sys/socket.h>
+#include <netinet/tcp.h>
 #include <unistd.h>
 
+// A long reply over UDP arrives all at once. The kernel trims this to net.core.rmem_max.
+#define DATAGRAM_QUEUE_BYTES (8 * MEBIBYTE)
 #define READ_BYTES (64 * KIBIBYTE)
 #define LINE_LIMIT_BYTES (64 * KIBIBYTE)
-// The largest item that a memcached can be set to hold.
-#define DATA_LIMIT_BYTES GIBIBYTE
+// Of an unexpected line, in a message.
 #define SHOWN_BYTES 120
 
-static int socket_type(const struct remote *remote) {
-	return remote->transport == REMOTE_UDP ? SOCK_DGRAM : SOCK_STREAM;
+int remote_parse_server(const char *server, struct host_port *name, struct error *error) {
+	if (host_port_parse(name, span_of(server), MEMCACHED_PORT))
+		return 0;
+	return error_set(error, -EINVAL, "a server is HOST:PORT or [ADDRESS]:PORT, not '%s'",
+			 server);
 }
 
-static int fail(const struct remote *remote, int code, struct error *error) {
-	return connection_failed(remote->server, socket_type(remote), code, error);
+int remote_check_key(const char *key, struct error *error) {
+	if (key[0] == '\0' || strlen(key) > KEY_LIMIT_BYTES || strpbrk(key, " \r\n") != NULL)
+		return error_set(error, -EINVAL,
+				 "a key is 1 to %d bytes with no space or line end, not '%.60s'",
+				 KEY_LIMIT_BYTES, key);
+	return 0;
+}
+
+const char *remote_cure(int type) {
+	return type == SOCK_DGRAM ? "check that it has UDP on (-U) and allows this host"
+				  : "check --server, and that the server is running";
+}
+
+int connection_failed(const char *server, int type, int code, struct error *error) {
+	const char *protocol = type == SOCK_DGRAM ? "UDP" : "TCP";
+	if (code == EAGAIN || code == EINPROGRESS)
+		return error_set(error, -ETIMEDOUT, "no answer from %s over %s in %d s; %s", server,
+				 protocol, REMOTE_TIMEOUT_S, remote_cure(type));
+	return error_set(error, -code, "cannot reach %s over %s: %s; %s", server, protocol,
+			 strerror(code), remote_cure(type));
+}
+
+int connection_resolve(const char *server, struct sockaddr_storage *address, struct error *error) {
+	struct host_port name;
+	union socket_address found;
+	int status = remote_parse_server(server, &name, error);
+	if (status == 0 && (status = host_port_resolve(&name, &found, error)) == 0)
+		memcpy(address, &found, socket_address_bytes(&found));
+	return status;
+}
+
+int connection_open(const char *server, int type, struct error *error) {
+	struct host_port name;
+	union socket_address address;
+	int status = remote_parse_server(server, &name, error);
+	if (status < 0 || (status = host_port_resolve(&name, &address, error)) < 0)
+		return status;
+	int handle = socket(address.any.sa_family, type | SOCK_CLOEXEC, 0);
+	if (handle < 0)
+		return connection_failed(server, type, errno, error);
+	struct timeval timeout = {.tv_sec = REMOTE_TIMEOUT_S};
+	setsockopt(handle, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+	setsockopt(handle, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+	if (type == SOCK_STREAM)
+		setsockopt(handle, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+	else
+		setsockopt(handle, SOL_SOCKET, SO_RCVBUF, &(int){DATAGRAM_QUEUE_BYTES},
+			   sizeof(int));
+	if (connect(handle, &address.any, socket_address_bytes(&address)) == 0)
+		return handle;
+	status = connection_failed(server, type, errno, error);
+	close(handle);
+	return status;
 }
 
 int remote_open(struct remote *remote, const char *server, enum remote_transport transport,
 		struct error *error) {
-	*remote = (struct remote){
-		.server = server,
-		.transport = transport,
-		.input = buffer_growing(2 * DATA_LIMIT_BYTES),
-	};
-	remote->socket = connection_open(server, socket_type(remote), error);
+	*remote = (struct remote){server, .input = byte_queue_growing(SIZE_MAX)};
+	remote->socket =
+		connection_open(server, transport == REMOTE_UDP ? SOCK_DGRAM : SOCK_STREAM, error);
 	return MIN(remote->socket, 0);
 }
 
@@ -40,26 +91,14 @@ void remote_close(struct remote *remote) {
 	if (remote->socket >= 0)
 		close(remote->socket);
 	remote->socket = -1;
-	buffer_free(&remote->input);
-}
-
-static int send_datagram(struct remote *remote, struct span request, struct error *error) {
-	char frame[DATAGRAM_HEADER_BYTES];
-	datagram_header_write(frame, (struct datagram_header){++remote->request_id, .total = 1});
-	struct iovec parts[] = {{frame, sizeof(frame)}, {(char *)request.data, request.length}};
-	remote->next_sequence = 0;
-	if (sendmsg(remote->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0) < 0)
-		return fail(remote, errno, error);
-	return 0;
+	byte_queue_free(&remote->input);
 }
 
 int remote_send(struct remote *remote, struct span request, struct error *error) {
-	if (remote->transport == REMOTE_UDP)
-		return send_datagram(remote, request, error);
 	while (request.length > 0) {
 		ssize_t sent = send(remote->socket, request.data, request.length, MSG_NOSIGNAL);
 		if (sent < 0 && errno != EINTR)
-			return fail(remote, errno, error);
+			return connection_failed(remote->server, SOCK_STREAM, errno, error);
 		request = span_skip(request, (size_t)MAX(sent, 0));
 	}
 	return 0;
@@ -73,134 +112,80 @@ int remote_flush(struct remote *remote, struct buffer *request, struct error *er
 	return status;
 }
 
-static int receive_datagram(struct remote *remote, struct error *error) {
-	char frame[DATAGRAM_HEADER_BYTES];
-	struct iovec parts[] = {{frame, sizeof(frame)},
-				{remote->input.data + remote->input.length, READ_BYTES}};
-	ssize_t length =
-		recvmsg(remote->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0);
-	if (length < 0)
-		return errno == EINTR ? 0 : fail(remote, errno, error);
-	if (length < (ssize_t)sizeof(frame) ||
-	    datagram_header_read(frame).request_id != remote->request_id)
-		return 0;
-	if (datagram_header_read(frame).sequence != remote->next_sequence++)
-		return error_set(error, -EPROTO,
-				 "part of the reply from %s was lost or out of order; use TCP",
-				 remote->server);
-	remote->input.length += (size_t)length - sizeof(frame);
-	return 0;
-}
-
-static int receive_stream(struct remote *remote, struct error *error) {
-	ssize_t length =
-		read(remote->socket, remote->input.data + remote->input.length, READ_BYTES);
-	if (length < 0)
-		return errno == EINTR ? 0 : fail(remote, errno, error);
-	if (length == 0)
-		return error_set(error, -ECONNRESET, "%s closed the connection; see its log",
-				 remote->server);
-	remote->input.length += (size_t)length;
-	return 0;
-}
-
-static struct span unread(const struct remote *remote) {
-	return span_skip(buffer_span(&remote->input), remote->consumed);
-}
-
-static int receive(struct remote *remote, struct error *error) {
-	if (remote->consumed > 0) {
-		struct span rest = unread(remote);
-		memmove(remote->input.data, rest.data, rest.length);
-		buffer_truncate(&remote->input, rest.length);
-		remote->consumed = 0;
-	}
-	if (!buffer_grow(&remote->input, READ_BYTES))
-		return error_set(error, -ENOMEM, "no memory for the reply from %s", remote->server);
-	return remote->transport == REMOTE_UDP ? receive_datagram(remote, error)
-					       : receive_stream(remote, error);
-}
-
-static int await_bytes(struct remote *remote, size_t count, struct error *error) {
-	int status = 0;
-	while (status == 0 && remote->input.length - remote->consumed < count)
-		status = receive(remote, error);
-	return status;
-}
-
 int remote_refuse_line(const struct remote *remote, struct span line, struct error *error) {
 	line.length = MIN(line.length, SHOWN_BYTES);
 	return error_set(error, -EPROTO, "unexpected reply from %s: '%.*s'", remote->server,
 			 SPAN_FORMAT(line));
 }
 
-static bool is_error(struct span line) {
-	struct span word = span_take_word(&line);
-	return span_equal(word, SPAN("ERROR")) || span_equal(word, SPAN("CLIENT_ERROR")) ||
-	       span_equal(word, SPAN("SERVER_ERROR")) || span_equal(word, SPAN("END_PARTIAL"));
-}
-
-int remote_read_line(struct remote *remote, struct span *line, struct error *error) {
-	const char *end = NULL;
-	for (*line = SPAN(""); end == NULL; end = memmem(line->data, line->length, "\r\n", 2)) {
-		if (line->length > LINE_LIMIT_BYTES)
-			return remote_refuse_line(remote, *line, error);
-		int status = await_bytes(remote, line->length + 1, error);
-		if (status < 0)
-			return status;
-		*line = unread(remote);
-	}
-	line->length = (size_t)(end - line->data);
-	remote->consumed += line->length + 2;
-	if (is_error(*line))
-		return error_set(error, -EREMOTEIO, "%s answered: %.*s", remote->server,
-				 SPAN_FORMAT(*line));
+static int receive(struct remote *remote, struct error *error) {
+	char *space = byte_queue_reserve(&remote->input, READ_BYTES);
+	if (space == NULL)
+		return error_set(error, -ENOMEM, "no memory for the reply from %s", remote->server);
+	ssize_t length = read(remote->socket, space, READ_BYTES);
+	if (length < 0)
+		return errno == EINTR
+			       ? 0
+			       : connection_failed(remote->server, SOCK_STREAM, errno, error);
+	if (length == 0)
+		return error_set(error, -ECONNRESET, "%s closed the connection; see its log",
+				 remote->server);
+	remote->input.bytes.length += (size_t)length;
 	return 0;
 }
 
-static enum reply_progress parse_through_end(struct span *input, struct parsed_reply *reply) {
-	enum reply_progress progress = reply_parse(input, reply);
-	if (progress != REPLY_COMPLETE || reply->type > REPLY_LVALUE)
-		return progress;
-	struct parsed_reply end;
-	progress = reply_parse(input, &end);
-	return progress == REPLY_COMPLETE && end.type != REPLY_END ? REPLY_MALFORMED : progress;
-}
-
-int remote_read_reply(struct remote *remote, struct parsed_reply *reply, struct error *error) {
-	for (size_t count = 1;; count = unread(remote).length + 1) {
-		int status = await_bytes(remote, count, error);
+// Receives until `parse` has all that it needs, and takes that off the input.
+static int read_with(enum reply_progress (*parse)(struct span *input, struct parsed_reply *reply),
+		     struct remote *remote, struct parsed_reply *reply, struct error *error) {
+	struct span rest = byte_queue_span(&remote->input);
+	enum reply_progress progress;
+	while ((progress = parse(&rest, reply)) == REPLY_INCOMPLETE) {
+		int status = receive(remote, error);
 		if (status < 0)
 			return status;
-		struct span rest = unread(remote);
-		enum reply_progress progress = parse_through_end(&rest, reply);
-		if (progress == REPLY_MALFORMED)
-			return remote_refuse_line(remote, reply->line, error);
-		if (progress == REPLY_COMPLETE) {
-			remote->consumed = remote->input.length - rest.length;
-			break;
-		}
+		rest = byte_queue_span(&remote->input);
 	}
+	if (progress == REPLY_MALFORMED)
+		return remote_refuse_line(remote, reply->line.length > 0 ? reply->line : rest,
+					  error);
+	byte_queue_consume(&remote->input, byte_queue_length(&remote->input) - rest.length);
 	if (reply_line_is_error(reply->line))
 		return error_set(error, -EREMOTEIO, "%s answered: %.*s", remote->server,
 				 SPAN_FORMAT(reply->line));
 	return 0;
 }
 
+int remote_read_reply(struct remote *remote, struct parsed_reply *reply, struct error *error) {
+	return read_with(reply_parse_single, remote, reply, error);
+}
+
+static enum reply_progress parse_any_line(struct span *input, struct parsed_reply *reply) {
+	return reply_parse_line(input, LINE_LIMIT_BYTES, &reply->line);
+}
+
+int remote_read_line(struct remote *remote, struct span *line, struct error *error) {
+	struct parsed_reply reply = {.line = SPAN("")};
+	int status = read_with(parse_any_line, remote, &reply, error);
+	*line = reply.line;
+	return status;
+}
+
 // Reads `length` bytes, which `trailer` must follow.
 static int read_block(struct remote *remote, uint64_t length, struct span trailer,
 		      struct span *data, struct error *error) {
-	if (length > DATA_LIMIT_BYTES)
+	if (length > GIBIBYTE)
 		return error_set(error, -EPROTO, "%s announced a value of over 1 GB",
 				 remote->server);
-	int status = await_bytes(remote, length + trailer.length, error);
-	if (status < 0)
-		return status;
-	struct span rest = span_skip(unread(remote), length);
-	if (!span_starts_with(rest, trailer))
-		return remote_refuse_line(remote, rest, error);
-	*data = (struct span){unread(remote).data, length};
-	remote->consumed += length + trailer.length;
+	while (byte_queue_length(&remote->input) < length + trailer.length) {
+		int status = receive(remote, error);
+		if (status < 0)
+			return status;
+	}
+	struct span input = byte_queue_span(&remote->input);
+	if (!span_starts_with(span_skip(input, length), trailer))
+		return remote_refuse_line(remote, span_skip(input, length), error);
+	*data = (struct span){input.data, length};
+	byte_queue_consume(&remote->input, length + trailer.length);
 	return 0;
 }
 
@@ -216,19 +201,14 @@ int remote_read_last_data(struct remote *remote, uint64_t length, struct span *d
 
 int remote_read_value(struct remote *remote, struct span key, struct span *value,
 		      struct error *error) {
-	struct span line;
-	int status = remote_read_line(remote, &line, error);
-	if (status < 0 || span_equal(line, SPAN("END")))
+	struct parsed_reply reply;
+	int status = remote_read_reply(remote, &reply, error);
+	if (status < 0 || reply.type == REPLY_END)
 		return status;
-	struct span rest = line;
-	uint64_t flags, length;
-	if (!span_equal(span_take_word(&rest), SPAN("VALUE")) ||
-	    !span_equal(span_take_word(&rest), key) ||
-	    !span_to_unsigned(span_take_word(&rest), &flags) ||
-	    !span_to_unsigned(span_take_word(&rest), &length))
-		return remote_refuse_line(remote, line, error);
-	status = remote_read_last_data(remote, length, value, error);
-	return status < 0 ? status : 1;
+	if (reply.type != REPLY_VALUE || !span_equal(reply.key, key))
+		return remote_refuse_line(remote, reply.line, error);
+	*value = reply.data;
+	return 1;
 }
 
 int remote_read_stat(struct remote *remote, struct span *name, struct span *value,

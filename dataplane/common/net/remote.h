@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A blocking client of the text protocol. No call waits longer than REMOTE_TIMEOUT_S for progress.
+// A plain blocking TCP connection to one server, for the tools that read stats or must choose every
+// byte that they send. No call waits longer than REMOTE_TIMEOUT_S for progress.
 
 #pragma once
 
-#include "common/base/buffer.h"
-#include "common/base/error.h"
+#include "common/base/byte_queue.h"
 #include "common/base/options.h"
+#include "common/net/host_port.h"
 #include "common/proto/reply_parser.h"
 
 #define REMOTE_TIMEOUT_S 5
@@ -21,25 +22,30 @@
 
 enum remote_transport {
 	REMOTE_TCP,
-	REMOTE_UDP
+	REMOTE_UDP, // the caller sends on `socket` and fills `input` by itself
 };
 
 struct remote {
 	const char *server;
-	enum remote_transport transport;
 	int socket;
-	uint16_t request_id; // UDP: of the last request
-	uint16_t next_sequence; // UDP: of the datagram that is due
-	struct buffer input;
-	size_t consumed; // how much of `input` has been handed out
+	struct byte_queue input;
 };
 
-// Connects to "HOST", "HOST:PORT" or "[ADDRESS]:PORT". `server` must outlive the remote.
+// Reads the value of --server: "HOST", "HOST:PORT" or "[ADDRESS]:PORT".
+int remote_parse_server(const char *server, struct host_port *name, struct error *error);
+
+// Refuses a key that would not be one word of a command.
+int remote_check_key(const char *key, struct error *error);
+
+// What to check when a server cannot be reached with a socket of this type.
+const char *remote_cure(int type);
+
+// `server` must outlive the remote.
 int remote_open(struct remote *remote, const char *server, enum remote_transport transport,
 		struct error *error);
 void remote_close(struct remote *remote);
 
-// Sends whole commands, line ends included. Over UDP they make one datagram.
+// Sends whole commands, line ends included.
 int remote_send(struct remote *remote, struct span request, struct error *error);
 
 // Sends what the buffer holds, and empties it.
@@ -50,8 +56,8 @@ int remote_flush(struct remote *remote, struct buffer *request, struct error *er
 // Reads a line, without its end. The protocol's error lines fail with -EREMOTEIO.
 int remote_read_line(struct remote *remote, struct span *line, struct error *error);
 
-// Reads a reply with its data block, and after VALUE or LVALUE also the END, so it does not suit a
-// get of several keys. Error lines fail with -EREMOTEIO, and `reply` then holds them.
+// Reads the whole reply to a command with one key. Error lines fail with -EREMOTEIO, and `reply`
+// then holds them.
 int remote_read_reply(struct remote *remote, struct parsed_reply *reply, struct error *error);
 
 // Reads a data block of `length` bytes and the line end after it.

@@ -197,6 +197,21 @@ enum reply_progress reply_parse(struct span *input, struct parsed_reply *reply) 
 	return progress;
 }
 
+enum reply_progress reply_parse_single(struct span *input, struct parsed_reply *reply) {
+	struct span rest = *input;
+	enum reply_progress progress = reply_parse(&rest, reply);
+	if (progress == REPLY_COMPLETE &&
+	    (reply->type == REPLY_VALUE || reply->type == REPLY_LVALUE)) {
+		struct parsed_reply end;
+		progress = reply_parse(&rest, &end);
+		if (progress == REPLY_COMPLETE && end.type != REPLY_END)
+			return REPLY_MALFORMED;
+	}
+	if (progress == REPLY_COMPLETE)
+		*input = rest;
+	return progress;
+}
+
 bool reply_line_is_error(struct span line) {
 	enum reply_type type;
 	return take_type(&line, &type) &&

@@ -56,6 +56,10 @@ struct parsed_reply {
 // a reply of its own. `input` moves only if the result is REPLY_COMPLETE.
 enum reply_progress reply_parse(struct span *input, struct parsed_reply *reply);
 
+// The same for the whole reply to a command with one key: it also takes the END that follows VALUE
+// or LVALUE.
+enum reply_progress reply_parse_single(struct span *input, struct parsed_reply *reply);
+
 // Takes one line, for replies of other kinds, such as that to `stats`. `line` excludes the CRLF.
 // A line that does not end within `limit_bytes` is malformed.
 enum reply_progress reply_parse_line(struct span *input, size_t limit_bytes, struct span *line);

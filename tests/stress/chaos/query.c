@@ -5,18 +5,8 @@
 
 #include "common/base/random.h"
 
-#define LEASE_TOKEN_WAIT 1
 // In the stores of these tests, anything longer is a chain of chunks.
 #define CHUNK_LIMIT_BYTES 8192
-
-// VALUE KEY FLAGS LENGTH [CAS], or LVALUE KEY TOKEN FLAGS LENGTH, and the data.
-struct block {
-	bool is_lease;
-	struct span key;
-	uint64_t flags;
-	uint64_t token;
-	struct span data;
-};
 
 static void add_key(struct query *query, struct actor *actor, uint32_t key) {
 	// With a key named twice, the reply would not tell which mention a lone hit answers.
@@ -50,30 +40,6 @@ void query_begin_range(struct query *query, struct actor *actor, uint32_t first_
 	buffer_append(&actor->request, SPAN("\r\n"));
 }
 
-static bool take_number(struct span *words, uint64_t *number) {
-	return span_to_unsigned(span_take_word(words), number);
-}
-
-static bool take_block(struct span *reply, struct block *block) {
-	const char *end = memmem(reply->data, reply->length, "\r\n", 2);
-	if (end == NULL)
-		return false;
-	struct span words = {reply->data, (size_t)(end - reply->data)};
-	struct span rest = span_skip(*reply, words.length + 2);
-	struct span verb = span_take_word(&words);
-	*block = (struct block){span_equal(verb, SPAN("LVALUE")), .key = span_take_word(&words)};
-	uint64_t length;
-	if (!(block->is_lease ? take_number(&words, &block->token)
-			      : span_equal(verb, SPAN("VALUE"))) ||
-	    !take_number(&words, &block->flags) || !take_number(&words, &length) ||
-	    (words.length > 0 && !take_number(&words, &block->token)) || length > rest.length ||
-	    !span_starts_with(span_skip(rest, length), SPAN("\r\n")))
-		return false;
-	block->data = (struct span){rest.data, length};
-	*reply = span_skip(rest, length + 2);
-	return true;
-}
-
 static enum verdict judge_miss(struct load *load, struct reading reading) {
 	load->misses++;
 	return ledger_judge_miss(&load->ledger, reading);
@@ -81,24 +47,24 @@ static enum verdict judge_miss(struct load *load, struct reading reading) {
 
 // The value beside a lease is declared stale, but it must still be whole.
 static enum verdict judge_lease(struct load *load, struct reading reading,
-				const struct block *block) {
+				const struct parsed_reply *block) {
 	if (block->data.length > 0 && value_version(reading.key, block->data) == 0)
 		return VERDICT_TORN;
 	enum verdict verdict = judge_miss(load, reading);
-	if (verdict != VERDICT_SOUND || block->token == LEASE_TOKEN_WAIT)
+	if (verdict != VERDICT_SOUND || block->lease_is_taken)
 		return verdict;
 	load->leases++;
-	return ledger_judge_token(&load->ledger, block->token);
+	return ledger_judge_token(&load->ledger, block->cas);
 }
 
 static enum verdict judge_block(struct load *load, struct reading reading,
-				const struct block *block, enum remote_transport transport) {
-	if (block->is_lease)
+				const struct parsed_reply *block, enum remote_transport transport) {
+	if (block->type == REPLY_LVALUE)
 		return judge_lease(load, reading, block);
 	*(transport == REMOTE_UDP ? &load->udp_hits : &load->tcp_hits) += 1;
 	load->kept_hits += key_is_kept(reading.key);
 	load->chained_hits += block->data.length > CHUNK_LIMIT_BYTES;
-	return ledger_judge_hit(&load->ledger, reading, block->data, block->flags, block->token);
+	return ledger_judge_hit(&load->ledger, reading, block->data, block->flags, block->cas);
 }
 
 void query_judge(struct query *query, struct load *load, struct span reply,
@@ -107,8 +73,10 @@ void query_judge(struct query *query, struct load *load, struct span reply,
 	for (unsigned i = 0; i < query->key_count; i++) {
 		struct reading reading = query->readings[i];
 		struct span rest = reply;
-		struct block block;
-		if (take_block(&rest, &block) && key_has_name(reading.key, block.key)) {
+		struct parsed_reply block;
+		if (reply_parse(&rest, &block) == REPLY_COMPLETE &&
+		    (block.type == REPLY_VALUE || block.type == REPLY_LVALUE) &&
+		    key_has_name(reading.key, block.key)) {
 			load_require(load, judge_block(load, reading, &block, transport), reading,
 				     path);
 			reply = rest;

@@ -3,12 +3,14 @@
 
 // Races writers over TCP with readers over UDP, and prints a line for each operation, with tabs
 // between its fields: when it was called, when it returned, the request, the reply. Meanwhile other
-// keys pour in, to split buckets and, in a small store, to evict.
+// keys are stored, to split buckets and, in a small store, to evict.
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/parallel.h"
 #include "common/base/random.h"
+#include "common/net/connection.h"
+#include "common/net/datagram.h"
 #include "common/net/remote.h"
 
 #include <errno.h>
@@ -36,6 +38,8 @@ struct recording {
 struct client {
 	struct recording *recording;
 	struct remote remote;
+	bool over_udp;
+	uint16_t request_id; // of the last datagram
 	uint64_t random_state;
 	struct buffer request;
 	struct buffer record;
@@ -113,9 +117,38 @@ static int record_reply(struct client *client, unsigned key) {
 	return 0;
 }
 
+// Sends the request, and puts the whole reply in the remote's input.
+static int exchange_datagrams(struct client *client) {
+	struct remote *remote = &client->remote;
+	char datagram[DATAGRAM_LIMIT_BYTES];
+	struct datagram_header due = {++client->request_id, .total = 1};
+	datagram_header_write(datagram, due);
+	memcpy(datagram + DATAGRAM_HEADER_BYTES, client->request.data, client->request.length);
+	ssize_t length =
+		send(remote->socket, datagram, DATAGRAM_HEADER_BYTES + client->request.length, 0);
+	buffer_truncate(&client->request, 0);
+	byte_queue_free(&remote->input);
+	while (due.sequence < due.total) {
+		if (length < 0 ||
+		    (length = recv(remote->socket, datagram, sizeof(datagram), 0)) < 0)
+			return connection_failed(remote->server, SOCK_DGRAM, errno, &client->error);
+		struct datagram_header header = datagram_header_read(datagram);
+		if (length < DATAGRAM_HEADER_BYTES || header.request_id != due.request_id)
+			continue;
+		if (header.sequence != due.sequence++)
+			return error_set(&client->error, -EPROTO,
+					 "a datagram was lost or out of order");
+		due.total = header.total;
+		buffer_append(
+			&remote->input.bytes,
+			span_skip((struct span){datagram, (size_t)length}, DATAGRAM_HEADER_BYTES));
+	}
+	return 0;
+}
+
 static void record_operation(struct client *client, int64_t number) {
 	unsigned key = pick_key(client);
-	if (client->remote.transport == REMOTE_TCP)
+	if (!client->over_udp)
 		append_write(client, key, number);
 	else
 		buffer_append_format(&client->request, "gets %u\r\n", key);
@@ -123,13 +156,15 @@ static void record_operation(struct client *client, int64_t number) {
 	record_words(client, buffer_span(&client->request));
 	buffer_append(&client->record, SPAN("\t"));
 	uint64_t called_ns = clock_steady_ns();
-	require(client, remote_flush(&client->remote, &client->request, &client->error));
+	require(client, client->over_udp
+				? exchange_datagrams(client)
+				: remote_flush(&client->remote, &client->request, &client->error));
 	require(client, record_reply(client, key));
 	printf("%" PRIu64 "\t%" PRIu64 "\t%.*s\n", called_ns, clock_steady_ns(),
 	       SPAN_FORMAT(buffer_span(&client->record)));
 }
 
-static void pour_fillers(struct client *client) {
+static void store_fillers(struct client *client) {
 	const struct recording *recording = client->recording;
 	for (unsigned count = 0; recording->begun < recording->operation_count;) {
 		int length = 8 << count / FILLERS_PER_SIZE % 5;
@@ -146,18 +181,18 @@ static void pour_fillers(struct client *client) {
 	}
 }
 
-// The writers come first, then the readers, then the client that pours.
+// The writers come first, then the readers, then the client that stores the fillers.
 static void run_client(void *context, uint64_t position, UNUSED uint64_t end) {
 	struct recording *recording = context;
 	struct client client = {recording, .random_state = recording->seed << 8 | position,
 				.request = buffer_growing(SIZE_MAX),
 				.record = buffer_growing(SIZE_MAX)};
-	bool pours = position == WRITER_COUNT + READER_COUNT;
+	bool stores_fillers = position == WRITER_COUNT + READER_COUNT;
+	client.over_udp = !stores_fillers && position >= WRITER_COUNT;
 	require(&client, remote_open(&client.remote, recording->server,
-				     pours || position < WRITER_COUNT ? REMOTE_TCP : REMOTE_UDP,
-				     &client.error));
-	if (pours)
-		pour_fillers(&client);
+				     client.over_udp ? REMOTE_UDP : REMOTE_TCP, &client.error));
+	if (stores_fillers)
+		store_fillers(&client);
 	for (int64_t number; (number = recording->begun++) < recording->operation_count;)
 		record_operation(&client, number);
 	remote_close(&client.remote);

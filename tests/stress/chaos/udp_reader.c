@@ -28,10 +28,10 @@ struct udp_reader {
 
 static void send_query(struct udp_reader *reader) {
 	struct buffer *request = &reader->actor->request;
-	char frame[DATAGRAM_HEADER_BYTES];
-	datagram_header_write(frame, (struct datagram_header){reader->next_id, .total = 1});
+	char header[DATAGRAM_HEADER_BYTES];
+	datagram_header_write(header, (struct datagram_header){reader->next_id, .total = 1});
 	buffer_truncate(request, 0);
-	buffer_append(request, (struct span){frame, sizeof(frame)});
+	buffer_append(request, (struct span){header, sizeof(header)});
 	query_begin_random(&reader->queries[reader->next_id++], reader->actor);
 	// It fails while neither plane is there, which is no different from a loss.
 	send(reader->socket, request->data, request->length, 0);

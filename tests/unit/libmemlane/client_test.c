@@ -4,7 +4,8 @@
 // The client's reading of replies, under every way of cutting, damaging and shuffling them.
 
 #include "common/base/random.h"
-#include "libmemlane/transport/flight.h"
+#include "libmemlane/transport/transport.h"
+#include "libmemlane/transport/udp_request.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -40,11 +41,11 @@ static const struct {
 static enum reply_progress read_copy(enum command_kind kind, struct span text) {
 	char *copy = memcpy(malloc(text.length), text.data, text.length);
 	struct span input = {copy, text.length};
-	struct reply reply;
-	enum reply_progress progress =
-		reply_read_for(&(struct command){.kind = kind, .key = SPAN("k")}, &input, &reply);
-	assert_true(progress == REPLY_READ ? input.length < text.length
-					   : input.length == text.length);
+	struct command_reply reply;
+	enum reply_progress progress = command_read_reply(
+		&(struct command){.kind = kind, .key = SPAN("k")}, &input, &reply);
+	assert_true(progress == REPLY_COMPLETE ? input.length < text.length
+					       : input.length == text.length);
 	free(copy);
 	return progress;
 }
@@ -56,9 +57,9 @@ static void a_reply_is_read_whole_or_waited_for(UNUSED void **state) {
 			assert_int_equal(
 				read_copy(replies[i].kind, (struct span){input.data, length}),
 				REPLY_INCOMPLETE);
-		struct reply reply;
+		struct command_reply reply;
 		struct command command = {.kind = replies[i].kind, .key = SPAN("k")};
-		assert_int_equal(reply_read_for(&command, &input, &reply), REPLY_READ);
+		assert_int_equal(command_read_reply(&command, &input, &reply), REPLY_COMPLETE);
 		assert_int_equal(input.length, 0);
 		assert_int_equal(reply.answer.status, replies[i].status);
 		assert_int_equal(reply.answer.token, replies[i].token);
@@ -145,20 +146,21 @@ static void answer_gets(struct exchange *exchange, bool splits) {
 // Delivers pieces at random, so with loss, repeats and reordering. Returns how many keys hit.
 static uint64_t run_exchange(struct server *server, bool splits, uint64_t *random) {
 	struct exchange exchange = {0};
-	struct flight flight = {.server = server, .key_count = KEY_COUNT};
-	TAILQ_INIT(&flight.commands);
+	struct udp_request request = {.server = server, .key_count = KEY_COUNT};
+	TAILQ_INIT(&request.commands);
 	for (size_t i = 0; i < KEY_COUNT; i++) {
 		exchange.commands[i] = (struct command){
 			.kind = COMMAND_GET, .key = {&"abc"[i], 1}, .done = check_answer};
-		TAILQ_INSERT_TAIL(&flight.commands, &exchange.commands[i], link);
+		TAILQ_INSERT_TAIL(&request.commands, &exchange.commands[i], link);
 	}
 	answer_gets(&exchange, splits);
-	for (unsigned i = 0; i < 20 && !TAILQ_EMPTY(&flight.commands); i++) {
+	for (unsigned i = 0; i < 20 && !TAILQ_EMPTY(&request.commands); i++) {
 		const struct piece *piece = &exchange.pieces[random_below(random, exchange.count)];
-		flight_accept(&flight, piece->header, (struct span){piece->body, piece->length});
+		udp_request_accept(&request, piece->header,
+				   (struct span){piece->body, piece->length});
 	}
-	free(flight.pieces);
-	datagrams_withdraw(server, &server->stream.unsent);
+	free(request.message);
+	server_take_udp_queue(server, &server->stream.unsent);
 	TAILQ_INIT(&server->stream.unsent);
 	return exchange.commands[0].token + exchange.commands[1].token + exchange.commands[2].token;
 }

@@ -5,38 +5,15 @@
 
 #include "common/base/clock.h"
 #include "libmemlane/abi.h"
+#include "libmemlane/policy/read.h"
+#include "libmemlane/policy/write.h"
 
 #include <stdlib.h>
 
 #define FIRST_CAPACITY 16
 
-static void batch_notice(struct memlane_batch *batch) {
-	if (batch->noticed ||
-	    (batch->pending > 0 && (batch->working > 0 || batch->load_count == 0)))
-		return;
-	batch->noticed = true;
-	TAILQ_INSERT_TAIL(&batch->client->noticed, batch, noticed_link);
-}
-
-void batch_park(struct operation *operation) {
-	operation->batch->working -= !operation->parked;
-	operation->parked = true;
-	batch_notice(operation->batch);
-}
-
-void batch_queue_load(struct operation *operation) {
-	TAILQ_INSERT_TAIL(&operation->batch->loads, operation, link);
-	operation->batch->load_count++;
-	batch_park(operation);
-}
-
-void batch_note_end(struct operation *operation) {
-	operation->batch->pending--;
-	batch_park(operation);
-	operation->batch = NULL;
-}
-
-// Most batches have the same timeout, so the search from the end is short.
+// Keeps the client's `running` list sorted. Most batches have the same timeout, so the search from
+// the end is short.
 static void set_deadline(struct memlane_batch *batch, uint64_t deadline_ms) {
 	struct batch_list *running = &batch->client->running;
 	if (batch->running)
@@ -52,16 +29,26 @@ static void set_deadline(struct memlane_batch *batch, uint64_t deadline_ms) {
 		TAILQ_INSERT_HEAD(running, batch, running_link);
 }
 
+static bool is_read(const struct operation *operation) {
+	return operation->request.verb == MEMLANE_GET || operation->request.verb == MEMLANE_FETCH;
+}
+
 static void begin_round(struct memlane_batch *batch) {
 	batch->round_start = batch->round_end;
 	batch->round_end = batch->count;
-	batch->pending = batch->working = batch->round_end - batch->round_start;
+	batch->pending = batch->delaying_loads = batch->round_end - batch->round_start;
 	batch->rounds += batch->pending > 0;
 	for (size_t i = batch->round_start; i < batch->round_end; i++) {
-		batch->operations[i]->batch = batch;
-		operation_begin(batch->operations[i]);
+		struct operation *operation = batch->operations[i];
+		operation->batch = batch;
+		operation->live = true;
+		TAILQ_INSERT_TAIL(&batch->client->live, operation, live_link);
+		if (is_read(operation))
+			schedule_after_writes(operation, read_begin);
+		else
+			write_submit(operation);
 	}
-	batch_notice(batch);
+	batch_check_ready(batch);
 }
 
 // NULL if none is queued.
@@ -74,21 +61,29 @@ static struct memlane_load *take_load(struct memlane_batch *batch) {
 	return &operation->reading.load;
 }
 
-// Stops waiting for the round's operations. They wind up by themselves.
+// Stops waiting for the round's operations. They end by themselves, and send only what is still of
+// use.
 static void abandon_round(struct memlane_batch *batch, enum memlane_status status) {
-	for (size_t i = batch->round_start; i < batch->round_end; i++)
-		operation_abandon(batch->operations[i], status);
+	for (size_t i = batch->round_start; i < batch->round_end; i++) {
+		struct operation *operation = batch->operations[i];
+		operation_set_result(operation, status);
+		operation->batch = NULL;
+		if (is_read(operation))
+			read_abandon(operation);
+		else
+			write_abandon(operation);
+	}
 	for (struct memlane_load *load; (load = take_load(batch)) != NULL;)
 		memlane_load_failed(load);
-	batch->pending = batch->working = 0;
+	batch->pending = batch->delaying_loads = 0;
 }
 
 static void batch_stop(struct memlane_batch *batch) {
 	if (batch->running)
 		TAILQ_REMOVE(&batch->client->running, batch, running_link);
-	if (batch->noticed)
-		TAILQ_REMOVE(&batch->client->noticed, batch, noticed_link);
-	batch->running = batch->noticed = false;
+	if (batch->ready)
+		TAILQ_REMOVE(&batch->client->ready, batch, ready_link);
+	batch->running = batch->ready = false;
 }
 
 void batches_expire(struct memlane_client *client) {
@@ -97,7 +92,7 @@ void batches_expire(struct memlane_client *client) {
 		if (batch->deadline_ms > client->transport.polled_ms)
 			break;
 		abandon_round(batch, MEMLANE_TIMED_OUT);
-		batch_notice(batch);
+		batch_check_ready(batch);
 	}
 }
 
@@ -116,15 +111,17 @@ static void call_loader(struct memlane_batch *batch) {
 	counters->loads += count;
 	uint64_t started_ms = clock_steady_ms();
 	batch->options.loader(batch->options.context, loads, count);
+	// Time in the loader does not count against the deadline.
 	set_deadline(batch, batch->deadline_ms + clock_steady_ms() - started_ms);
-	// This does nothing to those that have their answer.
+	// A blocking batch fails the loads that have no answer yet. This ignores the others.
 	for (size_t i = 0; i < count && batch->blocking; i++)
 		memlane_load_failed(loads[i]);
 	free(all);
-	batch_notice(batch);
+	batch_check_ready(batch);
 }
 
-// No request ends in time once the deadline has passed, so then the rounds come to an end.
+// A request that has timed out gets no `then`. Past the deadline all do, so callbacks cannot add
+// rounds for ever.
 static void end_round(struct memlane_batch *batch) {
 	for (size_t i = batch->round_start; i < batch->round_end; i++) {
 		const struct operation *operation = batch->operations[i];
@@ -141,15 +138,17 @@ static void end_round(struct memlane_batch *batch) {
 		batch->options.done(batch->options.context, batch);
 }
 
-// Those that a callback makes ready wait for the next turn, so that a turn has an end.
-void batches_attend(struct memlane_client *client) {
+// A batch that a callback makes ready waits for the next call. Otherwise a `done` that starts its
+// batch again could keep this loop going for ever.
+void batches_run_callbacks(struct memlane_client *client) {
 	size_t count = 0;
 	struct memlane_batch *batch;
-	TAILQ_FOREACH(batch, &client->noticed, noticed_link)
-	count++;
-	for (; count > 0 && (batch = TAILQ_FIRST(&client->noticed)) != NULL; count--) {
-		TAILQ_REMOVE(&client->noticed, batch, noticed_link);
-		batch->noticed = false;
+	TAILQ_FOREACH(batch, &client->ready, ready_link) {
+		count++;
+	}
+	for (; count > 0 && (batch = TAILQ_FIRST(&client->ready)) != NULL; count--) {
+		TAILQ_REMOVE(&client->ready, batch, ready_link);
+		batch->ready = false;
 		if (batch->load_count > 0)
 			call_loader(batch);
 		else if (batch->pending == 0)
@@ -187,7 +186,7 @@ void memlane_batch_free(struct memlane_batch *batch) {
 	free(batch);
 }
 
-static bool batch_make_room(struct memlane_batch *batch) {
+static bool reserve_operation(struct memlane_batch *batch) {
 	if (batch->count < batch->capacity)
 		return true;
 	size_t capacity = MAX(2 * batch->capacity, FIRST_CAPACITY);
@@ -203,49 +202,30 @@ static bool batch_make_room(struct memlane_batch *batch) {
 enum memlane_status memlane_batch_add(struct memlane_batch *batch,
 				      const struct memlane_request *request) {
 	struct memlane_request copy;
-	if (!request_import(&copy, request) ||
+	if (!request_import(&copy, request,
+			    !batch->client->transport.settings.caller_checks_keys) ||
 	    (copy.verb == MEMLANE_FETCH && batch->options.loader == NULL) ||
 	    (copy.server != NULL &&
 	     copy.server != memlane_config_server(batch->client->config, copy.server->index)))
 		return MEMLANE_INVALID;
-	// twemproxy would hang up, and the others would empty every server.
+	// On flush_all twemproxy would close the connection, and other routers would empty every
+	// server.
 	if (copy.verb == MEMLANE_FLUSH && (copy.server == NULL || copy.server->is_router))
 		return MEMLANE_INVALID;
 	struct operation *operation =
-		batch_make_room(batch) ? operation_new(batch->client, &copy) : NULL;
+		reserve_operation(batch) ? operation_new(batch->client, &copy) : NULL;
 	if (operation == NULL)
 		return MEMLANE_NO_MEMORY;
 	batch->operations[batch->count++] = operation;
 	return MEMLANE_OK;
 }
 
-static uint64_t timeout_ms_of(const struct memlane_batch *batch) {
-	return batch->options.timeout_ms != 0 ? batch->options.timeout_ms
-					      : batch->client->transport.settings.timeout_ms;
-}
-
 enum memlane_status memlane_batch_start(struct memlane_batch *batch) {
 	if (batch->running)
 		return MEMLANE_INVALID;
 	batch->blocking = false;
-	set_deadline(batch, clock_steady_ms() + timeout_ms_of(batch) + 1);
+	set_deadline(batch, clock_steady_ms() + batch_timeout_ms(batch) + 1);
 	begin_round(batch);
-	return MEMLANE_OK;
-}
-
-enum memlane_status memlane_batch_run(struct memlane_batch *batch) {
-	size_t first = batch->round_end;
-	if (batch->client->in_turn || memlane_batch_start(batch) != MEMLANE_OK)
-		return MEMLANE_INVALID;
-	batch->blocking = true;
-	client_first_turn(batch->client, timeout_ms_of(batch));
-	while (batch->running)
-		client_turn(batch->client, NEVER_MS);
-	for (size_t i = first; i < batch->count; i++) {
-		enum memlane_status status = batch->operations[i]->result.status;
-		if (status != MEMLANE_OK && status != MEMLANE_MISS)
-			return status;
-	}
 	return MEMLANE_OK;
 }
 

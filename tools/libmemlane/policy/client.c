@@ -1,17 +1,21 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "libmemlane/policy/batch.h"
+// A client's life and its event loop: each pass receives, runs the operations' steps, sends, and
+// then calls the application back.
 
+#include "common/base/assertions.h"
 #include "common/base/clock.h"
 #include "libmemlane/abi.h"
+#include "libmemlane/policy/batch.h"
+#include "libmemlane/policy/write.h"
+#include "libmemlane/transport/transport.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-// The part of a timeout that a call may spend on servers that are down.
+// A blocking call spends at most this fraction of its timeout on servers that are down.
 #define RECOVERY_SHARE 10
 
 // Connecting a UDP socket sends nothing, and has the kernel choose our address.
@@ -26,7 +30,7 @@ static void find_own_address(const struct memlane_config *config, union socket_a
 	close(probe);
 }
 
-// Hosts are numbered in a row, so the end of the address spreads them evenly over the replicas.
+// Hosts have consecutive addresses, so the last bits spread clients evenly over the replicas.
 static int choose_replica(struct memlane_client *client, const char *text, struct error *error) {
 	union socket_address own = {0};
 	if (text == NULL)
@@ -63,7 +67,7 @@ static int client_init(struct memlane_client *client, const struct memlane_confi
 	TAILQ_INIT(&client->runnable);
 	TAILQ_INIT(&client->sleeping);
 	TAILQ_INIT(&client->running);
-	TAILQ_INIT(&client->noticed);
+	TAILQ_INIT(&client->ready);
 	for (size_t i = 0; i < config->cluster_count; i++)
 		client->modes[i] = config->clusters[i].mode;
 	int status = apply_options(client, options, error);
@@ -72,8 +76,8 @@ static int client_init(struct memlane_client *client, const struct memlane_confi
 	client->calls[0] = memlane_batch_new(client, NULL);
 	client->calls[1] = memlane_batch_new(client, NULL);
 	if (client->calls[0] == NULL || client->calls[1] == NULL ||
-	    !local_open(&client->local, client->transport.settings.local_bytes))
-		return error_set(error, -ENOMEM, "out of memory");
+	    !local_cache_open(&client->local, client->transport.settings.local_bytes))
+		return out_of_memory(error);
 	return 0;
 }
 
@@ -101,15 +105,16 @@ void memlane_client_close(struct memlane_client *client) {
 	for (struct operation *next = TAILQ_FIRST(&client->live); next != NULL;) {
 		struct operation *operation = next;
 		next = TAILQ_NEXT(operation, live_link);
+		write_free(operation);
 		operation_free(operation);
 	}
 	keyset_free(&client->last_writes);
-	local_close(&client->local);
+	local_cache_close(&client->local);
 	free(client);
 }
 
 static uint64_t time_until_due_ms(const struct memlane_client *client) {
-	if (!TAILQ_EMPTY(&client->runnable) || !TAILQ_EMPTY(&client->noticed))
+	if (!TAILQ_EMPTY(&client->runnable) || !TAILQ_EMPTY(&client->ready))
 		return 0;
 	uint64_t due_ms = transport_due_ms(&client->transport);
 	if (!TAILQ_EMPTY(&client->sleeping))
@@ -121,25 +126,29 @@ static uint64_t time_until_due_ms(const struct memlane_client *client) {
 }
 
 static void client_work(struct memlane_client *client) {
-	client->in_turn = true;
+	ASSERT(!client->is_processing);
+	client->is_processing = true;
 	batches_expire(client);
 	operations_run(client);
 	transport_send(&client->transport);
-	batches_attend(client);
-	client->in_turn = false;
+	batches_run_callbacks(client);
+	client->is_processing = false;
 }
 
-void client_turn(struct memlane_client *client, uint64_t wait_ms) {
+// Receives, for at most `wait_ms` if nothing is due, and then does one pass of work.
+static void client_process(struct memlane_client *client, uint64_t wait_ms) {
 	uint64_t due_ms = wait_ms > 0 ? time_until_due_ms(client) : 0;
 	transport_receive(&client->transport, MIN(wait_ms, due_ms));
 	client_work(client);
 }
 
-// After a pause, a kept connection may have been closed, and a set must not be sent into it.
+// After a pause we poll before sending: the server may have closed a kept connection, and a set
+// sent into that could not be retried.
 //
-// A probe takes several round trips, and a call that fails fast lasts for none. So a client that is
-// seldom called gives its probes a moment, or it would fail long after the server's return.
-void client_first_turn(struct memlane_client *client, uint64_t timeout_ms) {
+// A probe takes several round trips, while a call to a server that is down fails at once. So a
+// client that is seldom called waits a moment for its probes, or its calls would go on failing long
+// after the server's return.
+static void client_begin_blocking(struct memlane_client *client, uint64_t timeout_ms) {
 	struct transport *transport = &client->transport;
 	uint64_t pause_ms = clock_steady_ms() - transport->polled_ms;
 	if (pause_ms >= transport->settings.probe_interval_ms && !TAILQ_EMPTY(&transport->active))
@@ -148,12 +157,28 @@ void client_first_turn(struct memlane_client *client, uint64_t timeout_ms) {
 	if (pause_ms == 0)
 		client_work(client);
 	else
-		client_turn(client, 0);
+		client_process(client, 0);
+}
+
+enum memlane_status memlane_batch_run(struct memlane_batch *batch) {
+	size_t first = batch->round_end;
+	if (batch->client->is_processing || memlane_batch_start(batch) != MEMLANE_OK)
+		return MEMLANE_INVALID;
+	batch->blocking = true;
+	client_begin_blocking(batch->client, batch_timeout_ms(batch));
+	while (batch->running)
+		client_process(batch->client, NEVER_MS);
+	for (size_t i = first; i < batch->count; i++) {
+		enum memlane_status status = batch->operations[i]->result.status;
+		if (status != MEMLANE_OK && status != MEMLANE_MISS)
+			return status;
+	}
+	return MEMLANE_OK;
 }
 
 void memlane_client_process(struct memlane_client *client, uint32_t wait_ms) {
-	if (!client->in_turn)
-		client_turn(client, wait_ms);
+	if (!client->is_processing)
+		client_process(client, wait_ms);
 }
 
 int memlane_client_descriptor(const struct memlane_client *client) {
@@ -166,17 +191,17 @@ int memlane_client_timeout_ms(const struct memlane_client *client) {
 }
 
 static bool client_is_settled(const struct memlane_client *client) {
-	return client->write_count == 0 && !transport_owes_deletes(&client->transport);
+	return client->write_count == 0 && !transport_has_queued_deletes(&client->transport);
 }
 
 enum memlane_status memlane_client_settle(struct memlane_client *client, uint32_t timeout_ms) {
-	if (client->in_turn)
+	if (client->is_processing)
 		return MEMLANE_INVALID;
 	uint64_t deadline_ms = clock_steady_ms() + timeout_ms;
-	client_turn(client, 0);
+	client_process(client, 0);
 	for (uint64_t now_ms;
 	     !client_is_settled(client) && (now_ms = clock_steady_ms()) < deadline_ms;)
-		client_turn(client, deadline_ms - now_ms);
+		client_process(client, deadline_ms - now_ms);
 	return client_is_settled(client) ? MEMLANE_OK : MEMLANE_TIMED_OUT;
 }
 

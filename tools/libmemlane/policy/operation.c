@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "libmemlane/policy/batch.h"
-#include "libmemlane/policy/late.h"
-#include "libmemlane/policy/read.h"
+#include "libmemlane/policy/operation.h"
+
+#include "common/base/assertions.h"
 
 #include <stdlib.h>
 
@@ -37,12 +37,11 @@ struct operation *operation_new(struct memlane_client *client,
 	operation->request.value = key + key_length + 1;
 	operation->entry.key = operation->key.text;
 	operation->entry.hash = XXH3_64bits_withSeed(key, key_length, client->hash_seed);
-	TAILQ_INIT(&operation->followers);
+	TAILQ_INIT(&operation->writing.waiters);
 	return operation;
 }
 
 void operation_free(struct operation *operation) {
-	write_free(operation);
 	free(operation->value);
 	free(operation->message);
 	free(operation->marker);
@@ -60,7 +59,7 @@ void operation_schedule(struct operation *operation, operation_step *step) {
 	TAILQ_INSERT_TAIL(&operation->client->runnable, operation, link);
 }
 
-// All sleep equally long, so the list stays in order.
+// Every caller sleeps for lease-retry-ms, so appending keeps the list in the order of waking.
 void operation_sleep(struct operation *operation, uint64_t duration_ms, operation_step *step) {
 	operation->resume = step;
 	operation->wake_ms = operation->client->transport.now_ms + duration_ms;
@@ -80,42 +79,6 @@ void operations_run(struct memlane_client *client) {
 	}
 }
 
-static bool is_write(const struct operation *operation) {
-	return operation->request.verb != MEMLANE_GET && operation->request.verb != MEMLANE_FETCH;
-}
-
-static void forget_last_write(struct operation *write) {
-	if (write->is_last_write)
-		keyset_remove(&write->client->last_writes, &write->entry);
-	write->is_last_write = false;
-}
-
-// A datagram could overtake a write on TCP, or a direct write one that goes through a router. So a
-// request waits for the earlier writes of its key, even those whose deadline has passed.
-void operation_begin(struct operation *operation) {
-	struct memlane_client *client = operation->client;
-	operation->live = true;
-	TAILQ_INSERT_TAIL(&client->live, operation, live_link);
-	client->write_count += is_write(operation);
-	if (is_write(operation) && !late_admits(operation)) {
-		operation_schedule(operation, late_refuse);
-		return;
-	}
-	bool is_ordered = operation->request.server == NULL;
-	struct keyset_entry *found =
-		is_ordered ? keyset_find(&client->last_writes, &operation->entry) : NULL;
-	struct operation *earlier = found ? CONTAINER_OF(found, struct operation, entry) : NULL;
-	operation->resume = is_write(operation) ? write_begin : read_begin;
-	TAILQ_INSERT_TAIL(earlier != NULL ? &earlier->followers : &client->runnable, operation,
-			  link);
-	if (!is_ordered || !is_write(operation))
-		return;
-	if (earlier != NULL)
-		forget_last_write(earlier);
-	keyset_add(&client->last_writes, &operation->entry);
-	operation->is_last_write = true;
-}
-
 static const char *plain_message(enum memlane_status status) {
 	static const char *const messages[MEMLANE_PENDING] = {
 		[MEMLANE_LOST] = "no whole reply over UDP within udp-timeout-ms",
@@ -128,10 +91,10 @@ static const char *plain_message(enum memlane_status status) {
 	return messages[status] != NULL ? messages[status] : "";
 }
 
-void operation_settle(struct operation *operation, enum memlane_status status) {
+void operation_set_result(struct operation *operation, enum memlane_status status) {
 	struct memlane_result *result = &operation->result;
-	struct client_counters *counters = &operation->client->transport.counters;
-	if (operation_is_settled(operation))
+	struct client_counters *counters = counters_of(operation);
+	if (operation_has_result(operation))
 		return;
 	result->status = status;
 	bool failed = status != MEMLANE_OK && status != MEMLANE_MISS;
@@ -141,9 +104,9 @@ void operation_settle(struct operation *operation, enum memlane_status status) {
 	counters->timeouts += status == MEMLANE_TIMED_OUT;
 }
 
-void operation_blame(struct operation *operation, const struct server *server,
-		     const struct answer *answer) {
-	if (operation_is_settled(operation))
+void operation_note_answer(struct operation *operation, const struct server *server,
+			   const struct answer *answer) {
+	if (operation_has_result(operation))
 		return;
 	operation->result.server = &server->endpoint->public;
 	if (answer->status == MEMLANE_OK || answer->status == MEMLANE_MISS)
@@ -159,18 +122,6 @@ void operation_blame(struct operation *operation, const struct server *server,
 		buffer_append_escaped(&text, answer->message);
 	free(operation->message);
 	operation->message = strndup(storage, text.length);
-}
-
-void operation_abandon(struct operation *operation, enum memlane_status status) {
-	struct command *command = &operation->reading.command;
-	operation_settle(operation, status);
-	operation->batch = NULL;
-	if (is_write(operation)) {
-		write_withhold(operation);
-		late_add(operation);
-	} else if (command->kind == COMMAND_GET || command->kind == COMMAND_LEASE) {
-		command->send_by_ms = operation->client->transport.now_ms;
-	}
 }
 
 bool operation_keep_value(struct operation *operation, struct span value) {
@@ -190,21 +141,34 @@ struct span operation_marker(struct operation *operation) {
 	return operation->marker ? marker_key(operation->key.text, operation->marker) : SPAN("");
 }
 
+void batch_check_ready(struct memlane_batch *batch) {
+	if (batch->ready ||
+	    (batch->pending > 0 && (batch->delaying_loads > 0 || batch->load_count == 0)))
+		return;
+	batch->ready = true;
+	TAILQ_INSERT_TAIL(&batch->client->ready, batch, ready_link);
+}
+
+void operation_stop_delaying_loads(struct operation *operation) {
+	operation->batch->delaying_loads -= !operation->allows_loads;
+	operation->allows_loads = true;
+	batch_check_ready(operation->batch);
+}
+
 void operation_end(struct operation *operation) {
-	struct memlane_client *client = operation->client;
-	forget_last_write(operation);
-	late_remove(operation);
-	TAILQ_CONCAT(&client->runnable, &operation->followers, link);
-	TAILQ_REMOVE(&client->live, operation, live_link);
-	client->write_count -= is_write(operation);
+	ASSERT(operation->live && operation_has_result(operation));
+	TAILQ_REMOVE(&operation->client->live, operation, live_link);
 	operation->live = false;
-	if (operation->batch != NULL)
-		batch_note_end(operation);
+	if (operation->batch != NULL) {
+		operation->batch->pending--;
+		operation_stop_delaying_loads(operation);
+		operation->batch = NULL;
+	}
 	if (!operation->owned)
 		operation_free(operation);
 }
 
 void operation_finish(struct operation *operation, enum memlane_status status) {
-	operation_settle(operation, status);
+	operation_set_result(operation, status);
 	operation_end(operation);
 }

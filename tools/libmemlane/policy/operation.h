@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// One request on its way to a result.
+// One request on its way to a result. It runs as a chain of steps, each started by an answer or
+// from the client's `runnable` list.
 //
-// It is settled once: by an answer, or by its batch's deadline. It ends when no command of its own
-// is left, which may be later. It is freed when it has ended and its batch has let go of it.
+// It gets its result once: from an answer, or from its batch's deadline. It ends when it has no
+// command under way, which may be later. It is freed when it has ended and its batch has been
+// cleared.
 
 #pragma once
 
@@ -13,24 +15,32 @@
 struct operation;
 typedef void operation_step(struct operation *operation);
 
+// The state of a get or a fetch, for read.c.
 struct reading {
-	struct command command;
+	struct command command; // it has one under way at a time
 	struct route route;
 	struct server *server; // the one that is being read, and is to be filled
-	uint64_t asked_ms, wait_until_ms;
+	uint64_t asked_ms; // when the last get was submitted
+	uint64_t wait_until_ms; // for another client's fill; 0 until we start to wait
 	uint64_t token; // of the lease, while we hold one
-	uint32_t local_stamp;
+	uint32_t write_stamp; // local_cache_stamp() as the read began
 	unsigned rereads;
-	bool over_tcp, lost, deleted_outdated;
+	bool over_tcp;
+	bool lost; // a datagram of some get was lost
+	bool deleted_outdated; // we have deleted a value whose version was too low
 	struct memlane_load load;
-	bool load_is_out; // the loader has it
+	bool awaits_loader;
 	enum memlane_status load_status;
 };
 
+// The state of any other request, for write.c.
 struct writing {
 	struct delivery *deliveries; // one for each server
-	size_t outstanding;
-	enum memlane_status status;
+	size_t outstanding; // those without an answer
+	enum memlane_status status; // the worst answer so far
+	bool is_last; // it is in the client's last_writes
+	bool is_late;
+	struct operation_list waiters; // later requests for the key
 };
 
 struct operation {
@@ -38,14 +48,15 @@ struct operation {
 	struct memlane_request request; // its key and value are in `bytes`
 	struct memlane_client *client;
 	struct memlane_batch *batch; // while the batch waits for it
-	bool owned, live, parked, is_last_write, is_late;
+	bool owned; // its batch has not been cleared yet
+	bool live; // it has begun and not ended
+	bool allows_loads; // it no longer counts in the batch's delaying_loads
 	TAILQ_ENTRY(operation) live_link;
 	TAILQ_ENTRY(operation) link; // in whichever list it waits
-	operation_step *resume;
+	operation_step *resume; // its next step
 	uint64_t wake_ms;
 	struct keyset_entry entry;
-	struct placed_key key;
-	struct operation_list followers; // requests for the key that wait for this write
+	struct hashed_key key;
 	char *value, *message, *marker; // on the heap
 	struct reading reading;
 	struct writing writing;
@@ -56,38 +67,40 @@ struct operation {
 struct operation *operation_new(struct memlane_client *client,
 				const struct memlane_request *request);
 void operation_free(struct operation *operation);
-// The batch's part of freeing it.
+// For its batch, which is being cleared. It is freed now, or else when it ends.
 void operation_release(struct operation *operation);
 
-void operation_begin(struct operation *operation);
 void operation_schedule(struct operation *operation, operation_step *step);
 void operation_sleep(struct operation *operation, uint64_t duration_ms, operation_step *step);
 // Runs the steps that are due.
 void operations_run(struct memlane_client *client);
 
-static inline bool operation_is_settled(const struct operation *operation) {
+static inline bool operation_has_result(const struct operation *operation) {
 	return operation->result.status != MEMLANE_PENDING;
 }
 
-// These do nothing to an operation that is settled.
-void operation_settle(struct operation *operation, enum memlane_status status);
-void operation_blame(struct operation *operation, const struct server *server,
-		     const struct answer *answer);
+static inline struct client_counters *counters_of(const struct operation *operation) {
+	return &operation->client->transport.counters;
+}
 
-// Its batch waits no longer. It winds up by itself, and sends only what is still of use.
-void operation_abandon(struct operation *operation, enum memlane_status status);
+// Does nothing if it has a result already.
+void operation_set_result(struct operation *operation, enum memlane_status status);
+// Records which server answered and, for a failure, the message that the result will carry.
+void operation_note_answer(struct operation *operation, const struct server *server,
+			   const struct answer *answer);
+
+// Puts the batch in the client's `ready` list if its round is over, or its loader is due.
+void batch_check_ready(struct memlane_batch *batch);
+
+// The loader is called once for all keys of a round, so the batch delays that call while more keys
+// may come. This tells it not to wait for this operation.
+void operation_stop_delaying_loads(struct operation *operation);
 
 // Copies a value into operation->value. False if memory is short.
 bool operation_keep_value(struct operation *operation, struct span value);
 // The key's remote marker, kept in operation->marker. Empty if memory is short.
 struct span operation_marker(struct operation *operation);
 
-// The operation may be gone after these.
+// The operation may have been freed after these. The second sets the result first.
 void operation_end(struct operation *operation);
 void operation_finish(struct operation *operation, enum memlane_status status);
-
-// write.c and delivery.c
-void write_begin(struct operation *operation);
-// Keeps back the value of a write that has timed out, where it has not left yet.
-void write_withhold(struct operation *operation);
-void write_free(struct operation *operation);

@@ -3,24 +3,50 @@
 
 #include "libmemlane/policy/read.h"
 
-void read_send(struct operation *operation, struct server *server, struct command command) {
+#include <stdlib.h>
+
+// A value from the warm cluster may predate a delete. It must reach the cold server while that
+// delete's hold-off still runs, so an older copy is dropped.
+#define COPY_AGE_LIMIT_MS (COLD_HOLDOFF_S * 1000 / 2)
+
+// How often a fetch starts again because a value arrived between its get and its lease.
+#define REREAD_LIMIT 2
+
+// The steps to which later ones go back.
+static operation_step read_again, read_elsewhere, fetch_missed;
+
+static struct operation *operation_of(struct command *command) {
+	return CONTAINER_OF(command, struct operation, reading.command);
+}
+
+static bool read_wants_details(const struct operation *operation) {
+	return (operation->request.options & MEMLANE_WITH_DETAILS) ||
+	       operation->request.version != 0;
+}
+
+// Sends `command`, for the operation's key unless it names another.
+static void read_send(struct operation *operation, struct server *server, struct command command) {
 	operation->reading.command = command;
 	if (command.key.length == 0)
 		operation->reading.command.key = operation->key.text;
 	server_submit(server, &operation->reading.command);
 }
 
-bool read_may_use_udp(const struct operation *operation, const struct pool *pool) {
+// `server_pool` is NULL for a request that names its server.
+static bool read_may_use_udp(const struct operation *operation,
+			     const struct server_pool *server_pool) {
 	if (operation->reading.over_tcp)
 		return false;
-	return pool != NULL ? !pool->tcp_only && !pool_is_behind_router(pool)
-			    : !operation->request.server->is_router;
+	return server_pool != NULL
+		       ? !server_pool->tcp_only && !server_pool_is_behind_router(server_pool)
+		       : !operation->request.server->is_router;
 }
 
-void read_settle(struct operation *operation, const struct answer *answer,
-		 enum memlane_source source) {
+// Sets the result to the value in operation->value, which `answer` describes.
+static void set_value_result(struct operation *operation, const struct answer *answer,
+			     enum memlane_source source) {
 	struct memlane_result *result = &operation->result;
-	if (operation_is_settled(operation))
+	if (operation_has_result(operation))
 		return;
 	result->source = source;
 	result->value = operation->value;
@@ -29,14 +55,246 @@ void read_settle(struct operation *operation, const struct answer *answer,
 	result->version = answer->version;
 	result->ttl_s = answer->ttl_s;
 	result->stale = answer->has_stale;
-	operation_settle(operation, MEMLANE_OK);
+	operation_set_result(operation, MEMLANE_OK);
 }
 
-void read_finish(struct operation *operation, const struct answer *answer,
-		 enum memlane_source source) {
+// Copies the value, makes it the result, and ends the operation.
+static void read_finish(struct operation *operation, const struct answer *answer,
+			enum memlane_source source) {
 	if (operation_keep_value(operation, answer->value))
-		read_settle(operation, answer, source);
-	operation_finish(operation, MEMLANE_NO_MEMORY);
+		set_value_result(operation, answer, source);
+	else
+		operation_set_result(operation, MEMLANE_NO_MEMORY);
+	operation_end(operation);
+}
+
+// The value that a fill or an add carries, in the form of a server's answer.
+static struct answer answer_from(const struct command *store) {
+	return (struct answer){.value = store->value,
+			       .flags = store->flags,
+			       .version = store->version,
+			       .ttl_s = store->ttl_s};
+}
+
+// ---- A fetch after its miss ----
+
+static void release_done(struct command *command, UNUSED const struct answer *answer) {
+	operation_end(operation_of(command));
+}
+
+// Gives the lease back, if we hold one, so that other clients do not wait for a fill that will not
+// come.
+static void end_unfilled(struct operation *operation) {
+	struct reading *reading = &operation->reading;
+	if (reading->token == 0)
+		operation_end(operation);
+	else
+		read_send(operation, reading->server,
+			  (struct command){.kind = COMMAND_RELEASE,
+					   .token = reading->token,
+					   .done = release_done});
+}
+
+// If the server could not take the value, for example as too large, we still hold the lease.
+static void fill_done(struct command *command, const struct answer *answer) {
+	struct operation *operation = operation_of(command);
+	counters_of(operation)->fills += answer->status == MEMLANE_OK;
+	counters_of(operation)->fills_refused += answer->status != MEMLANE_OK;
+	if (answer->status == MEMLANE_SERVER_ERROR || answer->status == MEMLANE_UNSUPPORTED)
+		end_unfilled(operation);
+	else
+		operation_end(operation);
+}
+
+// The step after the loader's answer. answer_load() has left the fill in reading.command.
+static void use_load(struct operation *operation) {
+	struct reading *reading = &operation->reading;
+	struct command fill = reading->command;
+	struct answer loaded = answer_from(&fill);
+	if (reading->load_status == MEMLANE_OK)
+		set_value_result(operation, &loaded, MEMLANE_FROM_LOADER);
+	operation_set_result(operation, reading->load_status);
+	if (reading->load_status != MEMLANE_OK || reading->token == 0) {
+		end_unfilled(operation);
+		return;
+	}
+	fill.ttl_s = server_pool_limit_ttl(reading->route.server_pool, fill.ttl_s);
+	route_note_substitute(operation->client, &reading->route, reading->server);
+	read_send(operation, reading->server, fill);
+}
+
+// The application calls this at any time, so it only schedules the next step.
+static void answer_load(struct memlane_load *load, enum memlane_status status, struct span value) {
+	struct operation *operation = CONTAINER_OF(load, struct operation, reading.load);
+	struct reading *reading = &operation->reading;
+	if (!reading->awaits_loader)
+		return;
+	reading->awaits_loader = false;
+	bool kept = status != MEMLANE_OK || operation_keep_value(operation, value);
+	reading->load_status = kept ? status : MEMLANE_NO_MEMORY;
+	reading->command = (struct command){.kind = COMMAND_FILL,
+					    .value = {operation->value, value.length},
+					    .flags = load->flags,
+					    .version = load->version,
+					    .token = reading->token,
+					    .ttl_s = load->ttl_s,
+					    .done = fill_done};
+	operation_schedule(operation, use_load);
+}
+
+void memlane_load_found(struct memlane_load *load, const void *value, size_t value_length) {
+	bool is_valid = value != NULL || value_length == 0;
+	answer_load(load, is_valid ? MEMLANE_OK : MEMLANE_CALLBACK_FAILED,
+		    (struct span){value, value_length});
+}
+
+void memlane_load_absent(struct memlane_load *load) {
+	answer_load(load, MEMLANE_MISS, SPAN(""));
+}
+
+void memlane_load_failed(struct memlane_load *load) {
+	answer_load(load, MEMLANE_CALLBACK_FAILED, SPAN(""));
+}
+
+static void queue_load(struct operation *operation, bool from_master) {
+	const struct memlane_request *request = &operation->request;
+	if (operation_has_result(operation)) {
+		end_unfilled(operation);
+		return;
+	}
+	// From here on the result is the loader's, so a message about the cache would mislead.
+	free(operation->message);
+	operation->message = NULL;
+	uint32_t default_ttl_s = (uint32_t)operation->client->transport.settings.fill_ttl_s;
+	operation->reading.load = (struct memlane_load){
+		.key = request->key,
+		.key_length = request->key_length,
+		.from_master = from_master,
+		.context = request->context,
+		.flags = request->flags,
+		.ttl_s = request->ttl_s != 0 ? request->ttl_s : default_ttl_s,
+	};
+	operation->reading.awaits_loader = true;
+	TAILQ_INSERT_TAIL(&operation->batch->loads, operation, link);
+	operation->batch->load_count++;
+	operation_stop_delaying_loads(operation);
+}
+
+// A remote marker says that the region's database may be behind. Only a miss proves that there is
+// none, so after any failure the loader must read the master too.
+static void marker_done(struct command *command, const struct answer *answer) {
+	queue_load(operation_of(command), answer->status != MEMLANE_MISS);
+}
+
+// Looks for the key's remote marker, if the region has any, and then queues the load.
+static void load(struct operation *operation) {
+	const struct server_pool *markers = operation->client->home->markers;
+	if (markers == NULL) {
+		queue_load(operation, false);
+		return;
+	}
+	struct hashed_key marker = {.text = operation_marker(operation)};
+	struct route route = route_within(markers);
+	struct server *server = route_next_copy(operation->client, &route, &marker);
+	if (server == NULL || marker.text.length == 0)
+		queue_load(operation, true);
+	else
+		read_send(operation, server,
+			  (struct command){.kind = COMMAND_GET,
+					   .key = marker.text,
+					   .over_udp = read_may_use_udp(operation, markers),
+					   .done = marker_done});
+}
+
+// No server has said that the key is absent, so nothing may be filled.
+static void fetch_without_cache(struct operation *operation, enum memlane_status status) {
+	if (operation->client->transport.settings.load_when_down)
+		load(operation);
+	else
+		operation_finish(operation, status);
+}
+
+// Another client has filled the key since our get. The reply to lease-get has neither version nor
+// TTL, so a request that needs those must read again.
+static void take_lease_hit(struct operation *operation, const struct answer *answer) {
+	if (!read_wants_details(operation))
+		read_finish(operation, answer,
+			    route_source(operation->client, &operation->reading.route));
+	else if (operation->reading.rereads++ < REREAD_LIMIT)
+		read_again(operation);
+	else
+		load(operation);
+}
+
+// Another client holds the lease. It may have died, so after lease-wait-ms we load for ourselves.
+static void wait_for_holder(struct operation *operation, const struct answer *answer) {
+	const struct transport *transport = &operation->client->transport;
+	struct reading *reading = &operation->reading;
+	if (answer->has_stale && (operation->request.options & MEMLANE_ALLOW_STALE) &&
+	    operation->request.version == 0) {
+		counters_of(operation)->stale_values++;
+		read_finish(operation, answer, route_source(operation->client, &reading->route));
+		return;
+	}
+	if (reading->wait_until_ms == 0) {
+		reading->wait_until_ms = transport->now_ms + transport->settings.lease_wait_ms;
+		counters_of(operation)->lease_waits++;
+	}
+	if (transport->now_ms >= reading->wait_until_ms) {
+		load(operation);
+		return;
+	}
+	operation_stop_delaying_loads(operation);
+	operation_sleep(operation, transport->settings.lease_retry_ms, fetch_missed);
+}
+
+static void lease_done(struct command *command, const struct answer *answer) {
+	struct operation *operation = operation_of(command);
+	operation->reading.token = answer->status == MEMLANE_MISS ? answer->token : 0;
+	operation_note_answer(operation, operation->reading.server, answer);
+	if (operation_has_result(operation))
+		end_unfilled(operation);
+	else if (answer->status == MEMLANE_OK)
+		take_lease_hit(operation, answer);
+	else if (answer->status == MEMLANE_UNAVAILABLE)
+		read_elsewhere(operation);
+	else if (answer->status != MEMLANE_MISS)
+		fetch_without_cache(operation, answer->status);
+	else if (answer->token != 0)
+		load(operation);
+	else
+		wait_for_holder(operation, answer);
+}
+
+// Asks for the lease. That goes over TCP, since a lease granted in a lost datagram would keep
+// everybody waiting. It must come before the marker and the loader: a write that those two do not
+// see ends in a delete, which voids the lease and so stops our fill.
+static void fetch_missed(struct operation *operation) {
+	struct server *server = operation->reading.server;
+	if (operation_has_result(operation))
+		operation_end(operation);
+	else if (operation->request.server == NULL && !server_is_readable(server))
+		read_elsewhere(operation);
+	else
+		read_send(operation, server,
+			  (struct command){.kind = COMMAND_LEASE, .done = lease_done});
+}
+
+static void outdated_deleted(struct command *command, UNUSED const struct answer *answer) {
+	fetch_missed(operation_of(command));
+}
+
+// The server's value has too low a version. A lease is granted only on a miss, so delete the value
+// first, but only once.
+static void fetch_outdated(struct operation *operation) {
+	struct reading *reading = &operation->reading;
+	if (reading->deleted_outdated) {
+		load(operation);
+		return;
+	}
+	reading->deleted_outdated = true;
+	read_send(operation, reading->server,
+		  (struct command){.kind = COMMAND_DELETE, .done = outdated_deleted});
 }
 
 static void read_failed(struct operation *operation, enum memlane_status status) {
@@ -46,48 +304,106 @@ static void read_failed(struct operation *operation, enum memlane_status status)
 		operation_finish(operation, status);
 }
 
-void read_missed(struct operation *operation) {
+// The server has no value, and there is nowhere else to look.
+static void read_missed(struct operation *operation) {
 	if (operation->request.verb == MEMLANE_FETCH)
 		fetch_missed(operation);
 	else
 		operation_finish(operation, MEMLANE_MISS);
 }
 
+// ---- Warming a cold cluster ----
+
+// The warm cluster may not have had a delete that the cold one has. That delete's hold-off refuses
+// our add, and then the copy must not be used either.
+static void add_done(struct command *command, const struct answer *answer) {
+	struct operation *operation = operation_of(command);
+	counters_of(operation)->warm_copies += answer->status == MEMLANE_OK;
+	counters_of(operation)->warm_copies_refused += answer->status != MEMLANE_OK;
+	if (answer->status != MEMLANE_OK) {
+		read_missed(operation);
+		return;
+	}
+	struct answer copy = answer_from(command);
+	set_value_result(operation, &copy, MEMLANE_FROM_WARM);
+	operation_end(operation);
+}
+
+static void warm_get_done(struct command *command, const struct answer *answer) {
+	struct operation *operation = operation_of(command);
+	struct reading *reading = &operation->reading;
+	bool usable = answer->status == MEMLANE_OK &&
+		      answer->version >= operation->request.version &&
+		      operation->client->transport.now_ms < reading->asked_ms + COPY_AGE_LIMIT_MS;
+	if (!usable || operation_has_result(operation) ||
+	    !operation_keep_value(operation, answer->value)) {
+		read_missed(operation);
+		return;
+	}
+	read_send(operation, reading->server,
+		  (struct command){.kind = COMMAND_ADD,
+				   .value = {operation->value, answer->value.length},
+				   .flags = answer->flags,
+				   .version = answer->version,
+				   .ttl_s = answer->ttl_s,
+				   .send_by_ms = reading->asked_ms + COPY_AGE_LIMIT_MS,
+				   .needs_holdoff = true,
+				   .done = add_done});
+}
+
+static void warm_begin(struct operation *operation, const struct server_pool *warm_server_pool) {
+	struct route route = route_within(warm_server_pool);
+	struct server *server = route_next_copy(operation->client, &route, &operation->key);
+	if (server == NULL) {
+		read_missed(operation);
+		return;
+	}
+	operation->reading.asked_ms = operation->client->transport.now_ms;
+	read_send(operation, server,
+		  (struct command){.kind = COMMAND_GET,
+				   .details = true,
+				   .over_udp = read_may_use_udp(operation, warm_server_pool),
+				   .done = warm_get_done});
+}
+
+// ---- The get ----
+
 static bool uses_local_cache(const struct operation *operation) {
 	return operation->client->local.limit_bytes > 0 && operation->request.server == NULL &&
 	       !(operation->request.options & MEMLANE_SKIP_LOCAL) && !read_wants_details(operation);
 }
 
-// The value's age counts from when we asked, which is before the server looked.
+// The in-process copy's age counts from when we asked, which is before the server looked.
 static void take_hit(struct operation *operation, const struct answer *answer) {
 	struct memlane_client *client = operation->client;
 	const struct reading *reading = &operation->reading;
 	enum memlane_source source = route_source(client, &reading->route);
 	counters_of(operation)->hits++;
 	if (source == MEMLANE_FROM_POOL && uses_local_cache(operation))
-		local_offer(&client->local, &operation->entry, reading->local_stamp, answer->value,
-			    answer->flags,
-			    reading->asked_ms + client->transport.settings.local_ttl_ms);
+		local_cache_offer(&client->local, &operation->entry, reading->write_stamp,
+				  answer->value, answer->flags,
+				  reading->asked_ms + client->transport.settings.local_ttl_ms);
 	read_finish(operation, answer, source);
 }
 
+// `is_outdated` means that the server has a value, but of a lower version than the request accepts.
 static void take_miss(struct operation *operation, bool is_outdated) {
 	struct memlane_client *client = operation->client;
 	bool at_home = operation->request.server == NULL &&
 		       route_source(client, &operation->reading.route) == MEMLANE_FROM_POOL;
-	const struct pool *warm_pool =
-		at_home ? client_warm_pool(client, operation->key.text) : NULL;
+	const struct server_pool *warm_server_pool =
+		at_home ? client_warm_server_pool(client, operation->key.text) : NULL;
 	counters_of(operation)->misses++;
 	if (is_outdated && operation->request.verb == MEMLANE_FETCH)
 		fetch_outdated(operation);
-	else if (!is_outdated && warm_pool != NULL)
-		warm_begin(operation, warm_pool);
+	else if (!is_outdated && warm_server_pool != NULL)
+		warm_begin(operation, warm_server_pool);
 	else
 		read_missed(operation);
 }
 
-// One lost datagram does not make a server dead. Were it enough for the gutter, whose values nobody
-// invalidates, every loss could bring an old value.
+// One lost datagram does not make a server dead, so the read moves only to another replica. If it
+// moved to the gutter, whose values nobody invalidates, every loss could bring an old value.
 static void take_loss(struct operation *operation) {
 	struct memlane_client *client = operation->client;
 	struct reading *reading = &operation->reading;
@@ -106,9 +422,9 @@ static void take_loss(struct operation *operation) {
 }
 
 static void get_done(struct command *command, const struct answer *answer) {
-	struct operation *operation = reader_of(command);
-	operation_blame(operation, operation->reading.server, answer);
-	if (operation_is_settled(operation))
+	struct operation *operation = operation_of(command);
+	operation_note_answer(operation, operation->reading.server, answer);
+	if (operation_has_result(operation))
 		operation_end(operation);
 	else if (answer->status == MEMLANE_OK && answer->version >= operation->request.version)
 		take_hit(operation, answer);
@@ -128,26 +444,29 @@ static void send_get(struct operation *operation) {
 	read_send(operation, reading->server,
 		  (struct command){.kind = COMMAND_GET,
 				   .details = read_wants_details(operation),
-				   .over_udp = read_may_use_udp(operation, reading->route.pool),
+				   .over_udp =
+					   read_may_use_udp(operation, reading->route.server_pool),
 				   .done = get_done});
 }
 
-void read_again(struct operation *operation) {
+// Asks the same server again, over TCP.
+static void read_again(struct operation *operation) {
 	operation->reading.over_tcp = true;
 	send_get(operation);
 }
 
-// A server that was down already has failed no command of ours, but is the one to name.
-static void blame_owner(struct operation *operation) {
+// A server that was down already has failed no command of this read, but the result should name it.
+static void report_owner_down(struct operation *operation) {
 	const struct server *owner = client_home_server(operation->client, &operation->key);
 	struct answer answer = {MEMLANE_UNAVAILABLE,
 				.message = owner->down ? span_of(owner->cause)
 						       : SPAN("it has deletes to catch up on")};
 	if (operation->message == NULL && !server_is_readable(owner))
-		operation_blame(operation, owner, &answer);
+		operation_note_answer(operation, owner, &answer);
 }
 
-void read_elsewhere(struct operation *operation) {
+// Moves on to the next server of the route.
+static void read_elsewhere(struct operation *operation) {
 	struct memlane_client *client = operation->client;
 	struct reading *reading = &operation->reading;
 	bool is_routed = operation->request.server == NULL;
@@ -155,7 +474,7 @@ void read_elsewhere(struct operation *operation) {
 		is_routed ? route_next_server(client, &reading->route, &operation->key) : NULL;
 	if (reading->server == NULL) {
 		if (is_routed)
-			blame_owner(operation);
+			report_owner_down(operation);
 		read_failed(operation, reading->lost ? MEMLANE_LOST : MEMLANE_UNAVAILABLE);
 		return;
 	}
@@ -163,20 +482,20 @@ void read_elsewhere(struct operation *operation) {
 	counters_of(operation)->replica_failovers += reading->route.copies_tried > 1;
 	counters_of(operation)->gutter_reads += source == MEMLANE_FROM_GUTTER;
 	counters_of(operation)->fallback_reads += source == MEMLANE_FROM_FALLBACK;
-	route_note_borrowed(client, &reading->route, reading->server);
+	route_note_substitute(client, &reading->route, reading->server);
 	send_get(operation);
 }
 
 void read_begin(struct operation *operation) {
 	struct memlane_client *client = operation->client;
 	struct reading *reading = &operation->reading;
-	const struct local_item *item =
-		uses_local_cache(operation)
-			? local_get(&client->local, &operation->entry, client->transport.now_ms)
-			: NULL;
-	reading->local_stamp = local_stamp(&client->local, &operation->entry);
+	const struct local_item *item = uses_local_cache(operation)
+						? local_cache_get(&client->local, &operation->entry,
+								  client->transport.now_ms)
+						: NULL;
+	reading->write_stamp = local_cache_stamp(&client->local, &operation->entry);
 	reading->over_tcp = operation->request.options & MEMLANE_OVER_TCP;
-	if (operation_is_settled(operation)) {
+	if (operation_has_result(operation)) {
 		operation_end(operation);
 	} else if (item != NULL) {
 		counters_of(operation)->local_hits++;
@@ -190,4 +509,10 @@ void read_begin(struct operation *operation) {
 		reading->route = route_from(client->home, operation->key.text);
 		read_elsewhere(operation);
 	}
+}
+
+void read_abandon(struct operation *operation) {
+	struct command *command = &operation->reading.command;
+	if (command->kind == COMMAND_GET || command->kind == COMMAND_LEASE)
+		command->send_by_ms = operation->client->transport.now_ms;
 }

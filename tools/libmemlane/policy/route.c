@@ -3,11 +3,11 @@
 
 #include "libmemlane/policy/route.h"
 
-// How long after leaning on another cluster we keep deleting there, in case ours fails again.
+// For this long after using another cluster we keep deleting there, in case ours fails again.
 #define FALLBACK_MEMORY_S 60
 
 struct route route_from(const struct cluster *cluster, struct span key) {
-	return (struct route){cluster, cluster_pool(cluster, key),
+	return (struct route){cluster, cluster_server_pool(cluster, key),
 			      .visited = 1ULL << cluster->index};
 }
 
@@ -19,11 +19,13 @@ static const struct cluster *next_cluster(const struct route *route) {
 bool route_advance(struct route *route, struct span key) {
 	if (route->cluster == NULL)
 		return false;
-	const struct pool *gutter =
-		route->pool->kind == POOL_DATA ? cluster_gutter(route->cluster, route->pool) : NULL;
+	const struct server_pool *gutter =
+		route->server_pool->kind == SERVER_POOL_DATA
+			? cluster_gutter(route->cluster, route->server_pool)
+			: NULL;
 	const struct cluster *next = next_cluster(route);
 	if (gutter != NULL) {
-		route->pool = gutter;
+		route->server_pool = gutter;
 		route->copies_tried = 0;
 	} else if (next != NULL) {
 		uint64_t visited = route->visited;
@@ -33,26 +35,27 @@ bool route_advance(struct route *route, struct span key) {
 	return gutter != NULL || next != NULL;
 }
 
-static bool pool_is_down(const struct memlane_client *client, const struct pool *pool) {
-	if (pool_is_behind_router(pool))
-		return transport_server(&client->transport, pool->router)->down;
-	for (const struct ring *ring = pool->replicas; ring < pool->replicas + pool->replica_count;
-	     ring++)
+static bool server_pool_is_down(const struct memlane_client *client,
+				const struct server_pool *server_pool) {
+	if (server_pool_is_behind_router(server_pool))
+		return transport_server(&client->transport, server_pool->router)->down;
+	for (const struct ring *ring = server_pool->replicas;
+	     ring < server_pool->replicas + server_pool->replica_count; ring++)
 		for (size_t i = 0; i < ring->member_count; i++)
 			if (!transport_server(&client->transport, ring->members[i].endpoint)->down)
 				return false;
 	return true;
 }
 
-// A gutter is sized for a few servers. The load of a whole pool goes to a cluster that can take it.
-static bool gutter_is_outmatched(const struct memlane_client *client, struct route route,
-				 struct span key) {
-	if (!pool_is_down(client, cluster_pool(route.cluster, key)))
+// A gutter is sized to replace a few servers. If a whole server pool is down and another cluster
+// can take its load, reads go there instead.
+static bool skips_gutter(const struct memlane_client *client, struct route route, struct span key) {
+	if (!server_pool_is_down(client, cluster_server_pool(route.cluster, key)))
 		return false;
 	while (route_advance(&route, key))
-		if (route.pool->kind == POOL_DATA &&
+		if (route.server_pool->kind == SERVER_POOL_DATA &&
 		    client_mode(client, route.cluster) != MEMLANE_DRAINED &&
-		    !pool_is_down(client, route.pool))
+		    !server_pool_is_down(client, route.server_pool))
 			return true;
 	return false;
 }
@@ -60,16 +63,17 @@ static bool gutter_is_outmatched(const struct memlane_client *client, struct rou
 bool route_is_open(const struct memlane_client *client, const struct route *route,
 		   struct span key) {
 	return client_mode(client, route->cluster) != MEMLANE_DRAINED &&
-	       (route->pool->kind != POOL_GUTTER || !gutter_is_outmatched(client, *route, key));
+	       (route->server_pool->kind != SERVER_POOL_GUTTER ||
+		!skips_gutter(client, *route, key));
 }
 
 struct server *route_next_copy(const struct memlane_client *client, struct route *route,
-			       struct placed_key *key) {
-	size_t copies = pool_copies(route->pool);
+			       struct hashed_key *key) {
+	size_t copies = server_pool_copies(route->server_pool);
 	while (route->copies_tried < copies) {
 		size_t copy = (client->replica_choice + route->copies_tried++) % copies;
-		struct server *server =
-			transport_server(&client->transport, pool_owner(route->pool, copy, key));
+		struct server *server = transport_server(
+			&client->transport, server_pool_owner(route->server_pool, copy, key));
 		if (server_is_readable(server))
 			return server;
 	}
@@ -77,7 +81,7 @@ struct server *route_next_copy(const struct memlane_client *client, struct route
 }
 
 struct server *route_next_server(const struct memlane_client *client, struct route *route,
-				 struct placed_key *key) {
+				 struct hashed_key *key) {
 	struct server *server = NULL;
 	do {
 		if (route_is_open(client, route, key->text))
@@ -87,33 +91,35 @@ struct server *route_next_server(const struct memlane_client *client, struct rou
 }
 
 enum memlane_source route_source(const struct memlane_client *client, const struct route *route) {
-	if (route->pool != NULL && route->pool->kind == POOL_GUTTER)
+	if (route->server_pool != NULL && route->server_pool->kind == SERVER_POOL_GUTTER)
 		return MEMLANE_FROM_GUTTER;
 	return route->cluster == NULL || route->cluster == client->home ? MEMLANE_FROM_POOL
 									: MEMLANE_FROM_FALLBACK;
 }
 
-void route_note_borrowed(struct memlane_client *client, const struct route *route,
-			 struct server *server) {
+void route_note_substitute(struct memlane_client *client, const struct route *route,
+			   struct server *server) {
 	enum memlane_source source = route_source(client, route);
 	if (source == MEMLANE_FROM_POOL)
 		return;
-	// A server counts TTLs in whole seconds.
-	uint64_t span_s =
-		source == MEMLANE_FROM_GUTTER ? route->pool->ttl_s + 1 : FALLBACK_MEMORY_S;
-	uint64_t until_ms = client->transport.now_ms + 1000 * span_s;
-	server->borrowed_until_ms = MAX(server->borrowed_until_ms, until_ms);
-	client->borrowed_until_ms = MAX(client->borrowed_until_ms, until_ms);
+	// A server counts TTLs in whole seconds, so a value may live one second longer.
+	uint64_t duration_s =
+		source == MEMLANE_FROM_GUTTER ? route->server_pool->ttl_s + 1 : FALLBACK_MEMORY_S;
+	uint64_t until_ms = client->transport.now_ms + 1000 * duration_s;
+	server->substitute_until_ms = MAX(server->substitute_until_ms, until_ms);
+	client->substitute_until_ms = MAX(client->substitute_until_ms, until_ms);
 }
 
-struct server *client_home_server(const struct memlane_client *client, struct placed_key *key) {
-	const struct pool *pool = cluster_pool(client->home, key->text);
-	return transport_server(&client->transport, pool_owner(pool, 0, key));
+struct server *client_home_server(const struct memlane_client *client, struct hashed_key *key) {
+	const struct server_pool *server_pool = cluster_server_pool(client->home, key->text);
+	return transport_server(&client->transport, server_pool_owner(server_pool, 0, key));
 }
 
-const struct pool *client_warm_pool(const struct memlane_client *client, struct span key) {
+const struct server_pool *client_warm_server_pool(const struct memlane_client *client,
+						  struct span key) {
 	const struct cluster *home = client->home;
-	if (client_mode(client, home) != MEMLANE_COLD || cluster_pool(home, key)->cluster == NULL)
+	if (client_mode(client, home) != MEMLANE_COLD ||
+	    cluster_server_pool(home, key)->cluster == NULL)
 		return NULL;
-	return cluster_pool(home->warm, key);
+	return cluster_server_pool(home->warm, key);
 }

@@ -1,25 +1,27 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The two halves of a write: write.c chooses its servers, and delivery.c gets it to them.
+// Every request but gets and fetches. A write goes to each copy in the key's own server pool, and
+// to wherever this client may read the key instead. A failure can change where that is, so the plan
+// is made again each time that all answers are in.
+//
+// A write is *late* once its batch has stopped waiting for it. It carries on, as dropping it could
+// leave an old value. To bound the memory of late writes, new ones are refused instead.
 
 #pragma once
 
 #include "libmemlane/policy/operation.h"
 
-// A marker is not cleared late, since by then it may be another write's.
-static inline bool leaves_old_value(const struct operation *operation) {
-	enum memlane_verb verb = operation->request.verb;
-	return operation->request.server == NULL && (verb == MEMLANE_SET || verb == MEMLANE_DELETE);
-}
+// Schedules `step` for when this client's earlier writes of the key have ended, late ones too.
+// Otherwise a datagram could overtake a write on TCP, or a direct write one that goes through a
+// router.
+void schedule_after_writes(struct operation *operation, operation_step *step);
 
-// Runs after each wave of answers. It starts another, or ends the operation.
-void write_plan(struct operation *operation);
+// Takes a new write, and schedules its first step.
+void write_submit(struct operation *operation);
 
-// `router` may be NULL.
-void write_deliver(struct operation *operation, const struct endpoint *owner,
-		   const struct endpoint *router, struct command command);
-// True if this is the worst so far.
-bool write_note_status(struct operation *operation, enum memlane_status status);
-void write_undo_adds(struct operation *operation);
-bool write_stores_nowhere(const struct operation *operation);
+// For a write whose batch has stopped waiting, and has set its result.
+void write_abandon(struct operation *operation);
+
+// Frees what a write holds besides the operation itself.
+void write_free(struct operation *operation);

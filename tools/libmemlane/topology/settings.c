@@ -71,7 +71,8 @@ int client_settings_override(struct client_settings *settings, const char *text,
 	if (text[length] == '\0' || text[length + 1] == '\0')
 		return error_set(error, -EINVAL, "%s has no value; write %s=VALUE", name, name);
 	int status = option_assign(row, settings, text + length + 1, error);
+	// The message names the option as a flag, so remove the two dashes that it starts with.
 	if (status < 0)
-		memmove(error->text, error->text + 2, sizeof(error->text) - 2); // the dashes
+		memmove(error->text, error->text + 2, sizeof(error->text) - 2);
 	return status;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The [client] section of the cluster file.
+// The [client] section of the cluster file. settings.c says what each setting means.
 
 #pragma once
 
@@ -41,6 +41,10 @@ struct client_settings {
 	uint64_t lease_retry_ms;
 	uint64_t local_bytes;
 	uint64_t local_ttl_ms;
+
+	// No file sets these two. They are for `memlane get --server`, which inspects one server.
+	bool udp_only; // a get that UDP cannot serve fails, where it would be sent again over TCP
+	bool caller_checks_keys; // so that a key with control characters can be asked for
 };
 
 extern const struct option_table client_option_table;

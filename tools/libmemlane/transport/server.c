@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A server's health. It goes down on a refused or silent connection, or when too many of its recent
-// requests got no answer. While it is down, commands fail at once and a probe looks for its return.
+#include "libmemlane/transport/server.h"
 
-#include "libmemlane/transport/parts.h"
+#include "common/base/assertions.h"
 
 #include <stdio.h>
 
@@ -27,10 +26,13 @@ void server_init(struct server *server, struct transport *transport,
 		 const struct endpoint *endpoint) {
 	server->endpoint = endpoint;
 	server->transport = transport;
-	stream_init(&server->stream);
-	TAILQ_INIT(&server->backlog.waiting);
-	TAILQ_INIT(&server->gets);
-	TAILQ_INIT(&server->refused);
+	server->stream.socket = -1;
+	server->stream.input = server->stream.output = byte_queue_growing(SIZE_MAX);
+	TAILQ_INIT(&server->stream.unsent);
+	TAILQ_INIT(&server->stream.sent);
+	TAILQ_INIT(&server->delete_queue.waiting);
+	TAILQ_INIT(&server->udp_queue);
+	TAILQ_INIT(&server->failing);
 }
 
 void server_activate(struct server *server) {
@@ -39,23 +41,46 @@ void server_activate(struct server *server) {
 	server->active = server->transport->has_work = true;
 }
 
-bool server_is_readable(const struct server *server) {
-	return !server->down && backlog_is_empty(&server->backlog);
+void server_queue_tcp(struct server *server, struct command *command) {
+	TAILQ_INSERT_TAIL(&server->stream.unsent, command, link);
+	server_activate(server);
+}
+
+void server_queue_udp(struct server *server, struct command *command) {
+	if (server->udp_queue_length++ == 0)
+		TAILQ_INSERT_TAIL(&server->transport->udp_waiting, server, udp_link);
+	TAILQ_INSERT_TAIL(&server->udp_queue, command, link);
+	server->transport->has_work = true;
+}
+
+struct command *server_pop_udp_queue(struct server *server) {
+	ASSERT(server->udp_queue_length > 0);
+	if (--server->udp_queue_length == 0)
+		TAILQ_REMOVE(&server->transport->udp_waiting, server, udp_link);
+	return command_pop(&server->udp_queue);
+}
+
+void server_take_udp_queue(struct server *server, struct command_list *commands) {
+	if (server->udp_queue_length > 0)
+		TAILQ_REMOVE(&server->transport->udp_waiting, server, udp_link);
+	TAILQ_CONCAT(commands, &server->udp_queue, link);
+	server->udp_queue_length = 0;
 }
 
 void server_submit(struct server *server, struct command *command) {
 	command->retried = command->alone = command->as_meta = false;
 	if (server->down) {
-		TAILQ_INSERT_TAIL(&server->refused, command, link);
+		TAILQ_INSERT_TAIL(&server->failing, command, link);
 		server_activate(server);
 	} else if (command->over_udp && server->transport->now_ms >= server->no_udp_until_ms) {
-		datagrams_submit(server, command);
+		server_queue_udp(server, command);
 	} else {
-		stream_submit(server, command);
+		server_queue_tcp(server, command);
 	}
 }
 
 void server_fail_commands(struct server *server, struct command_list *commands) {
+	// A `done` may submit to this server again, so work on a list that cannot grow.
 	struct command_list failing = TAILQ_HEAD_INITIALIZER(failing);
 	TAILQ_CONCAT(&failing, commands, link);
 	struct answer answer = {.status = MEMLANE_UNAVAILABLE, .message = span_of(server->cause)};
@@ -63,13 +88,13 @@ void server_fail_commands(struct server *server, struct command_list *commands) 
 		command->done(command, &answer);
 }
 
-void server_mark_down(struct server *server, const char *cause) {
+void server_set_down(struct server *server, const char *cause) {
 	struct transport *transport = server->transport;
 	snprintf(server->cause, sizeof(server->cause), "%s", cause);
 	transport->counters.server_failures += !server->down;
 	server->down = true;
 	server->probe_ms = transport->now_ms + transport->settings.probe_interval_ms;
-	datagrams_withdraw(server, &server->refused);
+	server_take_udp_queue(server, &server->failing);
 	server_activate(server);
 }
 
@@ -86,27 +111,17 @@ bool server_note_failure(struct server *server, const char *cause) {
 	if (percent == 0 ||
 	    100 * (uint64_t)__builtin_popcount(server->failures) < percent * RECENT_REQUESTS)
 		return false;
-	server_mark_down(server, cause);
-	// It may be the network that is overloaded, and TCP will tell.
+	server_set_down(server, cause);
+	// The losses may be due to an overloaded network, so probe over TCP without delay.
 	server->probe_ms = server->transport->now_ms;
 	return true;
 }
 
-uint64_t server_due_ms(const struct server *server) {
-	uint64_t stream_ms = stream_due_ms(server);
-	return server->down && !server->probing ? MIN(server->probe_ms, stream_ms) : stream_ms;
-}
-
-bool server_work(struct server *server) {
-	server_fail_commands(server, &server->refused);
-	if (!server->down) {
-		backlog_replay(server);
-	} else if (!server->probing && server->transport->now_ms >= server->probe_ms) {
-		server->probing = true;
-		server->probe = (struct command){.kind = COMMAND_PING, .done = probe_done};
-		stream_submit(server, &server->probe);
-	}
-	stream_send(server);
-	return !server_is_readable(server) || !TAILQ_EMPTY(&server->refused) ||
-	       !TAILQ_EMPTY(&server->stream.unsent) || !TAILQ_EMPTY(&server->stream.sent);
+void server_probe_if_due(struct server *server) {
+	ASSERT(server->down);
+	if (server->probing || server->transport->now_ms < server->probe_ms)
+		return;
+	server->probing = true;
+	server->probe = (struct command){.kind = COMMAND_PING, .done = probe_done};
+	server_queue_tcp(server, &server->probe);
 }

@@ -1,45 +1,49 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "libmemlane/transport/parts.h"
+#include "libmemlane/transport/transport.h"
 
 #include "common/base/clock.h"
+#include "libmemlane/transport/delete_queue.h"
+#include "libmemlane/transport/tcp_stream.h"
+#include "libmemlane/transport/udp_gets.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #define EVENT_BATCH 64
-// The most that one pause between polls counts for, as a part of tcp-timeout-ms.
+// A pause between polls adds at most this fraction of tcp-timeout-ms to polling_time_ms.
 #define PAUSE_SHARE 10
 
 int transport_open(struct transport *transport, const struct memlane_config *config,
 		   struct error *error) {
 	TAILQ_INIT(&transport->active);
+	TAILQ_INIT(&transport->udp_waiting);
 	transport->now_ms = transport->polled_ms = clock_steady_ms();
 	transport->epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (transport->epoll < 0)
 		return error_set(error, -errno, "cannot make an epoll descriptor: %m");
 	transport->servers = calloc(config->endpoint_count, sizeof(*transport->servers));
 	if (transport->servers == NULL)
-		return error_set(error, -ENOMEM, "out of memory");
+		return out_of_memory(error);
 	transport->server_count = config->endpoint_count;
 	for (size_t i = 0; i < transport->server_count; i++)
 		server_init(&transport->servers[i], transport, config->endpoints[i]);
-	return datagrams_open(transport, error);
+	return udp_gets_open(transport, error);
 }
 
 void transport_close(struct transport *transport) {
-	// First, so that after a fork() the child takes nothing out of the parent's set.
+	// Close epoll first. A forked child shares it, and would otherwise remove the parent's
+	// sockets from it.
 	if (transport->epoll >= 0)
 		close(transport->epoll);
 	transport->epoll = -1;
 	for (size_t i = 0; i < transport->server_count; i++) {
-		stream_close(&transport->servers[i]);
-		backlog_free(&transport->servers[i]);
+		tcp_stream_close(&transport->servers[i]);
+		delete_queue_free(&transport->servers[i]);
 	}
-	datagrams_close(transport);
+	udp_gets_close(transport);
 	free(transport->servers);
 }
 
@@ -49,36 +53,49 @@ static int poll_once(struct transport *transport, uint64_t wait_ms) {
 	transport->now_ms = clock_steady_ms();
 	for (int i = 0; i < count; i++) {
 		uint64_t name = events[i].data.u64;
-		if (name >= EVENT_DATAGRAMS)
-			datagrams_handle(transport, (int)(name - EVENT_DATAGRAMS),
-					 events[i].events);
+		if (name >= EVENT_UDP)
+			udp_gets_handle(transport, (int)(name - EVENT_UDP), events[i].events);
 		else
-			stream_handle(&transport->servers[name], events[i].events);
+			tcp_stream_handle(&transport->servers[name], events[i].events);
 	}
 	return count;
 }
 
-// Timeouts go by the time before the poll. So a caller who was away, in a loader or off the CPU,
-// finds the answers that came meanwhile, and blames no server.
+// Timeouts are judged by the time before the poll. So a caller that was busy in a loader, or off
+// the CPU, first reads the answers that came meanwhile, and takes no server for silent.
 void transport_receive(struct transport *transport, uint64_t wait_ms) {
 	uint64_t pause_ms = clock_steady_ms() - transport->polled_ms;
 	transport->polled_ms += pause_ms;
-	transport->attended_ms +=
+	transport->polling_time_ms +=
 		MIN(pause_ms, transport->settings.tcp_timeout_ms / PAUSE_SHARE + 1);
 	int count = poll_once(transport, wait_ms);
+	// Read on until every socket has had its chance: one for each server, and two for UDP.
 	for (size_t seen = EVENT_BATCH; count == EVENT_BATCH && seen < transport->server_count + 2;
 	     seen += EVENT_BATCH)
 		count = poll_once(transport, 0);
-	datagrams_expire(transport);
+	udp_gets_expire(transport);
 	struct server *server;
-	TAILQ_FOREACH(server, &transport->active, active_link)
-	stream_expire(server);
+	TAILQ_FOREACH(server, &transport->active, active_link) {
+		tcp_stream_expire(server);
+	}
+}
+
+// Does what is pending or due for one server. False once nothing more will be.
+static bool server_work(struct server *server) {
+	server_fail_commands(server, &server->failing);
+	if (server->down)
+		server_probe_if_due(server);
+	else
+		delete_queue_replay(server);
+	tcp_stream_send(server);
+	return !server_is_readable(server) || !TAILQ_EMPTY(&server->failing) ||
+	       !TAILQ_EMPTY(&server->stream.unsent) || !TAILQ_EMPTY(&server->stream.sent);
 }
 
 void transport_send(struct transport *transport) {
 	transport->now_ms = clock_steady_ms();
 	transport->has_work = false;
-	datagrams_send(transport);
+	udp_gets_send(transport);
 	for (struct server *next = TAILQ_FIRST(&transport->active); next != NULL;) {
 		struct server *server = next;
 		server->active = server_work(server);
@@ -90,9 +107,10 @@ void transport_send(struct transport *transport) {
 
 static bool is_recovering(const struct transport *transport) {
 	const struct server *server;
-	TAILQ_FOREACH(server, &transport->active, active_link)
-	if (server->down ? server->probing : !backlog_is_empty(&server->backlog))
-		return true;
+	TAILQ_FOREACH(server, &transport->active, active_link) {
+		if (server->down ? server->probing : !delete_queue_is_empty(&server->delete_queue))
+			return true;
+	}
 	return false;
 }
 
@@ -111,19 +129,21 @@ void transport_recover(struct transport *transport, uint64_t wait_ms) {
 uint64_t transport_due_ms(const struct transport *transport) {
 	if (transport->has_work)
 		return 0;
-	uint64_t due_ms = datagrams_due_ms(transport);
+	uint64_t due_ms = udp_gets_due_ms(transport);
 	const struct server *server;
 	TAILQ_FOREACH(server, &transport->active, active_link) {
-		uint64_t server_ms = server_due_ms(server);
-		due_ms = MIN(due_ms, server_ms);
+		uint64_t stream_ms = tcp_stream_due_ms(server);
+		uint64_t probe_ms = server->down && !server->probing ? server->probe_ms : NEVER_MS;
+		due_ms = MIN(due_ms, MIN(stream_ms, probe_ms));
 	}
 	return due_ms;
 }
 
-bool transport_owes_deletes(const struct transport *transport) {
+bool transport_has_queued_deletes(const struct transport *transport) {
 	const struct server *server;
-	TAILQ_FOREACH(server, &transport->active, active_link)
-	if (!backlog_is_empty(&server->backlog))
-		return true;
+	TAILQ_FOREACH(server, &transport->active, active_link) {
+		if (!delete_queue_is_empty(&server->delete_queue))
+			return true;
+	}
 	return false;
 }

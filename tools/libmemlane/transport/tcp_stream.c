@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "libmemlane/transport/tcp_stream.h"
+
+#include "common/base/assertions.h"
+#include "libmemlane/transport/delete_queue.h"
+
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#define CLAIM_LINE "mn replays-deletes\r\n"
+#define FAULT_CLOSED "it closed the connection"
+#define FAULT_NO_NOOP "it refuses `mn`"
+#define READ_BYTES (16 * KIBIBYTE)
+// Commands are encoded this far ahead of the socket. A larger buffer is given back once it is idle.
+#define BUFFER_BYTES (256 * KIBIBYTE)
+
+void tcp_stream_close(struct server *server) {
+	struct tcp_stream *stream = &server->stream;
+	if (stream->socket >= 0) {
+		// A forked child may keep the socket open, and then close() would leave it in
+		// epoll.
+		epoll_ctl(server->transport->epoll, EPOLL_CTL_DEL, stream->socket, NULL);
+		close(stream->socket);
+	}
+	byte_queue_free(&stream->input);
+	byte_queue_free(&stream->output);
+	stream->socket = -1;
+	stream->dialect = NULL;
+	stream->claim = CLAIM_NONE;
+	stream->blocked = stream->has_served = false;
+}
+
+// A reset discards what the kernel has yet to send, which could otherwise land after later writes.
+static void stream_reset(struct server *server) {
+	if (server->stream.socket >= 0)
+		setsockopt(server->stream.socket, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+			   sizeof(struct linger));
+	tcp_stream_close(server);
+}
+
+// Takes the server down, and fails all its commands.
+static void stream_fail(struct server *server, const char *cause) {
+	struct tcp_stream *stream = &server->stream;
+	stream_reset(server);
+	server_set_down(server, cause);
+	TAILQ_CONCAT(&stream->sent, &stream->unsent, link);
+	server_fail_commands(server, &stream->sent);
+}
+
+// Commands that were sent get one more try on a new connection, if running them twice does no harm.
+static void stream_reconnect(struct server *server, const char *cause) {
+	struct tcp_stream *stream = &server->stream;
+	struct command_list again = TAILQ_HEAD_INITIALIZER(again);
+	struct command_list failed = TAILQ_HEAD_INITIALIZER(failed);
+	stream_reset(server);
+	if (!TAILQ_EMPTY(&stream->sent))
+		server_note_failure(server, cause);
+	for (struct command *command; (command = command_pop(&stream->sent)) != NULL;) {
+		bool repeats = command_may_repeat(command) && !command->retried;
+		TAILQ_INSERT_TAIL(repeats ? &again : &failed, command, link);
+		command->retried = true;
+		server->transport->counters.tcp_retries += repeats;
+	}
+	TAILQ_CONCAT(&again, &stream->unsent, link);
+	TAILQ_CONCAT(&stream->unsent, &again, link);
+	server_activate(server);
+	server_fail_commands(server, &failed);
+}
+
+// A connection that has worked may just have been closed as idle, or by a restart, so we try a new
+// one. One that fails before its first answer means that the server is down.
+static void handle_fault(struct server *server, const char *cause) {
+	const struct tcp_stream *stream = &server->stream;
+	// A router that is listed as a server may refuse `mn`. twemproxy does so by closing.
+	server->refused_claim = stream->claim == CLAIM_SENT && (strcmp(cause, FAULT_CLOSED) == 0 ||
+								strcmp(cause, FAULT_NO_NOOP) == 0);
+	if (stream->has_served || server->refused_claim ||
+	    (stream->dialect != NULL && TAILQ_EMPTY(&stream->sent) && TAILQ_EMPTY(&stream->unsent)))
+		stream_reconnect(server, cause);
+	else
+		stream_fail(server, cause);
+}
+
+static int stream_watch(struct server *server, int operation, bool blocked) {
+	struct epoll_event event = {EPOLLIN | (blocked ? EPOLLOUT : 0),
+				    {.u64 = server->endpoint->public.index}};
+	server->stream.blocked = blocked;
+	return epoll_ctl(server->transport->epoll, operation, server->stream.socket, &event);
+}
+
+static void stream_connect(struct server *server) {
+	struct tcp_stream *stream = &server->stream;
+	const union socket_address *address = &server->endpoint->address;
+	ASSERT(stream->socket < 0 && TAILQ_EMPTY(&stream->sent));
+	server->transport->counters.tcp_connects++;
+	stream->progress_ms = server->transport->now_ms;
+	if (!server->endpoint->public.is_router && !server->refused_claim &&
+	    delete_queue_covers_all_writes(server)) {
+		buffer_append(&stream->output.bytes, SPAN(CLAIM_LINE));
+		stream->claim = CLAIM_SENT;
+	}
+	command_write(&stream->output.bytes, NULL, &(struct command){.kind = COMMAND_PING});
+	stream->socket =
+		socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (stream->socket < 0 ||
+	    setsockopt(stream->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
+	    (connect(stream->socket, &address->any, socket_address_bytes(address)) < 0 &&
+	     errno != EINPROGRESS) ||
+	    stream_watch(server, EPOLL_CTL_ADD, true) < 0)
+		stream_fail(server, strerror(errno));
+}
+
+// A claim cannot be taken back, so a write that would make it false needs a new connection.
+static bool claim_is_outdated(const struct server *server) {
+	return server->stream.claim == CLAIM_ANSWERED && !delete_queue_covers_all_writes(server);
+}
+
+static void stream_encode(struct server *server) {
+	struct tcp_stream *stream = &server->stream;
+	for (struct command *command; stream->dialect != NULL && !claim_is_outdated(server) &&
+				      stream->output.bytes.length < BUFFER_BYTES &&
+				      (command = command_pop(&stream->unsent)) != NULL;) {
+		bool is_overdue = command_is_overdue(command, server->transport->now_ms);
+		if (is_overdue || !command_is_supported(stream->dialect, command)) {
+			struct answer answer = {.status = is_overdue ? MEMLANE_TIMED_OUT
+								     : MEMLANE_UNSUPPORTED};
+			command->done(command, &answer);
+			continue;
+		}
+		if (TAILQ_EMPTY(&stream->sent))
+			stream->progress_ms = server->transport->now_ms;
+		command_write(&stream->output.bytes, stream->dialect, command);
+		TAILQ_INSERT_TAIL(&stream->sent, command, link);
+		server->transport->counters.tcp_commands++;
+	}
+}
+
+// Once a queue is empty, starts it again from the front, or frees it if a large value made it grow.
+static void trim(struct byte_queue *queue) {
+	if (byte_queue_length(queue) > 0)
+		return;
+	if (queue->bytes.capacity > 2 * BUFFER_BYTES)
+		byte_queue_free(queue);
+	buffer_truncate(&queue->bytes, 0);
+	queue->start = 0;
+}
+
+// True if the whole buffer has gone.
+static bool stream_write(struct server *server) {
+	struct tcp_stream *stream = &server->stream;
+	if (stream->output.bytes.overflowed) {
+		stream_fail(server, strerror(ENOMEM));
+		return false;
+	}
+	struct span rest = byte_queue_span(&stream->output);
+	ssize_t count = send(stream->socket, rest.data, rest.length, MSG_NOSIGNAL);
+	byte_queue_consume(&stream->output, (size_t)MAX(count, 0));
+	if (count == (ssize_t)rest.length) {
+		trim(&stream->output);
+		return true;
+	}
+	if ((count < 0 && errno != EAGAIN) || stream_watch(server, EPOLL_CTL_MOD, true) < 0)
+		handle_fault(server, strerror(errno));
+	return false;
+}
+
+void tcp_stream_send(struct server *server) {
+	struct tcp_stream *stream = &server->stream;
+	if (claim_is_outdated(server) && TAILQ_EMPTY(&stream->sent))
+		tcp_stream_close(server);
+	if (stream->socket < 0 && !TAILQ_EMPTY(&stream->unsent))
+		stream_connect(server);
+	if (stream->socket < 0 || stream->blocked)
+		return;
+	do
+		stream_encode(server);
+	while ((stream->output.bytes.length > 0 || stream->output.bytes.overflowed) &&
+	       stream_write(server));
+}
+
+// NULL if the peer refused `version`. A router may pass `version` on to a server that is down, so
+// any answer from it will do.
+static const struct dialect *dialect_from(const struct server *server,
+					  const struct command_reply *reply) {
+	struct span text = reply->answer.message;
+	if (server->endpoint->dialect != NULL)
+		return server->endpoint->dialect;
+	if (reply->type != REPLY_VERSION)
+		return NULL;
+	return dialect_of(memmem(text.data, text.length, "memlane", strlen("memlane"))
+				  ? DIALECT_MEMLANE
+				  : DIALECT_MEMCACHED);
+}
+
+// Returns what is wrong with the answer, or NULL.
+static const char *parse_claim_reply(struct tcp_stream *stream, struct span *input) {
+	struct command_reply reply;
+	enum reply_progress progress = command_read_any_reply(input, &reply);
+	if (progress == REPLY_INCOMPLETE)
+		return NULL;
+	if (progress == REPLY_MALFORMED || reply.type != REPLY_NOOP)
+		return FAULT_NO_NOOP;
+	stream->claim = CLAIM_ANSWERED;
+	return NULL;
+}
+
+// Completes every command whose whole answer has come. Returns what is wrong with the connection,
+// or NULL.
+static const char *stream_parse(struct server *server, struct span *input) {
+	static const struct command opening_version = {.kind = COMMAND_PING};
+	struct tcp_stream *stream = &server->stream;
+	if (stream->claim == CLAIM_SENT) {
+		const char *fault = parse_claim_reply(stream, input);
+		if (stream->claim == CLAIM_SENT)
+			return fault;
+	}
+	while (input->length > 0) {
+		const struct command *next =
+			stream->dialect ? TAILQ_FIRST(&stream->sent) : &opening_version;
+		struct command_reply reply;
+		enum reply_progress progress =
+			next != NULL ? command_read_reply(next, input, &reply) : REPLY_MALFORMED;
+		if (progress != REPLY_COMPLETE)
+			return progress == REPLY_MALFORMED ? FAULT_MALFORMED : NULL;
+		if (next == &opening_version) {
+			stream->dialect = dialect_from(server, &reply);
+			if (stream->dialect == NULL)
+				return "it refuses `version`; it may have too many connections";
+			continue;
+		}
+		struct command *command = command_pop(&stream->sent);
+		stream->has_served = true;
+		server_note_answer(server);
+		command->done(command, &reply.answer);
+		// After such an error the peer may take a value for commands, and answer those.
+		if (reply.type == REPLY_CLIENT_ERROR)
+			return "it did not understand an earlier command";
+	}
+	return NULL;
+}
+
+// Returns what is wrong with the connection, or NULL.
+static const char *stream_read(struct server *server) {
+	struct byte_queue *input = &server->stream.input;
+	char *space = byte_queue_reserve(input, READ_BYTES);
+	if (space == NULL)
+		return strerror(ENOMEM);
+	ssize_t count =
+		recv(server->stream.socket, space, input->bytes.capacity - input->bytes.length, 0);
+	if (count <= 0)
+		return count == 0 ? FAULT_CLOSED : errno == EAGAIN ? NULL : strerror(errno);
+	input->bytes.length += (size_t)count;
+	struct span rest = byte_queue_span(input);
+	const char *fault = stream_parse(server, &rest);
+	byte_queue_consume(input, byte_queue_length(input) - rest.length);
+	trim(input);
+	return fault;
+}
+
+void tcp_stream_handle(struct server *server, uint32_t events) {
+	struct tcp_stream *stream = &server->stream;
+	if (stream->socket < 0)
+		return;
+	stream->progress_ms = server->transport->now_ms;
+	const char *fault = events & ~EPOLLOUT ? stream_read(server) : NULL;
+	if (fault == NULL && (events & EPOLLOUT) && stream_watch(server, EPOLL_CTL_MOD, false) < 0)
+		fault = strerror(errno);
+	if (fault != NULL)
+		handle_fault(server, fault);
+	server_activate(server);
+}
+
+uint64_t tcp_stream_due_ms(const struct server *server) {
+	const struct tcp_stream *stream = &server->stream;
+	bool awaits_answer =
+		stream->socket >= 0 && (!stream->dialect || !TAILQ_EMPTY(&stream->sent));
+	// The clock is rounded down to milliseconds, so one more ensures the full timeout.
+	return awaits_answer ? stream->progress_ms + server->transport->settings.tcp_timeout_ms + 1
+			     : NEVER_MS;
+}
+
+void tcp_stream_expire(struct server *server) {
+	if (tcp_stream_due_ms(server) <= server->transport->polled_ms)
+		stream_fail(server, FAULT_SILENT);
+}
