@@ -1,0 +1,1 @@
+fuzz_programs += {'libmemlane/reply_fuzz': client_internals}
