@@ -1,71 +1,131 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// memlane-dataplane. The main thread sets up, and then watches the store, the network and the
-// lcores.
+// memlane-dataplane answers UDP gets from DPDK queues, out of memlane-control's store.
+//
+// This file is the main thread. run() opens the ports, drops its privileges and starts the workers
+// (worker.c), which do all the serving. From then on the main thread wakes every 50 ms to follow
+// the store and the network, to publish statistics and to tell its supervisor that all is well.
+// Only it uses struct daemon, so there is no lock.
 
-#include "capture.h"
+#include "common/base/option_changes.h"
 #include "common/config/last_good.h"
-#include "netwatch.h"
-#include "port_stats.h"
+#include "common/topology/interface.h"
+#include "port/capture.h"
+#include "port/net_monitor.h"
+#include "port/port_stats.h"
 #include "privileges.h"
+#include "worker.h"
 
 #include <errno.h>
+#include <getopt.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
 #define TICK_MS 50
-#define EXIT_USAGE 2
+
+// The data plane reads the control plane's flags and file, with its own options beside them.
+struct settings {
+	struct control_settings control;
+	struct dataplane_settings dataplane;
+	uint16_t first_udp_port;
+	uint16_t last_udp_port;
+};
 
 struct daemon {
-	struct crew crew;
-	struct dataplane_settings settings; // as they were at the start
-	struct dataplane_settings reloaded; // empty before the first reload
-	const struct dataplane_settings *latest; // of one of the two
-	struct host host;
-	struct harbor harbor;
-	struct lookout lookout;
-	struct netwatch netwatch;
-	struct capture capture;
+	struct workers workers;
+	struct settings settings; // as they were at the start
+	struct settings reloaded; // empty before the first reload
+	const struct settings *latest; // one of those two
+	struct ports ports;
+	struct net_monitor monitor;
 	struct store store;
-	const char *store_path;
 	uid_t owner_id; // of the --user, or root
 	int config_copy; // for last_good_started(); -1 after that
-	struct error awaited; // what was last wrong with an interface that is waited for
-	struct interface_state refused; // an interface as it was when it refused XDP
-	sigset_t signals;
+	struct error interface_fault; // as last logged, while the interface is waited for
+	struct interface_state refused; // the interface as it was when it refused XDP
+	sigset_t signals; // those that await_tick() takes
 	int argc;
 	char **argv;
 };
 
-// The ports stay as they were opened.
-static struct udp_service *load_again(struct daemon *daemon, struct dataplane_settings *fresh,
-				      struct error *error) {
-	struct layout layout;
-	if (dataplane_settings_load(fresh, daemon->argc, daemon->argv, error) < 0 ||
-	    layout_resolve(&layout, &fresh->polling, &fresh->shared.config, &daemon->host, error) <
-		    0)
-		return NULL;
-	fresh->first_udp_port = daemon->settings.first_udp_port;
-	fresh->last_udp_port = daemon->settings.last_udp_port;
-	return services_create(&daemon->harbor, fresh, NULL, error);
+static const struct option_row rows[] = {
+	DATAPLANE_OPTION_ROWS(offsetof(struct settings, dataplane)),
+};
+
+static const struct option_table table = {
+	.command = "memlane-dataplane",
+	.operands = "[-- EAL-ARGUMENT...]",
+	.summary =
+		"Answers UDP gets from DPDK queues, out of the store that memlane-control writes. "
+		"Of that program's options it heeds --config, --check-config, --version, --store, "
+		"--user, --port and --udp-*.",
+	.rows = rows,
+	.row_count = ARRAY_LENGTH(rows),
+};
+
+static int add_eal_arguments(struct option_list *eal, char **operands, struct error *error) {
+	if (operands[0] != NULL && operands[0][0] != '-')
+		return error_set(error, -EINVAL, "'%s' is not an option; see %s --help",
+				 operands[0], table.command);
+	for (; *operands != NULL; operands++) {
+		if (eal->count == OPTION_LIST_LIMIT)
+			return error_set(error, -E2BIG, "too many arguments for DPDK");
+		eal->values[eal->count++] = *operands;
+	}
+	return 0;
 }
 
+// End with control_settings_free(), also after a failure.
+static int load_settings(struct settings *settings, int argc, char **argv, struct error *error) {
+	struct control_settings *control = &settings->control;
+	settings->dataplane = (struct dataplane_settings){0};
+	options_set_defaults(&table, settings);
+	int status = control_settings_load(control, &(struct supervisor_options){&table, settings},
+					   argc, argv, error);
+	if (status < 0 || control->print_version)
+		return status;
+	if (control->cache.store_path == NULL)
+		return error_set(
+			error, -EINVAL,
+			"--store is missing; name the file that memlane-control was given");
+	uint64_t first = control->udp_port != 0 ? control->udp_port : control->tcp_port;
+	uint64_t last = first + control->udp.port_count - 1;
+	if (first == 0 || last > UINT16_MAX)
+		return error_set(error, -EINVAL,
+				 "the UDP ports must lie from 1 to 65535; check -U");
+	settings->first_udp_port = (uint16_t)first;
+	settings->last_udp_port = (uint16_t)last;
+	return add_eal_arguments(&settings->dataplane.eal, argv + optind, error);
+}
+
+static const char *store_path(const struct daemon *daemon) {
+	return daemon->settings.control.cache.store_path;
+}
+
+// The ports stay as they were opened. A new port map is worked out only to refuse settings that
+// would keep the next start from working.
 static void reload(struct daemon *daemon) {
-	struct dataplane_settings fresh;
+	static const char *const reloadable[] = {"silence-limit", "capture", "capture-packets",
+						 NULL};
+	struct settings fresh;
+	struct port_map map;
 	struct error error;
-	struct udp_service *services = load_again(daemon, &fresh, &error);
-	if (services == NULL) {
+	if (load_settings(&fresh, daemon->argc, daemon->argv, &error) < 0 ||
+	    port_map_resolve(&map, &fresh.dataplane, &fresh.control.config, &daemon->ports.host,
+			     &error) < 0 ||
+	    workers_update_services(&daemon->workers, &fresh.control.udp,
+				    fresh.dataplane.silence_limit_s, false, &error) < 0) {
 		log_error("%s; the old settings stay in force", error.text);
-		control_settings_free(&fresh.shared);
+		control_settings_free(&fresh.control);
 		return;
 	}
-	crew_set_services(&daemon->crew, services);
-	dataplane_settings_report_changes(&daemon->settings, &fresh);
-	control_settings_free(&daemon->reloaded.shared);
+	// The control plane warns likewise of the keys that the two share.
+	options_report_changes(&table, reloadable, &daemon->settings, &fresh);
+	control_settings_free(&daemon->reloaded.control);
 	daemon->reloaded = fresh;
-	last_good_reloaded(fresh.shared.config_path);
+	last_good_reloaded(fresh.control.config_path);
 	daemon->latest = &daemon->reloaded;
 	log_info("the data plane has reloaded its settings");
 }
@@ -77,14 +137,14 @@ static int await_tick(struct daemon *daemon) {
 	if (number == SIGHUP)
 		reload(daemon);
 	if (number == SIGUSR1)
-		capture_start(&daemon->capture, &daemon->harbor, &daemon->latest->polling);
-	capture_tick(&daemon->capture, &daemon->harbor);
+		capture_start(&daemon->ports, &daemon->latest->dataplane);
+	capture_finish_if_due();
 	return number == SIGINT || number == SIGTERM ? -EINTR : 0;
 }
 
 static int check_lanes(struct daemon *daemon, struct error *error) {
 	uint32_t lane_count = daemon->store.geometry.lane_count;
-	size_t core_count = daemon->harbor.layout.map.lcores.count;
+	size_t core_count = daemon->ports.map.lcores.count;
 	if (core_count <= lane_count)
 		return 0;
 	return error_set(error, -E2BIG,
@@ -93,9 +153,10 @@ static int check_lanes(struct daemon *daemon, struct error *error) {
 			 lane_count, core_count);
 }
 
-// This process is about to become the store's owner, with its ports open.
+// This process is about to run as the store's owner with its ports open, so a store that a stranger
+// has put there must be refused.
 static int accept_store(struct daemon *daemon, struct error *error) {
-	int status = store_check_owner(&daemon->store, daemon->store_path, daemon->owner_id, error);
+	int status = store_check_owner(&daemon->store, store_path(daemon), daemon->owner_id, error);
 	if (status == 0)
 		status = check_lanes(daemon, error);
 	if (status < 0)
@@ -103,33 +164,37 @@ static int accept_store(struct daemon *daemon, struct error *error) {
 	return status;
 }
 
+// Waits for a store that is ready, and attaches to it.
 static int attach(struct daemon *daemon, struct error *error) {
 	for (unsigned ticks = 0;; ticks++) {
-		int status = store_attach(&daemon->store, daemon->store_path, error);
+		int status = store_attach(&daemon->store, store_path(daemon), error);
 		if (status != -ENOENT && status != -EAGAIN)
 			return status < 0 ? status : accept_store(daemon, error);
 		if (ticks == 1000 / TICK_MS)
 			log_info("waiting for a control plane to make %s ready",
-				 daemon->store_path);
+				 store_path(daemon));
 		sd_notify(0, "WATCHDOG=1");
 		if (await_tick(daemon) < 0)
 			return -EINTR;
 	}
 }
 
-// A control plane that finds the file deleted makes a new one, and cannot mark the old as retired.
+// A control plane that replaces a store marks the old one as retired. But if the file was deleted
+// it cannot, so we also check that the path still leads to our file.
 static bool store_is_superseded(const struct daemon *daemon) {
-	struct stat held;
+	struct stat ours;
 	struct stat named;
 	return store_is_retired(&daemon->store) ||
-	       (fstat(daemon->store.descriptor, &held) == 0 &&
-		stat(daemon->store_path, &named) == 0 &&
-		(held.st_dev != named.st_dev || held.st_ino != named.st_ino));
+	       (fstat(daemon->store.descriptor, &ours) == 0 &&
+		stat(store_path(daemon), &named) == 0 &&
+		(ours.st_dev != named.st_dev || ours.st_ino != named.st_ino));
 }
 
+// The workers stop answering by themselves when the heartbeat is too old. This only logs that, and
+// returns whether it is so.
 static bool report_silence(const struct daemon *daemon, bool was_silent) {
 	uint64_t silence_ms = store_silence_ms(&daemon->store, store_now_ms(&daemon->store));
-	bool silent = silence_ms > daemon->crew.services->silence_limit_ms;
+	bool silent = silence_ms > daemon->workers.services->silence_limit_ms;
 	if (silent && !was_silent)
 		log_warning("the control plane has been silent for %.1f s; not answering until it "
 			    "is back",
@@ -139,22 +204,18 @@ static bool report_silence(const struct daemon *daemon, bool was_silent) {
 	return silent;
 }
 
-// The first call makes the first services.
+// The first call gives the workers their first services.
 static int follow_network(struct daemon *daemon, struct error *error) {
-	int status = netwatch_tick(&daemon->netwatch, &daemon->settings.shared, error);
+	int status = net_monitor_update(&daemon->monitor, &daemon->ports, &daemon->settings.control,
+					error);
 	if (status <= 0)
 		return status;
-	const struct udp_service *last = daemon->crew.services;
-	struct udp_service *services = services_create(
-		&daemon->harbor, daemon->latest, last != NULL ? last->acl.throttle : NULL, error);
-	if (services == NULL)
-		return -ENOMEM;
-	crew_set_services(&daemon->crew, services);
-	return 0;
+	return workers_update_services(&daemon->workers, &daemon->latest->control.udp,
+				       daemon->latest->dataplane.silence_limit_s, true, error);
 }
 
 // Returns 0 once the store has been superseded or abandoned.
-static int watch(struct daemon *daemon, struct error *error) {
+static int main_loop(struct daemon *daemon, struct error *error) {
 	for (bool silent = false; !store_is_superseded(daemon);) {
 		if (store_is_abandoned(&daemon->store)) {
 			log_warning("the control plane has gone, and clients are losing deletes; "
@@ -165,8 +226,8 @@ static int watch(struct daemon *daemon, struct error *error) {
 		if (status < 0)
 			return status;
 		silent = report_silence(daemon, silent);
-		lookout_tick(&daemon->lookout, &daemon->store, silent);
-		if (crew_has_advanced(&daemon->crew))
+		port_stats_update(&daemon->ports, &daemon->store, silent);
+		if (workers_have_advanced(&daemon->workers))
 			sd_notify(0, "WATCHDOG=1");
 		if (await_tick(daemon) < 0)
 			return -EINTR;
@@ -176,12 +237,12 @@ static int watch(struct daemon *daemon, struct error *error) {
 }
 
 static void announce(const struct daemon *daemon) {
-	const struct layout *layout = &daemon->harbor.layout;
-	const struct network_list *addresses = &layout->ports[0].addresses;
-	layout_print(layout, stderr);
+	const struct port_map *map = &daemon->ports.map;
+	const struct network_list *addresses = &map->ports[0].addresses;
+	port_map_print(map, stderr);
 	log_info("serving UDP port %u at %s%s", daemon->settings.first_udp_port,
 		 address_format(&addresses->networks[0].address).text,
-		 addresses->count > 1 || layout->map.port_count > 1 ? " and other addresses" : "");
+		 addresses->count > 1 || map->port_count > 1 ? " and other addresses" : "");
 	sd_notify(0, "READY=1");
 }
 
@@ -189,18 +250,18 @@ static void announce(const struct daemon *daemon) {
 static int serve(struct daemon *daemon, struct error *error) {
 	int status = 0;
 	while (status == 0) {
-		lookout_start(&daemon->lookout, &daemon->store, &daemon->host);
-		status = crew_start(&daemon->crew, &daemon->store, error);
+		port_stats_start(&daemon->ports, &daemon->store);
+		status = workers_start(&daemon->workers, &daemon->store, error);
 		if (status == 0) {
 			last_good_started(daemon->config_copy);
 			daemon->config_copy = -1;
 			announce(daemon);
-			status = watch(daemon, error);
-			crew_stop(&daemon->crew);
+			status = main_loop(daemon, error);
+			workers_stop(&daemon->workers);
 		}
 		if (status == -ENODEV)
-			lookout_publish_closed(&daemon->harbor.layout, &daemon->store,
-					       PORT_STATE_LOST, 0);
+			port_stats_publish_closed(&daemon->ports.map, &daemon->store,
+						  PORT_STATE_LOST, 0);
 		store_close(&daemon->store);
 		if (status == 0)
 			status = attach(daemon, error);
@@ -209,27 +270,16 @@ static int serve(struct daemon *daemon, struct error *error) {
 }
 
 static int open_ports(struct daemon *daemon, struct error *error) {
-	const struct polling_settings *polling = &daemon->settings.polling;
-	struct harbor *harbor = &daemon->harbor;
-	int status = netwatch_open(&daemon->netwatch, harbor, polling, error);
+	int status = netlink_subscribe(&daemon->monitor.events, error);
 	if (status == 0)
-		status = harbor_open(harbor, &daemon->settings, error);
+		status = ports_open(&daemon->ports, error);
 	if (status == 0)
-		status = crew_init(&daemon->crew, polling, harbor, error);
-	if (status == 0)
-		status = follow_network(daemon, error);
-	if (status < 0)
-		return status;
-	daemon->lookout.crew = &daemon->crew;
-	daemon->lookout.harbor = harbor;
-	for (size_t i = 0; i < harbor->open_count; i++)
-		daemon->lookout.carries_writes |=
-			harbor->layout.ports[i].has_exception && !polling->separate_tcp;
-	return 0;
+		status = workers_init(&daemon->workers, &daemon->ports, error);
+	return status < 0 ? status : follow_network(daemon, error);
 }
 
-// Finds any fault in the store before the interface is touched, and lets go again: the control
-// plane reuses no memory while a data plane holds the store and serves no grace periods.
+// Finds any fault in the store before the interface is touched. It detaches again, because opening
+// the ports is slow, and a data plane with no grace thread keeps the store from reusing memory.
 static int try_store(struct daemon *daemon, struct error *error) {
 	int status = attach(daemon, error);
 	if (status == 0)
@@ -237,35 +287,36 @@ static int try_store(struct daemon *daemon, struct error *error) {
 	return status;
 }
 
-// A time in which no port can be opened.
+// A reason why no port can be opened for now.
 struct standby {
 	enum port_state state;
 	bool (*is_over)(struct daemon *daemon);
-	const char *notice; // for the supervisor, at each tick
+	const char *notification; // for sd_notify(), at each tick
 };
 
 // Returns 1 once the standby is over, and 0 if the store has been superseded.
 static int watch_standby(struct daemon *daemon, const struct standby *standby) {
 	while (!store_is_superseded(daemon)) {
-		lookout_publish_closed(&daemon->harbor.layout, &daemon->store, standby->state,
-				       daemon->refused.mtu_bytes);
+		port_stats_publish_closed(&daemon->ports.map, &daemon->store, standby->state,
+					  daemon->refused.mtu_bytes);
 		if (standby->is_over(daemon))
 			return 1;
-		sd_notify(0, standby->notice);
+		sd_notify(0, standby->notification);
 		if (await_tick(daemon) < 0)
 			return -EINTR;
 	}
 	return 0;
 }
 
-// It holds the store meanwhile, so that the control plane's health check can give the reason.
+// Waits for the standby to end. It stays attached to the store meanwhile, with only the grace
+// thread running, so that the control plane's health check can give the reason.
 static int stand_by(struct daemon *daemon, const struct standby *standby, struct error *error) {
 	int status = 0;
 	while (status == 0 && (status = attach(daemon, error)) == 0) {
-		status = crew_start(&daemon->crew, &daemon->store, error);
+		status = workers_start(&daemon->workers, &daemon->store, error);
 		if (status == 0) {
 			status = watch_standby(daemon, standby);
-			crew_stop(&daemon->crew);
+			workers_stop(&daemon->workers);
 		}
 		store_close(&daemon->store);
 	}
@@ -274,38 +325,39 @@ static int stand_by(struct daemon *daemon, const struct standby *standby, struct
 
 static bool interface_is_back(struct daemon *daemon) {
 	struct error fault;
-	if (harbor_fit_interface(&daemon->harbor, &daemon->host, &fault) == 0)
+	if (ports_adapt_to_interface(&daemon->ports, &fault) == 0)
 		return true;
-	if (strcmp(fault.text, daemon->awaited.text) != 0)
+	if (strcmp(fault.text, daemon->interface_fault.text) != 0)
 		log_warning("waiting for the interface: %s", fault.text);
-	daemon->awaited = fault;
+	daemon->interface_fault = fault;
 	return false;
 }
 
 // At a first start, a wrong interface is a mistake to report. But if a data plane has served the
-// store on this one before, the network has changed under us, and we follow it.
+// store on this interface before, then the network has changed since, and we wait and adapt to it.
 static int await_interface(struct daemon *daemon, struct error *error) {
 	static const struct standby standby = {PORT_STATE_LOST, interface_is_back, "WATCHDOG=1"};
-	const struct layout *layout = &daemon->harbor.layout;
-	if (layout->ports[0].kind != PORT_INTERFACE ||
-	    store_attach(&daemon->store, daemon->store_path, error) < 0)
+	const struct port_map *map = &daemon->ports.map;
+	if (map->ports[0].kind != PORT_INTERFACE ||
+	    store_attach(&daemon->store, store_path(daemon), error) < 0)
 		return 0;
-	bool is_restart = lookout_knows_interface(layout, &daemon->store);
+	bool is_restart = port_stats_know_port(map, &daemon->store);
 	store_close(&daemon->store);
 	return is_restart && !interface_is_back(daemon) ? stand_by(daemon, &standby, error) : 0;
 }
 
 static bool refusal_is_outdated(struct daemon *daemon) {
-	struct interface_state now = interface_read(daemon->settings.polling.interface);
+	struct interface_state now = interface_read(daemon->settings.dataplane.interface);
 	return now.index != daemon->refused.index || now.mtu_bytes != daemon->refused.mtu_bytes;
 }
 
-// Ends with a failure in any case, for DPDK cannot try the port again in this process.
+// Waits until an interface that has refused XDP at its MTU changes. It then fails, so that the
+// supervisor starts a new process, since DPDK cannot try the port again in this one.
 static int leave_udp_to_kernel(struct daemon *daemon, struct error *error) {
-	// The service is as ready as it will be.
+	// The control plane's socket answers UDP meanwhile, so the service counts as ready.
 	static const struct standby standby = {PORT_STATE_MTU_REFUSED, refusal_is_outdated,
 					       "READY=1\nWATCHDOG=1"};
-	const char *interface = daemon->settings.polling.interface;
+	const char *interface = daemon->settings.dataplane.interface;
 	daemon->refused = interface_read(interface);
 	log_warning("leaving UDP to the control plane's slower socket: %s", error->text);
 	int status = attach(daemon, error);
@@ -320,8 +372,8 @@ static int leave_udp_to_kernel(struct daemon *daemon, struct error *error) {
 				      "%s has changed; the data plane must start again", interface);
 }
 
-// Blocked before there are other threads, so that only await_tick() takes them.
-static void hold_signals(struct daemon *daemon) {
+// Call it before there are other threads. They inherit the mask, so only await_tick() takes these.
+static void block_signals(struct daemon *daemon) {
 	sigemptyset(&daemon->signals);
 	sigaddset(&daemon->signals, SIGHUP);
 	sigaddset(&daemon->signals, SIGUSR1);
@@ -329,23 +381,23 @@ static void hold_signals(struct daemon *daemon) {
 	sigaddset(&daemon->signals, SIGTERM);
 	sigaddset(&daemon->signals, SIGIO);
 	sigprocmask(SIG_BLOCK, &daemon->signals, NULL);
-	// A reload or a capture waits until there are ports.
+	// A reload or a capture needs open ports, so these two stay pending until run() has those.
 	sigdelset(&daemon->signals, SIGHUP);
 	sigdelset(&daemon->signals, SIGUSR1);
 	signal(SIGPIPE, SIG_IGN);
 }
 
 static int run(struct daemon *daemon, struct error *error) {
-	int status = privileges_find_user(daemon->settings.shared.user, &daemon->owner_id, error);
+	int status = privileges_find_user(daemon->settings.control.user, &daemon->owner_id, error);
 	if (status == 0)
 		status = await_interface(daemon, error);
 	if (status == 0)
-		status = harbor_survey(&daemon->harbor, &daemon->settings, &daemon->host, error);
+		status = ports_check(&daemon->ports, error);
 	if (status == 0)
 		status = try_store(daemon, error);
 	if (status == 0)
 		status = open_ports(daemon, error);
-	if (status == -EMSGSIZE && daemon->settings.polling.interface != NULL)
+	if (status == -EMSGSIZE && daemon->settings.dataplane.interface != NULL)
 		return leave_udp_to_kernel(daemon, error);
 	if (status == 0)
 		status = attach(daemon, error);
@@ -355,45 +407,47 @@ static int run(struct daemon *daemon, struct error *error) {
 	sigaddset(&daemon->signals, SIGUSR1);
 	if (status == 0)
 		status = serve(daemon, error);
-	harbor_close(&daemon->harbor);
+	ports_close(&daemon->ports);
 	return status;
 }
 
-// Returns 1 if there is nothing more to do.
+// Returns 1 if there is nothing more to do, as after --version.
 static int configure(struct daemon *daemon, struct error *error) {
-	const struct control_settings *shared = &daemon->settings.shared;
-	struct layout *layout = &daemon->harbor.layout;
-	int status = dataplane_settings_load(&daemon->settings, daemon->argc, daemon->argv, error);
-	if (status == 0 && shared->print_version)
+	const struct control_settings *control = &daemon->settings.control;
+	struct ports *ports = &daemon->ports;
+	int status = load_settings(&daemon->settings, daemon->argc, daemon->argv, error);
+	if (status == 0 && control->print_version)
 		return puts("memlane-dataplane " MEMLANE_VERSION) >= 0;
+	ports->settings = &daemon->settings.dataplane;
+	ports->first_udp_port = daemon->settings.first_udp_port;
+	ports->last_udp_port = daemon->settings.last_udp_port;
 	if (status == 0)
-		status = host_load(&daemon->host, NULL, error);
+		status = host_load(&ports->host, NULL, error);
 	if (status == 0)
-		status = layout_resolve(layout, &daemon->settings.polling, &shared->config,
-					&daemon->host, error);
+		status = port_map_resolve(&ports->map, ports->settings, &control->config,
+					  &ports->host, error);
 	if (status < 0)
 		return status;
-	queue_map_warn(&layout->map, &daemon->host);
-	if (shared->check_config)
-		layout_print(layout, stdout);
-	daemon->store_path = shared->cache.store_path;
-	daemon->config_copy = last_good_copy(shared->config_path);
-	return shared->check_config;
+	port_map_warn(&ports->map, &ports->host);
+	if (control->check_config)
+		port_map_print(&ports->map, stdout);
+	daemon->config_copy = last_good_copy(control->config_path);
+	return control->check_config;
 }
 
 int main(int argc, char **argv) {
-	// DPDK's threads outlive main().
+	// It is static because DPDK's threads outlive main().
 	static struct daemon daemon;
 	daemon.argc = argc;
 	daemon.argv = argv;
 	daemon.latest = &daemon.settings;
-	hold_signals(&daemon);
+	block_signals(&daemon);
 	struct error error;
 	int status = configure(&daemon, &error);
 	if (status > 0 || (status == 0 && run(&daemon, &error) == -EINTR))
 		return EXIT_SUCCESS;
 	log_error("%s", error.text);
 	// systemd restarts a unit after a failure, but not after a mistake in its settings.
-	bool may_retry = last_good_try_next(daemon.settings.shared.config_path);
+	bool may_retry = last_good_try_next(daemon.settings.control.config_path);
 	return status < 0 && !may_retry ? EXIT_USAGE : EXIT_FAILURE;
 }

@@ -11,22 +11,7 @@ endif
 subdir('port')
 
 dataplane_program = executable('memlane-dataplane',
-  'capture.c',
-  'exception.c',
-  'main.c',
-  'netlink.c',
-  'netwatch.c',
-  'port_stats.c',
-  'ports.c',
-  'privileges.c',
-  'rxtx.c',
-  'settings.c',
-  'tx_buffer.c',
-  'worker.c',
-  'workers.c',
-  dependencies: [
-    ports, udp, dependency('libcap'), dependency('libmnl'), dependency('libpcap'),
-    dependency('libsystemd'),
-  ],
+  'main.c', 'privileges.c', 'rxtx.c', 'worker.c',
+  dependencies: [daemon_ports, udp, dependency('libcap'), dependency('libsystemd')],
   install: true,
 )

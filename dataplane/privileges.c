@@ -16,7 +16,7 @@
 #include <rte_launch.h>
 #include <rte_lcore.h>
 
-struct errand {
+struct alarm_result {
 	sem_t done;
 	int status;
 };
@@ -49,20 +49,20 @@ static int clear_capabilities(UNUSED void *argument) {
 	return cleared ? 0 : -EPERM;
 }
 
-static void run_errand(void *argument) {
-	struct errand *errand = argument;
-	errand->status = clear_capabilities(NULL);
-	sem_post(&errand->done);
+static void clear_in_alarm(void *argument) {
+	struct alarm_result *result = argument;
+	result->status = clear_capabilities(NULL);
+	sem_post(&result->done);
 }
 
-// DPDK runs alarms on its interrupt thread.
+// An alarm is the only way to run code on DPDK's interrupt thread.
 static int clear_interrupt_thread(void) {
-	struct errand errand;
-	sem_init(&errand.done, 0, 0);
-	int status = rte_eal_alarm_set(1, run_errand, &errand);
-	if (status == 0 && TEMP_FAILURE_RETRY(sem_wait(&errand.done)) == 0)
-		status = errand.status;
-	sem_destroy(&errand.done);
+	struct alarm_result result;
+	sem_init(&result.done, 0, 0);
+	int status = rte_eal_alarm_set(1, clear_in_alarm, &result);
+	if (status == 0 && TEMP_FAILURE_RETRY(sem_wait(&result.done)) == 0)
+		status = result.status;
+	sem_destroy(&result.done);
 	return status;
 }
 

@@ -3,13 +3,16 @@
 
 #include "rxtx.h"
 
+#include "common/base/assertions.h"
+
 #include <rte_ip_frag.h>
-#include <rte_net.h>
 
-// Asking a TAP for frames takes a system call, so a silent kernel is asked this often a second.
-#define QUIET_PUMPS_PER_S 50000
+// A burst with fewer gets is mostly the kernel's, as during a large write, so that dropping its
+// gets would gain little time.
+#define FEWEST_GETS_TO_SHED (BURST_FRAMES / 4)
 
-static bool take_tag(struct rte_mbuf *mbuf, uint16_t vlan) {
+// False unless the frame was tagged for this VLAN.
+static bool strip_vlan_tag(struct rte_mbuf *mbuf, uint16_t vlan) {
 	bool tagged =
 		(mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) ||
 		(mbuf->data_len >= RTE_ETHER_HDR_LEN + RTE_VLAN_HLEN && rte_vlan_strip(mbuf) == 0);
@@ -34,57 +37,73 @@ static const struct rte_udp_hdr *find_udp(const struct rte_mbuf *mbuf) {
 	return whole ? udp : NULL;
 }
 
-static bool is_request(const struct border *border, const struct rte_mbuf *mbuf) {
+static bool is_request(const struct rxq *rxq, const struct rte_mbuf *mbuf) {
 	const struct rte_udp_hdr *udp = find_udp(mbuf);
-	return udp != NULL && ntohs(udp->dst_port) >= border->first_udp_port &&
-	       ntohs(udp->dst_port) <= border->last_udp_port;
+	return udp != NULL && ntohs(udp->dst_port) >= rxq->first_udp_port &&
+	       ntohs(udp->dst_port) <= rxq->last_udp_port;
 }
 
-// A virtual NIC may pass on a neighbour's packet with only the pseudo-header summed.
-static void finish_checksum(struct rte_mbuf *mbuf) {
-	struct rte_net_hdr_lens lengths;
-	uint32_t layer = rte_net_get_ptype(mbuf, &lengths, RTE_PTYPE_ALL_MASK) & RTE_PTYPE_L4_MASK;
-	if (layer != RTE_PTYPE_L4_TCP && layer != RTE_PTYPE_L4_UDP)
-		return;
-	uint32_t start = (uint32_t)lengths.l2_len + lengths.l3_len;
-	size_t field =
-		start + (layer == RTE_PTYPE_L4_TCP ? offsetof(struct rte_tcp_hdr, cksum)
-						   : offsetof(struct rte_udp_hdr, dgram_cksum));
-	uint16_t sum;
-	if (field + sizeof(sum) > mbuf->data_len ||
-	    rte_raw_cksum_mbuf(mbuf, start, mbuf->pkt_len - start, &sum) < 0)
-		return;
-	sum = sum != UINT16_MAX ? (uint16_t)~sum : sum;
-	memcpy(rte_pktmbuf_mtod_offset(mbuf, char *, field), &sum, sizeof(sum));
-}
-
-static void divert(struct exception *exception, struct rte_mbuf *mbuf) {
-	if ((mbuf->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_NONE)
-		finish_checksum(mbuf);
-	exception_divert(exception, mbuf);
-}
-
-uint16_t border_sift(const struct border *border, struct counters *counters,
-		     struct rte_mbuf **mbufs, uint16_t count) {
+// Leaves the requests at the front of `mbufs`, and returns their number.
+static uint16_t filter_burst(const struct rxq *rxq, struct counters *counters,
+			     struct rte_mbuf **mbufs, uint16_t count) {
 	for (uint16_t i = 0; i < count; i++)
 		prefetch(rte_pktmbuf_mtod(mbufs[i], char *));
-	uint16_t kept = 0;
+	uint16_t request_count = 0;
 	for (uint16_t i = 0; i < count; i++) {
-		bool on_our_lan = border->vlan == 0 || take_tag(mbufs[i], border->vlan);
-		if (LIKELY(on_our_lan && is_request(border, mbufs[i]))) {
-			mbufs[kept++] = mbufs[i];
-		} else if (on_our_lan && border->exception != NULL) {
-			divert(border->exception, mbufs[i]);
+		bool on_our_vlan = rxq->vlan == 0 || strip_vlan_tag(mbufs[i], rxq->vlan);
+		if (LIKELY(on_our_vlan && is_request(rxq, mbufs[i]))) {
+			mbufs[request_count++] = mbufs[i];
+		} else if (on_our_vlan && rxq->exception != NULL) {
+			exception_enqueue(rxq->exception, mbufs[i]);
 		} else {
 			COUNT(counters, udp_requests);
 			COUNT(counters, udp_dropped_foreign);
 			rte_pktmbuf_free(mbufs[i]);
 		}
 	}
-	return kept;
+	return request_count;
 }
 
-bool border_has_verified(struct rte_mbuf *const *mbufs, uint16_t count) {
+static enum ring_fill ring_fill_of(const struct port_queue *queue) {
+	int state = rte_eth_rx_descriptor_status(queue->device, queue->number,
+						 queue->rx_descriptors / 2);
+	if (state < 0)
+		return RING_FILL_UNKNOWN;
+	return state == RTE_ETH_RX_DESC_DONE ? RING_OVER_HALF : RING_UNDER_HALF;
+}
+
+// Gets and TCP share a receive ring, so a flood of gets that overflows it loses deletes too.
+// Dropping gets unanswered empties the ring sooner; see udp/shedder.h.
+static bool must_shed(struct rxq *rxq, uint16_t burst_frames, uint16_t gets) {
+	if (burst_frames < BURST_FRAMES) {
+		shedder_note_short_burst(&rxq->shedder, burst_frames > 0);
+		return false;
+	}
+	// While the ring to the kernel is filling, reading faster would only lose TCP there.
+	return gets >= FEWEST_GETS_TO_SHED && exception_has_room(rxq->exception) &&
+	       shedder_drops_full_burst(&rxq->shedder, ring_fill_of(&rxq->queue));
+}
+
+uint16_t rxq_receive(struct rxq *rxq, struct counters *counters,
+		     struct rte_mbuf *mbufs[BURST_FRAMES], uint32_t *received) {
+	for (;;) {
+		uint16_t frames =
+			rte_eth_rx_burst(rxq->queue.device, rxq->queue.number, mbufs, BURST_FRAMES);
+		*received += frames;
+		if (!rxq->needs_filter)
+			return frames;
+		uint16_t count = filter_burst(rxq, counters, mbufs, frames);
+		if (rxq->exception == NULL || !must_shed(rxq, frames, count))
+			return count;
+		rte_pktmbuf_free_bulk(mbufs, count);
+		COUNT_MANY(counters, udp_requests, count);
+		COUNT_MANY(counters, udp_dropped_overload, count);
+	}
+}
+
+bool rxq_checksums_are_good(const struct rxq *rxq, struct rte_mbuf *const *mbufs, uint16_t count) {
+	if (!rxq->needs_filter)
+		return false;
 	uint64_t mask = RTE_MBUF_F_RX_IP_CKSUM_MASK | RTE_MBUF_F_RX_L4_CKSUM_MASK;
 	for (uint16_t i = 0; i < count; i++)
 		if ((mbufs[i]->ol_flags & mask) !=
@@ -93,16 +112,20 @@ bool border_has_verified(struct rte_mbuf *const *mbufs, uint16_t count) {
 	return true;
 }
 
-// Every mbuf here has headroom, and one owner.
-static void add_tags(uint16_t vlan, struct rte_mbuf **mbufs, uint16_t count) {
-	for (uint16_t i = 0; vlan != 0 && i < count; i++) {
-		mbufs[i]->vlan_tci = vlan;
-		rte_vlan_insert(&mbufs[i]);
-	}
+// A driver frees sent mbufs only when it is next asked to send. If they are all that the mempool
+// has, no request can be received, so nothing would ever be sent again.
+void rxq_reclaim_mbufs(const struct rxq *rxq) {
+	const struct port_queue *queue = &rxq->queue;
+	struct rte_mbuf *mbufs[BURST_FRAMES];
+	if (rte_mempool_get_bulk(queue->pool, (void **)mbufs, BURST_FRAMES) == 0)
+		rte_mempool_put_bulk(queue->pool, (void **)mbufs, BURST_FRAMES);
+	else if (rte_eth_tx_done_cleanup(queue->device, queue->number, 0) < 0)
+		rte_eth_tx_burst(queue->device, queue->number, mbufs, 0);
 }
 
-// A NIC starts from the pseudo-header's sum. Fragments have been summed already.
-static void ask_for_checksum(struct rte_mbuf *mbuf) {
+// A NIC expects the pseudo-header's sum in the checksum field. It cannot sum a datagram that is in
+// fragments, so the responder has done that.
+static void request_checksum_offload(struct rte_mbuf *mbuf) {
 	struct rte_ether_hdr *ethernet = rte_pktmbuf_mtod(mbuf, struct rte_ether_hdr *);
 	bool is_ipv4 = ethernet->ether_type == RTE_BE16(RTE_ETHER_TYPE_IPV4);
 	void *ip = ethernet + 1;
@@ -118,33 +141,65 @@ static void ask_for_checksum(struct rte_mbuf *mbuf) {
 		rte_mbuf_tx_offload(sizeof(*ethernet), ip_bytes, sizeof(*udp), 0, 0, 0, 0);
 }
 
-void border_dress(const struct border *border, struct rte_mbuf **mbufs, uint16_t count) {
-	for (uint16_t i = 0; border->finishes_checksums && i < count; i++)
-		ask_for_checksum(mbufs[i]);
-	add_tags(border->vlan, mbufs, count);
+// Returns how many frames the queue took, and frees the rest, since an lcore never waits.
+static uint16_t transmit(const struct rxq *rxq, struct rte_mbuf **mbufs, uint16_t count) {
+	for (uint16_t i = 0; rxq->tx_checksum_offload && i < count; i++)
+		request_checksum_offload(mbufs[i]);
+	insert_vlan_tags(rxq->vlan, mbufs, count);
+	// The kernel's frames go first. On a full link, room appears while the replies are being
+	// made, and if they took it all, TCP would starve.
+	if (rxq->polls_exception)
+		exception_flush(rxq->exception, &rxq->queue);
+	// A driver may take only part of a long burst at a time, although it has room for more.
+	uint16_t sent = 0;
+	for (uint16_t taken = 1; sent < count && taken > 0; sent += taken)
+		taken = rte_eth_tx_burst(rxq->queue.device, rxq->queue.number, mbufs + sent,
+					 count - sent);
+	if (UNLIKELY(sent < count))
+		rte_pktmbuf_free_bulk(mbufs + sent, count - sent);
+	return sent;
 }
 
-void border_send_held(const struct border *border, const struct port_queue *queue) {
-	struct exception *exception = border->exception;
-	if (exception->held_count == 0)
+static void count_replies(const struct tx_buffer *buffer, uint16_t whole, uint16_t offered) {
+	COUNT_MANY(buffer->counters, udp_answered_dataplane, whole);
+	COUNT_MANY(buffer->counters, udp_dropped_transmit, offered - whole);
+}
+
+// A reply counts as answered only if the queue took all its frames.
+static void send_long_replies(struct tx_buffer *buffer) {
+	uint16_t sent = transmit(buffer->rxq, buffer->mbufs, buffer->mbuf_count);
+	uint16_t whole = buffer->reply_count;
+	while (whole > 0 && buffer->reply_ends[whole - 1] > sent)
+		whole--;
+	count_replies(buffer, whole, buffer->reply_count);
+	buffer->mbuf_count = buffer->reply_count = 0;
+}
+
+void tx_buffer_add_long_reply(void *context, const struct long_reply *reply) {
+	struct tx_buffer *buffer = context;
+	LCORE_ASSERT(buffer->mbuf_count < BURST_FRAMES);
+	struct rte_mbuf **mbufs = buffer->mbufs + buffer->mbuf_count;
+	size_t count = long_reply_frame_count(reply);
+	if (count > REPLY_LIMIT_FRAMES ||
+	    rte_pktmbuf_alloc_bulk(buffer->rxq->queue.pool, mbufs, (unsigned)count) < 0) {
+		COUNT(buffer->counters, udp_dropped_no_buffer);
 		return;
-	uint16_t sent = rte_eth_tx_burst(queue->device, queue->number, exception->held,
-					 exception->held_count);
-	exception->held_count -= sent;
-	for (uint16_t i = 0; i < exception->held_count; i++)
-		exception->held[i] = exception->held[i + sent];
+	}
+	for (size_t i = 0; i < count; i++)
+		buffer->frames[i].data = rte_pktmbuf_mtod(mbufs[i], char *);
+	long_reply_write(reply, &buffer->next_fragment_id, buffer->frames);
+	for (size_t i = 0; i < count; i++)
+		mbuf_set_reply_length(mbufs[i], buffer->frames[i].length);
+	if (UNLIKELY(count > datagram_count(reply->text.length)))
+		COUNT(buffer->counters, udp_replies_fragmented);
+	buffer->mbuf_count += (uint16_t)count;
+	buffer->reply_ends[buffer->reply_count++] = buffer->mbuf_count;
+	if (buffer->mbuf_count >= BURST_FRAMES)
+		send_long_replies(buffer);
 }
 
-bool border_pump(const struct border *border, const struct port_queue *queue, uint64_t now_cycles) {
-	struct exception *exception = border->exception;
-	uint16_t fed = exception_feed_kernel(exception);
-	uint16_t drained = 0;
-	if (fed > 0 || now_cycles >= exception->due_cycles) {
-		drained = exception_drain_kernel(exception);
-		add_tags(border->vlan, exception->held, drained);
-		exception->due_cycles =
-			drained > 0 ? 0 : now_cycles + rte_get_tsc_hz() / QUIET_PUMPS_PER_S;
-	}
-	border_send_held(border, queue);
-	return fed + drained > 0;
+void tx_buffer_flush(struct tx_buffer *buffer, struct rte_mbuf **replies, uint16_t count) {
+	if (buffer->reply_count > 0)
+		send_long_replies(buffer);
+	count_replies(buffer, transmit(buffer->rxq, replies, count), count);
 }

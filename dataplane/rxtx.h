@@ -1,36 +1,72 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// What lies between the responder and a wire with no XDP program in front: the VLAN tag, the NIC's
-// checksum flags, and the kernel's share of the traffic.
+// Moves bursts between DPDK's queues and the responder: picks the requests out of what a queue
+// receives, and buffers and sends the replies. Each structure here belongs to one lcore, so there
+// is no lock.
 
 #pragma once
 
-#include "common/store/counters.h"
-#include "exception.h"
+#include "port/exception.h"
+#include "udp/responder.h"
+#include "udp/shedder.h"
 
-// One for each port. It does not change once the lcores run.
-struct border {
-	struct exception *exception; // NULL if the port has none
+// Enough for the longest reply at an MTU of 576, where a datagram is three fragments.
+#define REPLY_LIMIT_FRAMES (3 * howmany(UDP_REPLY_CEILING_BYTES, DATAGRAM_BODY_BYTES))
+
+// A receive queue. Its replies leave by the transmit queue of the same number.
+// Writer: the main thread while no lcore runs, unless another is named.
+struct rxq {
+	struct port_queue queue;
+	// False if every frame can go to the responder as it is, as under AF_XDP, where our XDP
+	// program has picked out the requests already.
+	bool needs_filter;
+	bool tx_checksum_offload;
+	bool polls_exception; // the kernel's frames leave by this queue
 	uint16_t vlan; // 0 for untagged
 	uint16_t first_udp_port;
 	uint16_t last_udp_port;
-	bool finishes_checksums;
+	uint16_t port_position; // in the port map
+	uint16_t queue_position; // among the port's queues
+	struct exception *exception; // NULL if the port has none
+	struct queue_status *status;
+	struct udp_service *_Atomic service; // writer: the main thread at any time, under RCU
+	struct shedder shedder; // writer: the lcore; used only with an exception path
 };
 
-// Leaves the requests at the front of `mbufs`, untagged, and returns their number. All else goes to
-// the kernel, or is counted as dropped.
-uint16_t border_sift(const struct border *border, struct counters *counters,
-		     struct rte_mbuf **mbufs, uint16_t count);
+// Polls the queue, and returns how many requests it has left in `mbufs`, without their VLAN tags.
+// Other frames go to the kernel, or are counted as dropped. Adds all of them to `received`.
+uint16_t rxq_receive(struct rxq *rxq, struct counters *counters,
+		     struct rte_mbuf *mbufs[BURST_FRAMES], uint32_t *received);
 
 // Whether the NIC has found every checksum of these requests right.
-bool border_has_verified(struct rte_mbuf *const *mbufs, uint16_t count);
+bool rxq_checksums_are_good(const struct rxq *rxq, struct rte_mbuf *const *mbufs, uint16_t count);
 
-// Readies the responder's replies for the NIC.
-void border_dress(const struct border *border, struct rte_mbuf **mbufs, uint16_t count);
+// Call it while idle, so that a queue whose mbufs have all been sent can receive again.
+void rxq_reclaim_mbufs(const struct rxq *rxq);
 
-// Offers the port's first queue the kernel's frames that it has had no room for.
-void border_send_held(const struct border *border, const struct port_queue *queue);
+// Gathers the long replies of one burst, since each call of a driver costs a write to the NIC or a
+// system call. It is empty between bursts. Writer: its lcore.
+struct tx_buffer {
+	const struct rxq *rxq; // whose burst is being answered
+	struct counters *counters;
+	uint32_t next_fragment_id;
+	uint16_t mbuf_count;
+	uint16_t reply_count;
+	uint16_t reply_ends[BURST_FRAMES]; // positions in `mbufs`
+	struct rte_mbuf *mbufs[BURST_FRAMES + REPLY_LIMIT_FRAMES];
+	struct frame frames[REPLY_LIMIT_FRAMES]; // the memory of the reply that is being written
+};
 
-// Moves a burst each way between the kernel and the port's first queue. True if there was any.
-bool border_pump(const struct border *border, const struct port_queue *queue, uint64_t now_cycles);
+// A long_reply_sender, whose context is a tx_buffer.
+void tx_buffer_add_long_reply(void *context, const struct long_reply *reply);
+
+// Ends a burst: sends what waits, then these replies of one frame each, and counts them all.
+void tx_buffer_flush(struct tx_buffer *buffer, struct rte_mbuf **replies, uint16_t count);
+
+// Also clears the offload flags, which are still the request's where a reply reuses its mbuf.
+static inline void mbuf_set_reply_length(struct rte_mbuf *mbuf, size_t length) {
+	mbuf->data_len = (uint16_t)length;
+	mbuf->pkt_len = (uint32_t)length;
+	mbuf->ol_flags = 0;
+}

@@ -15,9 +15,10 @@
 
 #define ARGUMENT_LIMIT 128
 #define BASE_MEGABYTES 32
-// An mbuf takes a page at most, and its pool a little more.
+// An mbuf takes a page at most, and its mempool a little more.
 #define MBUFS_PER_MEGABYTE 240
 
+// The CPUs for the main lcore, whose threads would stall a worker if they shared its CPU.
 static cpu_set_t spare_cpus(const struct cpu_list *workers) {
 	cpu_set_t allowed;
 	sched_getaffinity(0, sizeof(allowed), &allowed);
@@ -42,19 +43,19 @@ static void write_lcore_map(struct buffer *map, const struct cpu_list *workers) 
 		buffer_append_format(map, ",%u@%u", eal_worker_lcore(i), workers->cpus[i]);
 }
 
-struct words {
+struct arguments {
 	int count;
 	const char *list[ARGUMENT_LIMIT];
 };
 
-static void add_words(struct words *words, const char *const *list, size_t count) {
-	for (size_t i = 0; i < count && words->count < ARGUMENT_LIMIT; i++)
-		words->list[words->count++] = list[i];
+static void add_arguments(struct arguments *argv, const char *const *list, size_t count) {
+	for (size_t i = 0; i < count && argv->count < ARGUMENT_LIMIT; i++)
+		argv->list[argv->count++] = list[i];
 }
 
-#define ADD_WORDS(words, ...)                             \
-	add_words((words), (const char *[]){__VA_ARGS__}, \
-		  ARRAY_LENGTH(((const char *[]){__VA_ARGS__})))
+#define ADD_ARGUMENTS(argv, ...)                             \
+	add_arguments((argv), (const char *[]){__VA_ARGS__}, \
+		      ARRAY_LENGTH(((const char *[]){__VA_ARGS__})))
 
 int eal_start(const struct eal_plan *plan, struct error *error) {
 	char map_text[8 * CPU_SETSIZE] = "";
@@ -64,21 +65,22 @@ int eal_start(const struct eal_plan *plan, struct error *error) {
 	char memory[32];
 	snprintf(memory, sizeof(memory), "-m%zu", BASE_MEGABYTES + mbuf_count / MBUFS_PER_MEGABYTE);
 
-	struct words words = {0};
-	ADD_WORDS(&words, program_invocation_short_name, map_text, "--log-level=warning");
-	// In memory, there are no files to leave behind.
+	struct arguments argv = {0};
+	ADD_ARGUMENTS(&argv, program_invocation_short_name, map_text, "--log-level=warning");
+	// --in-memory keeps DPDK from making huge page files, which a crash would leave behind.
 	if (plan->pci_count > 0)
-		ADD_WORDS(&words, "--in-memory", "--no-telemetry");
+		ADD_ARGUMENTS(&argv, "--in-memory", "--no-telemetry");
 	else if (plan->argument_count == 0)
-		ADD_WORDS(&words, "--no-pci", "--no-huge", "--no-shconf", "--no-telemetry", memory);
+		ADD_ARGUMENTS(&argv, "--no-pci", "--no-huge", "--no-shconf", "--no-telemetry",
+			      memory);
 	for (size_t i = 0; i < plan->pci_count; i++)
-		ADD_WORDS(&words, "--allow", plan->pci_devices[i]);
-	add_words(&words, (const char *const *)plan->arguments, plan->argument_count);
-	if (words.count == ARGUMENT_LIMIT)
+		ADD_ARGUMENTS(&argv, "--allow", plan->pci_devices[i]);
+	add_arguments(&argv, (const char *const *)plan->arguments, plan->argument_count);
+	if (argv.count == ARGUMENT_LIMIT)
 		return error_set(error, -E2BIG, "too many arguments for DPDK");
 
 	rte_openlog_stream(stderr);
-	if (rte_eal_init(words.count, (char **)words.list) < 0)
+	if (rte_eal_init(argv.count, (char **)argv.list) < 0)
 		return error_set(error, -rte_errno, "DPDK did not start: %s; its log is above",
 				 rte_strerror(rte_errno));
 	return 0;

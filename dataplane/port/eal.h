@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Starts DPDK from a list of CPUs, so that nobody has to write its arguments.
+// Starts DPDK's Environment Abstraction Layer from a list of CPUs and devices, so that nobody has
+// to write its arguments.
 
 #pragma once
 
@@ -14,10 +15,11 @@ struct eal_plan {
 	// these CPUs if it has any others.
 	struct cpu_list workers;
 	size_t mbuf_count; // to set ordinary pages aside for; 0 for the default of one queue
-	// With any of these, memory comes from huge pages, on whichever node asks for it.
+	// With a PCI device, memory comes from huge pages, on whichever node needs it.
 	const char *const *pci_devices;
 	size_t pci_count;
-	// Without PCI devices, any of these replace the defaults: ordinary pages and no PCI scan.
+	// More arguments for EAL. Without a PCI device, giving any replaces our defaults, which are
+	// ordinary pages and no PCI scan.
 	char **arguments;
 	size_t argument_count;
 };

@@ -2,7 +2,7 @@
 multiarch = run_command(compiler.cmd_array(), '-print-multiarch', check: true).stdout().strip()
 steer_bytes = []
 foreach name, flags : {'steer': [], 'steer_multi_buffer': ['-DMULTI_BUFFER']}
-  steer_image = custom_target(
+  steer_object = custom_target(
     input: 'steer.bpf.c',
     output: name + '.bpf.o',
     depend_files: 'steering.h',
@@ -12,17 +12,28 @@ foreach name, flags : {'steer': [], 'steer_multi_buffer': ['-DMULTI_BUFFER']}
     ],
   )
   steer_bytes += custom_target(
-    input: steer_image,
-    output: name + '_image.h',
+    input: steer_object,
+    output: name + '_object.h',
     command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'],
     capture: true,
   )
 endforeach
 
+# What it takes to open one port. The DPDK load generator links this too.
 port_dependencies = [topology, dpdk, dependency('libbpf')]
 ports = declare_dependency(
-  link_with: static_library('ports', 'eal.c', 'flows.c', 'nic.c', 'port.c', 'xdp.c', steer_bytes,
+  link_with: static_library('ports', 'eal.c', 'port.c', 'xdp.c', steer_bytes,
     dependencies: port_dependencies,
   ),
   dependencies: port_dependencies,
+)
+
+# The rest is the daemon's alone.
+daemon_port_dependencies = [ports, urcu, dependency('libpcap')]
+daemon_ports = declare_dependency(
+  link_with: static_library('daemon_ports',
+    'capture.c', 'exception.c', 'net_monitor.c', 'port_stats.c', 'ports.c',
+    dependencies: daemon_port_dependencies,
+  ),
+  dependencies: daemon_port_dependencies,
 )

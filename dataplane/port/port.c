@@ -3,28 +3,30 @@
 
 #include "port/port.h"
 
+#include "common/base/log.h"
 #include "common/topology/interface.h"
-#include "common/topology/layout.h"
-#include "port/nic.h"
+#include "common/topology/port_map.h"
 
 #include <errno.h>
 #include <unistd.h>
 
-#define DESCRIPTOR_LIMIT 2048
-#define POOL_CACHE_MBUFS 256
-#define UMEM_FRAME_BYTES 4096
+#include <rte_flow.h>
 
-// The AF_XDP driver registers a pool as one gapless array, and a NIC cannot reach across two pages.
-// Objects of exactly one page satisfy both.
+#define DESCRIPTOR_LIMIT 2048
+#define MEMPOOL_CACHE_MBUFS 256
+#define UMEM_CHUNK_BYTES 4096
+
+// The AF_XDP driver registers a mempool with the kernel as one array without gaps, and a NIC cannot
+// use a buffer that crosses a page boundary. Objects of exactly one page satisfy both.
 static unsigned object_bytes(const struct port_plan *plan, unsigned flags) {
 	struct rte_mempool_objsz empty;
 	rte_mempool_calc_obj_size(0, flags, &empty);
-	return plan->interface != NULL
-		       ? UMEM_FRAME_BYTES - empty.header_size
-		       : (unsigned)(sizeof(struct rte_mbuf) + frame_room_bytes(plan->mtu_bytes));
+	return plan->interface != NULL ? UMEM_CHUNK_BYTES - empty.header_size
+				       : (unsigned)(sizeof(struct rte_mbuf) +
+						    mbuf_data_room_bytes(plan->mtu_bytes));
 }
 
-struct rte_mempool *port_pool_create(const struct port_plan *plan, const char *name, int node) {
+struct rte_mempool *port_mempool_create(const struct port_plan *plan, const char *name, int node) {
 	unsigned count = plan->mbuf_count != 0 ? plan->mbuf_count : DEFAULT_QUEUE_MBUFS;
 	unsigned flags = 0;
 	if (plan->interface != NULL)
@@ -32,43 +34,178 @@ struct rte_mempool *port_pool_create(const struct port_plan *plan, const char *n
 	else if (!rte_eal_has_hugepages())
 		flags = RTE_MEMPOOL_F_NO_IOVA_CONTIG;
 	return rte_mempool_create(name, count, object_bytes(plan, flags),
-				  MIN(POOL_CACHE_MBUFS, count / 4),
+				  MIN(MEMPOOL_CACHE_MBUFS, count / 4),
 				  sizeof(struct rte_pktmbuf_pool_private), rte_pktmbuf_pool_init,
 				  NULL, rte_pktmbuf_init, NULL, node, flags);
 }
 
-// A NIC may keep an mbuf for every descriptor of both rings, even when idle. Half of the pool is
-// left for the longest reply.
-static uint16_t descriptor_count(const struct port_plan *plan, const struct rte_mempool *pool) {
-	uint32_t quarter = rte_align32prevpow2((pool->size + 1) / 4);
+// A NIC may keep an mbuf for every descriptor of both rings, even when idle. So each ring gets a
+// quarter of the mempool at most, which leaves half for the longest reply.
+static uint16_t descriptor_count(const struct port_plan *plan, const struct rte_mempool *mempool) {
+	uint32_t quarter = rte_align32prevpow2((mempool->size + 1) / 4);
 	return plan->pci != NULL ? (uint16_t)MIN(quarter, DESCRIPTOR_LIMIT) : DESCRIPTOR_LIMIT;
 }
 
 static int set_up_queue(struct port_queue *queue, uint16_t descriptors) {
-	uint16_t transmit_count = queue->ring_frames = descriptors;
+	uint16_t tx_descriptors = queue->rx_descriptors = descriptors;
 	unsigned node = (unsigned)rte_eth_dev_socket_id(queue->device);
-	int status = rte_eth_dev_adjust_nb_rx_tx_desc(queue->device, &queue->ring_frames,
-						      &transmit_count);
+	int status = rte_eth_dev_adjust_nb_rx_tx_desc(queue->device, &queue->rx_descriptors,
+						      &tx_descriptors);
 	if (status == 0)
-		status = rte_eth_rx_queue_setup(queue->device, queue->number, queue->ring_frames,
+		status = rte_eth_rx_queue_setup(queue->device, queue->number, queue->rx_descriptors,
 						node, NULL, queue->pool);
 	if (status == 0)
-		status = rte_eth_tx_queue_setup(queue->device, queue->number, transmit_count, node,
+		status = rte_eth_tx_queue_setup(queue->device, queue->number, tx_descriptors, node,
 						NULL);
 	return status;
 }
 
-// virtio silently shortens a ring to its device's length, which shows only in the mbufs it takes.
+// virtio silently shortens a ring to its device's length, which shows only in how many mbufs it
+// takes at its start. Load shedding needs the true length.
 static void measure_ring(struct port_queue *queue) {
 	unsigned taken = rte_mempool_in_use_count(queue->pool);
 	if (taken > 0)
-		queue->ring_frames = (uint16_t)MIN(taken, queue->ring_frames);
+		queue->rx_descriptors = (uint16_t)MIN(taken, queue->rx_descriptors);
 }
 
-// Starts a device, and adds its queues to the port.
-static int start(struct port *port, const struct port_plan *plan, uint16_t device,
-		 uint16_t queue_count, struct error *error) {
-	int status = nic_configure(port, plan, device, queue_count, error);
+static int check_capacity(const struct port_plan *plan, const struct rte_eth_dev_info *info,
+			  struct error *error) {
+	unsigned most = MIN(info->max_rx_queues, info->max_tx_queues);
+	if ((info->flow_type_rss_offloads & RTE_ETH_RSS_UDP) == 0 && plan->queue_count > 1)
+		return error_set(error, -ENOTSUP,
+				 "%s cannot spread UDP over queues, for want of RSS; give it one",
+				 plan->pci);
+	if (plan->queue_count > most)
+		return error_set(error, -ERANGE, "%s has %u queues, not %u; give --queues %u",
+				 plan->pci, most, plan->queue_count, most);
+	if (plan->mtu_bytes > info->max_mtu)
+		return error_set(error, -ERANGE, "%s takes --mtu %u at most", plan->pci,
+				 info->max_mtu);
+	return 0;
+}
+
+// Asks the device for as much as it has of RSS, the VLAN filter and the checksum offloads.
+static struct rte_eth_conf choose_conf(const struct port_plan *plan, uint16_t queue_count,
+				       const struct rte_eth_dev_info *info) {
+	// The device need not know of a smaller MTU, since the lcores and the kernel keep to it.
+	struct rte_eth_conf conf = {.rxmode.mtu = MAX(plan->mtu_bytes, RTE_ETHER_MTU)};
+	uint64_t hashes = info->flow_type_rss_offloads & RTE_ETH_RSS_UDP;
+	if (queue_count > 1 && hashes != 0) {
+		conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+		conf.rx_adv_conf.rss_conf.rss_hf = hashes;
+	}
+	uint64_t rx_offloads = plan->vlan != 0 ? RTE_ETH_RX_OFFLOAD_VLAN_FILTER : 0;
+	if (plan->offloads) {
+		rx_offloads |= RTE_ETH_RX_OFFLOAD_CHECKSUM;
+		conf.txmode.offloads = info->tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
+	}
+	conf.rxmode.offloads = info->rx_offload_capa & rx_offloads;
+	return conf;
+}
+
+static int configure_device(struct port *port, const struct port_plan *plan, uint16_t device,
+			    uint16_t queue_count, struct error *error) {
+	struct rte_eth_dev_info info;
+	int status = rte_eth_dev_info_get(device, &info);
+	if (status == 0 && plan->pci != NULL && check_capacity(plan, &info, error) < 0)
+		return -ERANGE;
+	// In isolated mode the kernel keeps whatever none of our flow rules matches.
+	if (status == 0 && plan->bifurcated)
+		status = rte_flow_isolate(device, true, &(struct rte_flow_error){0});
+	if (status == 0) {
+		struct rte_eth_conf conf = choose_conf(plan, queue_count, &info);
+		port->rx_checksum_offload = conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_UDP_CKSUM;
+		port->tx_checksum_offload = conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
+		status = rte_eth_dev_configure(device, queue_count, queue_count, &conf);
+	}
+	if (status < 0)
+		return error_set(
+			error, status,
+			"cannot configure the port with %u queues: %s; DPDK's log is above",
+			queue_count, rte_strerror(-status));
+	return 0;
+}
+
+// Sends UDP to one address and port to our queues. A service on one UDP port is spread over all the
+// queues by RSS. With several, each has one queue, so that clients can choose the spread.
+static int add_flow_rule(uint16_t device, const struct port_plan *plan,
+			 const struct in6_addr *address, uint16_t udp_port, struct error *error) {
+	struct rte_flow_item_vlan vlan = {.hdr.vlan_tci = htons(plan->vlan)};
+	struct rte_flow_item_vlan vlan_mask = {.hdr.vlan_tci = htons(RTE_ETHER_MAX_VLAN_ID)};
+	struct rte_flow_item_ipv4 ipv4 = {.hdr.dst_addr = address->s6_addr32[3]};
+	struct rte_flow_item_ipv4 ipv4_mask = {.hdr.dst_addr = UINT32_MAX};
+	struct rte_flow_item_ipv6 ipv6 = {0};
+	struct rte_flow_item_ipv6 ipv6_mask = {0};
+	memcpy(ipv6.hdr.dst_addr, address, sizeof(*address));
+	memset(ipv6_mask.hdr.dst_addr, 0xff, sizeof(*address));
+	struct rte_flow_item_udp udp = {.hdr.dst_port = htons(udp_port)};
+	struct rte_flow_item_udp udp_mask = {.hdr.dst_port = UINT16_MAX};
+
+	// A zeroed item ends the pattern, and a zeroed action the actions.
+	struct rte_flow_item pattern[5] = {{.type = RTE_FLOW_ITEM_TYPE_ETH}};
+	struct rte_flow_item *item = pattern + 1;
+	if (plan->vlan != 0)
+		*item++ = (struct rte_flow_item){RTE_FLOW_ITEM_TYPE_VLAN, &vlan, NULL, &vlan_mask};
+	if (address_is_ipv4(address))
+		*item++ = (struct rte_flow_item){RTE_FLOW_ITEM_TYPE_IPV4, &ipv4, NULL, &ipv4_mask};
+	else
+		*item++ = (struct rte_flow_item){RTE_FLOW_ITEM_TYPE_IPV6, &ipv6, NULL, &ipv6_mask};
+	*item = (struct rte_flow_item){RTE_FLOW_ITEM_TYPE_UDP, &udp, NULL, &udp_mask};
+
+	uint16_t queue_ids[CPU_LIST_LIMIT];
+	for (uint16_t i = 0; i < plan->queue_count; i++)
+		queue_ids[i] = i;
+	struct rte_flow_action_rss rss = {
+		.types = address_is_ipv4(address) ? RTE_ETH_RSS_NONFRAG_IPV4_UDP
+						  : RTE_ETH_RSS_NONFRAG_IPV6_UDP,
+		.queue_num = plan->queue_count,
+		.queue = queue_ids,
+	};
+	struct rte_flow_action_queue queue = {(udp_port - plan->first_udp_port) %
+					      MAX(plan->queue_count, 1)};
+	struct rte_flow_action actions[2] = {{RTE_FLOW_ACTION_TYPE_QUEUE, &queue}};
+	if (plan->first_udp_port == plan->last_udp_port && plan->queue_count > 1)
+		actions[0] = (struct rte_flow_action){RTE_FLOW_ACTION_TYPE_RSS, &rss};
+	struct rte_flow_error failure = {0};
+	if (rte_flow_create(device, &(struct rte_flow_attr){.ingress = true}, pattern, actions,
+			    &failure) != NULL)
+		return 0;
+	return error_set(error, -ENOTSUP, "the NIC refuses a rule for UDP port %u at %s: %s",
+			 udp_port, address_format(address).text,
+			 failure.message != NULL ? failure.message : rte_strerror(rte_errno));
+}
+
+static int add_flow_rules(uint16_t device, const struct port_plan *plan, struct error *error) {
+	int status = 0;
+	for (size_t i = 0; i < plan->addresses->count; i++)
+		for (unsigned port = plan->first_udp_port;
+		     port <= plan->last_udp_port && status == 0; port++)
+			status = add_flow_rule(device, plan, &plan->addresses->networks[i].address,
+					       (uint16_t)port, error);
+	return status;
+}
+
+// Makes a started device accept our traffic.
+static int set_up_filters(const struct port_plan *plan, uint16_t device, struct error *error) {
+	if (plan->bifurcated)
+		return add_flow_rules(device, plan, error);
+	// A device without a VLAN filter fails this call, but then it lets every tag in anyway.
+	if (plan->vlan != 0)
+		rte_eth_dev_vlan_filter(device, plan->vlan, true);
+	if (plan->pci == NULL)
+		return 0;
+	if (rte_eth_allmulticast_enable(device) < 0)
+		log_warning("%s takes no multicast, so IPv6 neighbours will not find it",
+			    plan->pci);
+	if (plan->last_udp_port > plan->first_udp_port && add_flow_rules(device, plan, error) < 0)
+		log_warning("%s; RSS will spread the UDP ports instead", error->text);
+	return 0;
+}
+
+// Starts an ethdev, and adds its queues to the port.
+static int start_device(struct port *port, const struct port_plan *plan, uint16_t device,
+			uint16_t queue_count, struct error *error) {
+	int status = configure_device(port, plan, device, queue_count, error);
 	if (status < 0)
 		return status;
 	for (uint16_t number = 0; number < queue_count && status == 0; number++) {
@@ -77,7 +214,7 @@ static int start(struct port *port, const struct port_plan *plan, uint16_t devic
 		struct port_queue *queue = &port->queues[port->queue_count++];
 		*queue = (struct port_queue){
 			device, number,
-			.pool = port_pool_create(plan, name, rte_eth_dev_socket_id(device))};
+			.pool = port_mempool_create(plan, name, rte_eth_dev_socket_id(device))};
 		if (queue->pool == NULL)
 			return error_set(error, -ENOMEM,
 					 "no memory for packet buffers; lower --packet-buffers%s",
@@ -99,7 +236,7 @@ static int start(struct port *port, const struct port_plan *plan, uint16_t devic
 				  "and a driver that takes XDP at this MTU and count of queues "
 				  "(a veth needs as many as its peer has)"
 				: "");
-	return nic_admit(plan, device, error);
+	return set_up_filters(plan, device, error);
 }
 
 static int probe(const char *device, struct error *error) {
@@ -111,7 +248,7 @@ static int probe(const char *device, struct error *error) {
 }
 
 // DPDK does not pass on why a driver has refused the XDP program. A jumbo MTU is the usual reason.
-static int blame_mtu(const char *interface, int status, struct error *error) {
+static int explain_xdp_refusal(const char *interface, int status, struct error *error) {
 	uint32_t mtu_bytes = interface_read(interface).mtu_bytes;
 	if (status == -ENOMEM || mtu_bytes <= RTE_ETHER_MTU || xdp_is_present(interface))
 		return status;
@@ -123,57 +260,58 @@ static int blame_mtu(const char *interface, int status, struct error *error) {
 
 static int start_af_xdp(struct port *port, const struct port_plan *plan, uint16_t queue_count,
 			struct error *error) {
-	int image = xdp_open_image(error);
-	if (image < 0)
-		return image;
+	int object = xdp_open_object(error);
+	if (object < 0)
+		return object;
 	char name[32];
 	char arguments[160];
 	snprintf(name, sizeof(name), "net_af_xdp%u", port->queue_count);
 	snprintf(arguments, sizeof(arguments),
 		 "%s,iface=%s,start_queue=%u,queue_count=%u,xdp_prog=/proc/self/fd/%d", name,
-		 plan->interface, port->queue_count, queue_count, image);
+		 plan->interface, port->queue_count, queue_count, object);
 	uint16_t device;
 	int status = probe(arguments, error);
 	if (status == 0 && rte_eth_dev_get_port_by_name(name, &device) == 0)
-		status = start(port, plan, device, queue_count, error);
-	close(image);
-	return status < 0 ? blame_mtu(plan->interface, status, error) : 0;
+		status = start_device(port, plan, device, queue_count, error);
+	close(object);
+	return status < 0 ? explain_xdp_refusal(plan->interface, status, error) : 0;
 }
 
-// The driver counts only combined channels. Where an interface has none, as a veth does not, each
-// queue becomes a device.
+// The AF_XDP driver counts only an interface's combined channels, and a veth has none. On such an
+// interface the driver takes one queue at most, so each queue becomes an ethdev of its own.
 static int start_on_interface(struct port *port, const struct port_plan *plan,
-			      struct xdp_plan *steering, struct error *error) {
-	uint16_t step = interface_has_combined_queues(plan->interface) ? plan->queue_count : 1;
+			      struct xdp_setup *setup, struct error *error) {
+	uint16_t step = interface_read(plan->interface).has_combined_queues ? plan->queue_count : 1;
 	int status = start_af_xdp(port, plan, step, error);
 	for (uint16_t queue = step; queue < plan->queue_count && status == 0; queue++) {
-		status = xdp_set_aside(steering, error);
+		status = xdp_keep_sockets_and_detach(setup, error);
 		if (status == 0)
 			status = start_af_xdp(port, plan, 1, error);
 	}
-	return status < 0 ? status : xdp_adopt(steering, &port->xdp, error);
+	return status < 0 ? status : xdp_take_over(setup, &port->xdp, error);
 }
 
 static int open_interface(struct port *port, const struct port_plan *plan, struct error *error) {
-	int status = interface_check(plan->interface, plan->queue_count, error);
+	int status = interface_check(plan->interface, plan->queue_count, NULL, error);
 	if (status == 0)
-		status = xdp_clear(plan->interface, error);
+		status = xdp_remove_leftover(plan->interface, error);
 	if (status < 0)
 		return status;
-	struct xdp_plan steering = {
+	struct xdp_setup setup = {
 		.interface = plan->interface,
 		.addresses = plan->addresses,
 		.ports = {plan->first_udp_port, plan->last_udp_port},
 	};
-	status = start_on_interface(port, plan, &steering, error);
-	for (uint32_t i = 0; i < steering.socket_map_count; i++)
-		close(steering.socket_maps[i]);
+	status = start_on_interface(port, plan, &setup, error);
+	for (uint32_t i = 0; i < setup.socket_map_count; i++)
+		close(setup.socket_maps[i]);
 	struct error ignored;
 	if (status < 0)
-		xdp_clear(plan->interface, &ignored);
+		xdp_remove_leftover(plan->interface, &ignored);
 	return status;
 }
 
+// `text` is a device's name with any arguments, or NULL for the one that EAL has found.
 static int find_device(const char *text, uint16_t *device, struct error *error) {
 	*device = (uint16_t)rte_eth_find_next(0);
 	if (text == NULL)
@@ -200,12 +338,13 @@ int port_open(struct port *port, const struct port_plan *plan, struct error *err
 		return status;
 	uint16_t device;
 	status = find_device(plan->pci != NULL ? plan->pci : plan->vdev, &device, error);
-	return status < 0 ? status : start(port, plan, device, plan->queue_count, error);
+	return status < 0 ? status : start_device(port, plan, device, plan->queue_count, error);
 }
 
 void port_close(struct port *port) {
-	// Closing an AF_XDP device would detach whichever program the interface has by then.
-	if (port->xdp.link >= 0)
+	// An AF_XDP ethdev is left open. Closing it would detach whichever XDP program the
+	// interface has by then, even another's.
+	if (port_is_af_xdp(port))
 		close(port->xdp.link);
 	else if (rte_eth_dev_stop(port->queues[0].device) == 0)
 		rte_eth_dev_close(port->queues[0].device);

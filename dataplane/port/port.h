@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A started port with pairs of queues, each pair with a pool of mbufs of its own.
+// Opens one DPDK port, with pairs of receive and transmit queues and a mempool for each pair. The
+// data plane and the DPDK load generator both use it.
 
 #pragma once
 
@@ -10,7 +11,7 @@
 
 #include <rte_ethdev.h>
 
-// With no interface, vdev or PCI address, the port is the one that DPDK's own arguments named.
+// With no interface, vdev or PCI address, the port is the one that EAL's own arguments named.
 struct port_plan {
 	const char *interface; // a kernel interface, shared through AF_XDP
 	const char *vdev; // as in DPDK's --vdev
@@ -21,26 +22,26 @@ struct port_plan {
 	uint16_t vlan; // 0 for none
 	uint16_t queue_count;
 	unsigned mbuf_count; // for each queue; 0 for the default
-	// On a shared device, UDP to these addresses and ports comes to us, and the rest to the
-	// kernel.
+	// On a device that the kernel shares, UDP to these addresses and ports comes to us, and all
+	// else goes to the kernel.
 	const struct network_list *addresses;
 	uint16_t first_udp_port;
 	uint16_t last_udp_port;
 };
 
-// The arguments of rte_eth_rx_burst() and rte_eth_tx_burst(). A port may be several devices.
+// A pair of queues. Each names its ethdev, since one port on AF_XDP may be several ethdevs.
 struct port_queue {
-	uint16_t device;
-	uint16_t number;
-	uint16_t ring_frames; // the length of the receive ring
+	uint16_t device; // DPDK's port_id
+	uint16_t number; // DPDK's queue_id
+	uint16_t rx_descriptors;
 	struct rte_mempool *pool;
 };
 
 struct port {
 	struct rte_ether_addr mac;
-	bool verifies_checksums;
-	bool finishes_checksums;
-	struct xdp_hold xdp; // its link is negative unless the port is on an interface
+	bool rx_checksum_offload;
+	bool tx_checksum_offload;
+	struct xdp_attachment xdp;
 	uint16_t queue_count;
 	struct port_queue queues[CPU_LIST_LIMIT];
 };
@@ -49,8 +50,12 @@ struct port {
 // -EMSGSIZE: an interface with a jumbo MTU has refused the XDP program.
 int port_open(struct port *port, const struct port_plan *plan, struct error *error);
 
-// A pool of the mbufs that the plan asks for one queue. NULL if there is no memory on that node.
-struct rte_mempool *port_pool_create(const struct port_plan *plan, const char *name, int node);
-
 // Needs no privileges.
 void port_close(struct port *port);
+
+// A mempool for one of the plan's queues. NULL if there is no memory on that node.
+struct rte_mempool *port_mempool_create(const struct port_plan *plan, const char *name, int node);
+
+static inline bool port_is_af_xdp(const struct port *port) {
+	return port->xdp.link >= 0;
+}

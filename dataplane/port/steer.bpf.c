@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Sends our UDP to the AF_XDP socket of its queue. All else goes on to the kernel, and so do the
-// datagrams that an lcore cannot take: fragments, those with IP options, those that span several
-// buffers, and those on a queue that has no socket.
+// The XDP program. It sends our UDP to the AF_XDP socket of its queue. All else goes on to the
+// kernel, and so do the datagrams that an lcore cannot take: fragments, those with IP options,
+// those that span several buffers, and those on a queue that has no socket.
 
 #include "steering.h"
 
@@ -39,13 +39,14 @@ struct socket_map {
 // DPDK's driver looks for this name.
 struct socket_map xsks_map SEC(".maps");
 
-// For each queue whose socket is in the map of another copy of this program, that map.
+// Where each queue is an ethdev of its own, all but the last have their socket in the xsks_map of a
+// detached copy of this program. These are those maps, by queue.
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
 	__uint(max_entries, STEERING_QUEUE_LIMIT);
 	__type(key, __u32);
 	__array(values, struct socket_map);
-} borrowed_maps SEC(".maps");
+} other_socket_maps SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -72,9 +73,9 @@ static const struct udphdr *parse_ipv6(const struct ipv6hdr *ip, const void *end
 }
 
 static int redirect(__u32 queue) {
-	void *borrowed = bpf_map_lookup_elem(&borrowed_maps, &queue);
-	if (borrowed != NULL)
-		return (int)bpf_redirect_map(borrowed, queue, XDP_PASS);
+	void *other = bpf_map_lookup_elem(&other_socket_maps, &queue);
+	if (other != NULL)
+		return (int)bpf_redirect_map(other, queue, XDP_PASS);
 	return (int)bpf_redirect_map(&xsks_map, queue, XDP_PASS);
 }
 

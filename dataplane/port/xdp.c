@@ -14,12 +14,12 @@
 #define PROGRAM_NAME "memlane_steer"
 #define MAP_LIMIT 4
 
-// The compiled steer.bpf.c travels inside the executable.
-static const unsigned char steer_image[] = {
-#include "steer_image.h"
+// steer.bpf.c, compiled both ways. It is part of the executable, so that no path need be installed.
+static const unsigned char steer_object[] = {
+#include "steer_object.h"
 };
-static const unsigned char multi_buffer_image[] = {
-#include "steer_multi_buffer_image.h"
+static const unsigned char multi_buffer_object[] = {
+#include "steer_multi_buffer_object.h"
 };
 
 struct program {
@@ -46,7 +46,7 @@ static int program_open(struct program *program, int interface_index) {
 	return status;
 }
 
-int xdp_clear(const char *interface, struct error *error) {
+int xdp_remove_leftover(const char *interface, struct error *error) {
 	int index = (int)if_nametoindex(interface);
 	struct program program;
 	libbpf_set_print(NULL);
@@ -74,21 +74,22 @@ bool xdp_is_present(const char *interface) {
 	return bpf_xdp_query_id((int)if_nametoindex(interface), 0, &id) == 0 && id != 0;
 }
 
-int xdp_open_image(struct error *error) {
-	// This helper came with programs for frames of several buffers.
+int xdp_open_object(struct error *error) {
+	// A kernel that has this helper takes programs for frames of several buffers.
 	bool multi_buffer =
 		libbpf_probe_bpf_helper(BPF_PROG_TYPE_XDP, BPF_FUNC_xdp_get_buff_len, NULL) > 0;
-	size_t length = multi_buffer ? sizeof(multi_buffer_image) : sizeof(steer_image);
-	int image = memfd_create(PROGRAM_NAME, MFD_CLOEXEC);
-	if (image >= 0 && write(image, multi_buffer ? multi_buffer_image : steer_image, length) ==
-				  (ssize_t)length)
-		return image;
+	size_t length = multi_buffer ? sizeof(multi_buffer_object) : sizeof(steer_object);
+	int object = memfd_create(PROGRAM_NAME, MFD_CLOEXEC);
+	if (object >= 0 && write(object, multi_buffer ? multi_buffer_object : steer_object,
+				 length) == (ssize_t)length)
+		return object;
 	int status = error_set(error, -errno, "cannot unpack the XDP program: %m");
-	if (image >= 0)
-		close(image);
+	if (object >= 0)
+		close(object);
 	return status;
 }
 
+// The program has one map of each type.
 static int open_map(const struct program *program, enum bpf_map_type type) {
 	for (__u32 i = 0; i < MIN(program->info.nr_map_ids, MAP_LIMIT); i++) {
 		struct bpf_map_info info = {0};
@@ -102,79 +103,79 @@ static int open_map(const struct program *program, enum bpf_map_type type) {
 	return -ENOENT;
 }
 
-static int refuse_set_up(const struct xdp_plan *plan, int status, struct error *error) {
-	return error_set(error, status, "cannot set up the XDP program on %s: %s", plan->interface,
+static int set_up_failed(const struct xdp_setup *setup, int status, struct error *error) {
+	return error_set(error, status, "cannot set up the XDP program on %s: %s", setup->interface,
 			 strerror(-status));
 }
 
-int xdp_set_aside(struct xdp_plan *plan, struct error *error) {
-	int index = (int)if_nametoindex(plan->interface);
+int xdp_keep_sockets_and_detach(struct xdp_setup *setup, struct error *error) {
+	int index = (int)if_nametoindex(setup->interface);
 	struct program program;
 	int status = program_open(&program, index);
 	if (status < 0)
-		return refuse_set_up(plan, status, error);
+		return set_up_failed(setup, status, error);
 	int map = open_map(&program, BPF_MAP_TYPE_XSKMAP);
 	close(program.descriptor);
 	if (map < 0)
-		return refuse_set_up(plan, map, error);
-	plan->socket_maps[plan->socket_map_count++] = map;
+		return set_up_failed(setup, map, error);
+	setup->socket_maps[setup->socket_map_count++] = map;
 	status = bpf_xdp_detach(index, 0, NULL);
-	return status < 0 ? refuse_set_up(plan, status, error) : 0;
+	return status < 0 ? set_up_failed(setup, status, error) : 0;
 }
 
-int xdp_steer(const struct xdp_hold *hold, const struct network_list *before,
-	      const struct network_list *after) {
+int xdp_change_addresses(const struct xdp_attachment *xdp, const struct network_list *before,
+			 const struct network_list *after) {
 	for (size_t i = 0; i < before->count; i++)
 		if (!network_list_has_address(after, &before->networks[i].address))
-			bpf_map_delete_elem(hold->address_map, &before->networks[i].address);
+			bpf_map_delete_elem(xdp->address_map, &before->networks[i].address);
 	int status = 0;
 	for (size_t i = 0; i < after->count && status == 0; i++)
 		if (!network_list_has_address(before, &after->networks[i].address))
-			status = bpf_map_update_elem(hold->address_map, &after->networks[i].address,
-						     &hold->ports, BPF_ANY);
+			status = bpf_map_update_elem(xdp->address_map, &after->networks[i].address,
+						     &xdp->ports, BPF_ANY);
 	return status;
 }
 
-static int fill_borrowed_maps(const struct program *program, const struct xdp_plan *plan) {
+static int fill_other_socket_maps(const struct program *program, const struct xdp_setup *setup) {
 	int map = open_map(program, BPF_MAP_TYPE_ARRAY_OF_MAPS);
 	if (map < 0)
 		return map;
 	int status = 0;
-	for (uint32_t queue = 0; queue < plan->socket_map_count && status == 0; queue++)
-		status = bpf_map_update_elem(map, &queue, &plan->socket_maps[queue], BPF_ANY);
+	for (uint32_t queue = 0; queue < setup->socket_map_count && status == 0; queue++)
+		status = bpf_map_update_elem(map, &queue, &setup->socket_maps[queue], BPF_ANY);
 	close(map);
 	return status;
 }
 
-// The driver's way of attaching outlasts the process, and takes privileges to undo. A link does
-// not.
+// The driver attaches through netlink, which outlasts the process and takes privileges to undo. A
+// BPF link ends when its descriptor is closed.
 static int attach_as_link(const struct program *program, int interface_index) {
 	int status = bpf_xdp_detach(interface_index, 0, NULL);
 	return status < 0 ? status
 			  : bpf_link_create(program->descriptor, interface_index, BPF_XDP, NULL);
 }
 
-int xdp_adopt(const struct xdp_plan *plan, struct xdp_hold *hold, struct error *error) {
-	int index = (int)if_nametoindex(plan->interface);
+int xdp_take_over(const struct xdp_setup *setup, struct xdp_attachment *xdp, struct error *error) {
+	int index = (int)if_nametoindex(setup->interface);
 	struct program program;
 	int status = program_open(&program, index);
 	if (status < 0)
-		return refuse_set_up(plan, status, error);
-	hold->ports = plan->ports;
-	hold->address_map = open_map(&program, BPF_MAP_TYPE_HASH);
-	status = hold->address_map < 0
-			 ? hold->address_map
-			 : xdp_steer(hold, &(struct network_list){0}, plan->addresses);
+		return set_up_failed(setup, status, error);
+	xdp->ports = setup->ports;
+	xdp->address_map = open_map(&program, BPF_MAP_TYPE_HASH);
+	status = xdp->address_map < 0
+			 ? xdp->address_map
+			 : xdp_change_addresses(xdp, &(struct network_list){0}, setup->addresses);
 	if (status == 0)
-		status = fill_borrowed_maps(&program, plan);
+		status = fill_other_socket_maps(&program, setup);
 	if (status == 0)
-		status = hold->link = attach_as_link(&program, index);
+		status = xdp->link = attach_as_link(&program, index);
 	close(program.descriptor);
-	return status < 0 ? refuse_set_up(plan, status, error) : 0;
+	return status < 0 ? set_up_failed(setup, status, error) : 0;
 }
 
-bool xdp_is_detached(const struct xdp_hold *hold) {
+bool xdp_is_detached(const struct xdp_attachment *xdp) {
 	struct bpf_link_info info = {0};
 	__u32 length = sizeof(info);
-	return bpf_obj_get_info_by_fd(hold->link, &info, &length) == 0 && info.xdp.ifindex == 0;
+	return bpf_obj_get_info_by_fd(xdp->link, &info, &length) == 0 && info.xdp.ifindex == 0;
 }

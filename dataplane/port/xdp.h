@@ -1,50 +1,51 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The life of our XDP program. DPDK's driver loads and attaches it; these calls come before and
-// after that.
+// Manages our XDP program, steer.bpf.c. DPDK's AF_XDP driver loads and attaches it, but knows
+// nothing of its maps, and leaves it attached after a crash. These calls come before and after the
+// driver's work, in the order in which they are declared.
 
 #pragma once
 
 #include "common/net/network.h"
 #include "port/steering.h"
 
-struct xdp_plan {
+struct xdp_setup {
 	const char *interface;
 	const struct network_list *addresses;
 	struct steering_ports ports;
-	// From xdp_set_aside(), for the first queues. The attached program has the others' sockets.
+	// The sockets of the first queues, from xdp_keep_sockets_and_detach().
 	int socket_maps[STEERING_QUEUE_LIMIT];
 	uint32_t socket_map_count;
 };
 
 // What a process keeps of its attached program. From Linux 5.19 on, using these needs no privilege.
-struct xdp_hold {
-	int link; // negative if there is no program
+struct xdp_attachment {
+	int link; // a BPF link; negative if there is no program
 	int address_map;
 	struct steering_ports ports;
 };
 
-// Removes a program of ours that a killed process left on the interface. Refuses any other.
-int xdp_clear(const char *interface, struct error *error);
+// Removes a program of ours that a killed process left on the interface. Fails on any other.
+int xdp_remove_leftover(const char *interface, struct error *error);
+
+// Returns a descriptor of a file that holds the compiled program, for the driver to load.
+int xdp_open_object(struct error *error);
 
 // Whether the interface has a program, ours or another's.
 bool xdp_is_present(const char *interface);
 
-// Returns a descriptor of a file that holds the program.
-int xdp_open_image(struct error *error);
+// Each AF_XDP ethdev attaches its own copy of the program, and an interface takes only one. So
+// between two ethdevs, this keeps the attached copy's socket map and detaches that copy.
+int xdp_keep_sockets_and_detach(struct xdp_setup *setup, struct error *error);
 
-// Each device insists on attaching a copy of its own. This keeps the attached copy's one socket,
-// and detaches it to make way for the next.
-int xdp_set_aside(struct xdp_plan *plan, struct error *error);
+// Gives the attached program its addresses and the kept socket maps, and attaches it again through
+// a BPF link. From then on the kernel detaches it when this process ends, however it ends.
+int xdp_take_over(const struct xdp_setup *setup, struct xdp_attachment *xdp, struct error *error);
 
-// Tells the attached program what to steer, and ties it to the hold's link. From
-// then on the kernel takes the program off when this process ends, however it ends.
-int xdp_adopt(const struct xdp_plan *plan, struct xdp_hold *hold, struct error *error);
-
-// Changes the addresses that the program steers from one list to the other.
-int xdp_steer(const struct xdp_hold *hold, const struct network_list *before,
-	      const struct network_list *after);
+// Changes the addresses whose UDP the program sends to us.
+int xdp_change_addresses(const struct xdp_attachment *xdp, const struct network_list *before,
+			 const struct network_list *after);
 
 // Whether something has taken the program off its interface.
-bool xdp_is_detached(const struct xdp_hold *hold);
+bool xdp_is_detached(const struct xdp_attachment *xdp);

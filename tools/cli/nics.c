@@ -7,8 +7,8 @@
 
 #include <glob.h>
 #include <limits.h>
+#include <stdio.h>
 
-#define DEVICES "/sys/bus/pci/devices"
 #define ETHERNET_CLASS "0x0200"
 
 // virtio puts a device of its own between the PCI function and the interface.
@@ -16,7 +16,7 @@ static void find_interface(struct nic *nic, const struct host *host) {
 	const char *places[] = {"net/*", "virtio*/net/*"};
 	for (size_t i = 0; i < ARRAY_LENGTH(places); i++) {
 		char pattern[PATH_MAX];
-		snprintf(pattern, sizeof(pattern), "%s" DEVICES "/%s/%s", host->root, nic->pci,
+		snprintf(pattern, sizeof(pattern), "%s" PCI_DEVICES "/%s/%s", host->root, nic->pci,
 			 places[i]);
 		glob_t found;
 		if (glob(pattern, 0, NULL, &found) == 0)
@@ -37,10 +37,9 @@ static void read_state(struct nic *nic, const struct host *host) {
 }
 
 void nic_read(struct nic *nic, const struct host *host, const char *pci) {
-	*nic = (struct nic){.node = host_node_of(host, "bus/pci/devices", pci)};
+	*nic = (struct nic){.node = host_node_of_pci(host, pci)};
 	snprintf(nic->pci, sizeof(nic->pci), "%s", pci);
-	snprintf(nic->driver, sizeof(nic->driver), "%.31s",
-		 host_read_link(host, DEVICES "/%s/driver", pci).text);
+	snprintf(nic->driver, sizeof(nic->driver), "%.31s", pci_driver(host, pci).text);
 	find_interface(nic, host);
 	if (nic->interface[0] != '\0')
 		read_state(nic, host);
@@ -58,13 +57,13 @@ bool nic_read_interface(struct nic *nic, const struct host *host, const char *na
 
 void nic_list_read(struct nic_list *list, const struct host *host) {
 	char pattern[PATH_MAX];
-	snprintf(pattern, sizeof(pattern), "%s" DEVICES "/*", host->root);
+	snprintf(pattern, sizeof(pattern), "%s" PCI_DEVICES "/*", host->root);
 	glob_t found = {0};
 	glob(pattern, 0, NULL, &found);
 	list->count = 0;
 	for (size_t i = 0; i < found.gl_pathc && list->count < NIC_LIMIT; i++) {
 		const char *pci = basename(found.gl_pathv[i]);
-		struct host_text class = host_read(host, DEVICES "/%s/class", pci);
+		struct host_text class = host_read(host, PCI_DEVICES "/%s/class", pci);
 		if (span_starts_with(span_of(class.text), SPAN(ETHERNET_CLASS)))
 			nic_read(&list->nics[list->count++], host, pci);
 	}

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The Ethernet devices on a host's PCI buses.
+// The Ethernet devices on a host's PCI buses, for `memlane plan` and `memlane doctor`.
 
 #pragma once
 
-#include "common/topology/layout.h"
+#include "common/topology/host.h"
 
 #include <net/if.h>
 
@@ -27,6 +27,7 @@ struct nic_list {
 };
 
 void nic_read(struct nic *nic, const struct host *host, const char *pci);
-// It need not be a PCI device, so `pci` and `driver` stay empty. False if there is none.
+// Reads a NIC by its interface's name. It need not be a PCI device, so `pci` and `driver` stay
+// empty. False if there is none.
 bool nic_read_interface(struct nic *nic, const struct host *host, const char *name);
 void nic_list_read(struct nic_list *list, const struct host *host);

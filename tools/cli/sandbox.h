@@ -1,25 +1,19 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A network namespace for the service, joined to the host by a veth pair. The namespace has no
-// name, so the kernel removes it and the pair when its last process ends, however that happens.
+// The network of `memlane up --sandbox`: a namespace for the service, joined to the host by a veth
+// pair. The namespace has no name, so the kernel removes it and the pair when its last process
+// ends, however that happens.
 
 #pragma once
 
 #include "common/base/error.h"
 
-#include <net/if.h>
-
 // The pair's end inside the namespace.
 #define SANDBOX_INTERFACE "service"
 
-struct sandbox {
-	unsigned number;
-	char host_interface[IFNAMSIZ];
-};
-
 // Moves this process into a new sandbox whose interface has that many queues.
-int sandbox_enter(struct sandbox *sandbox, unsigned queue_count, struct error *error);
+int sandbox_enter(unsigned queue_count, struct error *error);
 
-// Removes the pair now. Left to the kernel, it would linger for a moment.
+// Removes the pair now. If that were left to the kernel, the host's end would linger for a moment.
 void sandbox_remove(void);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// Lists of CPUs, as the options give them.
+
 #pragma once
 
 #include "common/base/error.h"
@@ -14,8 +16,8 @@ struct cpu_list {
 	unsigned cpus[CPU_LIST_LIMIT];
 };
 
-// Reads a list such as "2,4-7".
+// Reads a list such as "2,4-7". The CPUs may be another host's.
 int cpu_list_read(struct cpu_list *list, const char *text, struct error *error);
 
-// The same, of CPUs that this host must have.
+// As cpu_list_read(), but refuses a CPU that this host lacks.
 int cpu_list_parse(struct cpu_list *list, const char *text, struct error *error);

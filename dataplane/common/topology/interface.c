@@ -12,34 +12,15 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-static int check_link(int control, struct ifreq request, struct error *error) {
-	const char *name = request.ifr_name;
-	if (ioctl(control, SIOCGIFHWADDR, &request) < 0 ||
-	    request.ifr_hwaddr.sa_family != ARPHRD_ETHER)
-		return error_set(
-			error, -ENOTSUP,
-			"%s is not an Ethernet interface; name one, or try memlane up --sandbox",
-			name);
-	int flags = ioctl(control, SIOCGIFFLAGS, &request) == 0 ? request.ifr_flags : 0;
-	if (flags & (IFF_MASTER | IFF_SLAVE))
-		return error_set(error, -ENOTSUP,
-				 "%s is %s bond, which AF_XDP cannot serve; name an interface "
-				 "outside it, or run memlane-control alone",
-				 name, flags & IFF_MASTER ? "a" : "part of a");
-	if (!(flags & IFF_UP))
-		return error_set(error, -ENETDOWN, "%s is down; run: ip link set %s up", name,
-				 name);
-	return 0;
-}
-
-// Leaves the request as it is if the kernel has no answer.
-static void ask(const char *name, unsigned long question, struct ifreq *request) {
+// Leaves the request as it is if the kernel has no answer. False if it could not even be asked.
+static bool ask(const char *name, unsigned long question, struct ifreq *request) {
 	snprintf(request->ifr_name, IFNAMSIZ, "%s", name);
 	int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	if (control >= 0) {
-		ioctl(control, question, request);
-		close(control);
-	}
+	if (control < 0)
+		return false;
+	ioctl(control, question, request);
+	close(control);
+	return true;
 }
 
 // A driver that knows nothing of channels has one queue, and leaves the counts at 0.
@@ -60,9 +41,11 @@ struct interface_state interface_read(const char *name) {
 	ask(name, SIOCGIFHWADDR, &mac);
 	struct ethtool_channels channels = channels_of(name);
 	struct interface_state state = {.mtu_bytes = (uint32_t)mtu.ifr_mtu,
-					.queue_count = queue_count_of(&channels)};
+					.queue_count = queue_count_of(&channels),
+					.has_combined_queues = channels.combined_count > 0};
 	memcpy(&state.mac, mac.ifr_hwaddr.sa_data, sizeof(state.mac));
-	// Last, so that an interface that goes meanwhile shows as gone.
+	// The index is read last, so that an interface which is deleted meanwhile shows as gone,
+	// and not as having changed its MAC.
 	state.index = if_nametoindex(name);
 	return state;
 }
@@ -79,8 +62,28 @@ uint32_t interface_speed_mbps(const char *name) {
 	return ethtool_cmd_speed(&link) != (uint32_t)SPEED_UNKNOWN ? ethtool_cmd_speed(&link) : 0;
 }
 
-bool interface_has_combined_queues(const char *name) {
-	return channels_of(name).combined_count > 0;
+static int check_link(const char *name, struct error *error) {
+	if (strlen(name) >= IFNAMSIZ || if_nametoindex(name) == 0)
+		return error_set(error, -ENODEV,
+				 "there is no interface '%s'; see: ip -brief address", name);
+	struct ifreq mac = {0};
+	struct ifreq state = {0};
+	if (!ask(name, SIOCGIFHWADDR, &mac) || !ask(name, SIOCGIFFLAGS, &state))
+		return error_set(error, -errno, "cannot examine %s: %m", name);
+	if (mac.ifr_hwaddr.sa_family != ARPHRD_ETHER)
+		return error_set(
+			error, -ENOTSUP,
+			"%s is not an Ethernet interface; name one, or try memlane up --sandbox",
+			name);
+	if (state.ifr_flags & (IFF_MASTER | IFF_SLAVE))
+		return error_set(error, -ENOTSUP,
+				 "%s is %s bond, which AF_XDP cannot serve; name an interface "
+				 "outside it, or run memlane-control alone",
+				 name, state.ifr_flags & IFF_MASTER ? "a" : "part of a");
+	if (!(state.ifr_flags & IFF_UP))
+		return error_set(error, -ENETDOWN, "%s is down; run: ip link set %s up", name,
+				 name);
+	return 0;
 }
 
 static int check_queues(const char *name, unsigned queue_count, struct error *error) {
@@ -107,21 +110,22 @@ static int check_queues(const char *name, unsigned queue_count, struct error *er
 			 name, present, present == 1 ? "" : "s", queue_count, name, wanted);
 }
 
-int interface_check(const char *name, unsigned queue_count, struct error *error) {
-	struct ifreq request = {0};
-	if (snprintf(request.ifr_name, IFNAMSIZ, "%s", name) >= IFNAMSIZ ||
-	    if_nametoindex(name) == 0)
-		return error_set(error, -ENODEV,
-				 "there is no interface '%s'; see: ip -brief address", name);
-	int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	if (control < 0)
-		return error_set(error, -errno, "cannot examine %s: %m", name);
-	int status = check_link(control, request, error);
-	close(control);
-	return status < 0 ? status : check_queues(name, queue_count, error);
+int interface_check(const char *name, unsigned queue_count, struct network_list *addresses,
+		    struct error *error) {
+	int status = check_link(name, error);
+	if (status == 0)
+		status = check_queues(name, queue_count, error);
+	if (status < 0 || addresses == NULL)
+		return status;
+	status = network_list_add_interface(addresses, name, error);
+	if (status == 0 && addresses->count == 0)
+		return error_set(error, -EADDRNOTAVAIL,
+				 "%s has no address; run: ip address add ADDRESS/BITS dev %s", name,
+				 name);
+	return status;
 }
 
-int interface_check_rights(struct error *error) {
+int interface_check_af_xdp(struct error *error) {
 	int probe = socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0);
 	if (probe < 0)
 		return error_set(error, -errno, "cannot open an AF_XDP socket: %m; %s",
@@ -130,16 +134,4 @@ int interface_check_rights(struct error *error) {
 					 : "run as root, or run memlane-control alone");
 	close(probe);
 	return 0;
-}
-
-int interface_survey(const char *name, unsigned queue_count, struct network_list *addresses,
-		     struct error *error) {
-	int status = interface_check(name, queue_count, error);
-	if (status == 0)
-		status = network_list_add_interface(addresses, name, error);
-	if (status == 0 && addresses->count == 0)
-		return error_set(error, -EADDRNOTAVAIL,
-				 "%s has no address; run: ip address add ADDRESS/BITS dev %s", name,
-				 name);
-	return status;
 }

@@ -4,7 +4,7 @@ foreach name : ['wire']
 endforeach
 if dpdk.found()
   test('tx_buffer', executable('tx_buffer_test', 'tx_buffer_test.c',
-    objects: dataplane_program.extract_objects('exception.c', 'rxtx.c', 'tx_buffer.c'),
-    dependencies: [unit, ports, udp, compiler.find_library('rte_net_ring')],
+    objects: dataplane_program.extract_objects('rxtx.c'),
+    dependencies: [unit, daemon_ports, udp, compiler.find_library('rte_net_ring')],
   ))
 endif

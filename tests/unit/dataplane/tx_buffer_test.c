@@ -3,7 +3,7 @@
 
 // A full link, played by DPDK's ring driver.
 
-#include "tx_buffer.h"
+#include "rxtx.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -28,10 +28,10 @@ static int open_wiring(void **state) {
 	return port_open(&wiring.port, &(struct port_plan){.queue_count = 1}, &error);
 }
 
-static void send_replies(struct outbox *outbox) {
+static void send_replies(struct tx_buffer *buffer) {
 	struct rte_mbuf *replies[BURST_FRAMES];
-	assert_int_equal(rte_pktmbuf_alloc_bulk(outbox->queue->pool, replies, BURST_FRAMES), 0);
-	outbox_send(outbox, replies, BURST_FRAMES);
+	assert_int_equal(rte_pktmbuf_alloc_bulk(buffer->rxq->queue.pool, replies, BURST_FRAMES), 0);
+	tx_buffer_flush(buffer, replies, BURST_FRAMES);
 }
 
 static void *take_from_wire(const struct wiring *wiring) {
@@ -43,21 +43,19 @@ static void *take_from_wire(const struct wiring *wiring) {
 static void the_kernels_frames_get_the_first_room(void **state) {
 	struct wiring *wiring = *state;
 	struct exception exception = {0};
-	struct border border = {.exception = &exception};
+	struct rxq rxq = {
+		.queue = wiring->port.queues[0], .exception = &exception, .polls_exception = true};
 	struct counters counters = {0};
-	struct outbox outbox = {.queue = &wiring->port.queues[0],
-				.border = &border,
-				.kernel_shares_queue = true,
-				.counters = &counters};
-	send_replies(&outbox);
+	struct tx_buffer buffer = {.rxq = &rxq, .counters = &counters};
+	send_replies(&buffer);
 
 	struct rte_mbuf *segments[2];
-	assert_int_equal(rte_pktmbuf_alloc_bulk(outbox.queue->pool, segments, 2), 0);
+	assert_int_equal(rte_pktmbuf_alloc_bulk(rxq.queue.pool, segments, 2), 0);
 	for (size_t i = 0; i < 2; i++)
-		exception.held[exception.held_count++] = segments[i];
+		exception.unsent[exception.unsent_count++] = segments[i];
 	for (size_t i = 0; i < WIRE_FRAMES; i++) {
 		take_from_wire(wiring);
-		send_replies(&outbox);
+		send_replies(&buffer);
 	}
 	assert_ptr_equal(take_from_wire(wiring), segments[0]);
 	assert_ptr_equal(take_from_wire(wiring), segments[1]);
