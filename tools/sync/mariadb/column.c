@@ -20,8 +20,8 @@ static size_t digit_bytes(unsigned digits) {
 	return digits / GROUP_DIGITS * 4 + partial[digits % GROUP_DIGITS];
 }
 
-// CHAR, ENUM and SET share one type code. Their real one is in the metadata, where a CHAR's
-// length borrows two of its bits.
+// CHAR, ENUM and SET share one type code, and the metadata's first byte has the real one. Bits 4
+// and 5 are set in all three, so that byte uses them for the top of a CHAR's length, inverted.
 static void describe_string(struct column *column, struct cursor *metadata) {
 	unsigned first = (unsigned)cursor_little(metadata, 1);
 	column->size = (uint16_t)(cursor_little(metadata, 1) | (~first & 0x30) << 4);
@@ -30,9 +30,10 @@ static void describe_string(struct column *column, struct cursor *metadata) {
 		column->prefix_bytes = column->size > UINT8_MAX ? 2 : 1;
 }
 
-static void describe_time(struct column *column, unsigned whole_bytes, struct cursor *metadata) {
+static bool describe_time(struct column *column, unsigned whole_bytes, struct cursor *metadata) {
 	column->scale = (uint8_t)cursor_little(metadata, 1);
 	column->size = (uint16_t)(whole_bytes + (column->scale + 1) / 2);
+	return column->scale <= 6;
 }
 
 bool column_describe(struct column *column, uint8_t type, struct cursor *metadata) {
@@ -57,14 +58,11 @@ bool column_describe(struct column *column, uint8_t type, struct cursor *metadat
 		column->scale = (uint8_t)cursor_little(metadata, 1);
 		return column->scale <= column->size && column->size <= DECIMAL_DIGIT_LIMIT;
 	case MYSQL_TYPE_TIME2:
+		return describe_time(column, 3, metadata);
 	case MYSQL_TYPE_TIMESTAMP2:
+		return describe_time(column, 4, metadata);
 	case MYSQL_TYPE_DATETIME2:
-		describe_time(column,
-			      type == MYSQL_TYPE_TIME2        ? 3
-			      : type == MYSQL_TYPE_TIMESTAMP2 ? 4
-							      : 5,
-			      metadata);
-		return column->scale <= 6;
+		return describe_time(column, 5, metadata);
 	case MYSQL_TYPE_VARCHAR:
 	case TYPE_VARCHAR_COMPRESSED:
 		column->prefix_bytes = cursor_little(metadata, 2) > UINT8_MAX ? 2 : 1;
@@ -123,7 +121,7 @@ static void append_digit_group(struct buffer *digits, struct cursor *value, unsi
 				     cursor_big(value, digit_bytes(count)));
 }
 
-// The first bit is set in a number that is not negative. A negative one has every bit inverted.
+// The top bit of a DECIMAL is set if it is not negative. A negative one has every bit inverted.
 static void append_decimal(const struct column *column, struct span stored, struct buffer *text) {
 	char bytes[DECIMAL_DIGIT_LIMIT], storage[2 * DECIMAL_DIGIT_LIMIT];
 	bool negative = stored.length > 0 && !(stored.data[0] & 0x80);
@@ -168,7 +166,8 @@ static struct tm take_timestamp(struct cursor *value) {
 }
 
 // The fraction has two digits a byte, so an odd scale stores one digit more than it shows.
-static void append_moment(const struct column *column, struct cursor value, struct buffer *text) {
+static void append_date_and_time(const struct column *column, struct cursor value,
+				 struct buffer *text) {
 	struct tm time = column->type == MYSQL_TYPE_DATETIME2 ? take_datetime(&value)
 							      : take_timestamp(&value);
 	buffer_append_format(text, "%04d-%02d-%02d %02d:%02d:%02d", time.tm_year + 1900,
@@ -187,7 +186,7 @@ static void append_label(const struct column *column, struct cursor value, struc
 	buffer_append(text, label);
 }
 
-// The log drops the zeros that pad a BINARY.
+// The log omits the zero bytes that pad a BINARY, but SELECT shows them.
 static void append_string(const struct column *column, struct span value, struct buffer *text) {
 	buffer_append(text, value);
 	for (size_t i = value.length; column->is_binary && i < column->size; i++)
@@ -205,7 +204,7 @@ bool column_append_text(const struct column *column, struct span stored, struct 
 	} else if (type == MYSQL_TYPE_NEWDECIMAL) {
 		append_decimal(column, stored, text);
 	} else if (type == MYSQL_TYPE_DATETIME2 || type == MYSQL_TYPE_TIMESTAMP2) {
-		append_moment(column, value, text);
+		append_date_and_time(column, value, text);
 	} else if (type == MYSQL_TYPE_ENUM) {
 		append_label(column, value, text);
 	} else if (type == MYSQL_TYPE_DATE) {

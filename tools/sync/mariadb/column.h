@@ -1,21 +1,23 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// One column's values, as row events encode them and as SELECT shows them.
+// Turns a column's value from its encoding in a row event into the text that SELECT gives. The two
+// must agree, since keys and values come both from the log and from scans.
 
 #pragma once
 
-#include "common/base/buffer.h"
 #include "sync/mariadb/cursor.h"
 
 struct column {
 	struct span name;
 	struct span labels; // of an ENUM: length-encoded texts
+	int rule_index; // among the rule's columns, or -1; rows.c sets it
 	uint8_t type; // enum enum_field_types
 	bool is_unsigned;
 	bool is_binary;
 	uint8_t scale; // digits after the point
-	uint16_t size; // a text's most bytes, a DECIMAL's digits, or the bytes of another value
+	uint16_t size; // the digits of a DECIMAL, the most bytes of a CHAR, or else the value's
+		       // bytes
 	uint8_t prefix_bytes; // of the length that comes before a text; 0 for other types
 };
 
@@ -23,7 +25,7 @@ struct column {
 // unknown, for then no row of the table can be taken apart.
 bool column_describe(struct column *column, uint8_t type, struct cursor *metadata);
 
-// Which columns a table map's optional fields list.
+// A table map lists signedness and character sets only for the columns that can have them.
 bool column_has_sign(const struct column *column);
 bool column_has_charset(const struct column *column);
 

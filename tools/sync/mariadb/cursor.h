@@ -6,7 +6,12 @@
 
 #pragma once
 
-#include "common/base/span.h"
+#include "common/base/buffer.h"
+
+#include <zlib.h>
+
+// Twice the most that max_allowed_packet can be.
+#define EVENT_LIMIT_BYTES (2 * GIBIBYTE)
 
 struct cursor {
 	struct span rest;
@@ -56,6 +61,19 @@ static inline uint64_t cursor_packed(struct cursor *cursor) {
 
 static inline struct span cursor_packed_text(struct cursor *cursor) {
 	return cursor_take(cursor, cursor_packed(cursor));
+}
+
+// Replaces the rest of an event, which log_bin_compress has compressed, with its plain form in
+// `storage`. A byte gives the width of the plain length, and zlib's data follows that length.
+static inline void cursor_inflate(struct cursor *cursor, struct buffer *storage) {
+	uLongf length = cursor_big(cursor, cursor_little(cursor, 1) & 7);
+	storage->limit = EVENT_LIMIT_BYTES;
+	buffer_truncate(storage, 0);
+	char *plain = buffer_extend(storage, MAX(length, 1));
+	cursor->overrun |= plain == NULL ||
+			   uncompress((Bytef *)plain, &length, (const Bytef *)cursor->rest.data,
+				      cursor->rest.length) != Z_OK;
+	cursor->rest = cursor->overrun ? SPAN("") : (struct span){plain, length};
 }
 
 // Bits run from the low end of each byte. One that the bitmap does not reach is clear.

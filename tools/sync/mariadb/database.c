@@ -20,14 +20,15 @@ static int read_password(const char *path, char password[PASSWORD_LIMIT_BYTES],
 		password[0] = '\0';
 	fclose(file);
 	password[strcspn(password, "\r\n")] = '\0';
+	// Some editors begin a file with a byte order mark.
 	if (span_starts_with(span_of(password), SPAN("\xef\xbb\xbf")))
 		memmove(password, password + 3, strlen(password) - 2);
 	return 0;
 }
 
-int database_failed(MYSQL *database, struct error *error) {
-	const char *text = mysql_error(database);
-	switch (mysql_errno(database)) {
+int database_failed(struct database *database, struct error *error) {
+	const char *text = mysql_error(database->connection);
+	switch (mysql_errno(database->connection)) {
 	case ER_ACCESS_DENIED_ERROR:
 	case ER_ACCESS_DENIED_NO_PASSWORD_ERROR:
 	case ER_SPECIFIC_ACCESS_DENIED_ERROR:
@@ -49,8 +50,9 @@ int database_failed(MYSQL *database, struct error *error) {
 	}
 }
 
-int database_open(MYSQL **database, const struct mariadb_settings *settings, struct error *error) {
-	MYSQL *handle = *database = mysql_init(NULL);
+int database_open(struct database *database, const struct mariadb_settings *settings,
+		  struct error *error) {
+	MYSQL *handle = database->connection = mysql_init(NULL);
 	if (handle == NULL)
 		return error_set(error, -ENOMEM, "out of memory");
 	char password[PASSWORD_LIMIT_BYTES] = "";
@@ -64,8 +66,8 @@ int database_open(MYSQL **database, const struct mariadb_settings *settings, str
 	mysql_options(
 		handle, MYSQL_OPT_PROTOCOL,
 		&(unsigned){settings->socket_path ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP});
-	if (settings->authority_path != NULL) {
-		mysql_options(handle, MYSQL_OPT_SSL_CA, settings->authority_path);
+	if (settings->tls_ca_path != NULL) {
+		mysql_options(handle, MYSQL_OPT_SSL_CA, settings->tls_ca_path);
 		mysql_options(handle, MYSQL_OPT_SSL_ENFORCE, &(my_bool){true});
 		mysql_options(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &(my_bool){true});
 	}
@@ -75,21 +77,36 @@ int database_open(MYSQL **database, const struct mariadb_settings *settings, str
 				   settings->socket_path, 0) != NULL;
 	explicit_bzero(password, sizeof(password));
 	if (!connected)
-		return database_failed(handle, error);
-	return database_query(handle,
+		return database_failed(database, error);
+	return database_query(database,
 			      SPAN("SET character_set_results = binary, time_zone = '+00:00', "
 				   "sql_mode = '', autocommit = 1, wait_timeout = 31536000, "
 				   "tx_isolation = 'READ-COMMITTED'"),
-			      NULL, error);
+			      error);
 }
 
-int database_query(MYSQL *database, struct span sql, MYSQL_RES **result, struct error *error) {
-	bool done = mysql_real_query(database, sql.data, sql.length) == 0;
-	if (result != NULL) {
-		*result = done ? mysql_store_result(database) : NULL;
-		done = *result != NULL;
-	}
-	return done ? 0 : database_failed(database, error);
+void database_close(struct database *database) {
+	mysql_free_result(database->result);
+	mysql_close(database->connection);
+}
+
+int database_query(struct database *database, struct span sql, struct error *error) {
+	MYSQL *connection = database->connection;
+	mysql_free_result(database->result);
+	*database = (struct database){.connection = connection};
+	if (mysql_real_query(connection, sql.data, sql.length) != 0)
+		return database_failed(database, error);
+	if (mysql_field_count(connection) == 0)
+		return 0;
+	database->result = mysql_store_result(connection);
+	if (database->result == NULL)
+		return database_failed(database, error);
+	database_next_row(database);
+	return 0;
+}
+
+void database_next_row(struct database *database) {
+	database->row = mysql_fetch_row(database->result);
 }
 
 void sql_append_name(struct buffer *sql, struct span name) {
@@ -106,6 +123,7 @@ void sql_append_table(struct buffer *sql, const struct rule *rule) {
 	sql_append_name(sql, rule->table);
 }
 
+// A hexadecimal literal needs no escapes.
 static void append_text(struct buffer *sql, struct span text) {
 	buffer_append(sql, SPAN("_utf8mb4 X'"));
 	for (size_t i = 0; i < text.length; i++)
@@ -113,9 +131,11 @@ static void append_text(struct buffer *sql, struct span text) {
 	buffer_append(sql, SPAN("'"));
 }
 
-void sql_append_table_match(struct buffer *sql, const struct rule *rule) {
-	buffer_append(sql, SPAN(" WHERE table_schema = "));
+void sql_append_about_table(struct buffer *sql, const char *select, const struct rule *rule,
+			    const char *rest) {
+	buffer_append_format(sql, "%s WHERE table_schema = ", select);
 	append_text(sql, rule->schema);
 	buffer_append(sql, SPAN(" AND table_name = "));
 	append_text(sql, rule->table);
+	buffer_append(sql, span_of(rest));
 }

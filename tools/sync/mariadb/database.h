@@ -1,29 +1,37 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Connections and queries. A failure is -EAGAIN, or -EINVAL if somebody must change a setting.
+// A connection to MariaDB, and queries on it. A failure is -EAGAIN if another try may work, and
+// -EINVAL if somebody must change a setting.
 
 #pragma once
 
-#include "sync/settings.h"
+#include "sync/core/settings.h"
 
 #include <mysql.h>
 
-// Results come in each column's own character set, and times in UTC, as in the binary log.
-// End it with mysql_close(), also after a failure.
-int database_open(MYSQL **database, const struct mariadb_settings *settings, struct error *error);
+struct database {
+	MYSQL *connection;
+	MYSQL_RES *result; // of the last query
+	MYSQL_ROW row; // the current one; NULL after the last, or after a failure
+};
+
+// Results come in each column's own character set, and times in UTC, as in the binary log. Close
+// it also after a failure.
+int database_open(struct database *database, const struct mariadb_settings *settings,
+		  struct error *error);
+void database_close(struct database *database);
+
+// Runs a statement, and makes its first row the current one. Rows last until the next query.
+int database_query(struct database *database, struct span sql, struct error *error);
+void database_next_row(struct database *database);
 
 // Explains the connection's last failure.
-int database_failed(MYSQL *database, struct error *error);
-
-// With a `result`, it holds the rows on success and NULL otherwise.
-int database_query(MYSQL *database, struct span sql, MYSQL_RES **result, struct error *error);
+int database_failed(struct database *database, struct error *error);
 
 void sql_append_name(struct buffer *sql, struct span name);
 void sql_append_table(struct buffer *sql, const struct rule *rule);
 
-// Appends the condition that picks the rule's table from one in information_schema.
-void sql_append_table_match(struct buffer *sql, const struct rule *rule);
-
-// Fails if a setting of the server, or the definition of a table, would hide changes.
-int database_check(MYSQL *database, const struct sync_settings *settings, struct error *error);
+// Appends `select`, then a WHERE that picks the rule's table in information_schema, then `rest`.
+void sql_append_about_table(struct buffer *sql, const char *select, const struct rule *rule,
+			    const char *rest);

@@ -4,10 +4,12 @@
 #include "sync/mariadb/events.h"
 
 #include "common/base/clock.h"
+#include "sync/mariadb/statement.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <memlane.h>
 #include <mysql.h>
-#include <zlib.h>
 
 #include <mariadb_rpl.h>
 
@@ -31,40 +33,118 @@ uint64_t file_number_of(struct span name) {
 	return number;
 }
 
-// Under log_bin_compress, a byte gives the width of the length, and zlib's data follows that.
-static struct span take_inflated(struct event_reader *reader, struct cursor *body) {
-	uLongf length = cursor_big(body, cursor_little(body, 1) & 7);
-	buffer_truncate(&reader->inflated, 0);
-	char *target = buffer_extend(&reader->inflated, MAX(length, 1));
-	if (target != NULL && uncompress((Bytef *)target, &length, (const Bytef *)body->rest.data,
-					 body->rest.length) == Z_OK)
-		return (struct span){target, length};
-	body->overrun = true;
-	return SPAN("");
+void event_parser_init(struct event_parser *parser, const struct sync_settings *settings,
+		       struct sync_counters *counters) {
+	*parser = (struct event_parser){.transaction.collector = collector_make(counters),
+					.rows.settings = settings};
 }
 
-static int read_gtid(struct event_reader *reader, struct event *event, struct error *error) {
-	struct cursor *body = &event->body;
-	struct mark mark = {.origin = event->server_id, .sequence = cursor_little(body, 8)};
-	mark.lane = (uint32_t)cursor_little(body, 4);
-	uint8_t flags = (uint8_t)cursor_little(body, 1);
-	cursor_take(body, flags & FL_GROUP_COMMIT_ID ? 8 : 0);
-	struct span xid = SPAN("");
-	if (flags & (FL_PREPARED_XA | FL_COMPLETED_XA)) {
-		struct cursor lengths = *body;
-		cursor_take(&lengths, 4);
-		uint64_t global_bytes = cursor_little(&lengths, 1);
-		xid = cursor_take(body, 6 + global_bytes + cursor_little(&lengths, 1));
-	}
-	if (reader->commit.is_open)
+void event_parser_free(struct event_parser *parser) {
+	collector_free(&parser->transaction.collector);
+	row_decoder_free(&parser->rows);
+}
+
+static int read_gtid(struct transaction *transaction, struct event *event, struct error *error) {
+	if (transaction->is_open)
 		return error_set(error, -ESTALE, "the binary log has a commit without an end");
-	commit_begin(&reader->commit, mark, flags, xid);
-	reader->commit.source->dispatcher->counters.source_lag_seconds =
+	struct cursor *body = &event->body;
+	uint64_t sequence = cursor_little(body, 8), domain = cursor_little(body, 4);
+	uint64_t flags = cursor_little(body, 1);
+	cursor_take(body, flags & FL_GROUP_COMMIT_ID ? 8 : 0);
+	*transaction = (struct transaction){
+		.is_open = true,
+		.gtid = {(uint32_t)domain, event->server_id, sequence},
+		.collector = transaction->collector,
+		.prepares_xa = flags & FL_PREPARED_XA,
+		.completes_xa = flags & FL_COMPLETED_XA,
+		.is_one_statement = flags & FL_STANDALONE,
+	};
+	if (transaction->prepares_xa || transaction->completes_xa) {
+		struct cursor lengths = *body;
+		cursor_take(&lengths, 4); // format id
+		uint64_t global_bytes = cursor_little(&lengths, 1);
+		struct span xid = cursor_take(body, 6 + global_bytes + cursor_little(&lengths, 1));
+		memcpy(transaction->xid, xid.data, MIN(xid.length, sizeof(transaction->xid)));
+	}
+	buffer_truncate(&transaction->collector.changes, 0);
+	transaction->collector.read_ms = clock_steady_ms();
+	transaction->collector.counters->source_lag_seconds =
 		MAX(clock_wall_ms() / 1000, event->time_s) - event->time_s;
 	return EVENT_TAKEN;
 }
 
-// The session's flags and its sql_mode are the first two of a query's variables.
+// A remote marker says that this region's replica may not have a write yet. Only a commit that
+// reached this server by replication shows that it has, so a local one leaves the marker.
+static void collect_keys(struct event_parser *parser, struct span keys, bool has_markers) {
+	struct collector *collector = &parser->transaction.collector;
+	bool unmark = has_markers && parser->transaction.gtid.server_id != parser->server_id;
+	for (struct span key; (key = directive_take_word(&keys)).length > 0;) {
+		collector_add(collector, "a comment",
+			      (struct change){.kind = CHANGE_DELETE, .key = key});
+		if (unmark && memlane_key_is_valid(key.data, key.length))
+			collector_add(collector, "a comment",
+				      (struct change){.kind = CHANGE_UNMARK, .key = key});
+	}
+}
+
+// Returns whether one of the directives is memlane:harmless.
+static bool read_directives(struct event_parser *parser, struct statement statement) {
+	struct collector *collector = &parser->transaction.collector;
+	bool comments = parser->rows.settings->mariadb.comments, is_harmless = false;
+	for (struct span directive; statement_take_directive(&statement, &directive);) {
+		struct span verb = directive_take_word(&directive);
+		bool has_markers = text_equal_caseless(verb, SPAN("marked"));
+		if (text_equal_caseless(verb, SPAN("harmless"))) {
+			is_harmless = true;
+		} else if (has_markers || text_equal_caseless(verb, SPAN("delete"))) {
+			collect_keys(parser, comments ? directive : SPAN(""), has_markers);
+		} else {
+			collector->counters->illegal_keys_total++;
+			if (log_limit_allows(&collector->key_warnings))
+				log_warning("a comment says memlane:%.*s; expected delete, marked "
+					    "or harmless",
+					    (int)MIN(verb.length, 40), verb.data);
+		}
+	}
+	return is_harmless;
+}
+
+// An annotation has the text of the statement whose row events follow it.
+static void read_annotation(struct event_parser *parser, struct span text) {
+	// Most statements have no comment, and need not be parsed.
+	if (memmem(text.data, text.length, "/*", 2) == NULL)
+		return;
+	struct statement statement = {.text = text, .backslash_escapes = parser->backslash_escapes};
+	statement_correct_escapes(&statement);
+	read_directives(parser, statement);
+}
+
+// The loss is acted on when the transaction ends, so that the position can then move past it.
+static void note_loss(struct transaction *transaction, const struct error *cause) {
+	const struct commit_id *gtid = &transaction->gtid;
+	transaction->is_lost = true;
+	error_describe(&transaction->loss, "at %" PRIu32 "-%" PRIu32 "-%" PRIu64 ", %s",
+		       gtid->partition, gtid->server_id, gtid->sequence, cause->text);
+}
+
+// No row events follow a query event, so what it does to a rule's table cannot be known.
+static void check_for_unlogged_rows(struct event_parser *parser, struct statement statement) {
+	const struct sync_settings *settings = parser->rows.settings;
+	for (size_t i = 0; i < settings->rule_count; i++) {
+		const struct rule *rule = settings->rules[i];
+		if (!statement_changes_rows(statement, rule->schema, rule->table))
+			continue;
+		struct error cause;
+		error_describe(
+			&cause,
+			"a statement such as TRUNCATE, or one under binlog_format=STATEMENT, "
+			"changed %s and logged no rows",
+			rule->qualified_table);
+		note_loss(&parser->transaction, &cause);
+	}
+}
+
+// A query event's status variables begin with the session's flags and its sql_mode.
 static bool has_backslash_escapes(struct cursor variables, bool otherwise) {
 	uint64_t code = cursor_little(&variables, 1);
 	if (code == Q_FLAGS2_CODE) {
@@ -75,108 +155,84 @@ static bool has_backslash_escapes(struct cursor variables, bool otherwise) {
 				       : otherwise;
 }
 
-static int read_query(struct event_reader *reader, struct event *event) {
-	struct commit *commit = &reader->commit;
+static int read_query(struct event_parser *parser, struct event *event) {
+	struct transaction *transaction = &parser->transaction;
 	struct cursor *body = &event->body;
 	cursor_take(body, 8); // thread and duration
 	uint64_t schema_bytes = cursor_little(body, 1);
 	cursor_take(body, 2); // error code
 	uint64_t variable_bytes = cursor_little(body, 2);
 	cursor_take(body, event->type == EXECUTE_LOAD_QUERY_EVENT ? LOAD_FIELD_BYTES : 0);
-	struct statement statement = {
-		.backslash_escapes = has_backslash_escapes(
-			cursor_over(cursor_take(body, variable_bytes)), commit->backslash_escapes),
-	};
-	statement.schema = cursor_take(body, schema_bytes);
-	cursor_take(body, 1);
-	statement.text =
-		event->type == QUERY_COMPRESSED_EVENT ? take_inflated(reader, body) : body->rest;
-	// A rollback is logged when a table without transactions kept its part of the work.
-	commit->is_doubtful |= statement_begins_with(statement, "ROLLBACK");
-	commit->is_rolled_back |= span_starts_with(statement.text, SPAN("XA ROLLBACK"));
-	commit_read_statement(commit, statement, true);
-	return (commit->flags & FL_STANDALONE) || span_equal(statement.text, SPAN("COMMIT")) ||
-			       span_equal(statement.text, SPAN("ROLLBACK"))
-		       ? EVENT_ENDS_COMMIT
-		       : EVENT_TAKEN;
+	struct cursor variables = cursor_over(cursor_take(body, variable_bytes));
+	struct span schema = cursor_take(body, schema_bytes);
+	cursor_take(body, 1); // NUL
+	if (event->type == QUERY_COMPRESSED_EVENT)
+		cursor_inflate(body, &parser->rows.inflated);
+	struct span text = body->rest;
+	struct statement statement = {text, schema,
+				      has_backslash_escapes(variables, parser->backslash_escapes)};
+	// A rollback is logged only if a table without transactions has kept its part of the work.
+	// The rows that were undone are then in the log too, and look like any others.
+	transaction->may_be_undone |= statement_begins_with(statement, "ROLLBACK");
+	transaction->rolls_back_xa |= span_starts_with(text, SPAN("XA ROLLBACK"));
+	statement_correct_escapes(&statement);
+	if (!read_directives(parser, statement))
+		check_for_unlogged_rows(parser, statement);
+	bool is_last = transaction->is_one_statement || span_equal(text, SPAN("COMMIT")) ||
+		       span_equal(text, SPAN("ROLLBACK"));
+	return is_last ? EVENT_ENDS_TRANSACTION : EVENT_TAKEN;
 }
 
-// A loss belongs to its commit, and is dealt with when that ends.
-static int note_loss(struct event_reader *reader, int status, const struct error *error) {
-	if (status != -ENODATA)
-		return status;
-	commit_lose(&reader->commit, error);
-	return EVENT_TAKEN;
-}
-
-static int read_rows(struct event_reader *reader, struct event *event, struct error *error) {
-	bool compressed = event->type >= WRITE_ROWS_COMPRESSED_EVENT_V1;
-	struct rows_header header = rows_header_take(
-		&event->body,
-		event->type - (compressed ? WRITE_ROWS_COMPRESSED_EVENT_V1 : WRITE_ROWS_EVENT_V1));
-	int status = EVENT_TAKEN;
-	if (tables_watch(&reader->tables, header.table_id))
-		status = tables_harvest(&reader->tables, &header,
-					compressed ? take_inflated(reader, &event->body)
-						   : event->body.rest,
-					&reader->commit.harvest, error);
-	if (header.ends_statement)
-		tables_end_statement(&reader->tables);
-	return note_loss(reader, status, error);
-}
-
-static int read_body(struct event_reader *reader, struct event *event, struct error *error) {
-	struct commit *commit = &reader->commit;
+static int read_body(struct event_parser *parser, struct event *event, struct error *error) {
+	struct collector *collector = &parser->transaction.collector;
+	struct cursor *body = &event->body;
 	switch (event->type) {
 	case GTID_EVENT:
-		return read_gtid(reader, event, error);
+		return read_gtid(&parser->transaction, event, error);
 	case QUERY_EVENT:
 	case QUERY_COMPRESSED_EVENT:
 	case EXECUTE_LOAD_QUERY_EVENT:
-		return read_query(reader, event);
+		return read_query(parser, event);
 	case ANNOTATE_ROWS_EVENT:
-		commit_read_statement(
-			commit,
-			(struct statement){event->body.rest, {0}, commit->backslash_escapes},
-			false);
+		read_annotation(parser, body->rest);
 		return EVENT_TAKEN;
 	case TABLE_MAP_EVENT:
-		return note_loss(reader, tables_map(&reader->tables, event->body.rest, error),
-				 error);
+		return rows_read_table_map(&parser->rows, body, error);
 	case WRITE_ROWS_EVENT_V1 ... DELETE_ROWS_EVENT_V1:
+		return rows_read(&parser->rows, body, event->type - WRITE_ROWS_EVENT_V1, false,
+				 collector, error);
 	case WRITE_ROWS_COMPRESSED_EVENT_V1 ... DELETE_ROWS_COMPRESSED_EVENT_V1:
-		return read_rows(reader, event, error);
+		return rows_read(&parser->rows, body, event->type - WRITE_ROWS_COMPRESSED_EVENT_V1,
+				 true, collector, error);
 	case WRITE_ROWS_EVENT ... DELETE_ROWS_EVENT:
 	case WRITE_ROWS_COMPRESSED_EVENT ... DELETE_ROWS_COMPRESSED_EVENT:
-		return note_loss(reader, error_set(error, -ENODATA, "rows are in MySQL's format"),
-				 error);
+		return error_set(error, -ENODATA, "rows are in MySQL's format");
 	case XID_EVENT:
 	case XA_PREPARE_LOG_EVENT:
-		return EVENT_ENDS_COMMIT;
+		return EVENT_ENDS_TRANSACTION;
 	case INCIDENT_EVENT:
 		return EVENT_INCIDENT;
 	case ROTATE_EVENT:
-		reader->place.offset = cursor_little(&event->body, 8);
-		reader->place.file_number = file_number_of(event->body.rest);
+		parser->end.offset = cursor_little(body, 8);
+		parser->end.file_number = file_number_of(body->rest);
 		return EVENT_TAKEN;
 	case HEARTBEAT_LOG_EVENT:
-		commit->source->dispatcher->counters.source_lag_seconds = 0;
-		commit->source->dispatcher->is_in_log = true;
-		return EVENT_IDLE;
+		return EVENT_HEARTBEAT;
 	default:
 		return EVENT_TAKEN;
 	}
 }
 
-// A format description always ends in room for a checksum, after a byte that says if it is used.
-static bool strip_checksum(struct event_reader *reader, struct span *bytes) {
-	if (bytes->length < HEADER_BYTES + (reader->has_checksums ? CHECKSUM_BYTES : 0))
+// Each log file begins with a format description. That event always ends in four bytes for a
+// checksum, and the byte before them says whether the file's events have checksums.
+static bool strip_checksum(struct event_parser *parser, struct span *bytes) {
+	if (bytes->length < HEADER_BYTES + (parser->has_checksums ? CHECKSUM_BYTES : 0))
 		return false;
 	if (bytes->data[4] == FORMAT_DESCRIPTION_EVENT) {
-		reader->has_checksums = bytes->data[bytes->length - CHECKSUM_BYTES - 1] != 0;
+		parser->has_checksums = bytes->data[bytes->length - CHECKSUM_BYTES - 1] != 0;
 		return true;
 	}
-	if (!reader->has_checksums)
+	if (!parser->has_checksums)
 		return true;
 	bytes->length -= CHECKSUM_BYTES;
 	struct cursor stored =
@@ -185,19 +241,25 @@ static bool strip_checksum(struct event_reader *reader, struct span *bytes) {
 	       cursor_little(&stored, CHECKSUM_BYTES);
 }
 
-int event_read(struct event_reader *reader, struct span bytes, struct error *error) {
-	if (!strip_checksum(reader, &bytes))
+int event_parse(struct event_parser *parser, struct span bytes, struct error *error) {
+	if (!strip_checksum(parser, &bytes))
 		return error_set(error, -ESTALE, "an event of the binary log fails its checksum");
 	struct event event = {.body = cursor_over(bytes)};
 	event.time_s = cursor_little(&event.body, 4);
 	event.type = (uint8_t)cursor_little(&event.body, 1);
 	event.server_id = (uint32_t)cursor_little(&event.body, 4);
 	cursor_take(&event.body, 4); // length
-	reader->place.offset = cursor_little(&event.body, 4);
+	parser->end.offset = cursor_little(&event.body, 4);
 	cursor_take(&event.body, 2); // flags
-	int outcome = read_body(reader, &event, error);
+	int outcome = read_body(parser, &event, error);
 	if (event.body.overrun)
 		return error_set(error, -ESTALE, "an event of type %u in the binary log is damaged",
 				 event.type);
-	return outcome == EVENT_ENDS_COMMIT && !reader->commit.is_open ? EVENT_TAKEN : outcome;
+	if (outcome == -ENODATA)
+		note_loss(&parser->transaction, error);
+	if (outcome == -ENODATA ||
+	    (outcome == EVENT_ENDS_TRANSACTION && !parser->transaction.is_open))
+		return EVENT_TAKEN;
+	parser->transaction.is_open &= outcome != EVENT_ENDS_TRANSACTION;
+	return outcome;
 }

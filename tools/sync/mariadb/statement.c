@@ -14,7 +14,7 @@ enum token_kind {
 	TOKEN_WORD,
 	TOKEN_QUOTED_NAME, // in backquotes, or in double quotes, which ANSI_QUOTES makes a name
 	TOKEN_STRING,
-	TOKEN_OPEN_QUOTE,
+	TOKEN_OPEN_QUOTE, // one that is never closed
 	TOKEN_COMMENT,
 	TOKEN_SYMBOL,
 };
@@ -34,15 +34,7 @@ static struct span skip_space(struct span text) {
 	return text;
 }
 
-// Takes everything up to `end`, and passes over `end` too.
-static struct span take_until(struct span *text, struct span end) {
-	const char *found = memmem(text->data, text->length, end.data, end.length);
-	struct span taken = {text->data, found ? (size_t)(found - text->data) : text->length};
-	*text = span_skip(*text, taken.length + (found ? end.length : 0));
-	return taken;
-}
-
-// A doubled quote needs no care: it reads as two strings in a row.
+// A doubled quote, as in 'it''s', reads as two strings in a row, which serves as well here.
 static struct token take_quoted(struct statement *statement) {
 	struct span text = statement->text;
 	char quote = text.data[0];
@@ -63,14 +55,15 @@ static bool starts_line_comment(struct span text) {
 		(text.length == 2 || (unsigned char)text.data[2] <= ' '));
 }
 
-// Passes over white space, line comments, and the opening of /*!50100 ... */, which holds SQL.
-static struct span skip_filler(struct span text) {
+// Skips white space and line comments. It also skips the opening of an executable comment, such as
+// /*!50100 ... */, because the server runs the SQL inside.
+static struct span skip_to_token(struct span text) {
 	for (text = skip_space(text);; text = skip_space(text)) {
 		if (starts_line_comment(text)) {
-			take_until(&text, SPAN("\n"));
+			text_take_until(&text, SPAN("\n"));
 		} else if (span_starts_with(text, SPAN("/*!")) ||
 			   span_starts_with(text, SPAN("/*M!"))) {
-			take_until(&text, SPAN("!"));
+			text_take_until(&text, SPAN("!"));
 			while (text.length > 0 && isdigit((unsigned char)text.data[0]))
 				text = span_skip(text, 1);
 		} else {
@@ -80,14 +73,14 @@ static struct span skip_filler(struct span text) {
 }
 
 static struct token take_token(struct statement *statement) {
-	struct span text = statement->text = skip_filler(statement->text);
+	struct span text = statement->text = skip_to_token(statement->text);
 	if (text.length == 0)
 		return (struct token){TOKEN_END, text};
 	if (text.data[0] == '\'' || text.data[0] == '"' || text.data[0] == '`')
 		return take_quoted(statement);
 	if (span_starts_with(text, SPAN("/*"))) {
 		statement->text = span_skip(text, 2);
-		return (struct token){TOKEN_COMMENT, take_until(&statement->text, SPAN("*/"))};
+		return (struct token){TOKEN_COMMENT, text_take_until(&statement->text, SPAN("*/"))};
 	}
 	size_t length = 0;
 	while (length < text.length && is_word_byte(text.data[length]))
@@ -96,14 +89,15 @@ static struct token take_token(struct statement *statement) {
 	return (struct token){length > 0 ? TOKEN_WORD : TOKEN_SYMBOL, {text.data, MAX(length, 1)}};
 }
 
-static struct token take_code(struct statement *statement) {
+// Takes the next token that is not a comment.
+static struct token take_sql_token(struct statement *statement) {
 	struct token token = take_token(statement);
 	while (token.kind == TOKEN_COMMENT)
 		token = take_token(statement);
 	return token;
 }
 
-void statement_settle_escapes(struct statement *statement) {
+void statement_correct_escapes(struct statement *statement) {
 	if (memchr(statement->text.data, '\\', statement->text.length) == NULL)
 		return;
 	struct statement rest = *statement;
@@ -118,7 +112,7 @@ bool statement_take_directive(struct statement *statement, struct span *directiv
 	for (struct token token; (token = take_token(statement)).kind != TOKEN_END;) {
 		struct span body = skip_space(token.text);
 		struct span start = {body.data, MIN(body.length, DIRECTIVE_PREFIX.length)};
-		if (token.kind == TOKEN_COMMENT && span_equal_caseless(start, DIRECTIVE_PREFIX)) {
+		if (token.kind == TOKEN_COMMENT && text_equal_caseless(start, DIRECTIVE_PREFIX)) {
 			*directive = span_skip(body, start.length);
 			return true;
 		}
@@ -135,32 +129,32 @@ struct span directive_take_word(struct span *directive) {
 	return (struct span){rest.data, length};
 }
 
-// `words` are parted by spaces.
+// `words` are separated by spaces.
 static bool is_among(struct token token, const char *words) {
 	struct span rest = span_of(words);
 	while (token.kind == TOKEN_WORD && rest.length > 0)
-		if (span_equal_caseless(token.text, span_take_word(&rest)))
+		if (text_equal_caseless(token.text, span_take_word(&rest)))
 			return true;
 	return false;
 }
 
 bool statement_begins_with(struct statement statement, const char *word) {
-	return is_among(take_code(&statement), word);
+	return is_among(take_sql_token(&statement), word);
 }
 
 static bool is_name(struct token token, struct span name) {
 	return (token.kind == TOKEN_WORD || token.kind == TOKEN_QUOTED_NAME) &&
-	       span_equal_caseless(token.text, name);
+	       text_equal_caseless(token.text, name);
 }
 
 // Takes NAME or SCHEMA.NAME, or else any one token, and tells whether it was the table.
 static bool take_table(struct statement *statement, struct span schema, struct span table) {
-	struct token first = take_code(statement);
+	struct token first = take_sql_token(statement);
 	struct statement rest = *statement;
-	struct token dot = take_code(&rest);
+	struct token dot = take_sql_token(&rest);
 	if (dot.kind != TOKEN_SYMBOL || dot.text.data[0] != '.')
-		return is_name(first, table) && span_equal_caseless(statement->schema, schema);
-	bool found = is_name(take_code(&rest), table) && is_name(first, schema);
+		return is_name(first, table) && text_equal_caseless(statement->schema, schema);
+	bool found = is_name(take_sql_token(&rest), table) && is_name(first, schema);
 	*statement = rest;
 	return found;
 }
@@ -173,50 +167,50 @@ static bool mentions(struct statement statement, struct span schema, struct span
 }
 
 static void skip_words(struct statement *statement, const char *words) {
-	for (struct statement rest = *statement; is_among(take_code(&rest), words);)
+	for (struct statement rest = *statement; is_among(take_sql_token(&rest), words);)
 		*statement = rest;
 }
 
 // Most of ALTER TABLE leaves the rows as they are. These clauses do not.
-static bool alter_moves_rows(struct statement statement) {
+static bool alter_changes_rows(struct statement statement) {
 	skip_words(&statement, "ONLINE");
-	struct token token = take_code(&statement);
-	bool moves = is_among(token, "IGNORE");
-	while (token.kind != TOKEN_END && !moves) {
-		struct token next = take_code(&statement);
-		moves = (is_among(token, "DROP TRUNCATE EXCHANGE CONVERT DISCARD IMPORT") &&
-			 is_among(next, "PARTITION TABLE TABLESPACE")) ||
-			(is_among(token, "RENAME") && !is_among(next, "COLUMN INDEX KEY"));
+	struct token token = take_sql_token(&statement);
+	bool changes = is_among(token, "IGNORE");
+	while (token.kind != TOKEN_END && !changes) {
+		struct token next = take_sql_token(&statement);
+		changes = (is_among(token, "DROP TRUNCATE EXCHANGE CONVERT DISCARD IMPORT") &&
+			   is_among(next, "PARTITION TABLE TABLESPACE")) ||
+			  (is_among(token, "RENAME") && !is_among(next, "COLUMN INDEX KEY"));
 		token = next;
 	}
-	return moves;
+	return changes;
 }
 
-// For what follows DROP, or CREATE OR REPLACE.
-static bool destroys(struct statement statement, bool takes_list, struct span schema,
-		     struct span table) {
-	struct token object = take_code(&statement);
+// Reads what follows DROP, which takes a list of tables, or CREATE OR REPLACE, which takes one.
+static bool drops_table(struct statement statement, bool takes_list, struct span schema,
+			struct span table) {
+	struct token object = take_sql_token(&statement);
 	skip_words(&statement, "IF EXISTS");
 	if (is_among(object, "DATABASE SCHEMA"))
-		return is_name(take_code(&statement), schema);
+		return is_name(take_sql_token(&statement), schema);
 	return is_among(object, "TABLE TABLES") &&
 	       (takes_list ? mentions(statement, schema, table)
 			   : take_table(&statement, schema, table));
 }
 
 static struct token take_through(struct statement *statement, const char *words) {
-	struct token token = take_code(statement);
+	struct token token = take_sql_token(statement);
 	while (token.kind != TOKEN_END && !is_among(token, words))
-		token = take_code(statement);
+		token = take_sql_token(statement);
 	return token;
 }
 
 // SET STATEMENT ... FOR and ANALYZE both run the statement that follows them.
 static struct token take_verb(struct statement *statement) {
-	struct token verb = take_code(statement);
+	struct token verb = take_sql_token(statement);
 	if (is_among(verb, "SET")) {
 		take_through(statement, "FOR");
-		verb = take_code(statement);
+		verb = take_sql_token(statement);
 	}
 	return is_among(verb, "ANALYZE") ? take_through(statement, "INSERT REPLACE UPDATE DELETE")
 					 : verb;
@@ -226,16 +220,16 @@ bool statement_changes_rows(struct statement statement, struct span schema, stru
 	struct token verb = take_verb(&statement);
 	if (is_among(verb, "CREATE") && statement_begins_with(statement, "OR")) {
 		skip_words(&statement, "OR REPLACE");
-		return destroys(statement, false, schema, table);
+		return drops_table(statement, false, schema, table);
 	}
 	if (is_among(verb, "DROP"))
-		return destroys(statement, true, schema, table);
+		return drops_table(statement, true, schema, table);
 	if (is_among(verb, "INSERT REPLACE")) {
 		skip_words(&statement, "LOW_PRIORITY DELAYED HIGH_PRIORITY IGNORE INTO");
 		return take_table(&statement, schema, table);
 	}
 	bool writes = is_among(verb, "UPDATE DELETE LOAD TRUNCATE") ||
 		      (is_among(verb, "RENAME") && !statement_begins_with(statement, "USER")) ||
-		      (is_among(verb, "ALTER") && alter_moves_rows(statement));
+		      (is_among(verb, "ALTER") && alter_changes_rows(statement));
 	return writes && mentions(statement, schema, table);
 }

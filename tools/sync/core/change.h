@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// A change is one thing to do to one cache key. It is all that delivery learns from a source.
+// Changes wait in lists, packed one after another in a buffer.
+
+#pragma once
+
+#include "common/base/buffer.h"
+#include "common/base/log.h"
+#include "sync/core/counters.h"
+
+enum change_kind {
+	CHANGE_DELETE,
+	CHANGE_SET, // stores a value, unless the server has a newer version
+	CHANGE_TOMBSTONE, // deletes, and makes the server refuse older versions for `ttl_s`
+	CHANGE_UNMARK, // deletes the key's remote marker
+	CHANGE_SCANNED, // a set that comes from a table scan, not from the log
+};
+
+struct change {
+	struct span key;
+	struct span value;
+	uint64_t version;
+	uint64_t read_ms; // when it was read from its source
+	uint32_t ttl_s;
+	uint32_t flags;
+	uint32_t holdoff_s;
+	enum change_kind kind;
+};
+
+// A plain delete can replace any change to a value, since an absent key is never stale.
+struct change change_as_delete(const struct change *change);
+
+size_t change_packed_bytes(const struct change *change);
+
+// Appends all of the change, or else sets the list's `overflowed`.
+void change_pack(struct buffer *list, const struct change *change);
+
+// Takes the first change off a list. The change points into the list. False if the list is empty.
+bool change_unpack(struct span *list, struct change *change);
+
+// Where one thread collects the changes of one commit, record or scanned row.
+struct collector {
+	struct sync_counters *counters;
+	bool is_scan; // keep only sets: a scan fills the caches, and leaves deletes to the log
+	uint64_t read_ms; // given to each change
+	struct buffer changes;
+	struct buffer value; // where a rule builds a value
+	struct log_limit key_warnings;
+	struct log_limit version_warnings;
+};
+
+struct collector collector_make(struct sync_counters *counters);
+void collector_free(struct collector *collector);
+
+// Counts and logs a key that no cache can hold. `origin` says where the key came from.
+void collector_reject_key(struct collector *collector, const char *origin, struct span key);
+
+// Adds a change, or rejects its key.
+void collector_add(struct collector *collector, const char *origin, struct change change);

@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "sync/delivery/checkpoint.h"
+
+#include "common/base/assertions.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/file.h>
+
+#define FORMAT 1
+#define FRESH_START "flush the caches and remove the file to start afresh"
+
+static const char *source_of(const struct sync_settings *settings) {
+	return settings->source == SOURCE_KAFKA ? "kafka" : "mariadb";
+}
+
+static bool read_server(struct queues *queues, json_t *entry) {
+	const char *name, *text;
+	int owes_flush;
+	struct position position;
+	if (json_unpack(entry, "{s:s, s:s, s:b}", "name", &name, "position", &text, "owes_flush",
+			&owes_flush) < 0 ||
+	    !position_parse(&position, queues->settings->source, span_of(text)))
+		return false;
+	for (struct server_queue *queue = queues->each; queue < queues->each + queues->count;
+	     queue++) {
+		if (strcmp(queue->server->name, name) != 0)
+			continue;
+		position_copy(&queue->skip_until, &position);
+		queue->owes_flush = owes_flush && !queue->server->is_router;
+		queue->needs_scan = false;
+	}
+	return true;
+}
+
+static bool read_positions(struct checkpoint *checkpoint, json_t *root) {
+	struct queues *queues = checkpoint->queues;
+	const struct sync_settings *settings = queues->settings;
+	json_t *servers, *scans;
+	const char *resume;
+	struct position position;
+	if (json_unpack(root, "{s:s, s:o, s:o}", "resume", &resume, "servers", &servers, "scans",
+			&scans) < 0 ||
+	    !json_is_array(servers) ||
+	    !position_parse(&position, settings->source, span_of(resume)))
+		return false;
+	// A server that the file does not list is new, and no scan has filled it.
+	for (size_t i = 0; i < queues->count; i++)
+		queues->each[i].needs_scan = true;
+	for (size_t i = 0; i < json_array_size(servers); i++)
+		if (!read_server(queues, json_array_get(servers, i)))
+			return false;
+	for (size_t i = 0; i < settings->rule_count && !settings->force_bootstrap; i++)
+		checkpoint->scans[i].started_s = (uint64_t)json_integer_value(
+			json_object_get(scans, settings->rules[i]->name));
+	queues_advance(queues, &position);
+	return true;
+}
+
+static int read_root(struct checkpoint *checkpoint, json_t *root, struct error *error) {
+	const struct sync_settings *settings = checkpoint->queues->settings;
+	json_int_t format = json_integer_value(json_object_get(root, "format"));
+	const char *source = "", *topic = "", *path = checkpoint->path;
+	if (format > FORMAT)
+		return error_set(error, -EINVAL,
+				 "%s has format %lld, from a later release; run that release, "
+				 "or " FRESH_START,
+				 path, format);
+	bool is_ours = format > 0 &&
+		       json_unpack(root, "{s:s, s?s}", "source", &source, "topic", &topic) == 0;
+	// The offsets of one topic mean nothing in another.
+	if (is_ours && (strcmp(source, source_of(settings)) != 0 ||
+			(settings->kafka.topic && strcmp(topic, settings->kafka.topic) != 0)))
+		return error_set(error, -EINVAL,
+				 "%s belongs to another source (%s %s); give each its own position",
+				 path, source, topic);
+	if (!is_ours || !read_positions(checkpoint, root))
+		return error_set(error, -EINVAL,
+				 "%s is not a position file; restore it, or " FRESH_START, path);
+	return 1;
+}
+
+// Each save replaces the position file, so the lock is taken on a second file that stays.
+int checkpoint_open(struct checkpoint *checkpoint, struct queues *queues, struct error *error) {
+	const char *path = checkpoint->path = queues->settings->position_path;
+	checkpoint->queues = queues;
+	char lock_path[PATH_MAX];
+	snprintf(lock_path, sizeof(lock_path), "%s.lock", path);
+	checkpoint->lock_descriptor = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0644);
+	if (checkpoint->lock_descriptor < 0)
+		return error_set(error, -errno, "cannot create %s: %s; check position", lock_path,
+				 strerror(errno));
+	if (flock(checkpoint->lock_descriptor, LOCK_EX | LOCK_NB) < 0)
+		return error_set(error, -EBUSY,
+				 "another memlane-sync is using %s; stop it, or change position",
+				 path);
+	if (access(path, F_OK) < 0 && errno == ENOENT) {
+		log_info("there is no %s, so this is a first run: what is stale now may stay so",
+			 path);
+		return 0;
+	}
+	json_error_t fault;
+	json_t *root = json_load_file(path, JSON_REJECT_DUPLICATES, &fault);
+	if (root == NULL)
+		return error_set(error, -EINVAL, "cannot read %s: %s; restore it, or " FRESH_START,
+				 path, fault.text);
+	int status = read_root(checkpoint, root, error);
+	json_decref(root);
+	return status;
+}
+
+void checkpoint_close(struct checkpoint *checkpoint) {
+	if (checkpoint->lock_descriptor > 0)
+		close(checkpoint->lock_descriptor);
+	free(checkpoint->written);
+}
+
+// While the log is read again for a server that is behind, another's position stays where it was.
+static json_t *describe_server(const struct server_queue *queue, enum source_kind kind) {
+	struct position position;
+	position_copy(&position, &queue->reached.position);
+	position_set_all(&position, &queue->skip_until);
+	return json_pack("{s:s, s:s, s:b}", "name", queue->server->name, "position",
+			 position_format(&position, kind).text, "owes_flush", queue->owes_flush);
+}
+
+// Returns the file's contents, or NULL if memory is short. `resume` gets the position of the
+// server that is furthest behind.
+static json_t *describe(struct checkpoint *checkpoint, struct position *resume) {
+	struct queues *queues = checkpoint->queues;
+	const struct sync_settings *settings = queues->settings;
+	json_t *servers = json_array(), *scans = json_object();
+	const struct progress *oldest = &queues->each[0].reached;
+	bool needs_scan = false;
+	for (struct server_queue *queue = queues->each; queue < queues->each + queues->count;
+	     queue++) {
+		queue_update_progress(queue, queues);
+		if (queue->reached.step < oldest->step)
+			oldest = &queue->reached;
+		needs_scan |= queue->needs_scan;
+		if (json_array_append_new(servers, describe_server(queue, settings->source)) < 0) {
+			json_decref(servers);
+			servers = NULL;
+		}
+	}
+	ASSERT(checkpoint->saved_step <= oldest->step && oldest->step <= queues->read_step);
+	checkpoint->saved_step = oldest->step;
+	position_copy(resume, &oldest->position);
+	// A scan that some server has missed is left out, so that a restart runs it again.
+	for (size_t i = 0; i < settings->rule_count && !needs_scan; i++) {
+		const struct scan_record *scan = &checkpoint->scans[i];
+		if (scan->started_s != 0 && scan->epoch == queues->scan_epoch)
+			json_object_set_new(scans, settings->rules[i]->name,
+					    json_integer((json_int_t)scan->started_s));
+	}
+	return json_pack("{s:i, s:s, s:s*, s:s, s:o, s:o}", "format", FORMAT, "source",
+			 source_of(settings), "topic", settings->kafka.topic, "resume",
+			 position_format(resume, settings->source).text, "servers", servers,
+			 "scans", scans);
+}
+
+static bool sync_directory_of(const char *path) {
+	char copy[PATH_MAX];
+	snprintf(copy, sizeof(copy), "%s", path);
+	int directory = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	bool synced = directory >= 0 && fsync(directory) == 0;
+	if (directory >= 0)
+		close(directory);
+	return synced;
+}
+
+static bool replace_file(const char *path, const char *text) {
+	char new_path[PATH_MAX];
+	snprintf(new_path, sizeof(new_path), "%s.new", path);
+	FILE *file = fopen(new_path, "we");
+	if (file == NULL)
+		return false;
+	bool written =
+		fprintf(file, "%s\n", text) > 0 && fflush(file) == 0 && fsync(fileno(file)) == 0;
+	return fclose(file) == 0 && written && rename(new_path, path) == 0 &&
+	       sync_directory_of(path);
+}
+
+int checkpoint_save(struct checkpoint *checkpoint, struct error *error) {
+	struct queues *queues = checkpoint->queues;
+	struct position resume;
+	queues_lock(queues);
+	json_t *root = describe(checkpoint, &resume);
+	queues_unlock(queues);
+	char *text = json_dumps(root, JSON_INDENT(2));
+	json_decref(root);
+	bool is_same = text && checkpoint->written && strcmp(text, checkpoint->written) == 0;
+	free(checkpoint->written);
+	checkpoint->written = NULL;
+	if (text == NULL || (!is_same && !replace_file(checkpoint->path, text))) {
+		error_describe(error, "cannot save %s: %s; check its disk", checkpoint->path,
+			       strerror(errno));
+		free(text);
+		return -EIO;
+	}
+	checkpoint->written = text;
+	queues_lock(queues);
+	position_copy(&queues->saved, &resume);
+	queues_unlock(queues);
+	return 0;
+}

@@ -1,0 +1,269 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "sync/delivery/sender.h"
+
+#include "common/base/assertions.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define BATCH_CHANGES 1024
+#define BATCH_BYTES (256 * KIBIBYTE)
+#define RETRY_MS 100
+// A longer value is tried once, and then sent as a delete. Its length may be why the batch timed
+// out, and it would then block the queue for ever.
+#define RETRIED_VALUE_LIMIT_BYTES MEBIBYTE
+// Half of the least tombstone-ttl, so no tombstone can expire between a row's read and its store.
+#define SCANNED_ROW_LIFE_MS 5000
+
+enum batch_kind {
+	BATCH_NONE,
+	BATCH_OF_CHANGES,
+	BATCH_FLUSH,
+	BATCH_PROBE, // one get, to learn whether the server answers
+};
+
+struct sender {
+	struct queues *queues;
+	struct server_queue *queue;
+	struct memlane_batch *batch;
+	enum batch_kind in_flight;
+	struct buffer changes; // a copy of the queue's front, since the queue moves when it grows
+	uint64_t generation; // the queue's, when the copy was made
+	uint64_t retry_ms;
+	bool as_delete[BATCH_CHANGES]; // which of the queue's first changes are sent as deletes
+	bool used_router;
+	bool avoids_router; // after a failure, which may have been the router's
+	bool timed_out; // the server may still be working through the last batch
+	struct log_limit warnings;
+};
+
+// Returns the server's router if the request should go through it, and otherwise the server. The
+// library lists a key's owners in the same order with routers and without. So if the two lists
+// are equally long, a server's router has the server's index.
+static const struct memlane_server *next_hop(const struct sender *sender,
+					     struct memlane_request request) {
+	const struct memlane_config *cluster = sender->queues->cluster;
+	const struct memlane_server *server = sender->queue->server;
+	if (sender->queues->settings->route == ROUTE_DIRECT || sender->avoids_router)
+		return server;
+	const struct memlane_server *direct[OWNER_LIMIT], *routed[OWNER_LIMIT];
+	size_t count = memlane_config_owners(cluster, NULL, &request, direct, OWNER_LIMIT);
+	request.options &= ~(uint32_t)MEMLANE_DIRECT;
+	if (count != memlane_config_owners(cluster, NULL, &request, routed, OWNER_LIMIT))
+		return server;
+	for (size_t i = 0; i < MIN(count, OWNER_LIMIT); i++)
+		if (direct[i] == server)
+			return routed[i];
+	return server;
+}
+
+// If a row is deleted after a scan has read it, only the tombstone keeps the old row out of the
+// cache. So a scanned row is unsafe once a tombstone may have expired, or gone in a crash or flush.
+static bool is_unsafe_row(const struct server_queue *queue, const struct change *change,
+			  uint64_t now_ms) {
+	return change->kind == CHANGE_SCANNED && (change->read_ms <= queue->scan_cutoff_ms ||
+						  change->read_ms + SCANNED_ROW_LIFE_MS < now_ms);
+}
+
+// Drops the unsafe rows at the front of the queue, and copies a batch that ends before the next.
+static void copy_front(struct sender *sender, uint64_t now_ms) {
+	struct server_queue *queue = sender->queue;
+	struct span rest = byte_queue_span(&queue->changes);
+	struct change change;
+	while (change_unpack(&rest, &change) && is_unsafe_row(queue, &change, now_ms)) {
+		queue_complete(queue, 1, change_packed_bytes(&change));
+		queue->needs_scan = true;
+		memset(sender->as_delete, 0, sizeof(sender->as_delete));
+	}
+	rest = byte_queue_span(&queue->changes);
+	struct span batch = {rest.data, 0};
+	for (size_t count = 0; count < BATCH_CHANGES && batch.length < BATCH_BYTES; count++) {
+		if (!change_unpack(&rest, &change) || is_unsafe_row(queue, &change, now_ms))
+			break;
+		batch.length += change_packed_bytes(&change);
+	}
+	buffer_truncate(&sender->changes, 0);
+	buffer_append(&sender->changes, batch);
+}
+
+static enum batch_kind choose_batch(struct sender *sender, uint64_t now_ms) {
+	struct server_queue *queue = sender->queue;
+	ASSERT(queues_are_locked());
+	if (sender->generation != queue->generation)
+		memset(sender->as_delete, 0, sizeof(sender->as_delete));
+	sender->generation = queue->generation;
+	// A retry would wait behind the batch that timed out, and time out too. A probe's answer
+	// shows that the server has worked through that batch.
+	if (sender->timed_out)
+		return BATCH_PROBE;
+	if (queue->owes_flush)
+		return BATCH_FLUSH;
+	copy_front(sender, now_ms);
+	if (queue->needs_scan && !queue->is_down) {
+		queue->needs_scan = false;
+		sender->queues->scan_epoch++;
+	}
+	if (sender->changes.length > 0)
+		return BATCH_OF_CHANGES;
+	return queue->is_down ? BATCH_PROBE : BATCH_NONE;
+}
+
+// Results are matched to changes by index, so the batch ends at a change that cannot be added.
+static void add_changes(struct sender *sender) {
+	struct span rest = buffer_span(&sender->changes);
+	struct change change;
+	for (size_t i = 0; memlane_batch_count(sender->batch) == i && change_unpack(&rest, &change);
+	     i++) {
+		if (sender->as_delete[i])
+			change = change_as_delete(&change);
+		struct memlane_request request = change_request(&change);
+		request.server = next_hop(sender, request);
+		sender->used_router |= request.server != sender->queue->server;
+		memlane_batch_add(sender->batch, &request);
+	}
+}
+
+static void start_batch(struct sender *sender) {
+	const struct memlane_server *server = sender->queue->server;
+	struct memlane_batch *batch = sender->batch;
+	memlane_batch_clear(batch);
+	sender->used_router = false;
+	if (sender->in_flight == BATCH_OF_CHANGES)
+		add_changes(sender);
+	else if (sender->in_flight == BATCH_FLUSH)
+		memlane_batch_add(batch, MEMLANE_REQUEST(.verb = MEMLANE_FLUSH, .server = server));
+	else
+		memlane_batch_add(batch,
+				  MEMLANE_REQUEST(.verb = MEMLANE_GET, .key = "memlane-sync:probe",
+						  .options = MEMLANE_OVER_TCP, .server = server));
+	if (memlane_batch_count(batch) == 0 || memlane_batch_start(batch) != MEMLANE_OK)
+		sender->in_flight = BATCH_NONE;
+}
+
+static bool is_delivered(const struct memlane_result *result) {
+	return result->status == MEMLANE_OK || result->status == MEMLANE_MISS ||
+	       result->status == MEMLANE_REFUSED;
+}
+
+// A server may reject a value on every try, for its size or by a pool's rule. The old value must
+// go all the same, so the change is then sent as a delete.
+static bool is_rejected_value(const struct change *change, const struct memlane_result *result) {
+	return change->kind != CHANGE_DELETE && change->kind != CHANGE_UNMARK &&
+	       (result->status == MEMLANE_SERVER_ERROR || result->status == MEMLANE_UNSUPPORTED);
+}
+
+// Completes the changes before the first that was not delivered. All after it are sent again, to
+// keep their order. Returns the first failure other than a rejected value, or NULL.
+static const struct memlane_result *complete_changes(struct sender *sender) {
+	struct span rest = buffer_span(&sender->changes);
+	const struct memlane_result *failure = NULL;
+	size_t count = 0, bytes = 0, total = memlane_batch_count(sender->batch);
+	struct change change;
+	for (size_t i = 0; i < total && change_unpack(&rest, &change); i++) {
+		const struct memlane_result *result = memlane_batch_result(sender->batch, i);
+		if (is_delivered(result) && count == i) {
+			count++;
+			bytes += change_packed_bytes(&change);
+			sender->queue->unstored += sender->as_delete[i];
+		} else if (!sender->as_delete[i] && is_rejected_value(&change, result)) {
+			sender->as_delete[i] = true;
+			if (log_limit_allows(&sender->warnings))
+				log_warning("%s will not store '%s' (%s), so the key is deleted",
+					    sender->queue->server->name, result->key,
+					    result->message);
+		} else if (!is_delivered(result)) {
+			sender->as_delete[i] |= change.value.length > RETRIED_VALUE_LIMIT_BYTES;
+			failure = failure != NULL ? failure : result;
+		}
+	}
+	memmove(sender->as_delete, sender->as_delete + count, BATCH_CHANGES - count);
+	memset(sender->as_delete + BATCH_CHANGES - count, 0, count);
+	queue_complete(sender->queue, count, bytes);
+	return failure;
+}
+
+// A failure through a router says nothing of the server, which is then tried directly at once.
+static void note_failure(struct sender *sender, const struct memlane_result *failure) {
+	struct server_queue *queue = sender->queue;
+	if (log_limit_allows(&sender->warnings))
+		log_warning("cannot deliver to %s%s: %s %s; trying again", queue->server->name,
+			    sender->used_router ? " through its router" : "",
+			    memlane_status_name(failure->status), failure->message);
+	if (sender->used_router)
+		return;
+	sender->timed_out = failure->status == MEMLANE_TIMED_OUT;
+	queue->is_down = true;
+	queue->scan_cutoff_ms = clock_steady_ms();
+	sender->retry_ms = queue->scan_cutoff_ms + RETRY_MS;
+}
+
+static void on_batch_done(void *context, struct memlane_batch *batch) {
+	struct sender *sender = context;
+	struct server_queue *queue = sender->queue;
+	ASSERT(sender->in_flight != BATCH_NONE);
+	const struct memlane_result *first = memlane_batch_result(batch, 0);
+	const struct memlane_result *failure = is_delivered(first) ? NULL : first;
+	queues_lock(sender->queues);
+	// If a loss has emptied the queue since the batch began, the batch completes nothing.
+	bool is_current = sender->generation == queue->generation;
+	if (is_current && sender->in_flight == BATCH_OF_CHANGES)
+		failure = complete_changes(sender);
+	if (is_current && sender->in_flight == BATCH_FLUSH && failure == NULL) {
+		queue->owes_flush = false;
+		queue->needs_scan = true;
+		queue->scan_cutoff_ms = clock_steady_ms();
+		queue->flushes++;
+	}
+	sender->avoids_router = failure != NULL;
+	sender->timed_out = false;
+	if (failure != NULL) {
+		note_failure(sender, failure);
+	} else if (queue->is_down) {
+		log_info("%s is back, and gets its backlog", queue->server->name);
+		queue->is_down = false;
+	}
+	queues_unlock(sender->queues);
+	sender->in_flight = BATCH_NONE;
+}
+
+void senders_run(struct senders *senders) {
+	struct queues *queues = senders->queues;
+	uint64_t now_ms = clock_steady_ms();
+	for (struct sender *sender = senders->each; sender < senders->each + queues->count;
+	     sender++) {
+		if (sender->in_flight != BATCH_NONE || now_ms < sender->retry_ms)
+			continue;
+		queues_lock(queues);
+		sender->in_flight = choose_batch(sender, now_ms);
+		queues_unlock(queues);
+		if (sender->in_flight != BATCH_NONE)
+			start_batch(sender);
+	}
+	pthread_cond_broadcast(&queues->changed);
+}
+
+int senders_open(struct senders *senders, struct queues *queues, struct memlane_client *client) {
+	*senders = (struct senders){queues, calloc(queues->count, sizeof(struct sender))};
+	for (size_t i = 0; senders->each != NULL && i < queues->count; i++) {
+		struct sender *sender = &senders->each[i];
+		sender->queues = queues;
+		sender->queue = &queues->each[i];
+		sender->changes = buffer_growing(GIBIBYTE);
+		sender->batch = memlane_batch_new(
+			client, MEMLANE_BATCH_OPTIONS(.done = on_batch_done, .context = sender));
+		if (sender->batch == NULL)
+			return -ENOMEM;
+	}
+	return senders->each != NULL ? 0 : -ENOMEM;
+}
+
+void senders_close(struct senders *senders) {
+	for (size_t i = 0; senders->each != NULL && i < senders->queues->count; i++) {
+		if (senders->each[i].batch != NULL)
+			memlane_batch_free(senders->each[i].batch);
+		buffer_free(&senders->each[i].changes);
+	}
+	free(senders->each);
+}

@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+#include "sync/mariadb/rows.h"
+
+#include "sync/mariadb/column.h"
+
+#include <errno.h>
+#include <mysql.h>
+#include <stdlib.h>
+
+#include <mariadb_rpl.h>
+
+#define TABLE_ID_BYTES 6
+#define COLUMN_LIMIT 4096
+#define BINARY_COLLATION 63
+
+struct table_map {
+	uint64_t table_id;
+	bool is_current; // a table id is valid only until the end of its statement
+	struct span definition; // the event from its column count on, copied behind `columns`
+	size_t column_count;
+	struct column columns[];
+};
+
+// What comes before the rows of a row event.
+struct rows_header {
+	enum row_operation operation;
+	struct span present[2]; // bitmaps of the columns in a row's first image, and in its second
+};
+
+void row_decoder_free(struct row_decoder *decoder) {
+	for (size_t i = 0; i < RULE_LIMIT; i++)
+		free(decoder->maps[i]);
+	for (size_t i = 0; i < RULE_COLUMN_LIMIT; i++) {
+		buffer_free(&decoder->texts[0][i]);
+		buffer_free(&decoder->texts[1][i]);
+	}
+	buffer_free(&decoder->inflated);
+}
+
+// The field has the default collation, and then a pair for each text column that differs: its
+// number among the text columns, and its collation.
+static uint64_t collation_among_exceptions(struct cursor field, size_t text_number) {
+	uint64_t usual = cursor_packed(&field);
+	while (cursor_has_more(&field)) {
+		uint64_t number = cursor_packed(&field), collation = cursor_packed(&field);
+		if (number == text_number)
+			return collation;
+	}
+	return usual;
+}
+
+static struct span take_labels(struct cursor *field) {
+	uint64_t count = cursor_packed(field);
+	struct span labels = field->rest;
+	for (; count > 0 && !field->overrun; count--)
+		cursor_packed_text(field);
+	return labels;
+}
+
+// An optional field has one entry for each column that it applies to, such as each ENUM. Unlike
+// the log's other bitmaps, that of signedness starts at each byte's top bit.
+static void read_optional_field(struct table_map *map, uint64_t kind, struct cursor field) {
+	for (size_t i = 0, number = 0; i < map->column_count; i++) {
+		struct column *column = &map->columns[i];
+		if (kind == COLUMN_NAME)
+			column->name = cursor_packed_text(&field);
+		else if (kind == SIGNEDNESS && column_has_sign(column))
+			column->is_unsigned = bitmap_has(field.rest, number++ ^ 7);
+		else if (kind == ENUM_STR_VALUE && column->type == MYSQL_TYPE_ENUM)
+			column->labels = take_labels(&field);
+		else if (kind == COLUMN_CHARSET && column_has_charset(column))
+			column->is_binary = cursor_packed(&field) == BINARY_COLLATION;
+		else if (kind == DEFAULT_CHARSET && column_has_charset(column))
+			column->is_binary =
+				collation_among_exceptions(field, number++) == BINARY_COLLATION;
+	}
+}
+
+static bool read_columns(struct table_map *map) {
+	struct cursor event = cursor_over(map->definition);
+	struct span types = cursor_packed_text(&event);
+	struct cursor metadata = cursor_over(cursor_packed_text(&event));
+	for (size_t i = 0; i < types.length; i++)
+		if (!column_describe(&map->columns[i], (uint8_t)types.data[i], &metadata))
+			return false;
+	cursor_take(&event, howmany(types.length, 8)); // which columns may be NULL
+	while (cursor_has_more(&event)) {
+		uint64_t kind = cursor_little(&event, 1);
+		read_optional_field(map, kind, cursor_over(cursor_packed_text(&event)));
+	}
+	return !event.overrun && !metadata.overrun;
+}
+
+static int match_columns(struct table_map *map, const struct rule *rule, struct error *error) {
+	bool found[RULE_COLUMN_LIMIT] = {0};
+	if (map->columns[0].name.length == 0 && rule->column_count > 0)
+		return error_set(error, -ENODATA,
+				 "a change to %s was logged without binlog_row_metadata=FULL",
+				 rule->qualified_table);
+	for (struct column *column = map->columns; column < map->columns + map->column_count;
+	     column++) {
+		column->rule_index = rule_find_column(rule, column->name);
+		if (column->rule_index >= 0)
+			found[column->rule_index] = true;
+	}
+	for (size_t i = 0; i < rule->column_count; i++)
+		if (!found[i])
+			return error_set(error, -ENODATA,
+					 "a change to %s was logged when it had no column '%.*s'",
+					 rule->qualified_table, SPAN_FORMAT(rule->columns[i]));
+	return 0;
+}
+
+static int replace_map(struct table_map **kept, const struct rule *rule, struct span definition,
+		       struct error *error) {
+	struct cursor event = cursor_over(definition);
+	size_t count = cursor_packed_text(&event).length;
+	struct table_map *map =
+		calloc(1, sizeof(*map) + count * sizeof(map->columns[0]) + definition.length);
+	if (map == NULL)
+		return error_set(error, -ENOMEM, "out of memory");
+	map->column_count = count;
+	map->definition =
+		(struct span){memcpy(map->columns + count, definition.data, definition.length),
+			      definition.length};
+	int status = count > 0 && count <= COLUMN_LIMIT && read_columns(map)
+			     ? match_columns(map, rule, error)
+			     : error_set(error, -ENODATA, "%s has a column of an unknown type",
+					 rule->qualified_table);
+	free(*kept);
+	*kept = status < 0 ? NULL : map;
+	if (status < 0)
+		free(map);
+	return status;
+}
+
+static struct span take_name(struct cursor *event) {
+	struct span name = cursor_take(event, cursor_little(event, 1));
+	cursor_take(event, 1); // NUL
+	return name;
+}
+
+// Every statement repeats its table maps, so one is parsed again only if its bytes have changed.
+int rows_read_table_map(struct row_decoder *decoder, struct cursor *event, struct error *error) {
+	uint64_t table_id = cursor_little(event, TABLE_ID_BYTES);
+	cursor_take(event, 2); // flags
+	struct span schema = take_name(event), table = take_name(event);
+	for (size_t i = 0; i < decoder->settings->rule_count; i++) {
+		const struct rule *rule = decoder->settings->rules[i];
+		struct table_map **map = &decoder->maps[i];
+		if (!span_equal(rule->table, table) || !span_equal(rule->schema, schema))
+			continue;
+		if (*map == NULL || !span_equal((*map)->definition, event->rest)) {
+			int status = replace_map(map, rule, event->rest, error);
+			if (status < 0)
+				return status;
+		}
+		(*map)->table_id = table_id;
+		(*map)->is_current = true;
+	}
+	return 0;
+}
+
+// Takes one image of a row, and fills in `row` as rule_apply() wants it, with its texts in `texts`.
+// Returns NULL, or a column that the rule needs and that is absent or of a type with no text.
+static const struct column *take_image(const struct table_map *map, struct span present,
+				       struct cursor *rows, struct buffer *texts,
+				       struct span *row) {
+	size_t count = 0;
+	for (size_t i = 0; i < map->column_count; i++)
+		count += bitmap_has(present, i);
+	struct span nulls = cursor_take(rows, howmany(count, 8));
+	for (size_t i = 0, number = 0; i < map->column_count; i++) {
+		const struct column *column = &map->columns[i];
+		bool is_present = bitmap_has(present, i);
+		bool has_value = is_present && !bitmap_has(nulls, number++);
+		struct span value = has_value ? column_take(column, rows) : SPAN("");
+		if (column->rule_index < 0)
+			continue;
+		struct buffer *text = &texts[column->rule_index];
+		text->limit = EVENT_LIMIT_BYTES;
+		buffer_truncate(text, 0);
+		if (!is_present || (has_value && !column_append_text(column, value, text)))
+			return column;
+		rows->overrun |= text->overflowed;
+		row[column->rule_index] = text->length > 0
+						  ? buffer_span(text)
+						  : (struct span){has_value ? "" : NULL, 0};
+	}
+	return NULL;
+}
+
+// An update has two images of each row, before and after. An insert or a delete has one.
+static int apply_rule(struct row_decoder *decoder, size_t rule_index,
+		      const struct rows_header *header, struct cursor rows,
+		      struct collector *collector, struct error *error) {
+	const struct rule *rule = decoder->settings->rules[rule_index];
+	size_t last = header->operation == ROW_UPDATE;
+	struct span images[2][RULE_COLUMN_LIMIT];
+	while (cursor_has_more(&rows)) {
+		size_t left = rows.rest.length;
+		for (size_t i = 0; i <= last; i++) {
+			const struct column *lacking =
+				take_image(decoder->maps[rule_index], header->present[i], &rows,
+					   decoder->texts[i], images[i]);
+			if (lacking != NULL)
+				return error_set(
+					error, -ENODATA,
+					"a change to %s lacks '%.*s': binlog_row_image was "
+					"not FULL, or templates cannot use its type",
+					rule->qualified_table, SPAN_FORMAT(lacking->name));
+		}
+		if (rows.overrun || rows.rest.length == left)
+			return error_set(error, -ENODATA, "a row of %s cannot be decoded",
+					 rule->qualified_table);
+		rule_apply(rule, header->operation == ROW_INSERT ? NULL : images[0],
+			   header->operation == ROW_DELETE ? NULL : images[last], collector);
+	}
+	return 0;
+}
+
+int rows_read(struct row_decoder *decoder, struct cursor *event, enum row_operation operation,
+	      bool is_compressed, struct collector *collector, struct error *error) {
+	uint64_t table_id = cursor_little(event, TABLE_ID_BYTES);
+	bool ends_statement = cursor_little(event, 2) & STMT_END_F;
+	size_t bitmap_bytes = howmany(cursor_packed(event), 8);
+	struct rows_header header = {operation, {cursor_take(event, bitmap_bytes)}};
+	if (operation == ROW_UPDATE)
+		header.present[1] = cursor_take(event, bitmap_bytes);
+	int status = 0;
+	for (size_t i = 0; i < decoder->settings->rule_count; i++) {
+		struct table_map *map = decoder->maps[i];
+		if (map == NULL || !map->is_current)
+			continue;
+		map->is_current = !ends_statement;
+		if (map->table_id != table_id || status < 0)
+			continue;
+		// Only now, so that rows which no rule wants are never inflated.
+		if (is_compressed)
+			cursor_inflate(event, &decoder->inflated);
+		is_compressed = false;
+		status = apply_rule(decoder, i, &header, *event, collector, error);
+	}
+	return status;
+}
