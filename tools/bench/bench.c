@@ -1,17 +1,27 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// Chooses a scenario, reads its options, runs it and prints its report. The code has three layers:
+//
+//   scenario_*.c, pktgen.c       what each scenario does and reports
+//   scenario.c, load_threads.c   the set-up and the threads that scenarios share
+//   load/                        requests, replies and counts, with no knowledge of options
+//
+// dpdk/ builds on these to make memlane-load. comparison/ is the Python behind tools/benchmark.
+
 #include "bench/bench.h"
+
 #include "bench/scenario.h"
-#include "bench/unused_options.h"
 #include "common/base/log.h"
+#include "common/base/option_changes.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-// A key keeps room for a number of 64 bits.
+// After the prefix, a key must have space for a number of 64 bits.
 #define PREFIX_TEXT_LIMIT_BYTES (KEY_LIMIT_BYTES - 2 * KEY_DIGITS)
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static const struct scenario_row {
 	const char *name;
@@ -52,6 +62,48 @@ static int describe_dataset(struct bench *bench, struct error *error) {
 	return 0;
 }
 
+// Refuses an option that another option leaves without effect. A run that ignored it would measure
+// something other than what was asked for.
+static int refuse_unused_options(const struct bench *bench, const struct scenario *scenario,
+				 const struct command_line *line, struct error *error) {
+	const struct bench_settings *settings = &bench->settings;
+	bool is_etc = settings->workload == WORKLOAD_ETC;
+	bool is_replay = scenario == &scenario_replay;
+	const struct {
+		bool holds;
+		const char *const *names;
+		const char *reason;
+	} cases[] = {
+		{settings->unchecked,
+		 NAMES("rate", "workload", "skew", "write-share", "timeout-ms"),
+		 "with --unchecked, which repeats one get as fast as it is answered"},
+		{settings->workload == WORKLOAD_UNIFORM, NAMES("skew"),
+		 "without --workload zipf or etc"},
+		{settings->rate > 0, NAMES("window"),
+		 "with --rate, which sends whatever is unanswered"},
+		{settings->transport == TRANSPORT_TCP, NAMES("timeout-ms"),
+		 "over TCP, which loses no get"},
+		{is_replay && settings->format == TRACE_TWITTER,
+		 NAMES("sizes", "key-bytes", "value-bytes"),
+		 "on Twitter's traces, which give their own sizes"},
+		{is_etc && settings->sizes != SIZES_ETC, NAMES("sizes"),
+		 "with --workload etc, which has its own sizes"},
+		{is_etc || settings->sizes == SIZES_ETC, NAMES("key-bytes", "value-bytes"),
+		 "with etc, which has its own sizes"},
+		{settings->key_bytes < bench->dataset.key_bytes, NAMES("key-bytes"),
+		 "below the length of --prefix and eight digits"},
+	};
+	for (const struct given_option *given = line->given; given < line->given + line->count;
+	     given++)
+		for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
+			if (cases[i].holds && option_is_among(given->row, cases[i].names))
+				return error_set(error, -EINVAL,
+						 "--%s has no effect %s; leave it out",
+						 given->row->name, cases[i].reason);
+	return 0;
+}
+
+// With a NULL `scenario`, the arguments choose one.
 static int parse_and_run(struct bench *bench, const struct scenario *scenario, int argc,
 			 char **argv, struct error *error) {
 	bool named = scenario == NULL && argc > 1 && argv[1][0] != '-';
@@ -76,27 +128,30 @@ static int parse_and_run(struct bench *bench, const struct scenario *scenario, i
 	if (status == 0)
 		status = describe_dataset(bench, error);
 	if (status == 0)
-		status = unused_options_refuse(bench, &line, error);
+		status = refuse_unused_options(bench, scenario, &line, error);
+	if (status == 0 && scenario->connects)
+		status = bench_connect(bench, error);
 	return status < 0 ? status : scenario->run(bench, error);
 }
 
-static int conclude(const struct bench *bench) {
+// Returns the exit status.
+static int print_results(const struct bench *bench) {
 	report_print(bench->report, bench->settings.json);
 	if (fflush(stdout) != 0) {
 		log_error("cannot write the report: %s", strerror(errno));
 		return EXIT_USAGE;
 	}
-	if (bench->fault.text[0] == '\0')
+	if (bench->server_fault.text[0] == '\0')
 		return EXIT_SUCCESS;
-	log_error("%s", bench->fault.text);
+	log_error("%s", bench->server_fault.text);
 	return EXIT_FAILURE;
 }
 
-int bench_run(const struct scenario *scenario, int argc, char **argv,
-	      const struct dpdk_services *dpdk) {
+static int run_command(const struct scenario *scenario, int argc, char **argv,
+		       const struct dpdk_calls *dpdk_calls) {
 	struct bench bench = {
 		.settings.write_share = WRITE_SHARE_NOT_GIVEN,
-		.dpdk = dpdk,
+		.dpdk_calls = dpdk_calls,
 		.arguments = argv,
 		.progress = progress_start(),
 		.pipeline.remote.socket = -1,
@@ -107,12 +162,20 @@ int bench_run(const struct scenario *scenario, int argc, char **argv,
 	progress_clear(&bench.progress);
 	if (status < 0)
 		log_error("%s", error.text);
-	status = status < 0 ? EXIT_USAGE : conclude(&bench);
+	status = status < 0 ? EXIT_USAGE : print_results(&bench);
 	pipeline_close(&bench.pipeline);
 	json_decref(bench.report);
 	return status;
 }
 
 int bench_main(int argc, char **argv) {
-	return bench_run(NULL, argc, argv, NULL);
+	return run_command(NULL, argc, argv, NULL);
+}
+
+int bench_main_with_dpdk(int argc, char **argv, const struct dpdk_calls *dpdk_calls) {
+	return run_command(NULL, argc, argv, dpdk_calls);
+}
+
+int pktgen_main(int argc, char **argv) {
+	return run_command(&scenario_pktgen, argc, argv, NULL);
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// Opens a cluster file for a subcommand, and turns libmemlane's statuses into one-line errors.
+
 #include "bench/cluster_options.h"
 
 #include "common/base/log.h"
@@ -9,7 +11,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-// How long a command stays to deliver a delete that it has had to queue.
+// How long a command waits to deliver a delete that the client queued for an unreachable server.
 #define SETTLE_MS 1500
 
 int cluster_session_load(struct cluster_session *session, const struct cluster_choice *choice,
@@ -30,7 +32,7 @@ int cluster_session_open(struct cluster_session *session, const struct cluster_c
 	if (status < 0)
 		return status;
 	struct memlane_error cause;
-	// A command exits without waiting long for a server that has missed its delete.
+	// A command soon exits, so it cannot promise to repeat a delete that a server has missed.
 	static const char *const settings[] = {"replays-deletes=no", NULL};
 	session->client = memlane_client_open(
 		session->config,

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// What the subcommands that take a cluster file have in common.
+// The options and the libmemlane client of the subcommands that take a cluster file: `bench
+// cluster` here, and several in tools/cli.
 
 #pragma once
 
@@ -29,14 +30,15 @@ struct cluster_session {
 	struct memlane_client *client;
 };
 
-// Only reads the file, and checks that it has the cluster.
+// Loading only reads the file and checks that it has the cluster. Opening also makes the client.
 int cluster_session_load(struct cluster_session *session, const struct cluster_choice *choice,
 			 struct error *error);
 int cluster_session_open(struct cluster_session *session, const struct cluster_choice *choice,
 			 struct error *error);
 void cluster_session_close(struct cluster_session *session);
 
-// 1 for MEMLANE_OK, 0 for a miss, or else a negative errno.
+// Makes one request, again over TCP if its datagram is lost. Returns 1 for MEMLANE_OK, 0 for a
+// miss, or else a negative errno.
 int cluster_session_call(struct cluster_session *session, const struct memlane_request *request,
 			 const struct memlane_result **result, struct error *error);
 

@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// What `memlane bench` can do, and what it gives each scenario to work with.
+// The scenarios of `memlane bench`, and the set-up that they share. To add a scenario, give it a
+// line in BENCH_SCENARIOS and define its struct scenario in one of the scenario_*.c files.
 
 #pragma once
 
-#include "bench/load.h"
-#include "bench/pipeline.h"
-#include "bench/report.h"
+#include "bench/load/flow.h"
+#include "bench/load/pipeline.h"
 #include "bench/settings.h"
+#include "common/net/host_port.h"
+
+#include <pthread.h>
 
 // X(name, summary). The first is the default.
 #define BENCH_SCENARIOS(X)                                                            \
@@ -25,54 +28,86 @@
 	X(expiry, "how soon unread items go once they expire")                        \
 	X(echo, "answer gets on a DPDK port with no lookup, as the link's limit")
 
-struct bench;
-
-// What only memlane-load can do, since memlane links no DPDK.
-struct dpdk_services {
-	int (*open_transports)(const struct bench_settings *settings, struct transport **transports,
-			       size_t count, struct error *error);
-	uint64_t (*count_replies)(struct transport *transport, struct load *load);
-	// Answers every request with `reply` until a signal or the end of --seconds.
-	int (*echo)(struct bench *bench, struct span reply, struct error *error);
-};
-
+// One run of a scenario.
 struct bench {
 	struct bench_settings settings;
 	struct dataset dataset;
-	const struct dpdk_services *dpdk; // NULL in memlane
+	const struct dpdk_calls *dpdk_calls; // NULL except in memlane-load
 	char **arguments; // as given, from "bench" on
 	struct progress progress;
-	struct pipeline pipeline; // after bench_connect()
+	struct pipeline pipeline; // open after bench_connect()
 	json_t *report;
-	struct error fault; // if set, the server did wrong: the report prints, and the run fails
+	// Set if the server misbehaved. The report still prints, and the exit status is 1.
+	struct error server_fault;
+};
+
+// What only memlane-load can do, since memlane links no DPDK. See dpdk/main.c.
+struct dpdk_calls {
+	int (*open_transports)(const struct bench_settings *settings, struct transport **transports,
+			       size_t count, struct error *error);
+	uint64_t (*count_replies)(struct transport *transport, struct load *load);
+	int (*echo)(struct bench *bench, struct span reply, struct error *error);
 };
 
 struct scenario {
 	struct option_table options;
-	int (*run)(struct bench *bench, struct error *error);
+	int (*run)(struct bench *bench, struct error *error); // fills in the report
+	bool connects; // bench_connect() is called before run()
 };
 
 #define SCENARIO_DECLARATION(name, summary) extern const struct scenario scenario_##name;
 BENCH_SCENARIOS(SCENARIO_DECLARATION)
+// `memlane pktgen` is a command of its own, but is set up as a scenario is.
+extern const struct scenario scenario_pktgen;
 
-// Runs a scenario, or if that is NULL the one that the arguments name. Returns the exit status.
-int bench_run(const struct scenario *scenario, int argc, char **argv,
-	      const struct dpdk_services *dpdk);
+// A thread and its result. The thread writes `status` and `error`, which others read after joining.
+struct bench_thread {
+	pthread_t id;
+	int status;
+	struct error error;
+};
 
-// Returns 0 where bench->dpdk is set. Elsewhere it hands the command to memlane-load, and returns
-// only if that fails.
+// Waits for the thread, and returns the first failure: `status` if it is one, or else the thread's.
+int bench_join(const struct bench_thread *thread, int status, struct error *error);
+
+void bench_sleep_ms(uint64_t duration_ms);
+
+static inline double seconds_since(uint64_t start_ns) {
+	return (double)(clock_steady_ns() - start_ns) / 1e9;
+}
+
+// Returns 0 in memlane-load. In memlane it runs the same command line as memlane-load, in place of
+// this process, and returns only if that fails.
 int bench_require_dpdk(const struct bench *bench, struct error *error);
 
 int bench_connect(struct bench *bench, struct error *error);
 
-// Connects to a server that is about to be filled, and learns its size.
-int bench_connect_to_fill(struct bench *bench, uint64_t *limit_bytes, struct error *error);
-
-// Writes entries from `*next` on, until their keys and values alone are more than the server holds.
-int bench_fill(struct bench *bench, const struct dataset *dataset, uint64_t limit_bytes,
-	       uint64_t *next, struct error *error);
+// Acts on the dataset's first `count` entries, through the bench's pipeline.
+int bench_apply(struct bench *bench, enum action action, uint64_t count, struct error *error);
 
 // Adds the pipeline's refused writes and wrong values to the report.
 void bench_report_faults(struct bench *bench);
 
-void bench_sleep_ms(uint64_t duration_ms);
+// Finds the address of a HOST:PORT from the command line.
+int bench_resolve(const char *server, union socket_address *address, struct error *error);
+
+// Sets the flow's target from --target or --server and from --target-mac. Its source is --address,
+// or with --interface alone the address that the kernel would send from.
+int bench_resolve_flow(struct flow *flow, const struct bench_settings *settings,
+		       struct error *error);
+
+// Reads `text`, the value of `option`, into the endpoint's Ethernet address.
+int endpoint_parse_mac(struct endpoint *endpoint, const char *option, const char *text,
+		       struct error *error);
+
+// The workload is what a load of gets asks for, as WORKLOAD_ROWS describe it.
+
+// Applies --workload to the settings and the dataset, and checks that a get fits its transport.
+int workload_resolve(struct bench *bench, struct error *error);
+
+// Each `position` gives another order of keys. End the load with load_destroy().
+int workload_create_load(const struct bench *bench, size_t position, struct load **load,
+			 struct error *error);
+
+// Stores every key, unless --no-preload is given.
+int workload_preload(struct bench *bench, struct error *error);

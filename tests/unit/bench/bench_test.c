@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "bench/flow.h"
-#include "bench/sockets.h"
-#include "common/base/random.h"
+#include "bench/load/flow.h"
+#include "bench/load/sockets.h"
 
 #include <errno.h>
 #include <math.h>
@@ -21,18 +20,10 @@ static const struct dataset etc = {{"test:", 5}, SIZES_ETC, 16, 32};
 
 struct exchange {
 	struct load *load;
-	struct request *request;
+	struct load_request *request;
 	struct buffer reply;
 	char storage[TEXT_BYTES];
 };
-
-static void append_hit(struct buffer *reply, const struct dataset *dataset, uint32_t number) {
-	struct entry entry = dataset_entry(dataset, number);
-	struct span key = {reply->data + reply->length + strlen("VALUE "), entry.key_bytes};
-	reply_append_header(reply, dataset, number);
-	value_append(reply, key, entry.value_bytes);
-	buffer_append(reply, SPAN("\r\n"));
-}
 
 static void open_exchange(struct exchange *exchange, const struct dataset *dataset, uint16_t keys) {
 	exchange->load = load_create(
@@ -43,12 +34,13 @@ static void open_exchange(struct exchange *exchange, const struct dataset *datas
 // Issues a get and makes the reply in which every key hits.
 static void ask(struct exchange *exchange) {
 	char datagram[DATAGRAM_LIMIT_BYTES];
-	datagram_issue(exchange->load, datagram);
+	load_write_datagram(exchange->load, datagram);
 	exchange->request = &exchange->load->requests[datagram_header_read(datagram).request_id];
 	exchange->reply = buffer_fixed(exchange->storage, TEXT_BYTES);
 	const struct query *query = &exchange->request->query;
 	for (unsigned i = 0; i < query->count; i++)
-		append_hit(&exchange->reply, &exchange->load->plan.dataset, query->numbers[i]);
+		query_append_hit(&exchange->reply, &exchange->load->plan.dataset,
+				 query->numbers[i]);
 	buffer_append(&exchange->reply, SPAN("END\r\n"));
 	assert_false(exchange->reply.overflowed);
 }
@@ -59,7 +51,7 @@ static void deliver(struct exchange *exchange, uint16_t sequence, uint16_t total
 	uint16_t id = (uint16_t)(exchange->request - exchange->load->requests);
 	datagram_header_write(datagram, (struct datagram_header){id, sequence, total});
 	memcpy(datagram + DATAGRAM_HEADER_BYTES, body.data, body.length);
-	datagram_take_burst(exchange->load,
+	load_take_datagrams(exchange->load,
 			    &(struct span){datagram, DATAGRAM_HEADER_BYTES + body.length}, 1);
 }
 
@@ -73,12 +65,12 @@ static void flip_every_bit(const struct dataset *dataset, uint16_t keys) {
 		((unsigned char *)exchange.storage)[bit / 8] ^= 1 << bit % 8;
 		deliver(&exchange, 0, 1, buffer_span(&exchange.reply));
 	}
-	assert_int_equal(exchange.load->tally.wrong, bits);
+	assert_int_equal(exchange.load->counts.wrong, bits);
 	ask(&exchange);
 	for (int copy = 0; copy < 2; copy++)
 		deliver(&exchange, 0, 1, buffer_span(&exchange.reply));
-	assert_int_equal(exchange.load->tally.hits, keys);
-	assert_int_equal(exchange.load->tally.stray, 1);
+	assert_int_equal(exchange.load->counts.hits, keys);
+	assert_int_equal(exchange.load->counts.stray, 1);
 	load_destroy(exchange.load);
 }
 
@@ -103,7 +95,7 @@ static void a_reply_may_be_cut_anywhere(UNUSED void **state) {
 			size_t cut = 1 + random_below(&random, reply.length - 1);
 			deliver(&exchange, 0, 2, (struct span){reply.data, cut});
 			deliver(&exchange, 1, 2, span_skip(reply, cut));
-			assert_int_equal(exchange.load->tally.hits, 2 * round);
+			assert_int_equal(exchange.load->counts.hits, 2 * round);
 		}
 		load_destroy(exchange.load);
 	}
@@ -114,14 +106,14 @@ static void a_missing_datagram_is_a_loss(UNUSED void **state) {
 	open_exchange(&exchange, &fixed, 1);
 	ask(&exchange);
 	deliver(&exchange, 1, 2, span_skip(buffer_span(&exchange.reply), 10));
-	assert_int_equal(exchange.load->tally.lost, 1);
-	assert_int_equal(exchange.load->tally.wrong, 0);
+	assert_int_equal(exchange.load->counts.lost, 1);
+	assert_int_equal(exchange.load->counts.wrong, 0);
 	load_destroy(exchange.load);
 }
 
 static void answer_with_another_key(struct exchange *exchange) {
 	exchange->reply = buffer_fixed(exchange->storage, TEXT_BYTES);
-	append_hit(&exchange->reply, &fixed, exchange->request->query.numbers[0] + 1);
+	query_append_hit(&exchange->reply, &fixed, exchange->request->query.numbers[0] + 1);
 	buffer_append(&exchange->reply, SPAN("END\r\n"));
 	deliver(exchange, 0, 1, (struct span){exchange->storage, exchange->reply.length});
 }
@@ -131,14 +123,14 @@ static void another_key_is_wrong_unless_it_may_be_late(UNUSED void **state) {
 	open_exchange(&exchange, &fixed, 1);
 	for (size_t i = 0; i < LOAD_REQUEST_LIMIT; i++) {
 		ask(&exchange);
-		load_settle(exchange.load, exchange.request,
-			    i == 0 ? REPLY_UNFINISHED : REPLY_RIGHT, SPAN(""));
+		load_complete(exchange.load, exchange.request,
+			      i == 0 ? VERDICT_UNFINISHED : VERDICT_RIGHT, SPAN(""));
 	}
 	for (uint64_t wrong = 0; wrong <= 1; wrong++) {
 		ask(&exchange);
 		answer_with_another_key(&exchange);
-		assert_int_equal(exchange.load->tally.stray, 1);
-		assert_int_equal(exchange.load->tally.wrong, wrong);
+		assert_int_equal(exchange.load->counts.stray, 1);
+		assert_int_equal(exchange.load->counts.wrong, wrong);
 	}
 	load_destroy(exchange.load);
 }
@@ -153,21 +145,21 @@ static struct flow open_flow(const struct load *load) {
 	return flow;
 }
 
-static void a_cast_frame_is_the_one_that_sealing_gives(UNUSED void **state) {
+static void a_frame_from_the_template_is_the_one_that_sealing_gives(UNUSED void **state) {
 	const struct dataset odd = {SPAN("test:"), SIZES_FIXED, 18, 1};
-	struct exchange cast, plain;
-	open_exchange(&cast, &odd, 3);
+	struct exchange copied, plain;
+	open_exchange(&copied, &odd, 3);
 	open_exchange(&plain, &odd, 3);
-	struct flow flow = open_flow(cast.load);
+	struct flow flow = open_flow(copied.load);
 	for (size_t i = 0, length; i < LOAD_REQUEST_LIMIT + 1; i++) {
-		flow_issue(&flow, cast.load, (char *[]){cast.storage}, &length, 1);
-		size_t payload = datagram_issue(plain.load,
-						plain.storage + packet_header_bytes(&flow.source));
+		flow_issue(&flow, copied.load, (char *[]){copied.storage}, &length, 1);
+		size_t payload = load_write_datagram(
+			plain.load, plain.storage + packet_header_bytes(&flow.source));
 		assert_int_equal(length,
 				 packet_seal(plain.storage, &flow.source, &flow.target, payload));
-		assert_memory_equal(cast.storage, plain.storage, length);
+		assert_memory_equal(copied.storage, plain.storage, length);
 	}
-	load_destroy(cast.load);
+	load_destroy(copied.load);
 	load_destroy(plain.load);
 }
 
@@ -188,7 +180,7 @@ static void no_flipped_bit_of_a_frame_passes(UNUSED void **state) {
 	}
 	assert_int_equal(exchange.load->waiting, 1);
 	flow_take(&flow, exchange.load, &reply, 1);
-	assert_int_equal(exchange.load->tally.hits, 1);
+	assert_int_equal(exchange.load->counts.hits, 1);
 	load_destroy(exchange.load);
 }
 
@@ -280,7 +272,7 @@ int main(void) {
 		cmocka_unit_test(a_reply_may_be_cut_anywhere),
 		cmocka_unit_test(a_missing_datagram_is_a_loss),
 		cmocka_unit_test(another_key_is_wrong_unless_it_may_be_late),
-		cmocka_unit_test(a_cast_frame_is_the_one_that_sealing_gives),
+		cmocka_unit_test(a_frame_from_the_template_is_the_one_that_sealing_gives),
 		cmocka_unit_test(no_flipped_bit_of_a_frame_passes),
 		cmocka_unit_test(ranks_follow_zipfs_law),
 		cmocka_unit_test(digits_are_hexadecimal),

@@ -1,29 +1,79 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// Each load has a queue of the port and a range of source ports. RSS may deliver a reply to another
+// load's queue. That load then passes it on through the owner's `redirected` ring, which is all
+// that the loads' threads both write.
+
 #include "bench/dpdk/transport.h"
 
-#include "common/net/connection.h"
-
 #include <errno.h>
-#include <stdlib.h>
-#include <unistd.h>
 
-#define INBOX_MBUFS 2048
-// Below those that a kernel which shares the interface gives its own clients.
+// For each queue: enough for both rings and a burst, and few enough for DPDK's smallest memory.
+#define MBUF_COUNT 6143
+#define REDIRECT_RING_MBUFS 2048
+// From here up, a kernel that shares the interface gives ports to its own clients.
 #define SOURCE_PORT_END 32768
 
-// Only the destination port is read here. The owner checks the rest.
+struct dpdk_transport {
+	struct transport transport;
+	struct port_queue queue;
+	struct rte_ring *redirected; // other loads enqueue, this one dequeues; NULL if it is alone
+	struct flow flow;
+	uint16_t built, sent; // of `requests`
+	struct rte_mbuf *requests[LOAD_BURST];
+} __rte_cache_aligned;
+
+// DPDK starts once in a process, so there is one of these. Only the main thread opens and closes
+// it.
+static struct {
+	struct port port;
+	size_t count, open_count; // of `transports`
+	struct dpdk_transport transports[CPU_LIST_LIMIT];
+} shared;
+
+static int start_dpdk(const struct dpdk_settings *settings, size_t queue_count,
+		      struct error *error) {
+	if (settings->interface != NULL && settings->vdev != NULL)
+		return error_set(error, -EINVAL, "give --interface or --vdev, not both");
+	if (settings->interface == NULL && settings->vdev == NULL && settings->eal.count == 0)
+		return error_set(error, -EINVAL, "DPDK needs a port; see its options in --help");
+	struct eal_plan plan = {
+		.mbuf_count = queue_count * MBUF_COUNT,
+		.arguments = (char **)settings->eal.values,
+		.argument_count = settings->eal.count,
+	};
+	return eal_start(&plan, error);
+}
+
+int dpdk_port_open(struct port *port, const struct dpdk_settings *settings, size_t queue_count,
+		   const struct endpoint *own, unsigned port_count, struct error *error) {
+	struct network_list addresses = {.count = 1, .networks[0].address = own->address};
+	struct port_plan plan = {
+		.interface = settings->interface,
+		.vdev = settings->vdev,
+		.queue_count = (uint16_t)queue_count,
+		.mbuf_count = MBUF_COUNT,
+		.addresses = &addresses,
+		.first_udp_port = ntohs(own->port),
+		.last_udp_port = (uint16_t)(ntohs(own->port) + port_count - 1),
+	};
+	int status = start_dpdk(settings, queue_count, error);
+	return status < 0 ? status : port_open(port, &plan, error);
+}
+
+// Finds the load that a reply is for by its destination port alone. That load checks the rest.
 static struct dpdk_transport *owner_of(struct dpdk_transport *dpdk, const struct rte_mbuf *reply) {
 	size_t header_bytes = packet_header_bytes(&dpdk->flow.source);
 	if (reply->data_len < header_bytes)
 		return dpdk;
-	const packet_udp *udp = (const packet_udp *)(link_frame(reply).data + header_bytes) - 1;
+	const packet_udp *udp = (const packet_udp *)(mbuf_frame(reply).data + header_bytes) - 1;
 	size_t owner = (uint16_t)(ntohs(udp->dest) - FLOW_FIRST_PORT) / dpdk->flow.port_count;
-	return owner < dpdk->link->count ? &dpdk->link->transports[owner] : dpdk;
+	return owner < shared.count ? &shared.transports[owner] : dpdk;
 }
 
-// Leaves in `replies` those that are this load's, from the queue and from its inbox.
+// Passes on the replies that are for other loads, and adds those that other loads have passed on.
+// Returns how many `replies` then holds.
 static uint16_t sort_replies(struct dpdk_transport *dpdk, struct rte_mbuf **replies,
 			     uint16_t count) {
 	uint16_t kept = 0;
@@ -31,27 +81,29 @@ static uint16_t sort_replies(struct dpdk_transport *dpdk, struct rte_mbuf **repl
 		struct dpdk_transport *owner = owner_of(dpdk, replies[i]);
 		if (owner == dpdk)
 			replies[kept++] = replies[i];
-		else if (rte_ring_enqueue(owner->inbox, replies[i]) < 0)
+		else if (rte_ring_enqueue(owner->redirected, replies[i]) < 0)
 			rte_pktmbuf_free(replies[i]);
 	}
-	return kept + rte_ring_dequeue_burst(dpdk->inbox, (void **)replies + kept,
+	return kept + rte_ring_dequeue_burst(dpdk->redirected, (void **)replies + kept,
 					     LOAD_BURST - kept, NULL);
 }
 
+// Beside other loads, half of each burst is left for redirected replies, so that a busy queue
+// cannot keep them waiting.
 static int dpdk_receive(struct transport *transport, struct load *load,
 			UNUSED struct error *error) {
 	struct dpdk_transport *dpdk = (struct dpdk_transport *)transport;
 	struct rte_mbuf *replies[LOAD_BURST];
 	uint16_t count = rte_eth_rx_burst(dpdk->queue.device, dpdk->queue.number, replies,
-					  dpdk->inbox != NULL ? LOAD_BURST / 2 : LOAD_BURST);
-	if (dpdk->inbox != NULL)
+					  dpdk->redirected != NULL ? LOAD_BURST / 2 : LOAD_BURST);
+	if (dpdk->redirected != NULL)
 		count = sort_replies(dpdk, replies, count);
 	if (count == 0)
 		return 0;
 	load_read_clock(load);
 	struct span frames[LOAD_BURST];
 	for (uint16_t i = 0; i < count; i++)
-		frames[i] = link_frame(replies[i]);
+		frames[i] = mbuf_frame(replies[i]);
 	flow_take(&dpdk->flow, load, frames, count);
 	rte_pktmbuf_free_bulk(replies, count);
 	return count;
@@ -66,11 +118,12 @@ static void build_requests(struct dpdk_transport *dpdk, struct load *load, unsig
 		frames[i] = rte_pktmbuf_mtod(dpdk->requests[i], char *);
 	flow_issue(&dpdk->flow, load, frames, lengths, count);
 	for (unsigned i = 0; i < count; i++)
-		link_set_length(dpdk->requests[i], lengths[i]);
+		mbuf_set_length(dpdk->requests[i], lengths[i]);
 	dpdk->built = (uint16_t)count;
 	dpdk->sent = 0;
 }
 
+// Issues no new requests until the port has taken all of the last burst.
 static int dpdk_send(struct transport *transport, struct load *load, unsigned count,
 		     UNUSED struct error *error) {
 	struct dpdk_transport *dpdk = (struct dpdk_transport *)transport;
@@ -83,7 +136,7 @@ static int dpdk_send(struct transport *transport, struct load *load, unsigned co
 	return 0;
 }
 
-// A thread that DPDK knows has its own cache of mbufs.
+// Registering the thread gives it a cache of its own in the mempool.
 static void dpdk_start(struct transport *transport, const struct load *load) {
 	rte_thread_register();
 	flow_prepare(&((struct dpdk_transport *)transport)->flow, load);
@@ -93,28 +146,12 @@ static void dpdk_stop(UNUSED struct transport *transport) {
 	rte_thread_unregister();
 }
 
-static void dpdk_close(struct transport *transport) {
-	struct dpdk_link *link = ((struct dpdk_transport *)transport)->link;
-	if (--link->open_count > 0)
-		return;
-	port_close(&link->port);
-	free(link);
+static void dpdk_close(UNUSED struct transport *transport) {
+	if (--shared.open_count == 0)
+		port_close(&shared.port);
 }
 
-// The kernel knows which of the interface's addresses reaches the target.
-static int borrow_source(struct flow *flow, const char *target, struct error *error) {
-	int probe = connection_open(target, SOCK_DGRAM, error);
-	if (probe < 0)
-		return probe;
-	struct sockaddr_storage address = {0};
-	getsockname(probe, (struct sockaddr *)&address, &(socklen_t){sizeof(address)});
-	close(probe);
-	flow->source = endpoint_of(&address);
-	flow->source.port = htons(FLOW_FIRST_PORT);
-	return 0;
-}
-
-// A memif connects in the background, and a NIC negotiates.
+// The link is not up at once: a memif connects in the background, and a NIC negotiates its speed.
 static int await_link(const struct port *port, struct error *error) {
 	for (uint64_t end_ms = clock_steady_ms() + REMOTE_TIMEOUT_S * 1000UL;
 	     clock_steady_ms() < end_ms; bench_sleep_ms(1)) {
@@ -125,63 +162,82 @@ static int await_link(const struct port *port, struct error *error) {
 	return error_set(error, -ENETDOWN, "the port's link is down; start its other end first");
 }
 
-static int add_transport(struct dpdk_link *link, const struct flow *flow, struct error *error) {
-	size_t position = link->open_count++;
-	struct dpdk_transport *dpdk = &link->transports[position];
+static int add_transport(const struct flow *flow, struct error *error) {
+	size_t position = shared.open_count++;
+	struct dpdk_transport *dpdk = &shared.transports[position];
 	*dpdk = (struct dpdk_transport){
 		.transport = {.start = dpdk_start,
 			      .stop = dpdk_stop,
 			      .receive = dpdk_receive,
 			      .send = dpdk_send,
 			      .close = dpdk_close},
-		.link = link,
-		.queue = link->port.queues[position],
+		.queue = shared.port.queues[position],
 		.flow = *flow,
 	};
 	dpdk->flow.source.port = htons((uint16_t)(FLOW_FIRST_PORT + position * flow->port_count));
-	memcpy(&dpdk->flow.source.mac, &link->port.mac, sizeof(dpdk->flow.source.mac));
-	if (link->count == 1)
+	memcpy(&dpdk->flow.source.mac, &shared.port.mac, sizeof(dpdk->flow.source.mac));
+	if (shared.count == 1)
 		return 0;
 	char name[RTE_RING_NAMESIZE];
-	snprintf(name, sizeof(name), "inbox%u", (uint16_t)position);
-	dpdk->inbox = rte_ring_create(name, INBOX_MBUFS, SOCKET_ID_ANY, RING_F_SC_DEQ);
-	return dpdk->inbox != NULL
-		       ? 0
-		       : error_set(error, -ENOMEM, "no memory for a load; name fewer --cores");
-}
-
-static int set_up(struct dpdk_link *link, const struct bench_settings *settings,
-		  struct error *error) {
-	struct flow flow = {.port_count = (uint16_t)settings->ports};
-	unsigned port_count = (unsigned)(link->count * settings->ports);
-	if (port_count > SOURCE_PORT_END - FLOW_FIRST_PORT)
-		return error_set(error, -EINVAL,
-				 "the loads have %d source ports in all; lower --ports",
-				 SOURCE_PORT_END - FLOW_FIRST_PORT);
-	int status = flow_aim(&flow, settings, error);
-	if (status == 0 && settings->link.address == NULL)
-		status = borrow_source(&flow, link_target(settings), error);
-	if (status == 0)
-		status = link_open(&link->port, &settings->link, link->count, &flow.source,
-				   port_count, error);
-	while (status == 0 && link->open_count < link->count)
-		status = add_transport(link, &flow, error);
-	return status < 0 ? status : await_link(&link->port, error);
+	snprintf(name, sizeof(name), "redirected%u", (uint16_t)position);
+	dpdk->redirected = rte_ring_create(name, REDIRECT_RING_MBUFS, SOCKET_ID_ANY, RING_F_SC_DEQ);
+	if (dpdk->redirected == NULL)
+		return error_set(error, -ENOMEM, "no memory for a load; name fewer --cores");
+	return 0;
 }
 
 int dpdk_transports_open(const struct bench_settings *settings, struct transport **transports,
 			 size_t count, struct error *error) {
-	struct dpdk_link *link = aligned_alloc(RTE_CACHE_LINE_SIZE, sizeof(*link));
-	if (link == NULL)
-		return error_set(error, -ENOMEM, "no memory for the port");
-	link->count = count;
-	link->open_count = 0;
-	int status = set_up(link, settings, error);
-	if (status < 0) {
-		free(link);
-		return status;
+	struct flow flow = {.port_count = (uint16_t)settings->ports};
+	unsigned port_count = (unsigned)(count * settings->ports);
+	if (port_count > SOURCE_PORT_END - FLOW_FIRST_PORT)
+		return error_set(error, -EINVAL,
+				 "the loads have %d source ports in all; lower --ports",
+				 SOURCE_PORT_END - FLOW_FIRST_PORT);
+	shared.count = count;
+	int status = bench_resolve_flow(&flow, settings, error);
+	if (status == 0)
+		status = dpdk_port_open(&shared.port, &settings->dpdk, count, &flow.source,
+					port_count, error);
+	for (size_t i = 0; i < count && status == 0; i++) {
+		transports[i] = &shared.transports[i].transport;
+		status = add_transport(&flow, error);
 	}
-	for (size_t i = 0; i < count; i++)
-		transports[i] = &link->transports[i].transport;
-	return 0;
+	return status < 0 ? status : await_link(&shared.port, error);
+}
+
+static uint16_t send_copies(struct port_queue queue, struct span frame) {
+	struct rte_mbuf *burst[LOAD_BURST];
+	if (rte_pktmbuf_alloc_bulk(queue.pool, burst, LOAD_BURST) < 0)
+		return 0;
+	for (size_t i = 0; i < LOAD_BURST; i++) {
+		rte_memcpy(rte_pktmbuf_mtod(burst[i], char *), frame.data, frame.length);
+		mbuf_set_length(burst[i], frame.length);
+	}
+	uint16_t sent = rte_eth_tx_burst(queue.device, queue.number, burst, LOAD_BURST);
+	rte_pktmbuf_free_bulk(burst + sent, LOAD_BURST - sent);
+	return sent;
+}
+
+static uint16_t discard_replies(struct port_queue queue) {
+	struct rte_mbuf *burst[LOAD_BURST];
+	uint16_t count = rte_eth_rx_burst(queue.device, queue.number, burst, LOAD_BURST);
+	rte_pktmbuf_free_bulk(burst, count);
+	return count;
+}
+
+uint64_t dpdk_count_replies(struct transport *transport, struct load *load) {
+	const struct dpdk_transport *dpdk = (struct dpdk_transport *)transport;
+	char storage[FLOW_FRAME_BYTES];
+	size_t length =
+		load_write_datagram(load, storage + packet_header_bytes(&dpdk->flow.source));
+	struct span frame = {storage,
+			     packet_seal(storage, &dpdk->flow.source, &dpdk->flow.target, length)};
+	uint64_t sent = 0, received = 0, end_ns = clock_steady_ns() + load->plan.duration_ns;
+	while (clock_steady_ns() < end_ns) {
+		if (sent < received + load->plan.window)
+			sent += send_copies(dpdk->queue, frame);
+		received += discard_replies(dpdk->queue);
+	}
+	return received;
 }
