@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// take_turn() chooses what a turn does. It, and the steps of a turn that it calls, return false if
+// the connection must be closed.
+
 #include "server/connection.h"
 
 #include "common/base/assertions.h"
@@ -15,7 +18,7 @@
 #define READ_BYTES (64 * KIBIBYTE)
 // The worker's input buffer holds one read, and the rest of a value of a mebibyte.
 #define INPUT_BUFFER_BYTES (MEBIBYTE + 2 * READ_BYTES)
-// What a connection may buffer beside a value. It holds a get of 30,000 of the longest keys.
+// What a connection may buffer beside a value: enough for a get of 30,000 of the longest keys.
 #define LONG_LINE_BYTES (8 * MEBIBYTE)
 #define TURN_INPUT_BYTES (4 * MEBIBYTE)
 // A send queue can refer to one value only. With this limit, a value that is large enough to be
@@ -82,8 +85,7 @@ static bool wait_for_events(struct connection *connection, int operation, uint32
 	return epoll_ctl(connection->set->epoll, operation, connection->descriptor, &event) == 0;
 }
 
-// NULL if memory is short.
-static struct connection *create(struct connection_set *set, int descriptor) {
+struct connection *connection_open(struct connection_set *set, int descriptor) {
 	ASSERT(thread_is_working(set->thread));
 	struct server *server = set->thread->server;
 	struct connection *connection = malloc(sizeof(*connection));
@@ -109,10 +111,6 @@ static struct connection *create(struct connection_set *set, int descriptor) {
 		return connection;
 	connection_close(connection);
 	return NULL;
-}
-
-void connection_open(struct connection_set *set, int descriptor) {
-	create(set, descriptor);
 }
 
 // Brings the budget, and the set's list of buffering connections, in line with the memory that the
@@ -161,8 +159,7 @@ void connection_close(struct connection *connection) {
 }
 
 // This and transmit() return the number of bytes, which is 0 if the socket would block, or -1 once
-// the connection has ended. Each function below that returns a bool, and does not say what it
-// means, returns false if the connection must be closed.
+// the connection has ended.
 static ssize_t receive(struct connection *connection, char *target, size_t capacity) {
 	ssize_t count = recv(connection->descriptor, target, capacity, 0);
 	if (count <= 0)
@@ -172,9 +169,7 @@ static ssize_t receive(struct connection *connection, char *target, size_t capac
 }
 
 static ssize_t transmit(struct connection *connection, struct span bytes) {
-	ssize_t count = bytes.length > 0 ? send(connection->descriptor, bytes.data, bytes.length,
-						MSG_NOSIGNAL)
-					 : 0;
+	ssize_t count = send(connection->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL);
 	if (count < 0)
 		return errno == EAGAIN ? 0 : -1;
 	COUNT_MANY(connection->set->thread->counters, bytes_written, (size_t)count);
@@ -326,8 +321,8 @@ static bool reserve(struct connection *connection) {
 	return account->reservation == RESERVATION_GRANTED;
 }
 
-// The socket's buffer is enlarged because a value that arrives there whole can_finish_now(), and
-// then need not wait for the budget.
+// The socket's buffer is enlarged because a value that has arrived there whole need not wait for
+// the budget; see can_finish_now().
 static bool wait_for_memory(struct connection *connection) {
 	socket_grow_receive_buffer(connection->descriptor,
 				   MIN(missing_bytes(connection), TURN_INPUT_BYTES));
@@ -412,8 +407,7 @@ void connection_retry(struct connection *connection) {
 	bool is_open = true;
 	if (reserve(connection))
 		is_open = read_long_request(connection);
-	// A client that has given up may have deleted the key since, and its set must not undo
-	// that.
+	// A client that gave up may have deleted the key since, which this write would undo.
 	else if (socket_peer_has_closed(connection->descriptor))
 		is_open = run_buffered_input(connection, true);
 	else
@@ -471,7 +465,7 @@ struct suspended_connection *connection_suspend(struct connection *connection) {
 }
 
 void connection_resume(struct connection_set *set, struct suspended_connection *suspended) {
-	struct connection *connection = create(set, suspended->descriptor);
+	struct connection *connection = connection_open(set, suspended->descriptor);
 	suspended->descriptor = -1;
 	if (connection == NULL)
 		return;

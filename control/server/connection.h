@@ -5,7 +5,7 @@
 //
 // A connection is served in turns: one read, a bounded run of its session, and one write. It is not
 // read while it has replies unsent or requests not yet run, so a client that sends faster than we
-// answer is held back by TCP's flow control. What it keeps between turns is charged to budget.h.
+// answer is held back by TCP's flow control. What it keeps between turns is charged to the budget.
 //
 // A connection belongs to one worker. The set's lock guards only the list of all its connections,
 // which other workers read for `stats conns`. No lock is taken under it.
@@ -51,8 +51,8 @@ struct connection {
 bool connection_set_open(struct connection_set *set, struct server_thread *thread);
 void connection_set_close(struct connection_set *set);
 
-// Both take the descriptor over, and close it if memory is short.
-void connection_open(struct connection_set *set, int descriptor);
+// Both take the descriptor over. If memory is short they close it, and the first returns NULL.
+struct connection *connection_open(struct connection_set *set, int descriptor);
 void connection_resume(struct connection_set *set, struct suspended_connection *suspended);
 
 void connection_close(struct connection *connection);

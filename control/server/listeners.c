@@ -44,7 +44,7 @@ static void enlarge_buffer(int descriptor, int forced_name, int name) {
 		set_option(descriptor, SOL_SOCKET, name, UDP_SOCKET_BUFFER_BYTES);
 }
 
-// Accepted sockets inherit these.
+// Accepted sockets inherit these options, which saves system calls for each connection.
 static void configure(const struct listener *listener) {
 	int descriptor = listener->descriptor;
 	bool ipv6 = listener->address.any.sa_family == AF_INET6;

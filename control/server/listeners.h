@@ -54,7 +54,7 @@ int listeners_udp_networks(const struct listeners *listeners, struct network_lis
 const struct listener *listeners_find_udp(const struct listeners *listeners,
 					  const struct in6_addr *address, in_port_t port);
 
-// In network order. Both families keep it in the same place.
+// In network order. IPv4 and IPv6 keep the port at the same offset.
 static inline in_port_t socket_address_port(const union socket_address *address) {
 	return address->ipv4.sin_port;
 }

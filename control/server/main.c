@@ -107,7 +107,7 @@ static int run_threads(struct server *server, struct process *process, struct er
 	stop_workers(server, status == 0);
 	thread_join(server->handoffs);
 	thread_join(server->monitoring);
-	// Last, since a write that is under way may be waiting for the memory that it frees.
+	// This thread stops last, since a write may be waiting for memory that it reclaims.
 	server->maintenance->stopping = true;
 	futex_wake(&server->maintenance->stopping);
 	thread_join(server->maintenance);
@@ -167,8 +167,8 @@ static int run_server(struct control_settings *settings, struct process *process
 	server.maintenance = &maintenance;
 	server.handoffs = &handoffs;
 	server.monitoring = &monitoring.thread;
-	// Copies for slow readers may take as much as the store before writes wait. memcached keeps
-	// those values in its cache, so at that point it would have no memory for a write either.
+	// Copies for slow readers may take as much memory as the store has before writes wait.
+	// memcached pins such values in its cache, so by then it could not store a write either.
 	budget_init(&server.budget, settings->buffer_limit_bytes, settings->cache.size_bytes);
 	server_apply_settings(&server);
 	int status = server.service.reports != NULL && server.workers != NULL

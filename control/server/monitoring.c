@@ -5,7 +5,6 @@
 
 #include "cache/operations.h"
 #include "stats/metrics.h"
-#include "stats/queues.h"
 #include "stats/reports.h"
 
 #include <errno.h>
@@ -19,58 +18,13 @@
 // A flush or an eviction may come between the write and the read, but hardly at every try.
 #define PROBE_TRIES 3
 
-static void check_queue(struct buffer *faults, const struct queue_report *queue) {
-	if (queue->figures[QUEUE_polled] == 0)
-		buffer_append_format(faults, "queue %u of %s has not been polled for %.1f s\n",
-				     queue->queue, queue->port.text,
-				     queue->figures[QUEUE_silence_seconds]);
-	else if (queue->figures[QUEUE_answering] == 0)
-		buffer_append_format(faults, "queue %u of %s answers no get\n", queue->queue,
-				     queue->port.text);
-}
-
-static void check_open_port(struct buffer *faults, const struct port_report *port) {
-	if (port->figures[PORT_link_up] == 0)
-		buffer_append_format(faults, "the link of %s is down\n", port->name.text);
-	if (port->figures[PORT_kernel_path_up] == 0)
-		buffer_append_format(faults, "the exception port of %s is down\n", port->name.text);
-	double missing_count = port->figures[PORT_missing_addresses];
-	if (missing_count > 0)
-		buffer_append_format(faults,
-				     "%s lacks the address %s%s, so no get is answered there\n",
-				     port->name.text, address_format(&port->first_missing).text,
-				     missing_count > 1 ? " and others" : "");
-}
-
-static void check_port(struct buffer *faults, const struct port_report *port) {
-	if (port->state == PORT_STATE_OPEN)
-		check_open_port(faults, port);
-	else if (port->state == PORT_STATE_MTU_REFUSED)
-		buffer_append_format(faults,
-				     "%s refuses XDP at its MTU of %.0f, so no lcore answers\n",
-				     port->name.text, port->figures[PORT_mtu_bytes]);
-	else
-		buffer_append_format(faults, "the data plane is waiting for %s\n", port->name.text);
-}
-
 static void check_data_plane(const struct server *server, struct buffer *faults) {
-	const struct stats_source *source = reports_source(server->service.reports);
 	struct dataplane_view view =
-		dataplane_view_of(cache_store(source->cache), source->started_ms);
-	if (!view.is_running) {
-		if (server->settings->has_dataplane_section || view.has_run)
-			buffer_append(faults, SPAN("the data plane is not running\n"));
-		return;
-	}
-	size_t queue_count = 0;
-	struct queue_report queue;
-	for (size_t position = 0; dataplane_next_queue(&view, &position, &queue); queue_count++)
-		check_queue(faults, &queue);
-	if (queue_count == 0 && view.is_attached)
-		buffer_append(faults, SPAN("the data plane polls no queue yet\n"));
-	struct port_report port;
-	for (size_t position = 0; dataplane_next_port(&view, &position, &port);)
-		check_port(faults, &port);
+		stats_source_dataplane(reports_source(server->service.reports));
+	if (view.is_running)
+		dataplane_print_faults(&view, faults);
+	else if (view.has_run || server->settings->has_dataplane_section)
+		buffer_append(faults, SPAN("the data plane is not running\n"));
 }
 
 // The probe is written to the wildcard pool. With --strict-pools that pool refuses all writes, so
@@ -83,7 +37,8 @@ static struct span probe_key(const struct cache *cache, struct buffer *key) {
 	return buffer_span(key);
 }
 
-// False if the value was stored and then not found. The lookup is a get's, but is not counted.
+// False if the value was stored and then not found. The lookup is the same as in a get, but
+// counts no hit or miss.
 static bool write_and_read_back(struct cache_worker *worker, struct span key,
 				struct buffer *faults) {
 	struct write_request write = {

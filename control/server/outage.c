@@ -186,7 +186,7 @@ static uint64_t outage_limit_ms(const struct cache *cache) {
 	return limit_s != 0 ? limit_s * 1000 : UINT64_MAX;
 }
 
-// Where TCP passes through the data plane, deletes are lost whenever its port is away.
+// Where TCP passes through the data plane, deletes are lost while that or its port is down.
 static void check_data_plane(struct cache_worker *worker, uint64_t limit_ms) {
 	const struct store *store = cache_store(cache_worker_cache(worker));
 	_Atomic uint64_t *shared_ms = &store->header->dataplane.writes_reached_ms;

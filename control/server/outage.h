@@ -5,7 +5,7 @@
 // longer than --cold-after allows: the deletes that clients sent meanwhile are lost.
 //
 // Writes cannot arrive while an address that clients use is on no interface with a carrier, or
-// while TCP passes through the data plane and that is away. The watch's lock guards its table of
+// while TCP passes through the data plane and that is down. The watch's lock guards its table of
 // addresses, and no lock is taken under it.
 
 #pragma once

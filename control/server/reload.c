@@ -2,7 +2,8 @@
 // Copyright (c) 2026 The memlane authors
 
 // Everything that can fail comes first, so that a bad file changes nothing. The settings are then
-// replaced while all other threads are paused, as server.h describes.
+// replaced while all other threads are paused, as server.h describes. The keys that can be reloaded
+// are those with RELOAD in common/config/control_options.h.
 
 #include "server/reload.h"
 
@@ -16,17 +17,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <systemd/sd-daemon.h>
-
-// The keys that a reload applies. A test checks that the manual lists the same. "extended" is -o,
-// whose values take effect through the other keys.
-static const char *const reloadable_names[] = {
-	"udp-allow",          "udp-source-limit", "udp-reply-limit",
-	"udp-key-limit",      "udp-writes",       "conn-limit",
-	"max-reqs-per-event", "buffer-limit",     "idle-timeout",
-	"extended",           "lease-seconds",    "stale-seconds",
-	"cold-after",         "strict-pools",     "disable-flush-all",
-	"disable-dumping",    "verbose",          NULL,
-};
 
 struct reload {
 	struct control_settings fresh;
@@ -96,12 +86,12 @@ static int prepare(struct reload *reload, const struct server *server, struct er
 	return 0;
 }
 
-// Leaves in `reload` what the server no longer needs.
+// Moves what the server keeps out of `reload`, so that the caller can free the rest.
 static void apply(struct reload *reload, struct server *server) {
 	ASSERT(server->maintenance->pausing); // which is paused last
 	for (size_t i = 0; i < control_options.row_count; i++) {
 		const struct option_row *row = &control_options.rows[i];
-		if (option_is_among(row, reloadable_names))
+		if (control_option_is_reloadable(row))
 			memcpy((char *)server->settings + row->offset,
 			       (char *)&reload->fresh + row->offset, option_field_bytes(row));
 	}
@@ -123,7 +113,7 @@ static void for_each_thread(struct server *server, void (*act)(struct server_thr
 		act(&server->workers[i].thread);
 	act(server->handoffs);
 	act(server->monitoring);
-	// Last, since a write that is under way may be waiting for the memory that it frees.
+	// This thread is paused last, since a write may be waiting for memory that it reclaims.
 	act(server->maintenance);
 }
 
@@ -137,7 +127,8 @@ static int reload_from_file(struct reload *reload, struct server *server, struct
 	// A worker that sleeps without a timeout would never see a new --idle-timeout.
 	for (size_t i = 0; i < server->settings->threads; i++)
 		worker_wake(&server->workers[i]);
-	options_report_changes(&control_options, reloadable_names, server->settings,
+	// The reloadable keys now agree, so any difference that is left takes a restart.
+	options_report_changes(&control_options, (const char *const[]){NULL}, server->settings,
 			       &reload->fresh);
 	report_pools(&server->settings->cache.plan, reload);
 	return 0;

@@ -55,7 +55,8 @@ static void unblock_clients(struct suspended_list *connections) {
 	}
 }
 
-// The last control plane may have read the request, and even sent a part of the reply.
+// An empty socket proves nothing: the last control plane may have read the request, and even have
+// sent a part of the reply.
 static bool awaits_reply(const struct suspended_connection *connection) {
 	return socket_unread_bytes(connection->descriptor) > 0 ||
 	       byte_queue_length(&connection->input) > 0 ||
@@ -81,7 +82,7 @@ static bool replays_deletes(const struct suspended_connection *connection) {
 	return connection->session.replays_deletes || strcmp(start, REPLAYS_DELETES_REQUEST) == 0;
 }
 
-// False if the queue was full, so that the kernel may have turned clients away. For a listening
+// False if the queue was full, so that the kernel may have refused clients. For a listening
 // socket, TCP_INFO has the queue's length and its limit in these two fields.
 static bool accept_waiting(int listener, uint64_t limit, struct suspended_list *connections) {
 	struct tcp_info info;

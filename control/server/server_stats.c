@@ -38,8 +38,9 @@ static void print_general(void *context, const struct stat_sink *sink) {
 		 GAUGE_METRIC("buffer_bytes", "unfinished requests and unsent replies")},
 		{"reload_failed", server->reload_failed,
 		 GAUGE_METRIC("reload_failed", "1 if the latest reload was refused")},
+		{0},
 	};
-	stat_rows(sink, rows, ARRAY_LENGTH(rows));
+	stat_rows(sink, rows);
 }
 
 static void print_socket_settings(const struct control_settings *settings,

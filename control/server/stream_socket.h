@@ -25,8 +25,8 @@ static inline bool socket_peer_has_closed(int descriptor) {
 
 // Lets this much arrive unread, as far as net.ipv4.tcp_rmem allows.
 static inline void socket_grow_receive_buffer(int descriptor, size_t bytes) {
-	// Raising the low-water mark enlarges the buffer to match, and that stays. The kernel
-	// charges its own overhead to the buffer too.
+	// Raising SO_RCVLOWAT enlarges the buffer, and lowering it again does not shrink it. The
+	// size is doubled because the kernel charges its own overhead to the buffer too.
 	setsockopt(descriptor, SOL_SOCKET, SO_RCVLOWAT, &(int){2 * (int)bytes}, sizeof(int));
 	setsockopt(descriptor, SOL_SOCKET, SO_RCVLOWAT, &(int){1}, sizeof(int));
 	// A read makes TCP announce the wider window.

@@ -176,8 +176,8 @@ struct suspended_ids suspended_list_peek_ids(void) {
 	return peek_header(fd_store_find(FD_NAME, 0)).ids;
 }
 
-// False at the end of the queue. The kernel closes the descriptors that this process has no room
-// for.
+// False at the end of the queue. `truncated` says that the kernel closed some of the descriptors,
+// because this process is at its limit of open files.
 static bool receive_batch(int queue, struct batch *batch, bool *truncated) {
 	struct header header;
 	union control_space control;

@@ -88,8 +88,7 @@ struct udp_socket_path *udp_socket_path_create(const struct server_thread *threa
 }
 
 void udp_socket_path_destroy(struct udp_socket_path *path) {
-	if (path->session != NULL)
-		session_destroy(path->session);
+	session_destroy(path->session);
 	buffer_free(&path->reply);
 	free(path->bodies);
 	free(path);

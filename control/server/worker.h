@@ -2,7 +2,7 @@
 // Copyright (c) 2026 The memlane authors
 
 // A worker: a thread with an epoll loop, which serves its share of the connections and of the UDP
-// sockets' datagrams. The main thread reaches it only through a pipe.
+// sockets' datagrams. The main thread sends it new connections through a pipe.
 
 #pragma once
 

@@ -4,20 +4,14 @@
 #include "stats/groups.h"
 
 #include "common/proto/reply.h"
-#include "stats/queues.h"
 #include "stats/slab_ids.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
 
-struct counter_row {
-	const char *name;
-	enum counter counter;
-};
-
-#define COUNTER_ROW(name, help) {#name, COUNTER_##name},
-static const struct counter_row all_counters[] = {ALL_COUNTERS(COUNTER_ROW)};
-static const struct counter_row udp_counters[] = {UDP_COUNTERS(COUNTER_ROW)};
+struct dataplane_view stats_source_dataplane(const struct stats_source *source) {
+	return dataplane_view_of(cache_store(source->cache), source->started_ms);
+}
 
 static void print_seconds(const struct stat_sink *sink, const char *name, struct timeval time) {
 	stat_format(sink, name, "%ld.%06ld", (long)time.tv_sec, (long)time.tv_usec);
@@ -29,8 +23,9 @@ static void print_process(const struct stats_source *source, const struct stat_s
 		{"uptime", (clock_steady_ms() - source->started_ms) / 1000,
 		 GAUGE_METRIC("uptime_seconds", "time since the control plane started")},
 		{"time", clock_wall_ms() / 1000, NO_METRIC},
+		{0},
 	};
-	stat_rows(sink, rows, ARRAY_LENGTH(rows));
+	stat_rows(sink, rows);
 	struct rusage usage = {0};
 	getrusage(RUSAGE_SELF, &usage);
 	stat_text(sink, "version", PROTOCOL_VERSION);
@@ -49,9 +44,9 @@ static void print_counters(struct stats_source *source, const struct stat_sink *
 
 	stat_number(sink, "cmd_get",
 		    totals_of(&totals, COUNTER_get_hits) + totals_of(&totals, COUNTER_get_misses));
-	for (size_t i = 0; i < ARRAY_LENGTH(all_counters); i++)
-		stat_number(sink, all_counters[i].name,
-			    totals_of(&totals, all_counters[i].counter));
+	for (const struct counter_row *row = counter_rows; row < counter_rows + counter_row_count;
+	     row++)
+		stat_number(sink, row->metric.name, totals_of(&totals, row->counter));
 	stat_number(sink, "dataplane_get_hits", totals.named[PLANE_DATA][COUNTER_get_hits]);
 	stat_number(sink, "dataplane_get_misses", totals.named[PLANE_DATA][COUNTER_get_misses]);
 }
@@ -79,10 +74,11 @@ static void print_cache(const struct stats_source *source, const struct stat_sin
 		 GAUGE_METRIC("retired_bytes", "memory that waits for a grace period")},
 		{"readers_stalled", memory.readers_stalled,
 		 GAUGE_METRIC("readers_stalled", "1 while the data plane blocks all reuse")},
-		{"dataplane_attached", dataplane_view_of(store, source->started_ms).is_attached,
+		{"dataplane_attached", stats_source_dataplane(source).is_attached,
 		 GAUGE_METRIC("dataplane_attached", "1 if a data plane is serving")},
+		{0},
 	};
-	stat_rows(sink, rows, ARRAY_LENGTH(rows));
+	stat_rows(sink, rows);
 }
 
 static void print_general(struct stats_source *source, struct cache_worker *worker UNUSED,
@@ -98,11 +94,13 @@ static void print_udp(struct stats_source *source, struct cache_worker *worker U
 	struct totals totals = totals_since(&source->baseline, source->cache);
 	for (unsigned plane = 0; plane < PLANE_COUNT; plane++) {
 		struct stat_scope scope;
-		const struct stat_sink *row =
+		const struct stat_sink *scoped =
 			stat_scope_open(&scope, sink, "%s:", plane_name(plane));
-		for (size_t i = 0; i < ARRAY_LENGTH(udp_counters); i++)
-			stat_number(row, udp_counters[i].name,
-				    totals.named[plane][udp_counters[i].counter]);
+		for (const struct counter_row *row = counter_rows; row->counter < UDP_COUNTERS_END;
+		     row++)
+			if (row->counter > UDP_COUNTERS_START)
+				stat_number(scoped, row->metric.name,
+					    totals.named[plane][row->counter]);
 	}
 }
 
@@ -238,7 +236,9 @@ static void print_slabs(struct stats_source *source, struct cache_worker *worker
 struct pool_stats pool_stats_of(struct stats_source *source, const struct totals *totals,
 				unsigned pool) {
 	struct pool_report report = pool_report_since(&source->baseline, source->cache, pool);
-	const struct stat_row rows[] = {
+	const struct pool_plan *plan = &cache_settings(source->cache)->plan;
+	// clang-format off
+	return (struct pool_stats){pool == POOL_WILDCARD ? "wildcard" : plan->pools[pool].name, {
 		{"share_bytes", report.share_bytes,
 		 GAUGE_METRIC("share_bytes", "memory that other pools cannot take")},
 		{"page_bytes", report.page_bytes,
@@ -258,14 +258,8 @@ struct pool_stats pool_stats_of(struct stats_source *source, const struct totals
 		 COUNTER_METRIC("get_hits", "keys that a retrieval found")},
 		{"get_misses", totals->pool_misses[pool],
 		 COUNTER_METRIC("get_misses", "keys that a retrieval did not find")},
-	};
-	const struct pool_plan *plan = &cache_settings(source->cache)->plan;
-	struct pool_stats stats = {.name = pool == POOL_WILDCARD ? "wildcard"
-								 : plan->pools[pool].name,
-				   .count = ARRAY_LENGTH(rows)};
-	_Static_assert(sizeof(rows) <= sizeof(stats.rows), "raise POOL_STAT_LIMIT");
-	memcpy(stats.rows, rows, sizeof(rows));
-	return stats;
+	}};
+	// clang-format on
 }
 
 static void print_pools(struct stats_source *source, struct cache_worker *worker UNUSED,
@@ -274,8 +268,7 @@ static void print_pools(struct stats_source *source, struct cache_worker *worker
 	for (unsigned pool = 0; pool < cache_pool_count(source->cache); pool++) {
 		struct pool_stats stats = pool_stats_of(source, &totals, pool);
 		struct stat_scope scope;
-		stat_rows(stat_scope_open(&scope, sink, "%s:", stats.name), stats.rows,
-			  stats.count);
+		stat_rows(stat_scope_open(&scope, sink, "%s:", stats.name), stats.rows);
 	}
 }
 
@@ -305,15 +298,13 @@ static void print_conns(struct stats_source *source, struct cache_worker *worker
 
 static void print_queues(struct stats_source *source, struct cache_worker *worker UNUSED,
 			 const struct stat_sink *sink) {
-	struct dataplane_view view =
-		dataplane_view_of(cache_store(source->cache), source->started_ms);
+	struct dataplane_view view = stats_source_dataplane(source);
 	dataplane_print_queues(&view, sink);
 }
 
 static void print_ports(struct stats_source *source, struct cache_worker *worker UNUSED,
 			const struct stat_sink *sink) {
-	struct dataplane_view view =
-		dataplane_view_of(cache_store(source->cache), source->started_ms);
+	struct dataplane_view view = stats_source_dataplane(source);
 	dataplane_print_ports(&view, sink);
 }
 

@@ -8,13 +8,13 @@
 // - a figure of the cache: a row in print_cache() of groups.c;
 // - a figure of the sockets or the threads: a row in print_general() of server/server_stats.c;
 // - a figure of each pool: a row in pool_stats_of() of groups.c;
-// - a figure of each queue or port: a row in queues.h.
+// - a figure of each queue or port: a row in next_queue() or next_port() of dataplane_stats.c.
 
 #pragma once
 
+#include "stats/dataplane_stats.h"
 #include "stats/hot_keys.h"
 #include "stats/totals.h"
-#include "stats/writer.h"
 
 // The stats that only control/server knows, which this folder may not include. Any thread may call
 // these.
@@ -39,6 +39,7 @@ struct stats_source {
 	struct hot_keys hot;
 };
 
+struct dataplane_view stats_source_dataplane(const struct stats_source *source);
 // Moves the key samples of all lanes into `hot`.
 void stats_source_collect_samples(struct stats_source *source);
 
@@ -48,12 +49,11 @@ typedef void stats_printer(struct stats_source *source, struct cache_worker *wor
 // The printer of `stats NAME`, or of plain `stats` for an empty name. NULL if there is none.
 stats_printer *stats_find_group(struct span name);
 
-#define POOL_STAT_LIMIT 16
+#define POOL_STAT_LIMIT 16 // more than the table has rows
 
 struct pool_stats {
 	const char *name;
-	size_t count;
-	struct stat_row rows[POOL_STAT_LIMIT];
+	struct stat_row rows[POOL_STAT_LIMIT]; // they end at one with no name
 };
 
 // Every pool has the same rows, in the same order.

@@ -1,12 +1,12 @@
 stats_sources = files(
   'audit.c',
+  'dataplane_stats.c',
   'groups.c',
   'hot_keys.c',
   'item_sizes.c',
   'key_dump.c',
   'metrics.c',
   'prefix_stats.c',
-  'queues.c',
   'reports.c',
   'sketch.c',
   'totals.c',

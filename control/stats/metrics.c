@@ -3,31 +3,10 @@
 
 #include "stats/metrics.h"
 
-#include "stats/queues.h"
-
 #include <inttypes.h>
 
 // The counters whose names begin so are one metric, with the rest of the name as its reason.
 #define DROP_PREFIX "udp_dropped_"
-
-#define COUNTER_ROW(name, help) {COUNTER_METRIC(#name, help), COUNTER_##name},
-static const struct counter_row {
-	struct metric metric;
-	enum counter counter;
-} counter_rows[] = {ALL_COUNTERS(COUNTER_ROW)};
-
-// Begins a sample and its labels with one whose value is printable ASCII. The caller closes the
-// braces.
-static void begin_labelled(struct metric_family *family, const char *label, const char *value) {
-	metric_begin_sample(family);
-	buffer_append_format(family->page, "{%s=\"", label);
-	for (; *value != '\0'; value++) {
-		if (*value == '"' || *value == '\\')
-			buffer_append(family->page, SPAN("\\"));
-		buffer_append(family->page, (struct span){value, 1});
-	}
-	buffer_append(family->page, SPAN("\""));
-}
 
 static void print_counter(struct metric_family *family, const struct totals *totals,
 			  enum counter counter, const char *reason) {
@@ -35,7 +14,7 @@ static void print_counter(struct metric_family *family, const struct totals *tot
 	// them.
 	unsigned plane_count = counter < UDP_COUNTERS_END ? PLANE_COUNT : 1;
 	for (unsigned plane = 0; plane < plane_count; plane++) {
-		begin_labelled(family, "plane", plane_name(plane));
+		metric_begin_labelled(family, "plane", plane_name(plane));
 		if (reason != NULL)
 			buffer_append_format(family->page, ",reason=\"%s\"", reason);
 		buffer_append_format(family->page, "} %" PRIu64 "\n",
@@ -51,7 +30,7 @@ static const char *drop_reason_of(const struct counter_row *row) {
 static void print_counters(const struct totals *totals, struct buffer *page) {
 	static const struct metric dropped =
 		COUNTER_METRIC("udp_dropped", "requests that got no reply");
-	const struct counter_row *end = counter_rows + ARRAY_LENGTH(counter_rows);
+	const struct counter_row *end = counter_rows + counter_row_count;
 	// The busy time is left out because the queues give it in seconds, as Prometheus wants it.
 	for (const struct counter_row *row = counter_rows; row < end; row++)
 		if (drop_reason_of(row) == NULL && row->counter != COUNTER_dataplane_busy_us)
@@ -85,41 +64,17 @@ static void print_pools(struct stats_source *source, const struct totals *totals
 	for (unsigned pool = 0; pool < pool_count; pool++)
 		pools[pool] = pool_stats_of(source, totals, pool);
 	for (enum pool_section section = 0; section < POOL_SECTIONS; section++) {
-		for (size_t row = 0; row < pools[0].count; row++) {
+		for (size_t row = 0; pools[0].rows[row].name != NULL; row++) {
 			struct metric_family family = {page, &pools[0].rows[row].metric,
 						       .prefix = "pool_"};
 			if (family.metric->name == NULL || section_of(family.metric) != section)
 				continue;
 			for (const struct pool_stats *pool = pools; pool < pools + pool_count;
 			     pool++) {
-				begin_labelled(&family, "pool", pool->name);
+				metric_begin_labelled(&family, "pool", pool->name);
 				buffer_append_format(page, "} %" PRIu64 "\n",
 						     pool->rows[row].value);
 			}
-		}
-	}
-}
-
-static void print_queues(const struct dataplane_view *view, struct buffer *page) {
-	for (size_t i = 0; i < QUEUE_FIGURE_COUNT; i++) {
-		struct metric_family family = {page, &queue_metrics[i], .prefix = "queue_"};
-		struct queue_report queue;
-		for (size_t position = 0; dataplane_next_queue(view, &position, &queue);) {
-			begin_labelled(&family, "port", queue.port.text);
-			buffer_append_format(
-				page, ",queue=\"%u\",cpu=\"%u\",node=\"%d\"} " FIGURE_FORMAT "\n",
-				queue.queue, queue.cpu, queue.node, queue.figures[i]);
-		}
-	}
-}
-
-static void print_ports(const struct dataplane_view *view, struct buffer *page) {
-	for (size_t i = 0; i < PORT_FIGURE_COUNT; i++) {
-		struct metric_family family = {page, &port_metrics[i], .prefix = "port_"};
-		struct port_report port;
-		for (size_t position = 0; dataplane_next_port(view, &position, &port);) {
-			begin_labelled(&family, "port", port.name.text);
-			buffer_append_format(page, "} " FIGURE_FORMAT "\n", port.figures[i]);
 		}
 	}
 }
@@ -139,8 +94,6 @@ void metrics_print(struct stats_source *source, struct cache_worker *worker, boo
 	struct totals totals = totals_since(&source->baseline, source->cache);
 	print_counters(&totals, page);
 	print_pools(source, &totals, page);
-	struct dataplane_view view =
-		dataplane_view_of(cache_store(source->cache), source->started_ms);
-	print_queues(&view, page);
-	print_ports(&view, page);
+	struct dataplane_view view = stats_source_dataplane(source);
+	dataplane_print_metrics(&view, page);
 }

@@ -3,6 +3,10 @@
 
 #include "stats/totals.h"
 
+#define COUNTER_ROW(name, help) {COUNTER_METRIC(#name, help), COUNTER_##name},
+const struct counter_row counter_rows[] = {ALL_COUNTERS(COUNTER_ROW)};
+const size_t counter_row_count = ARRAY_LENGTH(counter_rows);
+
 static void add_all(uint64_t *sums, const _Atomic uint64_t *counters, size_t count) {
 	for (size_t i = 0; i < count; i++)
 		sums[i] += atomic_load_explicit(&counters[i], memory_order_relaxed);

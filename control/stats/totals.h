@@ -11,6 +11,7 @@
 #pragma once
 
 #include "cache/inspect.h"
+#include "stats/writer.h"
 
 #include <pthread.h>
 
@@ -23,6 +24,13 @@ enum plane {
 static inline const char *plane_name(enum plane plane) {
 	return plane == PLANE_DATA ? "dataplane" : "control";
 }
+
+// The rows of all counter tables, in the order that `stats` prints them.
+extern const struct counter_row {
+	struct metric metric;
+	enum counter counter;
+} counter_rows[];
+extern const size_t counter_row_count;
 
 struct totals {
 	uint64_t named[PLANE_COUNT][COUNTER_LIMIT];

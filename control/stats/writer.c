@@ -73,6 +73,17 @@ void metric_begin_sample(struct metric_family *family) {
 	buffer_append(family->page, span_of(name));
 }
 
+void metric_begin_labelled(struct metric_family *family, const char *label, const char *value) {
+	metric_begin_sample(family);
+	buffer_append_format(family->page, "{%s=\"", label);
+	for (; *value != '\0'; value++) {
+		if (*value == '"' || *value == '\\')
+			buffer_append(family->page, SPAN("\\"));
+		buffer_append(family->page, (struct span){value, 1});
+	}
+	buffer_append(family->page, SPAN("\""));
+}
+
 // The `emit` of a metrics page, by which stat_rows() also recognises one.
 static void skip_stat(void *page UNUSED, struct span name UNUSED, struct span value UNUSED) {
 }
@@ -81,8 +92,8 @@ struct stat_sink stat_sink_of_metrics(struct buffer *page) {
 	return (struct stat_sink){skip_stat, page};
 }
 
-void stat_rows(const struct stat_sink *sink, const struct stat_row *rows, size_t count) {
-	for (const struct stat_row *row = rows; row < rows + count; row++) {
+void stat_rows(const struct stat_sink *sink, const struct stat_row *rows) {
+	for (const struct stat_row *row = rows; row->name != NULL; row++) {
 		if (sink->emit != skip_stat) {
 			stat_number(sink, row->name, row->value);
 		} else if (row->metric.name != NULL) {

@@ -53,7 +53,8 @@ struct stat_row {
 	struct metric metric;
 };
 
-void stat_rows(const struct stat_sink *sink, const struct stat_row *rows, size_t count);
+// The rows end at one with no name.
+void stat_rows(const struct stat_sink *sink, const struct stat_row *rows);
 
 // A sink that appends to a metrics page. It takes the rows that have a metric, and nothing else.
 struct stat_sink stat_sink_of_metrics(struct buffer *page);
@@ -68,3 +69,5 @@ struct metric_family {
 
 // Writes the name of one more sample. The caller appends its labels and its value.
 void metric_begin_sample(struct metric_family *family);
+// The same, and opens the braces with a first label. Its value is printable ASCII.
+void metric_begin_labelled(struct metric_family *family, const char *label, const char *value);

@@ -154,8 +154,8 @@ def test_a_daemon_finds_its_file_after_leaving_the_directory(tmp_path):
 
 
 def test_the_manual_lists_what_is_reloaded():
-    table = re.search(r"reloadable_names\[\] = \{(.*?)\}",
-                      (ROOT / "control/server/reload.c").read_text(), re.DOTALL)[1]
+    options = (ROOT / "dataplane/common/config/control_options.h").read_text()
+    table = " ".join(re.findall(r'\(("[\w-]+"),[^"]*\bRELOAD,', options))
     row = re.search(r"\| Take effect \|(.*?);", (ROOT / "docs/configuration.md").read_text())[1]
     assert set(re.findall(r"`(.*?)`", row)) == set(re.findall(r'"(.*?)"', table)) - {"extended"}
 
