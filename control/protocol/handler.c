@@ -108,20 +108,15 @@ bool counted_flush(struct session *session, int64_t exptime) {
 }
 
 enum write_mode write_mode_of(enum command command) {
-	switch (command) {
-	case COMMAND_ADD:
-		return WRITE_ADD;
-	case COMMAND_REPLACE:
-		return WRITE_REPLACE;
-	case COMMAND_APPEND:
-		return WRITE_APPEND;
-	case COMMAND_PREPEND:
-		return WRITE_PREPEND;
-	case COMMAND_LEASE_SET:
-		return WRITE_LEASE_FILL;
-	default:
-		return WRITE_SET;
-	}
+	_Static_assert(WRITE_SET == 0, "the mode of every command that is not listed");
+	static const enum write_mode modes[COMMAND_UNKNOWN] = {
+		[COMMAND_ADD] = WRITE_ADD,
+		[COMMAND_REPLACE] = WRITE_REPLACE,
+		[COMMAND_APPEND] = WRITE_APPEND,
+		[COMMAND_PREPEND] = WRITE_PREPEND,
+		[COMMAND_LEASE_SET] = WRITE_LEASE_FILL,
+	};
+	return modes[command];
 }
 
 void text_reject(struct session *session, const char *error) {

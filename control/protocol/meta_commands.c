@@ -8,8 +8,7 @@
 
 #include <inttypes.h>
 
-// False if the flags are wrong, which has then been answered. memcached has one error for all of
-// ma's.
+// Answers with an error, and returns false, if the flags are wrong. ma has only one such error.
 static bool read_flags(struct session *session, const struct request *request, struct meta *meta) {
 	const char *error = meta_parse(request, meta);
 	if (error != NULL)

@@ -3,7 +3,8 @@
 
 // The handlers of the text commands: first retrievals, then writes, then those on the server as a
 // whole. A handler appends its reply to session->output, even under noreply, and leaves its request
-// in the input. text_step(), at the end of the file, drops the one and consumes the other.
+// in the input. text_step(), at the end of the file, takes back a noreply's reply and consumes the
+// request.
 
 #include "protocol/text_commands.h"
 
@@ -43,8 +44,8 @@ static bool touch_keys(struct session *session, struct span *keys) {
 	// Each touch finds its key again under the stripe. Looking them up together first brings
 	// their buckets and items into the CPU's cache sooner than one at a time would.
 	struct lookups lookups;
-	size_t count = span_take_words(&(struct span){keys->data, keys->length}, lookups.keys,
-				       LOOKUP_BATCH);
+	struct span rest = *keys;
+	size_t count = span_take_words(&rest, lookups.keys, LOOKUP_BATCH);
 	if (count > 1)
 		reader_find_batch(session->reader, &lookups, count);
 	do {

@@ -64,7 +64,7 @@ static size_t write_datagram(const struct long_reply *reply, uint16_t sequence, 
 	return packet_seal(frame, &request->destination, &request->source, datagram_bytes);
 }
 
-// Don't Fragment is cleared, so that a router on a link with a still smaller MTU can cut it again.
+// Don't Fragment is cleared, so that a router that meets a still smaller MTU can cut it again.
 static void write_fragment_ipv4(packet_ipv4 *ip, struct fragment fragment) {
 	ip->tot_len = htons((uint16_t)(sizeof(*ip) + fragment.bytes));
 	ip->id = htons((uint16_t)fragment.id);

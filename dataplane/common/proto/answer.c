@@ -12,8 +12,8 @@ void answer_keys(struct reader *reader, struct span *keys, bool with_cas, size_t
 	// Offline, an item could be reused while its value is being copied (invariant 1).
 	LCORE_ASSERT(urcu_qsbr_read_ongoing());
 	struct lookups lookups;
-	size_t count = span_take_words(&(struct span){keys->data, keys->length}, lookups.keys,
-				       LOOKUP_BATCH);
+	struct span rest = *keys;
+	size_t count = span_take_words(&rest, lookups.keys, LOOKUP_BATCH);
 	LCORE_ASSERT(count > 0);
 	reader_find_batch(reader, &lookups, count);
 

@@ -18,11 +18,6 @@ void answer_keys(struct reader *reader, struct span *keys, bool with_cas, size_t
 // mcrouter's metaget, which is not meta's mg.
 void answer_metaget(struct reader *reader, struct span key, struct buffer *output);
 
-// Whether a live value, which may be NULL, waits for a fill from the client that `mg` told W.
-static inline bool item_has_meta_lease(const struct item *item) {
-	return item != NULL && item_awaits_fill(item) && (item_state(item) & STATE_WON);
-}
-
 // The rest return false, with nothing written or counted, if the request needs a write.
 
 // False if a lease is to be granted, or one that mg won is to be given a time limit.

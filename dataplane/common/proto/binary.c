@@ -15,6 +15,7 @@ struct opcode_row {
 #define PLAIN TRAIT_KNOWN
 #define QUIET (TRAIT_KNOWN | TRAIT_QUIET)
 
+// Each opcode, as the text command that does the same.
 static const struct opcode_row opcode_table[UINT8_MAX + 1] = {
 	[0x00] = {COMMAND_GET, PLAIN},
 	[0x01] = {COMMAND_SET, PLAIN},
@@ -50,28 +51,16 @@ static const struct opcode_row opcode_table[UINT8_MAX + 1] = {
 	[0x24] = {COMMAND_GAT, QUIET | TRAIT_ECHOES_KEY},
 };
 
-static size_t extras_bytes_of(enum command command) {
-	switch (command) {
-	case COMMAND_SET:
-	case COMMAND_ADD:
-	case COMMAND_REPLACE:
-		return 8; // flags, exptime
-	case COMMAND_INCR:
-	case COMMAND_DECR:
-		return 20; // delta, initial value, exptime
-	case COMMAND_TOUCH:
-	case COMMAND_GAT:
-	case COMMAND_FLUSH_ALL:
-		return 4; // exptime
-	default:
-		return 0;
-	}
-}
+static const uint8_t extras_bytes_of[COMMAND_UNKNOWN] = {
+	[COMMAND_SET] = 8,   [COMMAND_ADD] = 8,   [COMMAND_REPLACE] = 8, // flags, exptime
+	[COMMAND_INCR] = 20, [COMMAND_DECR] = 20, // delta, initial value, exptime
+	[COMMAND_TOUCH] = 4, [COMMAND_GAT] = 4,   [COMMAND_FLUSH_ALL] = 4, // exptime
+};
 
 static bool header_fits_command(const struct binary_header *header,
 				const struct binary_request *request) {
 	const struct command_row *row = &command_table[request->command];
-	bool extras_fit = header->extras_bytes == extras_bytes_of(request->command) ||
+	bool extras_fit = header->extras_bytes == extras_bytes_of[request->command] ||
 			  (request->command == COMMAND_FLUSH_ALL && header->extras_bytes == 0);
 	bool key_fits = (header->key_bytes > 0) == (row->syntax != SYNTAX_WORDS) ||
 			request->command == COMMAND_STATS;
@@ -84,6 +73,8 @@ static enum parse_status binary_fail(struct binary_request *request, enum binary
 	return status;
 }
 
+// An unknown opcode can be skipped. After any other fault the lengths cannot be trusted, so it is
+// PARSE_OVERSIZE, and the connection is closed.
 static enum parse_status binary_check(const struct binary_header *header,
 				      struct binary_request *request) {
 	size_t key_bytes = be16toh(header->key_bytes);

@@ -33,8 +33,7 @@ struct command_row {
 	enum access access;
 	enum syntax syntax;
 	uint8_t fewest_words; // after the name
-	uint8_t length_word; // which of those, from 1, is the length of a value after the line; or
-			     // 0
+	uint8_t length_word; // the one of those, from 1, that gives the length of a value; or 0
 	bool takes_noreply;
 };
 

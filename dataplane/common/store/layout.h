@@ -106,8 +106,8 @@ enum page_use {
 	PAGE_INDEX_SEGMENT = 255,
 };
 
-// Writer: the control plane. It changes `use` only while no reader can reach the page, but may
-// renumber `pool` at its start, while lcores read it to choose a counter.
+// Writer: the control plane. It changes `use` only while no reader can reach the page. A starting
+// one may renumber `pool` at any time, so lcores use that only to choose a counter.
 struct page_entry {
 	uint8_t use; // a size class or an enum page_use
 	uint8_t pool;

@@ -204,7 +204,7 @@ bool reader_lease_get(struct reader *reader, struct span key, uint64_t hash,
 		*answer = (struct lease_answer){0, value.item};
 		return true;
 	}
-	if (!(live && (item_state(value.item) & STATE_WON)) &&
+	if (!(live && item_has_meta_lease(value.item)) &&
 	    !reader_sees_open_lease(reader, index_find(reader->store, key, hash, KIND_GUARD).item))
 		return false;
 	COUNT(reader->counters, lease_waits);

@@ -126,9 +126,14 @@ const struct item *reader_get(struct reader *reader, struct span key, uint64_t h
 // Whether a guard, which may be NULL, holds a lease that is still open.
 bool reader_sees_open_lease(const struct reader *reader, const struct item *guard);
 
-// Whether a live value only stands in until a lease holder replaces it.
+// Whether a live value is only there until a lease holder replaces it: a placeholder, or stale.
 static inline bool item_awaits_fill(const struct item *item) {
 	return (item->shape & SHAPE_PLACEHOLDER) || (item_state(item) & STATE_STALE);
+}
+
+// Whether a live value, which may be NULL, waits for a fill from the client that `mg` told W.
+static inline bool item_has_meta_lease(const struct item *item) {
+	return item != NULL && item_awaits_fill(item) && (item_state(item) & STATE_WON);
 }
 
 #define LEASE_TOKEN_WAIT 1

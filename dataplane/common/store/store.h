@@ -57,8 +57,8 @@ bool store_is_abandoned(const struct store *store);
 // Opens a store that no control plane is using, read-only.
 int store_inspect(struct store *store, const char *path, struct error *error);
 
-// -EPERM unless the file belongs to root, to this process's user or to `owner_id`. A change of
-// owner would be no cure, since the old one may have the file open.
+// -EPERM unless the file belongs to root, to this process's user or to `owner_id`. Changing the
+// file's owner would not make it safe, since the old owner may still have it open.
 int store_check_owner(const struct store *store, const char *path, uid_t owner_id,
 		      struct error *error);
 
