@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The binary protocol's commands. proto/binary.c maps each opcode to the text command that does the
-// same.
+// The binary protocol's commands. proto/binary.c maps each opcode to a text command.
 
 #pragma once
 

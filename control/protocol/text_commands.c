@@ -2,9 +2,8 @@
 // Copyright (c) 2026 The memlane authors
 
 // The handlers of the text commands: first retrievals, then writes, then those on the server as a
-// whole. A handler appends its reply to session->output, even under noreply, and leaves its request
-// in the input. text_step(), at the end of the file, takes back a noreply's reply and consumes the
-// request.
+// whole. A handler always appends its reply to session->output, and leaves its request in the
+// input. text_step(), at the end of the file, consumes that, and drops the reply under noreply.
 
 #include "protocol/text_commands.h"
 

@@ -8,6 +8,5 @@
 #include "udp/responder.h"
 
 // Whether the responder answers a get, from the frame's headers to the store and back. The frame is
-// built in `memory`, of FRAME_ROOM_BYTES. It is counted in `spare_lane`, so that no report shows
-// it.
+// built in `memory`, of FRAME_ROOM_BYTES. It is counted in `spare_lane`, which no report shows.
 bool probe_get(const struct responder *responder, struct lane *spare_lane, char *memory);

@@ -2,8 +2,7 @@
 // Copyright (c) 2026 The memlane authors
 
 // A burst goes first to the fast path (fast_path.h). The frames that it leaves take the general
-// path here, in stages that are each a loop over the burst: admit, look up, answer, and write
-// headers.
+// path here, whose stages are each a loop over the burst: admit, look up, answer, write headers.
 
 #include "udp/responder.h"
 
@@ -202,8 +201,7 @@ static void general_path_serve(struct responder *responder, struct frame *frames
 }
 
 // While the control plane is silent, no delete can reach the store. Once it has retired the store,
-// deletes go to a new one. Either way a value here may be stale, so we answer nothing (invariant
-// 2).
+// deletes go to a new one. Either way our values may be stale, so we answer nothing (invariant 2).
 static bool store_is_current(const struct responder *responder) {
 	const struct reader *reader = &responder->reader;
 	return !store_is_retired(reader->store) &&

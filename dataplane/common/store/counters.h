@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Every counter of the server, as rows of a name and its help. To add one, put a row at the END of
-// the table that fits, and call COUNT() where the event happens. `stats` and the metrics list it
-// from here.
+// Every counter of the server, as a row with its name and its help. To add one, put a row at the
+// END of the table that fits, and call COUNT() where the event happens. `stats` and the metrics
+// will then show it.
 //
 // Each thread counts in a set of its own, and the control plane adds the sets up when asked. The
-// lcores' sets are in the store, so a row's position is part of the store's format: never move or
-// remove one.
+// lcores' sets are in the store, so a row's position is part of its format. Never move a row.
 
 #pragma once
 

@@ -17,8 +17,7 @@ void grace_serve(const struct store *store, uint32_t timeout_ms) {
 	struct store_header *header = store->header;
 	uint32_t done = atomic_load(&header->epoch_done);
 	futex_wait(&header->epoch_requested, done, timeout_ms);
-	// Pairs with grace_request(). Whatever was unlinked before that is seen unlinked from here
-	// on.
+	// Pairs with grace_request(), so every unlink before that is visible from here on.
 	uint32_t epoch = atomic_load(&header->epoch_requested);
 	if (epoch == done)
 		return;

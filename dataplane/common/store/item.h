@@ -85,8 +85,7 @@ struct link {
 // a delete can leave the old value where it lies, for lease-get, without copying it. Times are on
 // the store's clock, and one that has passed means "none".
 struct guard {
-	uint64_t lease_until_ms; // if the guard has STATE_WON; the lease's token is the guard's
-				 // serial
+	uint64_t lease_until_ms; // if the guard has STATE_WON; the token is the guard's serial
 	uint64_t holdoff_until_ms;
 	uint64_t version;
 	uint64_t version_until_ms;
