@@ -1,135 +1,109 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// Dead items are found in three ways:
+// - An item with under about a minute to live is on its class's ring of one-second lists.
+// - A deleted value that is kept for lease-get is on its class's PLACE_DELETED queue.
+// - Any other item only lowers its page's due time, and a sweep visits the pages that are due.
+//   After a flush the sweep visits every page.
+//
+// The expiry lock lets one thread at a time do this work, and guards the sweep's position.
+
 #include "cache/expiry.h"
 
-#include "cache/shelf.h"
+#include "cache/size_class.h"
+#include "store/crash_point.h"
 
-struct reaping {
+struct expiry_run {
 	struct cache_worker *worker;
-	int64_t effort;
-	uint64_t retired;
+	int64_t effort_left;
+	uint64_t removed;
 };
 
-static void lower_to(_Atomic uint32_t *time_s, uint32_t lower_s) {
-	uint32_t seen_s = atomic_load(time_s);
-	while (lower_s < seen_s && !atomic_compare_exchange_weak(time_s, &seen_s, lower_s))
-		continue;
-}
-
-static void watch_by_page(struct cache *cache, uint32_t page, uint32_t deadline_s) {
-	lower_to(&cache->expiry.page_due_s[page], deadline_s);
-	lower_to(&cache->expiry.any_page_due_s, deadline_s);
-}
-
-static struct list *timer_list(struct shelf *shelf, uint32_t time_s) {
-	return &shelf->timers[time_s % TIMER_RING_SECONDS];
-}
-
-void expiry_watch(struct cache *cache, struct shelf *shelf, struct item *item, uint32_t now_s) {
-	uint32_t deadline_s = item_deadline_s(item);
-	if (deadline_s == DEADLINE_NEVER)
-		return;
-	if (gauge_get(&shelf->timer_count) == 0)
-		shelf->timers_reaped_s = now_s;
-	if (!(item->shape & SHAPE_TIMER) || deadline_s <= shelf->timers_reaped_s ||
-	    deadline_s - shelf->timers_reaped_s > TIMER_RING_SECONDS) {
-		watch_by_page(cache, store_page_of(&cache->store, item), deadline_s);
-		return;
-	}
-	list_append(shelf->slab, timer_list(shelf, deadline_s), LIST_TIMER, item);
-	gauge_add(&shelf->timer_count, 1);
-	chunk_change_state(item, STATE_TIMED, STATE_TIMED);
-}
-
-void expiry_forget(struct shelf *shelf, struct item *item) {
-	if (!(item_state(item) & STATE_TIMED))
-		return;
-	list_remove(shelf->slab, timer_list(shelf, item_deadline_s(item)), LIST_TIMER, item);
-	gauge_add(&shelf->timer_count, -1);
-	chunk_change_state(item, STATE_TIMED, 0);
-}
-
-// False if the slab's lock was let go instead.
-static bool reap_item(struct reaping *reaping, struct shelf *shelf, struct item *item) {
-	struct claim claim;
-	reaping->effort -= REMOVAL_EFFORT;
-	if (!shelf_claim(reaping->worker->cache, shelf, item, &claim))
+// False if the item's stripe was busy; see item_trylock().
+static bool expire_item(struct expiry_run *run, struct size_class *size_class, struct item *item) {
+	struct locked_item locked;
+	run->effort_left -= REMOVAL_EFFORT;
+	if (!item_trylock(size_class, item, &locked))
 		return false;
-	claim_reclaim(reaping->worker, shelf, &claim);
-	reaping->retired++;
+	item_remove_dead(run->worker, &locked);
+	item_unlock(&locked);
+	run->removed++;
 	return true;
 }
 
-static void reap_timers(struct reaping *reaping, struct shelf *shelf) {
-	while (reaping->effort > 0 && gauge_get(&shelf->timer_count) > 0 &&
-	       shelf->timers_reaped_s < reaping->worker->reader.now_s) {
-		struct item *item =
-			list_front(shelf->slab, timer_list(shelf, shelf->timers_reaped_s + 1));
+static void expire_timers(struct expiry_run *run, struct size_class *size_class) {
+	while (run->effort_left > 0 && gauge_get(&size_class->timer_count) > 0 &&
+	       size_class->timers_done_s < run->worker->reader.now_s) {
+		struct item *item = class_list_front(
+			size_class, class_timers_at(size_class, size_class->timers_done_s + 1));
 		if (item != NULL)
-			reap_item(reaping, shelf, item);
+			expire_item(run, size_class, item);
 		else
-			shelf->timers_reaped_s++;
+			size_class->timers_done_s++;
 	}
 }
 
-static void reap_deleted(struct reaping *reaping, struct shelf *shelf) {
-	while (reaping->effort > 0) {
-		struct item *item = list_front(shelf->slab, &shelf->queues[PLACE_DELETED].list);
-		if (item == NULL || !reader_sees_dead(&reaping->worker->reader, item))
+static void expire_deleted(struct expiry_run *run, struct size_class *size_class) {
+	while (run->effort_left > 0) {
+		struct item *item = class_queue_front(size_class, PLACE_DELETED);
+		if (item == NULL || !reader_sees_dead(&run->worker->reader, item))
 			return;
-		reap_item(reaping, shelf, item);
+		expire_item(run, size_class, item);
 	}
 }
 
-static void reap_queues(struct reaping *reaping, struct cache *cache) {
-	for (unsigned i = 0; i < heap_slab_count(&cache->heap) && reaping->effort > 0; i++) {
-		struct shelf *shelf = &cache->shelves[i];
-		if (gauge_get(&shelf->timer_count) +
-			    gauge_get(&shelf->queues[PLACE_DELETED].count) ==
-		    0)
+static void expire_lists(struct expiry_run *run, struct cache *cache) {
+	for (unsigned i = 0; i < heap_slab_count(&cache->heap) && run->effort_left > 0; i++) {
+		struct size_class *size_class = &cache->classes[i];
+		if (gauge_get(&size_class->timer_count) == 0 &&
+		    queue_length(size_class, PLACE_DELETED) == 0)
 			continue;
-		slab_lock_after_waiter(shelf->slab);
-		reap_timers(reaping, shelf);
-		reap_deleted(reaping, shelf);
-		slab_unlock(shelf->slab);
+		lock_take_fairly(&size_class->slab->lock);
+		expire_timers(run, size_class);
+		expire_deleted(run, size_class);
+		lock_release(&size_class->slab->lock);
 	}
-	if (reaping->effort > 0)
-		cache->expiry.queues_reaped_s = reaping->worker->reader.now_s;
+	if (run->effort_left > 0)
+		cache->expiry.timers_done_s = run->worker->reader.now_s;
 }
 
 // Carries on at next_page and next_position. False if the effort ran out before the page's end.
-static bool sweep_page(struct reaping *reaping, struct cache *cache) {
+static bool sweep_page(struct expiry_run *run, struct cache *cache) {
+	ASSERT(lock_is_held(&cache->expiry.lock));
 	uint32_t number = cache->expiry.next_page;
 	uint32_t position = cache->expiry.next_position;
 	const struct page *page = &cache->heap.pages[number];
-	// Cleared first: whatever lands on the page from now on lowers it again.
+	// The due time is cleared first, so that an item written during the visit lowers it again.
 	if (position == 0)
 		cache->expiry.page_due_s[number] = DEADLINE_NEVER;
 	cache->expiry.next_position = 0;
 	struct slab *slab = page->slab;
 	if (slab == NULL || slab == &cache->heap.overflow)
 		return true;
-	struct shelf *shelf = &cache->shelves[slab - cache->heap.slabs];
+	struct size_class *size_class = &cache->classes[slab - cache->heap.slabs];
 	uint32_t due_s = DEADLINE_NEVER;
-	slab_lock_after_waiter(slab);
-	while (page->slab == slab && position < page->carved) {
-		if (reaping->effort <= 0 && position > 0) {
+	lock_take_fairly(&slab->lock);
+	// The page can change hands whenever the slab's lock is not held.
+	while (page->slab == slab && position < page->first_unused) {
+		if (run->effort_left <= 0 && position > 0) {
 			cache->expiry.next_position = position;
 			break;
 		}
 		struct item *item = slab_page_chunk(slab, number, position++);
-		reaping->effort--;
-		COUNT(reaping->worker->reader.counters, crawler_items_checked);
+		run->effort_left--;
+		COUNT(run->worker->reader.counters, crawler_items_checked);
 		if (chunk_place(item) == PLACE_NONE || chunk_place(item) == PLACE_LINK)
 			continue;
-		if (reader_sees_dead(&reaping->worker->reader, item))
-			position -= !reap_item(reaping, shelf, item);
-		else if (!(item_state(item) & (STATE_TIMED | STATE_DELETED)))
+		if (reader_sees_dead(&run->worker->reader, item)) {
+			if (!expire_item(run, size_class, item))
+				position--;
+		} else if (!(item_state(item) & (STATE_TIMED | STATE_DELETED))) {
 			due_s = MIN(due_s, item_deadline_s(item));
+		}
 	}
-	slab_unlock(slab);
-	watch_by_page(cache, number, due_s);
+	lock_release(&slab->lock);
+	page_set_due(cache, number, due_s);
 	return cache->expiry.next_position == 0;
 }
 
@@ -137,45 +111,110 @@ static bool sweep_is_wanted(const struct expiry *expiry, uint32_t now_s) {
 	return expiry->sweeping || expiry->flushed || expiry->any_page_due_s <= now_s;
 }
 
-static void sweep_pages(struct reaping *reaping, struct cache *cache) {
+static void sweep_pages(struct expiry_run *run, struct cache *cache) {
 	struct expiry *expiry = &cache->expiry;
-	uint32_t now_s = reaping->worker->reader.now_s;
+	uint32_t now_s = run->worker->reader.now_s;
 	if (!expiry->sweeping) {
 		expiry->sweeping = true;
 		expiry->sweeping_all = atomic_exchange(&expiry->flushed, false);
 		expiry->any_page_due_s = DEADLINE_NEVER;
 		expiry->next_page = cache->store.geometry.first_page;
 	}
-	while (reaping->effort > 0 && expiry->next_page < cache->store.geometry.page_count) {
+	while (run->effort_left > 0 && expiry->next_page < cache->store.geometry.page_count) {
 		uint32_t due_s = expiry->page_due_s[expiry->next_page];
 		if (due_s <= now_s || expiry->sweeping_all || expiry->next_position > 0) {
-			expiry->next_page += sweep_page(reaping, cache);
+			expiry->next_page += sweep_page(run, cache);
 		} else {
-			lower_to(&expiry->any_page_due_s, due_s);
+			page_set_due(cache, expiry->next_page, due_s);
 			expiry->next_page++;
 		}
-		reaping->effort--;
+		run->effort_left--;
 	}
 	expiry->sweeping = expiry->next_page < cache->store.geometry.page_count;
 }
 
 static bool work_is_due(const struct expiry *expiry, uint32_t now_s) {
-	return expiry->queues_reaped_s < now_s || sweep_is_wanted(expiry, now_s);
+	return expiry->timers_done_s < now_s || sweep_is_wanted(expiry, now_s);
 }
 
-struct expiry_step expiry_reap(struct cache_worker *worker, int64_t effort) {
+struct expiry_step expiry_run(struct cache_worker *worker, int64_t effort) {
 	struct cache *cache = worker->cache;
 	struct expiry *expiry = &cache->expiry;
 	uint32_t now_s = worker->reader.now_s;
 	if (!work_is_due(expiry, now_s))
 		return (struct expiry_step){0};
-	struct reaping reaping = {worker, effort, 0};
-	fair_lock_after_waiter(&expiry->lock);
-	if (expiry->queues_reaped_s < now_s)
-		reap_queues(&reaping, cache);
+	struct expiry_run run = {worker, effort, 0};
+	lock_take_fairly(&expiry->lock);
+	if (expiry->timers_done_s < now_s)
+		expire_lists(&run, cache);
 	if (sweep_is_wanted(expiry, now_s))
-		sweep_pages(&reaping, cache);
-	fair_unlock(&expiry->lock);
-	return (struct expiry_step){reaping.retired, effort - reaping.effort,
+		sweep_pages(&run, cache);
+	lock_release(&expiry->lock);
+	return (struct expiry_step){run.removed, effort - run.effort_left,
 				    work_is_due(expiry, now_s)};
+}
+
+// A flush moves one number, below which every serial is dead. No write may be half done at that
+// moment, or an append could carry an old value past the flush under a new serial. So this raises
+// `flushing`, which turns new writes away, and passes through every stripe to wait for the writes
+// under way. To hold all the stripes at once would do as well, but neither lock.h nor
+// ThreadSanitizer could then check the order of the locks.
+static void pause_writes(struct cache *cache) {
+	lock_take_fairly(&cache->flush_lock);
+	cache->flushing = true;
+	for (unsigned i = 0; i < STRIPE_COUNT; i++) {
+		lock_take(heap_stripe(&cache->heap, i));
+		lock_release(heap_stripe(&cache->heap, i));
+	}
+}
+
+static void resume_writes(struct cache *cache) {
+	cache->flushing = false;
+	lock_release(&cache->flush_lock);
+}
+
+void stripe_lock_for_write(struct cache_worker *worker, struct lock *stripe) {
+	struct cache *cache = worker->cache;
+	flush_if_due(worker);
+	lock_take(stripe);
+	// Pairs with the store in resume_writes(), so that the write sees all that the flush did.
+	if (LIKELY(!atomic_load_explicit(&cache->flushing, memory_order_acquire)))
+		return;
+	// Taking the stripe under flush_lock means that a series of flushes cannot starve the
+	// write.
+	lock_release(stripe);
+	lock_take_fairly(&cache->flush_lock);
+	lock_take(stripe);
+	lock_release(&cache->flush_lock);
+}
+
+static void flush_now(struct cache *cache) {
+	ASSERT(lock_is_held(&cache->flush_lock));
+	struct store_header *header = cache->store.header;
+	header->flushed_below_serial = cache->next_serial;
+	CRASH_POINT(flush_half_done);
+	// Pairs with reader_flush_is_due().
+	atomic_store_explicit(&header->flush_deadline_s, 0, memory_order_release);
+	cache->expiry.flushed = true;
+}
+
+void flush_if_due(struct cache_worker *worker) {
+	if (LIKELY(!reader_flush_is_due(&worker->reader)))
+		return;
+	pause_writes(worker->cache);
+	if (reader_flush_is_due(&worker->reader))
+		flush_now(worker->cache);
+	resume_writes(worker->cache);
+}
+
+void flush_at(struct cache_worker *worker, uint32_t deadline_s) {
+	struct cache *cache = worker->cache;
+	pause_writes(cache);
+	reader_refresh(&worker->reader);
+	// A flush that is due has already hidden items, and a later one must not bring them back.
+	if (deadline_s <= worker->reader.now_s || reader_flush_is_due(&worker->reader))
+		flush_now(cache);
+	if (deadline_s > worker->reader.now_s)
+		cache->store.header->flush_deadline_s = deadline_s;
+	resume_writes(cache);
 }

@@ -1,31 +1,31 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Freeing dead items that nobody reads. A short-lived item is on its shelf's ring of one-second
-// lists. Any other only lowers its page's due time, and a sweep visits the pages that are due.
+// Dead items are those that have expired or been flushed. Readers see at once that an item is dead.
+// This module carries out flushes, and frees the dead items that no write comes across.
 
 #pragma once
 
 #include "cache/state.h"
 
-// Whether a new item should pay for timer links.
-static inline bool deadline_is_short(uint32_t deadline_s, uint32_t now_s) {
-	return deadline_s - now_s <= TIMER_RING_SECONDS - 4;
-}
-
-// The caller holds the slab's lock and the item's stripe.
-void expiry_watch(struct cache *cache, struct shelf *shelf, struct item *item, uint32_t now_s);
-void expiry_forget(struct shelf *shelf, struct item *item);
-
-// Looking at a chunk or a page is an effort of 1. Removing an item costs about this much.
+// Work is measured in effort. Looking at a chunk or a page is 1, and removing an item about this.
 #define REMOVAL_EFFORT 8
 
 struct expiry_step {
-	uint64_t retired; // items
+	uint64_t removed; // items
 	int64_t effort; // that it spent
 	bool unfinished;
 };
 
-// Retires dead items until it has spent about `effort`. The caller holds no stripe and
-// no slab's lock.
-struct expiry_step expiry_reap(struct cache_worker *worker, int64_t effort);
+// Removes dead items until it has spent about `effort`.
+struct expiry_step expiry_run(struct cache_worker *worker, int64_t effort);
+
+// Ends everything stored before the deadline, once it comes. Replaces any flush still to come.
+void flush_at(struct cache_worker *worker, uint32_t deadline_s);
+
+// Carries out a delayed flush whose time has come. From that time until this call, readers take
+// every item for dead, even a new one, so the call must precede any write.
+void flush_if_due(struct cache_worker *worker);
+
+// Takes a stripe in order to write one of its keys. No flush takes effect until it is released.
+void stripe_lock_for_write(struct cache_worker *worker, struct lock *stripe);

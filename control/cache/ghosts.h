@@ -1,22 +1,25 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// S3-FIFO's memory of evicted keys. store/ghost.h has the table.
+// The ghosts of evicted keys, and what their hits say about the best size for the small queues.
 
 #pragma once
 
 #include "cache/state.h"
+#include "common/store/ghost.h"
 
-// For an item that is leaving the small or the main queue.
-void ghost_remember(struct cache *cache, unsigned pool, uint64_t hash, const struct item *item);
+// Leaves a ghost for a value that is being evicted.
+void ghost_add(const struct size_class *size_class, uint64_t hash, const struct item *item);
 
-// Whether less than the pool's size has been evicted since this key was. If so, it counts as a
-// hit in the pool's balance. Forgets the key.
-bool ghost_recall(struct cache *cache, unsigned pool, uint64_t hash, uint64_t item_bytes);
+// For a key that is being stored anew: removes its ghost, and says whether it had a recent one.
+bool ghost_take(const struct size_class *size_class, uint64_t hash, uint64_t item_bytes);
 
-// Counts the ghosts that readers have missed as hits too, whether or not anybody stores them again.
-// Eviction calls it after each step, holding no stripe and no slab's lock, and it acts now and
-// then.
-void ghost_collect_misses(struct cache *cache, unsigned number);
+// Counts the ghosts that readers have missed, once a period. Eviction calls it after each step.
+void ghosts_collect_misses(struct cache *cache, struct pool *pool);
 
-void ghost_prefetch(const struct cache *cache, uint64_t hash);
+// For an item that eviction has found to have been read more than once.
+void ghosts_note_popular_item(const struct size_class *size_class, uint64_t item_bytes);
+
+static inline void ghost_prefetch(const struct cache *cache, uint64_t hash) {
+	prefetch((const void *)ghost_set(&cache->store, hash));
+}

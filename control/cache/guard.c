@@ -1,22 +1,25 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// The key's stripe guards all of this. A guard is written before the value that it replaces is
+// removed, so that a kill between the two cannot lose a hold-off or a version.
+
 #include "cache/guard.h"
 
-#include "cache/draft.h"
 #include "cache/pools.h"
 #include "store/crash_point.h"
 
-// The part of a pool that hold-offs may take for absent keys, and in the place of deleted values.
+// The part of a pool that hold-offs may take: for absent keys, and in the place of deleted values.
+// The second is larger, since such a hold-off replaces an item that had the memory already.
 #define HOLDOFF_ABSENT_DIVISOR 8
 #define HOLDOFF_LIMIT_DIVISOR 2
 
-struct guard entry_guard(const struct entry *entry) {
-	if (entry->guard.item == NULL)
+struct guard key_guard(const struct locked_key *locked) {
+	if (locked->guard.item == NULL)
 		return (struct guard){0};
-	const struct reader *reader = &entry->worker->reader;
-	struct guard guard = item_guard(entry->guard.item);
-	if (!reader_sees_open_lease(reader, entry->guard.item))
+	const struct reader *reader = &locked->worker->reader;
+	struct guard guard = item_guard(locked->guard.item);
+	if (!reader_sees_open_lease(reader, locked->guard.item))
 		guard.lease_until_ms = 0;
 	if (guard.holdoff_until_ms <= reader->now_ms)
 		guard.holdoff_until_ms = 0;
@@ -29,16 +32,18 @@ static uint64_t guard_end_ms(const struct guard *guard) {
 	return MAX(guard->lease_until_ms, MAX(guard->holdoff_until_ms, guard->version_until_ms));
 }
 
-// Losing a hold-off or a tombstone can let old data back in. Losing a lease only voids its token,
-// and a deleted value's version could have been evicted with the value.
+// Losing a hold-off or a tombstone can let old data back in, so those are evicted last. Losing a
+// lease only voids its token, and a deleted value's version could have been evicted with the value.
 static enum item_place guard_place(const struct guard *guard) {
 	if (guard->holdoff_until_ms != 0 || guard->is_tombstone)
 		return PLACE_LAST;
 	return guard->version_until_ms != 0 ? PLACE_MAIN : PLACE_SMALL;
 }
 
-bool entry_put_guard(struct entry *entry, const struct guard *guard) {
-	struct draft draft = {
+// A guard without a lease is a delete's, which must work in a full store, so it may use the
+// reserve.
+bool key_put_guard(struct locked_key *locked, const struct guard *guard) {
+	struct item_spec spec = {
 		.shape = SHAPE_GUARD,
 		.state = guard->lease_until_ms != 0 ? STATE_WON : 0,
 		.place = guard_place(guard),
@@ -46,12 +51,12 @@ bool entry_put_guard(struct entry *entry, const struct guard *guard) {
 		.deadline_s = (uint32_t)MIN(howmany(guard_end_ms(guard), 1000), DEADLINE_NEVER),
 		.before = {(const char *)guard, sizeof(*guard)},
 	};
-	return entry_put(entry, &draft);
+	return key_put(locked, &spec);
 }
 
 void guard_raise_version(struct guard *guard, uint64_t version, bool is_tombstone,
 			 uint32_t deadline_s) {
-	// A tombstone bars fills, so it must not take on the life of the value that it buries.
+	// A tombstone refuses fills, so it must not take on the lifetime of the value that it ends.
 	if (guard->is_tombstone && !is_tombstone && version <= guard->version)
 		return;
 	if (is_tombstone && !guard->is_tombstone)
@@ -65,89 +70,88 @@ void guard_raise_version(struct guard *guard, uint64_t version, bool is_tombston
 	guard->version_until_ms = MAX(guard->version_until_ms, deadline_s * 1000ULL);
 }
 
-bool entry_lease_is_open(const struct entry *entry) {
-	return (entry->live != NULL && (item_state(entry->live) & STATE_WON)) ||
-	       reader_sees_open_lease(&entry->worker->reader, entry->guard.item);
+bool key_lease_is_open(const struct locked_key *locked) {
+	return (locked->live != NULL && (item_state(locked->live) & STATE_WON)) ||
+	       reader_sees_open_lease(&locked->worker->reader, locked->guard.item);
 }
 
-bool entry_lease_is_held_by(const struct entry *entry, uint64_t token) {
-	return reader_sees_open_lease(&entry->worker->reader, entry->guard.item) &&
-	       item_serial(entry->guard.item) == token;
+bool key_lease_is_held_by(const struct locked_key *locked, uint64_t token) {
+	return reader_sees_open_lease(&locked->worker->reader, locked->guard.item) &&
+	       item_serial(locked->guard.item) == token;
 }
 
-void entry_void_lease(struct entry *entry) {
-	if (entry->guard.item == NULL)
+void key_void_lease(struct locked_key *locked) {
+	if (locked->guard.item == NULL)
 		return;
-	chunk_change_state(entry->guard.item, STATE_WON, 0);
-	struct guard rest = entry_guard(entry);
+	chunk_change_state(locked->guard.item, STATE_WON, 0);
+	struct guard rest = key_guard(locked);
 	if (guard_end_ms(&rest) == 0)
-		entry_remove_guard(entry);
+		key_remove_guard(locked);
 }
 
-bool entry_outranks(const struct entry *entry, uint64_t version) {
-	struct guard guard = entry_guard(entry);
-	return (entry->live != NULL && item_number(entry->live, SHAPE_VERSION) > version) ||
-	       guard.version > version || (guard.is_tombstone && guard.version == version);
+bool key_has_higher_version(const struct locked_key *locked, uint64_t version) {
+	return key_guard(locked).version > version ||
+	       (locked->live != NULL && item_number(locked->live, SHAPE_VERSION) > version);
 }
 
-bool entry_bars_fill(const struct entry *entry, bool has_version) {
-	struct guard guard = entry_guard(entry);
+bool key_refuses_fill(const struct locked_key *locked, bool has_version) {
+	struct guard guard = key_guard(locked);
 	if (guard.holdoff_until_ms != 0)
-		COUNT(entry->worker->reader.counters, holdoff_refusals);
+		COUNT(locked->worker->reader.counters, holdoff_refusals);
 	else if (guard.is_tombstone && !has_version)
-		COUNT(entry->worker->reader.counters, version_refusals);
+		COUNT(locked->worker->reader.counters, version_refusals);
 	else
 		return false;
 	return true;
 }
 
 // Hold-offs are evicted last, so without a limit a flood of them would empty the pool. At the limit
-// a new one is refused, which its client is told. Evicting an old one would let a stale value in
-// with nobody knowing.
-static bool holdoffs_are_at_limit(const struct entry *entry) {
-	const struct cache *cache = entry->worker->cache;
-	if (!cache->pools[entry->pool].evicts)
+// a new one is refused, and its client is told. Evicting an old one instead would let a stale value
+// in with nobody knowing.
+static bool holdoffs_are_at_limit(const struct locked_key *locked) {
+	const struct cache *cache = locked->worker->cache;
+	if (!cache->pools[locked->pool].evicts)
 		return false;
 	uint64_t bytes = 0;
-	FOR_EACH_SHELF (shelf, cache, entry->pool)
-		bytes += gauge_get(&shelf->holdoff_bytes);
-	uint64_t pages = MAX(heap_share_pages(&cache->heap, entry->pool),
-			     gauge_get(&cache->heap.pools[entry->pool].count));
+	FOR_EACH_CLASS (size_class, cache, locked->pool)
+		bytes += gauge_get(&size_class->holdoff_bytes);
 	// Free pages are no reason to allow more: expiry frees some all the time in a full cache.
+	uint64_t pool_bytes =
+		pool_usable_pages(cache, locked->pool) * store_page_bytes(&cache->store);
 	return bytes >=
-	       pages * store_page_bytes(&cache->store) /
-		       (entry->live == NULL ? HOLDOFF_ABSENT_DIVISOR : HOLDOFF_LIMIT_DIVISOR);
+	       pool_bytes / (locked->live == NULL ? HOLDOFF_ABSENT_DIVISOR : HOLDOFF_LIMIT_DIVISOR);
 }
 
-static bool record_guard(struct entry *entry, struct guard *guard) {
-	struct guard present = entry_guard(entry);
+// Stores the guard that an invalidation leaves, unless the present one says the same.
+static bool record_guard(struct locked_key *locked, struct guard *guard) {
+	struct guard present = key_guard(locked);
 	guard->lease_until_ms = present.lease_until_ms = 0;
-	if (entry->live != NULL && (entry->live->shape & SHAPE_VERSION))
-		guard_raise_version(guard, item_number(entry->live, SHAPE_VERSION), false,
-				    item_deadline_s(entry->live));
+	if (locked->live != NULL && (locked->live->shape & SHAPE_VERSION))
+		guard_raise_version(guard, item_number(locked->live, SHAPE_VERSION), false,
+				    item_deadline_s(locked->live));
 	if (guard->holdoff_until_ms > guard->version_until_ms && present.holdoff_until_ms == 0 &&
-	    holdoffs_are_at_limit(entry)) {
-		COUNT(entry->worker->reader.counters, holdoff_overflows);
-		entry->last_try = true;
+	    holdoffs_are_at_limit(locked)) {
+		COUNT(locked->worker->reader.counters, holdoff_overflows);
+		locked->last_try = true;
 		return false;
 	}
 	return memcmp(guard, &present, sizeof(present)) == 0 ||
-	       pool_is_closed(entry->worker->cache, entry->pool) || entry_put_guard(entry, guard);
+	       pool_is_closed(locked->worker->cache, locked->pool) || key_put_guard(locked, guard);
 }
 
-bool entry_invalidate(struct entry *entry, struct guard guard, bool keep_stale) {
-	const struct cache_worker *worker = entry->worker;
-	bool recorded = record_guard(entry, &guard);
-	if (!recorded && !entry->last_try)
+bool key_invalidate(struct locked_key *locked, struct guard guard, bool keep_stale) {
+	const struct cache_worker *worker = locked->worker;
+	bool recorded = record_guard(locked, &guard);
+	if (!recorded && !locked->last_try)
 		return false;
-	entry_void_lease(entry);
-	if (entry->guard.item != NULL)
+	key_void_lease(locked);
+	if (locked->guard.item != NULL)
 		CRASH_POINT(guard_precedes_delete);
 	uint64_t stale_s = worker->cache->settings.stale_s;
-	if (entry->live != NULL && keep_stale && stale_s > 0 &&
-	    !(entry->live->shape & SHAPE_PLACEHOLDER))
-		entry_hide_value(entry, worker->reader.now_s + (uint32_t)stale_s);
-	else if (entry->live != NULL)
-		entry_remove_value(entry);
+	if (locked->live != NULL && keep_stale && stale_s > 0 &&
+	    !(locked->live->shape & SHAPE_PLACEHOLDER))
+		key_hide_value(locked, worker->reader.now_s + (uint32_t)stale_s);
+	else if (locked->live != NULL)
+		key_remove_value(locked);
 	return recorded;
 }

@@ -5,9 +5,9 @@
 
 #pragma once
 
-#include "cache/cache.h"
+#include "cache/worker.h"
 
-// Counts here only rise, except those of what is held now.
+// The fields from `stored` on are totals since the start. The others describe the present.
 struct class_report {
 	uint32_t chunk_bytes;
 	uint32_t chunks_per_page;
@@ -52,13 +52,12 @@ struct class_report cache_class_report(struct cache_worker *worker, unsigned cla
 struct pool_report cache_pool_report(struct cache *cache, unsigned pool);
 struct memory_report cache_memory_report(struct cache *cache);
 
-// Calls `visit` on the lane of every worker, past or present, then on every lane of the store.
-void cache_visit_lanes(struct cache *cache,
-		       void (*visit)(void *context, struct lane *lane, bool is_data_plane),
-		       void *context);
-
-// An estimate of the seconds since the item was written. Reads record no time.
+// An estimate of the seconds since the item was written. Reads record no time. An item from
+// before the start, or from over twelve days ago, is given the oldest age on record.
 uint32_t cache_age_s(struct cache_worker *worker, const struct item *item);
+
+// Records the time, for cache_age_s(). Only the thread that ticks calls it.
+void cache_record_time(struct cache *cache, uint32_t now_s);
 
 // A walk over the live values. Zero it to start. A key that stays throughout is seen exactly once.
 struct cache_cursor {
@@ -73,7 +72,7 @@ struct cache_sighting {
 	bool fetched;
 };
 
-// Visits the few values of the next bucket, with its lock held: `visit` must not call operations.
+// Visits the few values of the next bucket, with its stripe held: `visit` must not call operations.
 // The worker is online, and may go offline between steps.
 void cache_walk_step(struct cache_worker *worker, struct cache_cursor *cursor,
 		     void (*visit)(void *context, const struct cache_sighting *sighting),

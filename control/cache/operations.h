@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The operations that all three protocols share. Plain gets use store/reader.h instead.
+// The operations that all three protocols share. Plain gets use common/store/reader.h instead.
 // docs/leases.md gives the outcome of each in each state of a key.
 //
 // Call them between cache_worker_begin() and cache_worker_end(). One that must wait for memory goes
@@ -10,38 +10,8 @@
 
 #pragma once
 
-#include "cache/cache.h"
-
-enum cache_status {
-	CACHE_OK,
-	CACHE_NOT_FOUND,
-	CACHE_NOT_STORED,
-	CACHE_EXISTS, // the CAS did not match
-	CACHE_NOT_NUMERIC,
-	CACHE_TOO_LARGE,
-	CACHE_NO_MEMORY,
-	CACHE_REJECTED, // by a pool's rule
-};
-
-struct optional {
-	bool given;
-	uint64_t value;
-};
-
-struct cache_result {
-	enum cache_status status;
-	const struct item *item; // the value found or written, until the next operation
-	uint64_t cas; // of what was written
-	uint64_t number; // cache_incr_decr()'s result
-	const char *rule; // with CACHE_REJECTED: a line that names the pool and the rule
-	// The rest are from cache_fetch(), and the first two also from cache_incr_decr().
-	uint32_t previous_deadline_s; // before any change that it made
-	bool created;
-	bool fetched_before;
-	bool stale; // X
-	bool won; // W
-	bool already_won; // Z
-};
+#include "cache/result.h"
+#include "cache/worker.h"
 
 // Turns memcached's exptime into a deadline: 0 is never, up to 30 days is relative, more is a Unix
 // time, and a negative one has passed.

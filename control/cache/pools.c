@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// The settings change only while no other thread uses the cache, so they need no lock.
+
 #include "cache/pools.h"
 
 #include <inttypes.h>
@@ -32,6 +34,7 @@ void pools_init(struct cache *cache) {
 	qsort(plan->prefixes, plan->prefix_count, sizeof(*plan->prefixes), compare_longest_first);
 	for (unsigned number = 0; number <= plan->named_count; number++) {
 		struct pool *pool = &cache->pools[number];
+		pool->number = number;
 		pool->settings = &plan->pools[number];
 		pool->evicts =
 			!pool->settings->refuse_when_full && !cache->settings.refuse_when_full;
@@ -43,20 +46,15 @@ void pools_init(struct cache *cache) {
 	}
 }
 
-void cache_retune(struct cache *cache, const struct cache_settings *fresh) {
-	struct cache_settings *settings = &cache->settings;
-	settings->cold_after_s = fresh->cold_after_s;
-	settings->cold_after_lost_delete = fresh->cold_after_lost_delete;
-	cache->store.header->run.cold_after_lost_delete = fresh->cold_after_lost_delete;
-	settings->lease_s = fresh->lease_s;
-	settings->stale_s = fresh->stale_s;
-	settings->plan.strict = fresh->plan.strict;
-	for (unsigned number = 0; number <= settings->plan.named_count; number++) {
-		struct pool_settings *pool = &settings->plan.pools[number];
-		struct pool_settings retuned = *pool_plan_find(&fresh->plan, pool->name);
-		retuned.share_bytes = pool->share_bytes;
-		retuned.refuse_when_full = pool->refuse_when_full;
-		*pool = retuned;
+void pools_set_rules(struct cache *cache, const struct pool_plan *fresh) {
+	struct pool_plan *plan = &cache->settings.plan;
+	plan->strict = fresh->strict;
+	for (unsigned number = 0; number <= plan->named_count; number++) {
+		struct pool_settings *pool = &plan->pools[number];
+		struct pool_settings changed = *pool_plan_find(fresh, pool->name);
+		changed.share_bytes = pool->share_bytes;
+		changed.refuse_when_full = pool->refuse_when_full;
+		*pool = changed;
 		write_rule_texts(&cache->pools[number]);
 	}
 }
@@ -86,6 +84,7 @@ void pools_publish(struct cache *cache) {
 	header->prefix_count = (uint32_t)plan->prefix_count;
 }
 
+// Acts on a rule that a write has broken. NULL if the rule only warns.
 static const char *enforce(struct pool *pool, enum pool_rule rule, enum rule_action action) {
 	if (action == RULE_REJECT) {
 		pool->rule_rejections++;

@@ -1,21 +1,28 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// What the files of this folder share. Everything here is private to the control plane.
+// The structures that the files of this folder share. All are private to the control plane, and are
+// rebuilt at every start (invariant 4). store/lock.h gives the order of the locks.
 
 #pragma once
 
-#include "cache/ages.h"
-#include "cache/balance.h"
-#include "cache/cache.h"
-#include "cache/list.h"
-#include "cache/value_ref.h"
-#include "cache/worth.h"
-#include "common/base/buffer.h"
 #include "common/base/log.h"
+#include "common/config/cache_settings.h"
+#include "common/store/reader.h"
+#include "store/heap.h"
+
+#include <sys/queue.h>
 
 #define TIMER_RING_SECONDS 64
 #define RULE_TEXT_BYTES 128
+#define AGE_SAMPLES 1024
+#define VALUE_REF_BUCKETS 256
+
+// A first-in, first-out list of one slab's items, linked through the items by their chunk ids.
+struct list {
+	uint32_t front; // the oldest
+	uint32_t back;
+};
 
 struct queue {
 	struct list list;
@@ -24,19 +31,23 @@ struct queue {
 	gauge_t oldest_serial; // of the item at its front
 };
 
-// A slab with the items on it. Writer: the holder of the slab's lock, unless another is named.
-struct shelf {
+// One size class of one pool: a slab, and the items in its chunks. Writer: the holder of the slab's
+// lock, unless another is named.
+struct size_class {
+	struct cache *cache;
+	struct pool *pool;
 	struct slab *slab;
 	struct queue queues[PLACE_LAST + 1]; // by enum item_place
 
-	// When the main queue's front is due, in laps of the pool's main queues; see eviction.c.
-	gauge_t main_turn;
-	uint64_t lap_length;
-	uint64_t lap_remaining;
+	// The main queue's progress; see "Which class" in eviction.c.
+	gauge_t main_due; // the virtual time at which its front is to be examined
+	uint64_t pass_items;
+	uint64_t pass_items_left;
 
-	struct list timers[TIMER_RING_SECONDS];
+	struct list
+		timers[TIMER_RING_SECONDS]; // short-lived items, by the second of their deadline
 	gauge_t timer_count;
-	uint32_t timers_reaped_s; // no timer is due at or before this
+	uint32_t timers_done_s; // no timer is due at or before this
 
 	uint64_t values;
 	uint64_t value_bytes;
@@ -49,9 +60,31 @@ struct shelf {
 	uint64_t reclaimed;
 	uint64_t out_of_memory;
 
-	// One thread at a time makes room on a shelf. It is offline, and takes this lock first.
-	struct fair_lock room_lock;
-	unsigned thin_rounds; // writer: the holder of room_lock
+	struct lock alloc_lock;
+	unsigned short_batches; // in a row; see alloc.c. Writer: the holder of alloc_lock
+};
+
+// Which queues would have kept an evicted item, had they been given more memory.
+enum ghost_kind {
+	GHOST_OF_SMALL,
+	GHOST_OF_MAIN,
+	GHOST_KIND_COUNT,
+};
+
+// What a pool has learnt from its ghosts; see ghosts.c. Writer: any worker, without a lock. A lost
+// update only makes an estimate less exact.
+struct ghost_stats {
+	gauge_t small_extra_bytes; // the outcome: what the small queues may hold beyond a tenth
+	_Atomic uint64_t evicted_bytes; // ever; the clock by which ghosts age
+	gauge_t period_start_bytes; // that clock, when the present period began
+	struct {
+		gauge_t recent_bytes; // of the items that its ghosts stand for, roughly
+		gauge_t mean_item_bytes;
+		gauge_t period_hit_bytes; // of its ghosts that were hit in this period
+		gauge_t idle_bytes; // evicted from the pool since it last had more than chance hits
+	} kinds[GHOST_KIND_COUNT];
+	gauge_t scan_cut_bytes; // taken off small_extra_bytes because a scan was suspected
+	atomic_bool scan_cut_failed; // that caused misses, and no main ghosts have been hit since
 };
 
 enum pool_rule {
@@ -62,31 +95,57 @@ enum pool_rule {
 	RULE_COUNT,
 };
 
-// Writer of the counts: any worker.
+// Writer of the fields from warning_limit on: any worker.
 struct pool {
+	unsigned number;
 	const struct pool_settings *settings;
-	bool evicts;
+	bool evicts; // rather than refuse writes when it is full
 	char rule_texts[RULE_COUNT][RULE_TEXT_BYTES];
 	struct log_limit warning_limit;
 	_Atomic uint64_t rule_warnings;
 	_Atomic uint64_t rule_rejections;
-	_Atomic uint64_t ghost_clock_bytes; // all that it has evicted
-	gauge_t misses_read_at_bytes; // the clock, when the readers' marks were last collected
-	struct balance balance;
-	gauge_t main_turn; // of the main queue that was last due
+	struct ghost_stats ghosts;
+	gauge_t main_time; // virtual time: the main_due of the class that was last due
 };
 
+// By class number, over all pools; see class_weight.c.
+struct class_weights {
+	gauge_t weights[CLASS_LIMIT]; // writer: the holder of `lock`
+	_Atomic uint64_t ghost_hits[CLASS_LIMIT]; // writer: any worker
+	_Atomic uint64_t examined_bytes; // by eviction, since the last update; writer: any worker
+	struct lock lock; // its holder writes what follows
+	uint64_t hits_seen[CLASS_LIMIT];
+	double recent_hits[CLASS_LIMIT];
+};
+
+// The sweep for dead items; see expiry.c.
 struct expiry {
-	// For each page, no untimed item on it dies before this. Writer: as for the page.
+	// For each page, no item on it that lacks a timer dies before this. Anyone lowers these
+	// two, and the holder of `lock` raises them.
 	_Atomic uint32_t *page_due_s;
-	_Atomic uint32_t any_page_due_s; // lowered by anyone, raised as a sweep starts
-	_Atomic uint32_t queues_reaped_s;
-	atomic_bool flushed; // set by a flush: the next sweep takes in every page
+	_Atomic uint32_t any_page_due_s;
+	atomic_bool
+		flushed; // the next sweep takes in every page; a flush sets it, the sweep clears it
+	struct lock lock; // its holder writes what follows
+	_Atomic uint32_t timers_done_s; // in every class
 	atomic_bool sweeping;
-	struct fair_lock lock; // taken before any slab's; its holder writes what follows
+	bool sweeping_all;
 	uint32_t next_page;
 	uint32_t next_position; // on that page
-	bool sweeping_all;
+};
+
+// The serial that was next at past times; see cache_age_s(). Writer: the thread that ticks.
+struct serial_history {
+	_Atomic uint32_t count; // of all samples ever taken
+	struct {
+		_Atomic uint64_t next_serial;
+		_Atomic uint32_t time_s;
+	} samples[AGE_SAMPLES];
+};
+
+struct value_ref_bucket {
+	struct lock lock;
+	LIST_HEAD(, referenced_value) values; // writer: the holder of `lock`
 };
 
 struct cache {
@@ -94,27 +153,32 @@ struct cache {
 	struct store store;
 	struct cache_settings settings;
 	bool adopted;
-	struct shelf *shelves; // one for each of the heap's slabs, in the same order
+	struct size_class *classes; // one for each of the heap's slabs, in the same order
+	struct lock flush_lock;
+	atomic_bool flushing; // writer: the holder of flush_lock
 	struct pool pools[POOL_LIMIT];
 	struct expiry expiry;
-	struct value_refs value_refs;
-	struct ages ages;
-	struct worth worth;
-	struct fair_lock move_lock; // one page is emptied at a time; taken after a room_lock
-	pthread_mutex_t workers_lock;
+	struct value_ref_bucket value_refs[VALUE_REF_BUCKETS]; // by the item's address
+	_Atomic size_t value_copy_bytes; // writer: the holder of any of those buckets' locks
+	struct serial_history fine_history; // to the second, for a quarter of an hour
+	struct serial_history coarse_history; // to a quarter of an hour, for twelve days
+	struct class_weights weights;
+	struct lock page_move_lock;
+	struct lock workers_lock;
 	struct cache_worker *workers; // writer: the holder of workers_lock
 	bool stall_logged; // writer: the thread that ticks
 
 	alignas(CACHE_LINE_BYTES) _Atomic uint64_t next_serial; // writer: the holder of any stripe
-	alignas(CACHE_LINE_BYTES) _Atomic int64_t entry_count; // less each worker's entry_change
+	// Items in the index, but for each worker's item_count_change. Writer: any worker.
+	alignas(CACHE_LINE_BYTES) _Atomic int64_t item_count;
 };
 
-// Chunks that a worker has taken for its next item, or wants.
-struct hoard {
-	struct shelf *shelf;
+// The chunks that a worker needs for the item that it is about to write, and those that it has.
+struct reservation {
+	struct size_class *size_class;
 	struct chunk_stack chunks;
 	uint32_t wanted;
-	bool replaces_own; // the item will take the place of one on the same shelf
+	bool replaces_in_class; // the item will take the place of one in the same size class
 };
 
 // Writer: its thread, except for `next` and `joined`, which workers_lock covers.
@@ -122,38 +186,32 @@ struct cache_worker {
 	struct lane lane;
 	struct reader reader;
 	struct cache *cache;
-	struct hoard hoard;
-	int entry_change;
+	struct reservation reservation;
+	int item_count_change; // kept here so that writes do not all share one cache line
 	struct cache_worker *next;
 	bool joined;
 };
 
-static inline struct shelf *cache_shelf(const struct cache *cache, unsigned pool,
-					unsigned class_number) {
-	return &cache->shelves[heap_slab(&cache->heap, pool, class_number) - cache->heap.slabs];
+static inline struct size_class *cache_class(const struct cache *cache, unsigned pool,
+					     unsigned class_number) {
+	return &cache->classes[heap_slab(&cache->heap, pool, class_number) - cache->heap.slabs];
 }
 
-static inline struct shelf *cache_shelf_of(const struct cache *cache, const struct item *item) {
-	return &cache->shelves[heap_slab_of(&cache->heap, item) - cache->heap.slabs];
+static inline struct size_class *cache_class_of(const struct cache *cache,
+						const struct item *item) {
+	return &cache->classes[heap_slab_of(&cache->heap, item) - cache->heap.slabs];
 }
 
-static inline struct pool *shelf_pool(struct cache *cache, const struct shelf *shelf) {
-	return &cache->pools[shelf->slab->label.pool];
+#define FOR_EACH_CLASS(size_class, cache, pool)                                    \
+	for (struct size_class * (size_class) = cache_class(cache, pool, 1),       \
+				 *end_ = (size_class) + (cache)->heap.class_count; \
+	     (size_class) < end_; (size_class)++)
+
+static inline uint64_t queue_length(const struct size_class *size_class, enum item_place place) {
+	return gauge_get(&size_class->queues[place].count);
 }
 
+// The size of the pages that a pool has now.
 static inline uint64_t cache_pool_bytes(const struct cache *cache, unsigned pool) {
 	return gauge_get(&cache->heap.pools[pool].count) * store_page_bytes(&cache->store);
 }
-
-// Whether a page that `pool` gives up could go to the shelf. NULL stands for the reserve.
-static inline bool shelf_may_take_from(const struct cache *cache, const struct shelf *needy,
-				       unsigned pool) {
-	return needy == NULL || needy->slab->label.pool == pool ||
-	       heap_pool_may_grow(&cache->heap, needy->slab->label.pool);
-}
-
-// Walks the shelves of one pool.
-#define FOR_EACH_SHELF(shelf, cache, pool)                               \
-	for (struct shelf * (shelf) = cache_shelf(cache, pool, 1),       \
-			    *end_ = (shelf) + (cache)->heap.class_count; \
-	     (shelf) < end_; (shelf)++)

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// The values that have references are in a hash table, by the address of their item. A bucket's
+// lock guards its values, and keeps their items from being retired.
+
 #include "cache/value_ref.h"
 
 #include "cache/state.h"
@@ -9,31 +12,28 @@
 
 // Writer: the holder of its bucket's lock.
 struct referenced_value {
-	struct value_refs *refs;
+	struct cache *cache;
 	struct value_ref_bucket *bucket;
 	LIST_ENTRY(referenced_value) link; // while it has an item
-	const struct item *item; // NULL once that has left its place
+	const struct item *item; // NULL once the item has been unlinked or moved
 	char *copy;
 	size_t length;
 	size_t ref_count;
 };
 
-void value_refs_init(struct value_refs *refs) {
-	for (size_t i = 0; i < VALUE_REF_BUCKETS; i++)
-		pthread_mutex_init(&refs->buckets[i].lock, NULL);
-}
-
 size_t value_refs_copied_bytes(const struct cache *cache) {
-	return atomic_load_explicit(&cache->value_refs.copied_bytes, memory_order_relaxed);
+	return atomic_load_explicit(&cache->value_copy_bytes, memory_order_relaxed);
 }
 
+// Every item that is large enough is a chain, so its address is a multiple of a link's size.
 static struct value_ref_bucket *bucket_of(struct cache *cache, const struct item *item) {
 	uint64_t chunk = store_offset_of(&cache->store, item) / cache->store.geometry.link_bytes;
-	return &cache->value_refs.buckets[chunk % VALUE_REF_BUCKETS];
+	return &cache->value_refs[chunk % VALUE_REF_BUCKETS];
 }
 
 static struct referenced_value *find_value(const struct value_ref_bucket *bucket,
 					   const struct item *item) {
+	ASSERT(lock_is_held(&bucket->lock));
 	struct referenced_value *value = LIST_FIRST(&bucket->values);
 	while (value != NULL && value->item != item)
 		value = LIST_NEXT(value, link);
@@ -44,7 +44,7 @@ static void copy_out(struct referenced_value *value, const struct store *store) 
 	value->copy = malloc(value->length);
 	if (value->copy != NULL) {
 		item_copy_value(store, value->item, value->copy);
-		value->refs->copied_bytes += value->length;
+		value->cache->value_copy_bytes += value->length;
 	}
 	value->item = NULL;
 	LIST_REMOVE(value, link);
@@ -54,38 +54,39 @@ void value_refs_detach(struct cache *cache, const struct item *item) {
 	if (LIKELY(item_value_bytes(item) < VALUE_REF_MINIMUM_BYTES))
 		return;
 	struct value_ref_bucket *bucket = bucket_of(cache, item);
-	pthread_mutex_lock(&bucket->lock);
+	lock_take(&bucket->lock);
 	struct referenced_value *value = find_value(bucket, item);
 	if (value != NULL)
 		copy_out(value, &cache->store);
-	pthread_mutex_unlock(&bucket->lock);
+	lock_release(&bucket->lock);
 }
 
 static struct referenced_value *add_reference(struct cache *cache, const struct item *item) {
 	struct value_ref_bucket *bucket = bucket_of(cache, item);
-	pthread_mutex_lock(&bucket->lock);
+	lock_take(&bucket->lock);
 	struct referenced_value *value = find_value(bucket, item);
 	if (value == NULL && (value = malloc(sizeof(*value))) != NULL) {
-		*value = (struct referenced_value){&cache->value_refs, bucket, .item = item,
+		*value = (struct referenced_value){cache, bucket, .item = item,
 						   .length = item_value_bytes(item)};
 		LIST_INSERT_HEAD(&bucket->values, value, link);
 	}
 	if (value != NULL)
 		value->ref_count++;
-	pthread_mutex_unlock(&bucket->lock);
+	lock_release(&bucket->lock);
 	return value;
 }
 
-// With the stripe held, an item that is still in the index has not been detached.
+// The stripe keeps the item in the index until its reference can be found by value_refs_detach().
 bool value_ref_open(struct value_ref *ref, struct cache *cache, const struct item *item) {
+	ASSERT(thread_is_online());
 	const struct store *store = &cache->store;
 	uint64_t hash = store_hash(store, item_key(item));
-	fair_lock(heap_stripe(&cache->heap, hash));
+	lock_take(heap_stripe(&cache->heap, hash));
 	bool linked = index_find(store, item_key(item), hash, KIND_VALUE).item == item;
 	struct referenced_value *value = linked ? add_reference(cache, item) : NULL;
 	if (value != NULL)
 		*ref = (struct value_ref){value, value->length, value_cursor_start(store, item)};
-	fair_unlock(heap_stripe(&cache->heap, hash));
+	lock_release(heap_stripe(&cache->heap, hash));
 	return value != NULL;
 }
 
@@ -94,19 +95,20 @@ void value_ref_close(struct value_ref *ref) {
 	*ref = (struct value_ref){0};
 	if (value == NULL)
 		return;
-	pthread_mutex_lock(&value->bucket->lock);
+	lock_take(&value->bucket->lock);
 	bool was_last = --value->ref_count == 0;
 	if (was_last && value->item != NULL)
 		LIST_REMOVE(value, link);
 	if (was_last && value->copy != NULL)
-		value->refs->copied_bytes -= value->length;
-	pthread_mutex_unlock(&value->bucket->lock);
+		value->cache->value_copy_bytes -= value->length;
+	lock_release(&value->bucket->lock);
 	if (was_last) {
 		free(value->copy);
 		free(value);
 	}
 }
 
+// First brings the cursor up to the bytes that the connection has still to send.
 static void peek_item(struct value_ref *ref, char *target, size_t count) {
 	struct value_cursor *cursor = &ref->cursor;
 	for (size_t behind; (behind = cursor->length + cursor->later_bytes - ref->remaining_bytes);)
@@ -119,14 +121,14 @@ static void peek_item(struct value_ref *ref, char *target, size_t count) {
 	}
 }
 
-// The lock keeps the item in place, so this needs no RCU read section.
+// The bucket's lock keeps the item in place, so the thread need not be online.
 bool value_ref_peek(struct value_ref *ref, char *target, size_t count) {
 	struct referenced_value *value = ref->value;
-	pthread_mutex_lock(&value->bucket->lock);
+	lock_take(&value->bucket->lock);
 	bool in_store = value->item != NULL;
 	if (in_store)
 		peek_item(ref, target, count);
-	pthread_mutex_unlock(&value->bucket->lock);
+	lock_release(&value->bucket->lock);
 	if (!in_store && value->copy != NULL)
 		memcpy(target, value->copy + value->length - ref->remaining_bytes, count);
 	return in_store || value->copy != NULL;
@@ -135,8 +137,8 @@ bool value_ref_peek(struct value_ref *ref, char *target, size_t count) {
 bool value_ref_has_copy(const struct value_ref *ref) {
 	if (ref->value == NULL)
 		return false;
-	pthread_mutex_lock(&ref->value->bucket->lock);
+	lock_take(&ref->value->bucket->lock);
 	bool copied = ref->value->copy != NULL;
-	pthread_mutex_unlock(&ref->value->bucket->lock);
+	lock_release(&ref->value->bucket->lock);
 	return copied;
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// Pages first, then slabs. page_lock guards the free pages, and each slab's lock guards the pages
+// that it owns, so that writes to different size classes seldom meet.
+
 #include "store/heap.h"
 
 #include "store/crash_point.h"
@@ -11,6 +14,12 @@
 #define FEWEST_RESERVE_PAGES 2
 #define MOST_RESERVE_PAGES 16
 #define PAGES_PER_RESERVE_PAGE 256
+// Partial pages that are compared in choosing one to drain. A slab may have millions.
+#define DRAIN_CANDIDATES 64
+
+static bool label_is_index(struct page_entry label) {
+	return label.use >= CLASS_LIMIT;
+}
 
 static void slab_init(struct slab *slab, struct heap *heap, struct page_entry label,
 		      uint32_t chunk_bytes) {
@@ -19,7 +28,7 @@ static void slab_init(struct slab *slab, struct heap *heap, struct page_entry la
 		.label = label,
 		.chunk_bytes = chunk_bytes,
 		.chunks_per_page = (uint32_t)(store_page_bytes(heap->store) / chunk_bytes),
-		.lock = FAIR_LOCK_INITIALIZER,
+		.lock = LOCK_INITIALIZER(label_is_index(label) ? LOCK_OVERFLOW_SLAB : LOCK_SLAB),
 	};
 }
 
@@ -55,11 +64,11 @@ int heap_init(struct heap *heap, const struct store *store, unsigned pool_count)
 	if (heap->pages == NULL || heap->slabs == NULL || heap->class_of_size == NULL)
 		return -ENOMEM;
 	init_slabs(heap);
-	heap->page_lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-	pthread_mutex_init(&heap->split_lock, NULL);
-	heap->reclaim_lock = FAIR_LOCK_INITIALIZER;
+	heap->page_lock = LOCK_INITIALIZER(LOCK_PAGES);
+	heap->split_lock = LOCK_INITIALIZER(LOCK_INDEX_SPLIT);
+	heap->reclaim_lock = LOCK_INITIALIZER(LOCK_RECLAIM);
 	for (size_t i = 0; i < STRIPE_COUNT; i++)
-		heap->stripes[i].lock = FAIR_LOCK_INITIALIZER;
+		heap->stripes[i].lock = LOCK_INITIALIZER(LOCK_STRIPE);
 	return 0;
 }
 
@@ -79,25 +88,23 @@ uint64_t heap_share_pages(const struct heap *heap, unsigned pool) {
 	return geometry->page_count - MIN(taken, geometry->page_count);
 }
 
-static bool label_is_index(struct page_entry label) {
-	return label.use >= CLASS_LIMIT;
-}
-
+// The count of pages that a page with this label belongs to.
 static gauge_t *label_gauge(struct heap *heap, struct page_entry label) {
 	return label_is_index(label) ? &heap->index_pages : &heap->pools[label.pool].count;
 }
 
-static bool may_take_page(const struct heap *heap, struct page_entry label, enum reach reach) {
-	if (reach == REACH_RESERVE)
+static bool may_take_page(const struct heap *heap, struct page_entry label,
+			  enum alloc_source source) {
+	if (source == FROM_RESERVE)
 		return gauge_get(&heap->free_pages) > 0;
-	return reach == REACH_FREE_PAGES && heap_has_spare_page(heap) &&
+	return source == FROM_FREE_PAGES && heap_has_spare_page(heap) &&
 	       (label_is_index(label) || heap_pool_may_grow(heap, label.pool));
 }
 
-uint32_t heap_take_page(struct heap *heap, struct page_entry label, enum reach reach) {
+uint32_t heap_alloc_page(struct heap *heap, struct page_entry label, enum alloc_source source) {
 	uint32_t page = 0;
-	pthread_mutex_lock(&heap->page_lock);
-	if (may_take_page(heap, label, reach)) {
+	lock_take(&heap->page_lock);
+	if (may_take_page(heap, label, source)) {
 		page = heap->first_free_page;
 		heap->first_free_page = heap->pages[page].links.next;
 		heap->store->page_table[page] = label;
@@ -105,24 +112,151 @@ uint32_t heap_take_page(struct heap *heap, struct page_entry label, enum reach r
 		gauge_add(label_gauge(heap, label), 1);
 		CRASH_POINT(page_assigned);
 	}
-	pthread_mutex_unlock(&heap->page_lock);
+	lock_release(&heap->page_lock);
 	return page;
 }
 
-void heap_give_page(struct heap *heap, uint32_t page) {
+void heap_free_page(struct heap *heap, uint32_t page) {
+	ASSERT(heap->pages[page].used == 0); // invariant 1
 	struct page_entry *label = &heap->store->page_table[page];
-	pthread_mutex_lock(&heap->page_lock);
+	lock_take(&heap->page_lock);
 	if (label->use != PAGE_FREE)
 		gauge_add(label_gauge(heap, *label), -1);
 	*label = (struct page_entry){PAGE_FREE, 0};
 	heap->pages[page].links.next = heap->first_free_page;
 	heap->first_free_page = page;
 	gauge_add(&heap->free_pages, 1);
-	pthread_mutex_unlock(&heap->page_lock);
+	lock_release(&heap->page_lock);
 }
 
 void heap_count_page(struct heap *heap, uint32_t page) {
-	pthread_mutex_lock(&heap->page_lock);
+	lock_take(&heap->page_lock);
 	gauge_add(label_gauge(heap, heap->store->page_table[page]), 1);
-	pthread_mutex_unlock(&heap->page_lock);
+	lock_release(&heap->page_lock);
+}
+
+static struct page *page_at(const struct slab *slab, uint32_t number) {
+	return &slab->heap->pages[number];
+}
+
+static bool page_is_partial(const struct slab *slab, const struct page *page) {
+	return !page->draining && page->used < slab->chunks_per_page;
+}
+
+static void add_partial_page(struct slab *slab, uint32_t number) {
+	struct page *page = page_at(slab, number);
+	page->links = (struct list_links){0, slab->first_partial_page};
+	if (slab->first_partial_page != 0)
+		page_at(slab, slab->first_partial_page)->links.previous = number;
+	slab->first_partial_page = number;
+	gauge_add(&slab->free_chunks, slab->chunks_per_page - page->used);
+}
+
+static void remove_partial_page(struct slab *slab, uint32_t number) {
+	const struct page *page = page_at(slab, number);
+	if (page->links.previous != 0)
+		page_at(slab, page->links.previous)->links.next = page->links.next;
+	else
+		slab->first_partial_page = page->links.next;
+	if (page->links.next != 0)
+		page_at(slab, page->links.next)->links.previous = page->links.previous;
+	gauge_add(&slab->free_chunks, (int64_t)page->used - slab->chunks_per_page);
+}
+
+static void own_page(struct slab *slab, uint32_t number, uint32_t used) {
+	struct page *page = page_at(slab, number);
+	page->free = (struct chunk_stack){0};
+	page->first_unused = page->used = used;
+	page->draining = false;
+	atomic_store_explicit(&page->slab, slab, memory_order_relaxed);
+	gauge_add(&slab->page_count, 1);
+}
+
+static void disown_page(struct slab *slab, uint32_t number) {
+	struct page *page = page_at(slab, number);
+	if (page_is_partial(slab, page))
+		remove_partial_page(slab, number);
+	atomic_store_explicit(&page->slab, NULL, memory_order_relaxed);
+	gauge_add(&slab->page_count, -1);
+	heap_free_page(slab->heap, number);
+}
+
+void slab_adopt_page(struct slab *slab, uint32_t page) {
+	ASSERT(lock_is_held(&slab->lock));
+	own_page(slab, page, slab->chunks_per_page);
+	heap_count_page(slab->heap, page);
+}
+
+void *slab_alloc(struct slab *slab, enum alloc_source source) {
+	ASSERT(lock_is_held(&slab->lock));
+	if (slab->first_partial_page == 0) {
+		uint32_t fresh = heap_alloc_page(slab->heap, slab->label, source);
+		if (fresh == 0)
+			return NULL;
+		own_page(slab, fresh, 0);
+		add_partial_page(slab, fresh);
+	}
+	uint32_t number = slab->first_partial_page;
+	struct page *page = page_at(slab, number);
+	struct item *chunk = page->free.count > 0
+				     ? chunk_stack_pop(slab, &page->free)
+				     : slab_page_chunk(slab, number, page->first_unused++);
+	atomic_store_explicit(&chunk->state, PLACE_NONE, memory_order_relaxed);
+	gauge_add(&slab->free_chunks, -1);
+	if (++page->used == slab->chunks_per_page)
+		remove_partial_page(slab, number);
+	return chunk;
+}
+
+void slab_free(struct slab *slab, void *chunk) {
+	uint32_t number = store_page_of(slab->heap->store, chunk);
+	struct page *page = page_at(slab, number);
+	ASSERT(lock_is_held(&slab->lock));
+	ASSERT(heap_slab_of(slab->heap, chunk) == slab && page->used > 0);
+	bool was_partial = page_is_partial(slab, page);
+	chunk_stack_push(slab, &page->free, chunk);
+	page->used--;
+	if (was_partial)
+		gauge_add(&slab->free_chunks, 1);
+	else if (!page->draining)
+		add_partial_page(slab, number);
+	if (page->used == 0)
+		disown_page(slab, number);
+}
+
+void slab_retire(struct slab *slab, void *chunk) {
+	ASSERT(lock_is_held(&slab->lock));
+	chunk_change_state(chunk, STATE_PLACE, PLACE_NONE);
+	chunk_stack_push(slab, &slab->retired, chunk);
+	gauge_add(&slab->retired_chunks, 1);
+}
+
+uint32_t slab_start_draining(struct slab *slab) {
+	ASSERT(lock_is_held(&slab->lock));
+	if (gauge_get(&slab->free_chunks) < slab->chunks_per_page)
+		return 0;
+	uint32_t emptiest = slab->first_partial_page;
+	uint32_t number = emptiest;
+	for (int i = 0; i < DRAIN_CANDIDATES && number != 0; i++) {
+		if (page_at(slab, number)->used < page_at(slab, emptiest)->used)
+			emptiest = number;
+		number = page_at(slab, number)->links.next;
+	}
+	remove_partial_page(slab, emptiest);
+	page_at(slab, emptiest)->draining = true;
+	return emptiest;
+}
+
+bool slab_is_draining(const struct slab *slab, uint32_t page) {
+	ASSERT(lock_is_held(&slab->lock));
+	return atomic_load_explicit(&page_at(slab, page)->slab, memory_order_relaxed) == slab &&
+	       page_at(slab, page)->draining;
+}
+
+void slab_stop_draining(struct slab *slab, uint32_t page) {
+	if (!slab_is_draining(slab, page))
+		return;
+	page_at(slab, page)->draining = false;
+	if (page_is_partial(slab, page_at(slab, page)))
+		add_partial_page(slab, page);
 }

@@ -1,21 +1,26 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The writer's private view of the store's memory: pages, the slabs that cut them into chunks, and
-// the locks. None of it is in the file; every start rebuilds it (invariant 4).
+// The allocator of the store's memory. The heap hands out pages. A slab takes pages from it and
+// cuts them into chunks of one size, and gives a page back as soon as all its chunks are free.
+// There is one slab for each size class of each pool, and one for the index's overflow buckets.
 //
-// Locks are taken in this order: a key's stripe, an item slab, the overflow slab, the page lock.
-// A holder of a slab's lock may only try a stripe. No holder of any of them waits for readers.
+// A chunk goes from free, to in use, to retired, and back to free. It is retired from when it
+// leaves the index until no reader can still hold it; see reclaim.h.
+//
+// These structures are private to the control plane, and every start rebuilds them from the index
+// (invariant 4). lock.h gives the order of the locks.
 
 #pragma once
 
 #include "common/store/index.h"
-#include "store/fair_lock.h"
+#include "store/lock.h"
 
-// Buckets that a split relates share a stripe.
+// A stripe is the lock of every bucket whose number has the same low bits. With as many stripes as
+// the index first has buckets, the two buckets of a split always share one.
 #define STRIPE_COUNT INDEX_FIRST_BUCKETS
 
-// Written under a lock, and read without it where an estimate will do.
+// A number that is written under a lock, and read without it where an estimate will do.
 typedef _Atomic uint64_t gauge_t;
 
 static inline uint64_t gauge_get(const gauge_t *gauge) {
@@ -30,46 +35,42 @@ static inline void gauge_add(gauge_t *gauge, int64_t change) {
 	gauge_set(gauge, gauge_get(gauge) + (uint64_t)change);
 }
 
-// Chunks linked through their second word. A chunk is named by its page and its position there,
-// and 0 names none.
+// Chunks of one slab, linked through their second word. A chunk's id is its page and its position
+// there. Page 0 holds the store's header, so an id or a page of 0 means none.
 struct chunk_stack {
 	uint32_t top;
 	uint32_t count;
 };
 
-// One size class of one pool. Writer: the holder of `lock`.
+// Writer: the holder of `lock`.
 struct slab {
-	alignas(CACHE_LINE_BYTES) struct fair_lock lock;
+	alignas(CACHE_LINE_BYTES) struct lock lock;
 	struct heap *heap;
-	struct page_entry label; // what the page table says of its pages
+	struct page_entry label; // what the page table says of its pages: their class and pool
 	uint32_t chunk_bytes;
 	uint32_t chunks_per_page;
-	uint32_t first_open_page; // of those with a free chunk
-	struct chunk_stack retired; // unlinked, and perhaps still being read
-	struct chunk_stack waiting; // retired before the grace period now open
+	uint32_t first_partial_page; // a partial page has a free chunk and is not draining
+	struct chunk_stack retired; // since the latest grace period began
+	struct chunk_stack waiting; // retired before that; the writer holds reclaim_lock as well
 	gauge_t page_count;
-	gauge_t free_chunks; // on open pages
+	gauge_t free_chunks; // on partial pages
 	gauge_t retired_chunks; // on both stacks
 };
 
-// Writer: the holder of its slab's lock, or of the page lock while it is free.
+// Writer: the holder of its slab's lock, or of page_lock while it is free.
 struct page {
 	_Atomic(struct slab *) slab;
-	struct list_links links; // among its slab's open pages, or the free pages
+	struct list_links links; // among its slab's partial pages, or the free pages
 	struct chunk_stack free;
-	uint32_t carved; // chunks from here on have never been handed out
+	uint32_t first_unused; // chunks from here on have never been handed out
 	uint32_t used; // chunks that are not free
 	bool draining; // it hands out no chunk, so that it can empty
 };
 
 struct pool_pages {
-	gauge_t count; // writer: the holder of the page lock
+	gauge_t count; // writer: the holder of page_lock
 	uint64_t share; // see heap_share_pages()
-	bool capped; // it may not go past its share
-};
-
-struct stripe {
-	alignas(CACHE_LINE_BYTES) struct fair_lock lock;
+	bool capped; // the pool may not go past its share
 };
 
 struct heap {
@@ -77,25 +78,35 @@ struct heap {
 	struct page *pages;
 	struct slab *slabs; // see heap_slab()
 	unsigned pool_count;
-	unsigned class_count; // the last class is the chained one
-	uint8_t *class_of_size; // by size over four
-	uint32_t reserve_pages; // kept for the index and for deletes
+	unsigned class_count; // the last class holds the items that are chains of chunks
+	uint8_t *class_of_size; // indexed by the size divided by four
+	uint32_t reserve_pages; // kept free, so that a full store can grow its index and take
+				// deletes
 	struct slab overflow;
 
-	alignas(CACHE_LINE_BYTES) pthread_mutex_t page_lock;
-	uint32_t first_free_page; // writer of these: the holder of page_lock
+	alignas(CACHE_LINE_BYTES) struct lock page_lock;
+	uint32_t first_free_page; // writer of these three: the holder of page_lock
 	gauge_t free_pages;
 	gauge_t index_pages;
 	struct pool_pages pools[POOL_LIMIT];
 
-	pthread_mutex_t split_lock; // taken before a stripe
-	uint32_t segment_count; // writer: the holder of split_lock
+	struct lock split_lock;
+	uint32_t segment_count; // pages of first buckets; writer: the holder of split_lock
 
-	struct fair_lock reclaim_lock; // taken first, and only by a thread that is offline
-	atomic_bool
-		stalled; // a grace period is open and overdue; writer: the holder of reclaim_lock
+	struct lock reclaim_lock;
+	// The data plane is late in ending a grace period. Writer: the holder of reclaim_lock.
+	atomic_bool stalled;
 
-	struct stripe stripes[STRIPE_COUNT];
+	struct {
+		alignas(CACHE_LINE_BYTES) struct lock lock;
+	} stripes[STRIPE_COUNT];
+};
+
+// How far an allocation may go. Each source includes those before it.
+enum alloc_source {
+	FROM_SLAB, // the slab's own free chunks
+	FROM_FREE_PAGES,
+	FROM_RESERVE,
 };
 
 // The heap starts with no pages; heap_rebuild() gives it them. The store has passed
@@ -118,11 +129,11 @@ static inline struct slab *heap_slab_of(const struct heap *heap, const void *chu
 				    memory_order_relaxed);
 }
 
-static inline struct fair_lock *heap_stripe(struct heap *heap, uint64_t hash) {
+static inline struct lock *heap_stripe(struct heap *heap, uint64_t hash) {
 	return &heap->stripes[hash % STRIPE_COUNT].lock;
 }
 
-// The pages that a pool can count on. The wildcard has what the index and the others leave.
+// The pages that a pool can count on. The wildcard has what the index and the other pools leave.
 uint64_t heap_share_pages(const struct heap *heap, unsigned pool);
 
 static inline bool heap_pool_may_grow(const struct heap *heap, unsigned pool) {
@@ -135,21 +146,93 @@ static inline bool heap_has_spare_page(const struct heap *heap) {
 	return gauge_get(&heap->free_pages) > heap->reserve_pages;
 }
 
-// How far a request for memory may reach.
-enum reach {
-	REACH_SLAB, // the slab's own free chunks
-	REACH_FREE_PAGES,
-	REACH_RESERVE,
-};
+static inline bool heap_reserve_is_short(const struct heap *heap) {
+	return gauge_get(&heap->free_pages) < heap->reserve_pages;
+}
 
-// Returns a free page, now labelled, or 0.
-uint32_t heap_take_page(struct heap *heap, struct page_entry label, enum reach reach);
+// Returns a free page, with `label` now in the page table, or 0.
+uint32_t heap_alloc_page(struct heap *heap, struct page_entry label, enum alloc_source source);
 // No reader may be able to reach the page.
-void heap_give_page(struct heap *heap, uint32_t page);
-// Counts a page that is in use when the heap is rebuilt.
+void heap_free_page(struct heap *heap, uint32_t page);
+// For heap_rebuild(): counts a page that is already in use.
 void heap_count_page(struct heap *heap, uint32_t page);
 
-// Frees every retired chunk, after a grace period in both processes. The caller is offline and
-// holds no lock that an online thread takes. False if the data plane is stalled: the first call
-// then takes a second, and later ones fail at once until it moves.
-bool heap_reclaim(struct heap *heap, struct counters *counters);
+static inline bool slab_is_chained(const struct slab *slab) {
+	return slab->label.use == slab->heap->class_count;
+}
+
+// Chunks that are free, or will be after a grace period.
+static inline uint64_t slab_spare_chunks(const struct slab *slab) {
+	return gauge_get(&slab->free_chunks) + gauge_get(&slab->retired_chunks);
+}
+
+// The bits of a chunk's id that give its position in its page.
+static inline uint32_t slab_position_bits(const struct slab *slab) {
+	return slab->heap->store->geometry.page_shift - (uint32_t)__builtin_ctz(CACHE_LINE_BYTES);
+}
+
+// Any chunk can be handled as an item here: buckets and links begin with the same two words.
+static inline struct item *slab_page_chunk(const struct slab *slab, uint32_t page,
+					   uint32_t position) {
+	const struct store *store = slab->heap->store;
+	return (struct item *)(store->base + ((uint64_t)page << store->geometry.page_shift) +
+			       (uint64_t)position * slab->chunk_bytes);
+}
+
+static inline struct item *slab_chunk(const struct slab *slab, uint32_t id) {
+	uint32_t bits = slab_position_bits(slab);
+	return slab_page_chunk(slab, id >> bits, id & ((1U << bits) - 1));
+}
+
+static inline uint32_t slab_chunk_id(const struct slab *slab, const void *chunk) {
+	const struct store *store = slab->heap->store;
+	uint32_t within_page =
+		(uint32_t)(store_offset_of(store, chunk) & (store_page_bytes(store) - 1));
+	return store_page_of(store, chunk) << slab_position_bits(slab) |
+	       within_page / slab->chunk_bytes;
+}
+
+static inline void chunk_stack_push(const struct slab *slab, struct chunk_stack *stack,
+				    void *chunk) {
+	((struct item *)chunk)->queue.next = stack->top;
+	stack->top = slab_chunk_id(slab, chunk);
+	stack->count++;
+}
+
+static inline void *chunk_stack_pop(const struct slab *slab, struct chunk_stack *stack) {
+	ASSERT(stack->count > 0);
+	struct item *chunk = slab_chunk(slab, stack->top);
+	stack->top = chunk->queue.next;
+	stack->count--;
+	return chunk;
+}
+
+static inline enum item_place chunk_place(const struct item *chunk) {
+	return item_state(chunk) & STATE_PLACE;
+}
+
+// Changes the bits of `mask` in a chunk's state. It has one writer at a time, so this needs no
+// locked instruction.
+static inline void chunk_change_state(struct item *chunk, uint8_t mask, uint8_t bits) {
+	atomic_store_explicit(&chunk->state, (item_state(chunk) & ~mask) | bits,
+			      memory_order_relaxed);
+}
+
+// The caller of each function below holds the slab's lock.
+
+// NULL if the source has no chunk.
+void *slab_alloc(struct slab *slab, enum alloc_source source);
+// For a chunk that no reader can hold: never published, or past its grace period.
+void slab_free(struct slab *slab, void *chunk);
+// For a chunk that has just left the index. The bytes that readers use stay as they are.
+void slab_retire(struct slab *slab, void *chunk);
+
+// Picks a nearly empty page and stops handing out its chunks. Returns 0 unless the slab's other
+// pages have enough free chunks for what is on it.
+uint32_t slab_start_draining(struct slab *slab);
+bool slab_is_draining(const struct slab *slab, uint32_t page);
+// Puts the page back in use, unless it has emptied and left the slab.
+void slab_stop_draining(struct slab *slab, uint32_t page);
+
+// For heap_rebuild(): takes over a page, counting every chunk on it as in use.
+void slab_adopt_page(struct slab *slab, uint32_t page);

@@ -1,21 +1,24 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Changing the index. The caller holds the stripe of the hash, except for index_split(). Each
-// change is one release store, or an order of them in which every prefix is a valid index.
+// Changing the index while lcores read it. Each change is one release store, or a series of them
+// after each of which the index is valid, so neither a reader nor a restart meets half a change.
+// The caller holds the stripe of the hash, except for index_split().
 
 #pragma once
 
 #include "store/heap.h"
 
-// An empty slot in the hash's chain, lengthening it if need be. NULL if memory is short.
+// An empty slot in the hash's chain, which it lengthens if need be. NULL if memory is short.
 union slot *index_vacant_slot(struct heap *heap, uint64_t hash);
 
-// Fills a slot, or replaces what it holds. Pairs with slot_load().
-static inline void index_publish(const struct store *store, union slot *slot, uint16_t tag,
+// Fills a slot, or replaces what it holds. The release pairs with slot_load(), so that a reader
+// which finds the item finds all of it (invariant 1).
+static inline void index_publish(struct heap *heap, uint64_t hash, union slot *slot,
 				 const struct item *item, uint8_t mark) {
-	uint64_t word = tag * (1ULL << SLOT_TAG_SHIFT) |
-			store_offset_of(store, item) >> 2 << SLOT_OFFSET_SHIFT | mark;
+	ASSERT(lock_is_held(heap_stripe(heap, hash)));
+	uint64_t word = hash_tag(hash) * (1ULL << SLOT_TAG_SHIFT) |
+			store_offset_of(heap->store, item) >> 2 << SLOT_OFFSET_SHIFT | mark;
 	atomic_store_explicit(&slot->word, word, memory_order_release);
 }
 

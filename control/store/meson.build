@@ -1,12 +1,11 @@
 store_writer_sources = files(
-  'adopt.c',
   'create.c',
   'heap.c',
   'index_write.c',
-  'placement.c',
+  'lock.c',
   'rebuild.c',
   'reclaim.c',
-  'slab.c',
+  'writer.c',
 )
 store_writer_dependencies = [control_headers, store, dependency('numa')]
 store_writer = declare_dependency(

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// No request is served yet. The slabs' locks only keep the rebuilding threads apart.
+
 #include "store/rebuild.h"
 
 #include "common/base/parallel.h"
 #include "store/crash_point.h"
-#include "store/slab.h"
 
+// What a thread takes of the work at a time.
 #define PAGES_PER_PIECE 64
 #define BUCKETS_PER_PIECE 16384
 
@@ -15,14 +17,16 @@ struct job {
 	const struct rebuild *rebuild;
 };
 
+// Clears the duplicate slots that a kill in the middle of index_split() has left.
 static void clear_leftovers(const struct verification *verification) {
 	union slot **slots = (union slot **)verification->leftovers.data;
 	for (size_t i = 0; i < verification->leftovers.length / sizeof(void *); i++)
 		atomic_store_explicit(&slots[i]->word, 0, memory_order_release);
 }
 
-// A page is labelled before its first use and unlabelled after its last grace period. So no reader
-// can be in one without a label, nor in a segment that the directory does not yet reach.
+// Counts the index's pages and frees the unused ones. Those need no grace period: a page is
+// labelled before its first use and unlabelled after its last grace period, so no reader can be in
+// one without a label, nor in an index page that the directory does not yet reach.
 static void sort_pages(struct heap *heap, const struct rebuild *rebuild) {
 	const struct store *store = heap->store;
 	heap->segment_count = index_segment_count(store);
@@ -36,24 +40,24 @@ static void sort_pages(struct heap *heap, const struct rebuild *rebuild) {
 		if (label->use == PAGE_INDEX_SEGMENT && heap->pages[page].used == 0)
 			label->use = PAGE_FREE;
 		if (label->use == PAGE_FREE)
-			heap_give_page(heap, page);
+			heap_free_page(heap, page);
 	}
 }
 
 static void rebuild_page(const struct job *job, struct slab *slab, uint32_t page) {
 	const struct rebuild *rebuild = job->rebuild;
-	// Only the index tells the first chunk of a chain from the rest; see shelve_chains().
+	// Only the index tells the first chunk of a chain from the rest; see add_chained_items().
 	bool holds_items = slab != &job->heap->overflow && !slab_is_chained(slab);
-	slab_lock(slab);
+	lock_take(&slab->lock);
 	slab_adopt_page(slab, page);
 	for (uint32_t position = 0; position < slab->chunks_per_page; position++) {
 		struct item *chunk = slab_page_chunk(slab, page, position);
 		if (!verify_reached(rebuild->verification, chunk))
 			slab_retire(slab, chunk);
 		else if (holds_items)
-			rebuild->shelve(rebuild->context, chunk);
+			rebuild->add_item(rebuild->context, chunk);
 	}
-	slab_unlock(slab);
+	lock_release(&slab->lock);
 }
 
 static void rebuild_pages(void *context, uint64_t first, uint64_t end) {
@@ -67,7 +71,7 @@ static void rebuild_pages(void *context, uint64_t first, uint64_t end) {
 	}
 }
 
-static void shelve_chains(void *context, uint64_t first, uint64_t end) {
+static void add_chained_items(void *context, uint64_t first, uint64_t end) {
 	const struct job *job = context;
 	const struct store *store = job->heap->store;
 	for (uint32_t position = (uint32_t)first; position < end; position++)
@@ -78,9 +82,9 @@ static void shelve_chains(void *context, uint64_t first, uint64_t end) {
 				struct slab *slab = item ? heap_slab_of(job->heap, item) : NULL;
 				if (slab == NULL || !slab_is_chained(slab))
 					continue;
-				slab_lock(slab);
-				job->rebuild->shelve(job->rebuild->context, item);
-				slab_unlock(slab);
+				lock_take(&slab->lock);
+				job->rebuild->add_item(job->rebuild->context, item);
+				lock_release(&slab->lock);
 			}
 }
 
@@ -92,5 +96,5 @@ void heap_rebuild(struct heap *heap, const struct rebuild *rebuild) {
 		     rebuild_pages, &job);
 	CRASH_POINT(recovery_half_done);
 	parallel_for(rebuild->thread_count, index_bucket_count(heap->store), BUCKETS_PER_PIECE,
-		     shelve_chains, &job);
+		     add_chained_items, &job);
 }

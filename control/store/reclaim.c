@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// From retired to free. A chunk is reused only when no reader of either process can still hold it
-// (invariant 1). tests/model checks this protocol.
+// The holder of reclaim_lock moves each slab's retired chunks to its waiting stack, waits for the
+// readers, and frees that stack. Chunks that are retired meanwhile wait for the next grace period.
+
+#include "store/reclaim.h"
 
 #include "common/base/sanitizer.h"
 #include "common/store/grace.h"
 #include "store/crash_point.h"
-#include "store/slab.h"
 
-#include <urcu/urcu-qsbr.h>
-
-// A burst takes microseconds. This allows for a data plane that shares its CPU.
+// How long to wait for the data plane. An lcore's burst takes microseconds, but it may have to
+// share its CPU.
 #define STALL_MS 1000
-// Chunks freed before the slab's lock is offered to others.
+// Chunks that are freed before the slab's lock is offered to other threads.
 #define FREE_BATCH 1024
 
 // The overflow slab follows the item slabs.
@@ -21,16 +21,18 @@ static struct slab *any_slab(struct heap *heap, unsigned position) {
 	return position < heap_slab_count(heap) ? &heap->slabs[position] : &heap->overflow;
 }
 
+// False if no chunk is retired.
 static bool gather_retired(struct heap *heap) {
 	bool found = false;
 	for (unsigned i = 0; i <= heap_slab_count(heap); i++) {
 		struct slab *slab = any_slab(heap, i);
 		if (gauge_get(&slab->retired_chunks) == 0)
 			continue;
-		slab_lock(slab);
+		lock_take(&slab->lock);
+		ASSERT(slab->waiting.count == 0); // one grace period is open at a time
 		slab->waiting = slab->retired;
 		slab->retired = (struct chunk_stack){0};
-		slab_unlock(slab);
+		lock_release(&slab->lock);
 		found = true;
 	}
 	return found;
@@ -41,16 +43,17 @@ static void free_waiting(struct heap *heap, struct counters *counters) {
 		struct slab *slab = any_slab(heap, i);
 		while (slab->waiting.count > 0) {
 			uint32_t count = MIN(slab->waiting.count, FREE_BATCH);
-			slab_lock_after_waiter(slab);
+			lock_take_fairly(&slab->lock);
 			for (uint32_t freed = 0; freed < count; freed++)
 				slab_free(slab, chunk_stack_pop(slab, &slab->waiting));
 			gauge_add(&slab->retired_chunks, -(int64_t)count);
-			slab_unlock(slab);
+			lock_release(&slab->lock);
 		}
 	}
 	COUNT(counters, grace_periods);
 }
 
+// False if the data plane has not answered in time. The waiting chunks then stay as they are.
 static bool finish_grace_period(struct heap *heap, struct counters *counters, uint32_t timeout_ms) {
 	bool done = grace_await(heap->store, timeout_ms);
 	if (done)
@@ -62,16 +65,18 @@ static bool finish_grace_period(struct heap *heap, struct counters *counters, ui
 }
 
 bool heap_reclaim(struct heap *heap, struct counters *counters) {
-	fair_lock_after_waiter(&heap->reclaim_lock);
-	bool moving = !heap->stalled || finish_grace_period(heap, counters, 0);
-	if (moving && gather_retired(heap)) {
+	// By lock.h's rules, taking this lock asserts that the thread is offline and holds no lock
+	// that an online thread waits for. Otherwise the grace period could never end.
+	lock_take_fairly(&heap->reclaim_lock);
+	bool responsive = !heap->stalled || finish_grace_period(heap, counters, 0);
+	if (responsive && gather_retired(heap)) {
 		// The two processes wait for their readers side by side.
 		grace_request(heap->store);
 		CRASH_POINT(grace_requested);
 		urcu_qsbr_synchronize_rcu();
-		sanitizer_acquire(heap);
-		moving = finish_grace_period(heap, counters, STALL_MS);
+		sanitizer_acquire(heap); // pairs with cache_worker_end()
+		responsive = finish_grace_period(heap, counters, STALL_MS);
 	}
-	fair_unlock(&heap->reclaim_lock);
-	return moving;
+	lock_release(&heap->reclaim_lock);
+	return responsive;
 }

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from harness import Client, UdpClient, program
 
-# flush_all holds more locks than the deadlock detector can track.
-ENVIRONMENT = {**os.environ, "TSAN_OPTIONS": "detect_deadlocks=0"}
+# A report of two locks taken in both orders then shows where each was taken.
+ENVIRONMENT = {**os.environ, "TSAN_OPTIONS": "detect_deadlocks=1:second_deadlock_stack=1"}
 SECONDS = int(os.environ.get("MEMLANE_THREADS_SECONDS", 20))
 # The load must have led to each of these, or it has shown nothing about them.
 MUST_HAPPEN = ["evictions", "slabs_moved", "reclaimed", "grace_periods", "lease_grants",

@@ -7,7 +7,7 @@
 
 #include "cache/eviction.h"
 #include "cache/expiry.h"
-#include "cache/rebalance.h"
+#include "cache/page_move.h"
 
 #define STORE_BYTES (32 * MEBIBYTE)
 // What a test item takes beside its value: the header, the flags and the key.
@@ -164,8 +164,8 @@ static void a_flushed_item_does_not_move_behind_the_sweep(void **state) {
 	put(rig, "new:", 0, tiny);
 	for (uint32_t number = count - PAGE_ITEMS; number < count - 1; number++)
 		delete_key(rig->worker, key_of(&key, "old:", number), 0);
-	expiry_reap(rig->worker, 2 * PAGE_ITEMS * REMOVAL_EFFORT);
-	rebalance_free_page(rig->worker, rebalance_find_donor(rig->cache, POOL_WILDCARD, NULL));
+	expiry_run(rig->worker, 2 * PAGE_ITEMS * REMOVAL_EFFORT);
+	page_move_free_page(rig->worker, page_move_find_source(rig->cache, POOL_WILDCARD, NULL));
 	rig_settle(rig);
 	assert_int_equal(rig_value_count(rig), 1);
 }

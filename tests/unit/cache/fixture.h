@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include "cache/cache.h"
 #include "cache/inspect.h"
 #include "cache/operations.h"
 #include "common/base/random.h"

@@ -2,7 +2,9 @@ cache_fixture = declare_dependency(
   link_with: static_library('cache_fixture', 'fixture.c', dependencies: [unit, cache]),
   dependencies: [cache, compiler.find_library('m')],
 )
-foreach name : ['adoption', 'bounded_work', 'crash', 'memory', 'pinned_page', 'policy', 'torture']
+foreach name : [
+  'adoption', 'bounded_work', 'crash', 'locking', 'memory', 'pinned_page', 'policy', 'torture',
+]
   test(name, executable(name + '_test', name + '_test.c', dependencies: [unit, cache_fixture]),
     timeout: 60)
 endforeach

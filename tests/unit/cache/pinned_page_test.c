@@ -4,8 +4,10 @@
 // A write has its chunk, but the index needs a page and none is free. The only page that could be
 // emptied is the one that the chunk is in.
 
+#include "cache/cache.h"
 #include "cache/operations.h"
 #include "cache/state.h"
+#include "store/reclaim.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -86,11 +88,11 @@ static void test_a_write_does_not_pin_the_page_that_it_waits_for(UNUSED void **s
 		number = next_in_first_bucket(&cache->store, number);
 	}
 	// As hold-offs do while the data plane is stalled.
-	while (heap_take_page(&cache->heap, (struct page_entry){PAGE_INDEX_SEGMENT, 0},
-			      REACH_RESERVE) != 0)
+	while (heap_alloc_page(&cache->heap, (struct page_entry){PAGE_INDEX_SEGMENT, 0},
+			       FROM_RESERVE) != 0)
 		continue;
-	// Else the write's own upkeep would fill the reserve first.
-	worker->entry_change = 0;
+	// Otherwise the write would call maintain(), which would fill the reserve first.
+	worker->item_count_change = 0;
 
 	alarm(HANG_S);
 	assert_int_equal(set(worker, number, VALUE_BYTES).status, CACHE_OK);

@@ -25,7 +25,7 @@
 #define READS_WANTED 100000
 #define READS_PER_PAUSE 4096
 
-struct ledger {
+struct progress {
 	// Writer: the key's one writer, once the write is acknowledged. No lower generation may
 	// show.
 	_Atomic uint32_t floors[KEYS + PINNED_KEYS];
@@ -36,7 +36,7 @@ struct ledger {
 
 struct torture {
 	struct rig *rig;
-	struct ledger *ledger;
+	struct progress *progress;
 	bool skips_grace;
 	struct store store; // the reader's
 };
@@ -55,7 +55,7 @@ static uint32_t pick_key(uint64_t *random_state) {
 static void *run_grace_thread(void *argument) {
 	struct torture *torture = argument;
 	struct store_header *header = torture->store.header;
-	while (!torture->ledger->finished) {
+	while (!torture->progress->finished) {
 		if (!torture->skips_grace) {
 			grace_serve(&torture->store, 10);
 			continue;
@@ -67,81 +67,82 @@ static void *run_grace_thread(void *argument) {
 	return NULL;
 }
 
-static void read_once(struct ledger *ledger, struct reader *reader, uint32_t number, bool pause) {
+static void read_once(struct progress *progress, struct reader *reader, uint32_t number,
+		      bool pause) {
 	struct key storage;
 	struct span key = numbered_key(&storage, number);
-	uint32_t floor = ledger->floors[number];
+	uint32_t floor = progress->floors[number];
 	reader_refresh(reader);
 	const struct item *item = reader_get(reader, key, store_hash(reader->store, key));
 	if (item == NULL) {
-		ledger->false_misses += number >= KEYS && floor > 0;
+		progress->false_misses += number >= KEYS && floor > 0;
 		return;
 	}
 	// As if the lcore had lost its CPU between the lookup and the copy.
 	if (pause)
 		usleep(2000);
-	ledger->hits++;
+	progress->hits++;
 	if (!item_holds_pattern(reader->store, item, key))
-		ledger->torn++;
+		progress->torn++;
 	else if (item_flags(item) < floor)
-		ledger->stale++;
+		progress->stale++;
 }
 
 static void run_reader(struct torture *torture) {
-	struct ledger *ledger = torture->ledger;
+	struct progress *progress = torture->progress;
 	struct error error;
 	struct reader reader;
 	pthread_t grace_thread;
 	uint64_t random_state = 7;
-	while (!ledger->store_ready)
+	while (!progress->store_ready)
 		usleep(1000);
 	assert_int_equal(store_attach(&torture->store, torture->rig->path, &error), 0);
 	reader_init(&reader, &torture->store, &torture->store.lanes[0]);
 	assert_int_equal(pthread_create(&grace_thread, NULL, run_grace_thread, torture), 0);
 	urcu_qsbr_register_thread();
-	ledger->reader_ready = true;
-	for (uint64_t reads = 1; !ledger->finished; reads++) {
-		read_once(ledger, &reader, pick_key(&random_state), reads % READS_PER_PAUSE == 0);
+	progress->reader_ready = true;
+	for (uint64_t reads = 1; !progress->finished; reads++) {
+		read_once(progress, &reader, pick_key(&random_state), reads % READS_PER_PAUSE == 0);
 		urcu_qsbr_quiescent_state();
 	}
 	_exit(0);
 }
 
-static void write_once(struct ledger *ledger, struct cache_worker *worker, uint32_t number,
+static void write_once(struct progress *progress, struct cache_worker *worker, uint32_t number,
 		       size_t length, bool deletes) {
 	struct key storage;
 	struct span key = numbered_key(&storage, number);
-	uint32_t generation = ledger->floors[number] + 1;
+	uint32_t generation = progress->floors[number] + 1;
 	if (deletes && number < KEYS)
 		delete_key(worker, key, generation % 4 == 0);
 	else if (put_pattern(worker, key,
 			     (struct pattern){generation, number < KEYS ? length : 20, 0}) !=
 		 CACHE_OK)
 		abort();
-	ledger->floors[number] = generation;
+	progress->floors[number] = generation;
 }
 
 static void run_writer(void *context, uint64_t writer, UNUSED uint64_t end) {
 	struct torture *torture = context;
-	struct ledger *ledger = torture->ledger;
+	struct progress *progress = torture->progress;
 	struct cache_worker *worker = cache_worker_join(torture->rig->cache);
 	uint64_t random_state = writer;
-	for (uint64_t i = 0; (i < WRITES_EACH || ledger->hits < READS_WANTED) && ledger->torn == 0;
-	     i++) {
+	for (uint64_t i = 0;
+	     (i < WRITES_EACH || progress->hits < READS_WANTED) && progress->torn == 0; i++) {
 		uint32_t number = pick_key(&random_state) / WRITERS * WRITERS + (uint32_t)writer;
 		// Small values grow the index, and then larger ones take their pages.
 		size_t length = i < WRITES_EACH / 3 ? i % 40 : random_length(&random_state);
-		write_once(ledger, worker, number, length, random_below(&random_state, 8) == 0);
+		write_once(progress, worker, number, length, random_below(&random_state, 8) == 0);
 		if (writer == 0 && i % 4096 == 0)
 			cache_tick(worker);
 	}
-	ledger->evictions += cache_worker_reader(worker)->counters->named[COUNTER_evictions];
-	ledger->pages_moved += cache_worker_reader(worker)->counters->named[COUNTER_slabs_moved];
+	progress->evictions += cache_worker_reader(worker)->counters->named[COUNTER_evictions];
+	progress->pages_moved += cache_worker_reader(worker)->counters->named[COUNTER_slabs_moved];
 	cache_worker_leave(worker);
 }
 
-static struct ledger *run_torture(struct rig *rig, bool skips_grace) {
-	struct torture torture = {rig, share_memory(sizeof(struct ledger)),
+static struct progress *run_torture(struct rig *rig, bool skips_grace) {
+	struct torture torture = {rig, share_memory(sizeof(struct progress)),
 				  .skips_grace = skips_grace};
 	rig->settings.size_bytes = 8 * MEBIBYTE;
 	rig_add_pool(rig, "pin:",
@@ -150,37 +151,37 @@ static struct ledger *run_torture(struct rig *rig, bool skips_grace) {
 	if (reader == 0)
 		run_reader(&torture);
 	rig_open(rig);
-	torture.ledger->store_ready = true;
-	while (!torture.ledger->reader_ready)
+	torture.progress->store_ready = true;
+	while (!torture.progress->reader_ready)
 		usleep(1000);
 	cache_worker_leave(rig->worker);
 	parallel_for(WRITERS, WRITERS, 1, run_writer, &torture);
 	rig->worker = cache_worker_join(rig->cache);
-	torture.ledger->finished = true;
+	torture.progress->finished = true;
 	int status;
 	waitpid(reader, &status, 0);
 	assert_int_equal(status, 0);
-	return torture.ledger;
+	return torture.progress;
 }
 
 static void readers_see_nothing_torn_stale_or_missing(void **state) {
 	struct rig *rig = *state;
-	struct ledger *ledger = run_torture(rig, false);
-	assert_int_equal(ledger->torn, 0);
-	assert_int_equal(ledger->stale, 0);
-	assert_int_equal(ledger->false_misses, 0);
-	assert_true(ledger->evictions > 10000);
-	assert_true(ledger->pages_moved > 50);
+	struct progress *progress = run_torture(rig, false);
+	assert_int_equal(progress->torn, 0);
+	assert_int_equal(progress->stale, 0);
+	assert_int_equal(progress->false_misses, 0);
+	assert_true(progress->evictions > 10000);
+	assert_true(progress->pages_moved > 50);
 	assert_true(index_bucket_count(cache_store(rig->cache)) > 4 * INDEX_FIRST_BUCKETS);
 	rig_assert_sound_and_flush(rig);
-	munmap(ledger, sizeof(*ledger));
+	munmap(progress, sizeof(*progress));
 }
 
 // The same run, but the reader's process reports each epoch done without waiting for its reader.
 static void values_tear_without_the_grace_period(void **state) {
-	struct ledger *ledger = run_torture(*state, true);
-	assert_true(ledger->torn > 0);
-	munmap(ledger, sizeof(*ledger));
+	struct progress *progress = run_torture(*state, true);
+	assert_true(progress->torn > 0);
+	munmap(progress, sizeof(*progress));
 }
 
 int main(void) {
