@@ -37,7 +37,7 @@
 #define EXPIRY_STEP_EFFORT 4096
 // With nothing to evict, memory can still come back from a write that is under way elsewhere, so a
 // write gives up only after this many rounds without progress. An overwrite tries far longer, with
-// a pause: in a full pool that never evicts, overwrites take turns with a class's one spare chunk.
+// a pause: in a full pool that never evicts, all overwrites share a class's one spare chunk.
 #define IDLE_ROUND_LIMIT 2
 #define OVERWRITE_IDLE_ROUND_LIMIT 500
 #define OVERWRITE_PAUSE_US 100
@@ -145,9 +145,8 @@ static bool remove_until(struct eviction *eviction, uint64_t goal, uint64_t live
 		}
 		if (remove_dead(eviction))
 			continue;
-		// If nothing may be evicted, dead items at the fronts of the queues are taken even
-		// past the limit on effort. That limit must not fail a write for which there is
-		// memory.
+		// If nothing may be evicted, the fronts of the queues are searched for dead items
+		// even past the limit on effort, which must not fail a write that could succeed.
 		if (spare >= live_goal ||
 		    !(eviction_step(eviction) || eviction_remove_dead(eviction, PLACE_LAST)))
 			return spare > 0;

@@ -144,8 +144,7 @@ static void move_misplaced_items(struct cache_worker *worker) {
 	buffer_free(&misplaced.keys);
 	if (moved + left > 0)
 		log_info("the pools have changed: %" PRIu64 " items moved, and %" PRIu64
-			 " found no room and "
-			 "stay in their old pool",
+			 " found no room and stay in their old pool",
 			 moved, left);
 }
 
@@ -178,8 +177,7 @@ static int recover(struct cache *cache, const struct startup *startup, struct er
 	cache->item_count = (int64_t)verification->report.items;
 	cache->expiry.flushed = header->flushed_below_serial != 0;
 	cache_record_time(cache, recovery.now_s);
-	// The rebuild may have retired millions of chunks. The first write should not free them
-	// all.
+	// The rebuild may have retired millions of chunks, too many to leave for a write to free.
 	heap_reclaim(&cache->heap, &(struct counters){0});
 	struct cache_worker *worker = cache_worker_join(cache);
 	if (worker == NULL)

@@ -7,8 +7,7 @@
 // each byte that it holds, divided by the mean of that over the cache. A class of weight 2 keeps
 // the items in its main queue twice as long as the average.
 //
-// The weights' lock is only ever tried: a thread that finds it taken leaves the update to its
-// holder.
+// The weights' lock is only ever tried: a thread that finds it taken skips the update.
 
 #include "cache/class_weight.h"
 
@@ -38,8 +37,7 @@ static void add_lane_hits(void *context, struct lane *lane, UNUSED bool is_data_
 		loads[number].hits += gauge_get(&lane->counters.class_hits[number]);
 }
 
-// A ghost hit counts as a hit, since it is a read that the class would have served with more
-// memory.
+// A ghost hit counts as a hit, since the class would have served that read with more memory.
 static void measure_classes(struct cache *cache, struct class_load *loads) {
 	ASSERT(lock_is_held(&cache->weights.lock));
 	struct class_weights *weights = &cache->weights;

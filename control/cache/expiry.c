@@ -180,8 +180,7 @@ void stripe_lock_for_write(struct cache_worker *worker, struct lock *stripe) {
 	// Pairs with the store in resume_writes(), so that the write sees all that the flush did.
 	if (LIKELY(!atomic_load_explicit(&cache->flushing, memory_order_acquire)))
 		return;
-	// Taking the stripe under flush_lock means that a series of flushes cannot starve the
-	// write.
+	// The stripe is taken under flush_lock, so that a series of flushes cannot starve a write.
 	lock_release(stripe);
 	lock_take_fairly(&cache->flush_lock);
 	lock_take(stripe);

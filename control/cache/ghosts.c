@@ -27,8 +27,7 @@
 // an item of theirs is likelier to be read several times more.
 #define SMALL_STEP 2
 #define MAIN_STEP 4
-// The most by which the rarity of its kind multiplies a hit, so that a few cannot decide
-// everything.
+// The most by which rarity multiplies a hit, so that a few hits cannot swing the whole pool.
 #define RARITY_LIMIT 16
 // The factor for a hit when the other kind has had none for a turnover. Without it, a workload that
 // reads few of its keys would take many turnovers to settle.

@@ -40,8 +40,7 @@ static enum item_place guard_place(const struct guard *guard) {
 	return guard->version_until_ms != 0 ? PLACE_MAIN : PLACE_SMALL;
 }
 
-// A guard without a lease is a delete's, which must work in a full store, so it may use the
-// reserve.
+// A guard with no lease is a delete's, which must work in a full store: it may use the reserve.
 bool key_put_guard(struct locked_key *locked, const struct guard *guard) {
 	struct item_spec spec = {
 		.shape = SHAPE_GUARD,

@@ -23,10 +23,10 @@
 // The header records a bound on the serials given out, so that none repeats after a kill. It is
 // raised this far at a time, so that writes seldom touch it. A restart skips the rest of the block.
 #define SERIAL_BLOCK (1ULL << 20)
-// A worker calls maintain() whenever it has added or removed this many items.
+// A worker calls maintain() whenever it has changed the number of items by this much.
 #define ITEM_CHANGE_LIMIT 32
-// The index grows beyond this mean, of a bucket's seven slots. A bucket that is still to be split
-// holds up to twice the mean.
+// The index grows when its buckets hold more than this on average. They have seven slots, but one
+// that is still to be split holds up to twice the average.
 #define ITEMS_PER_BUCKET 4
 #define SPLITS_PER_STEP 32
 
@@ -197,7 +197,8 @@ static struct queue_start choose_start(const struct locked_key *locked,
 	return (struct queue_start){PLACE_MAIN, 1};
 }
 
-// It holds one slab's lock at a time, since slabs have no order among themselves.
+// Links the new item and unlinks the old. Slabs have no order among themselves, so it holds one
+// slab's lock at a time.
 static void replace_in_classes(struct cache_worker *worker, struct item *old, struct item *item,
 			       enum item_place place) {
 	struct size_class *size_class = worker->reservation.size_class;
@@ -307,9 +308,9 @@ static bool free_memory(struct cache_worker *worker) {
 	// large writes that each kept half of the memory would both fail.
 	reservation_release(worker);
 	cache_worker_end(worker);
-	bool made = for_item ? alloc_for_reservation(worker) : alloc_for_reserve(worker);
+	bool freed = for_item ? alloc_for_reservation(worker) : alloc_for_reserve(worker);
 	cache_worker_begin(worker);
-	return made;
+	return freed;
 }
 
 static bool index_is_crowded(const struct cache *cache, int64_t item_count) {

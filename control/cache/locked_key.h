@@ -53,8 +53,7 @@ struct item_spec {
 struct item_spec item_spec_like(const struct item *item);
 size_t item_spec_value_bytes(const struct item_spec *spec);
 
-// Replaces the key's value or guard with a new item. False, with nothing changed, if memory is
-// short.
+// Makes a new item the key's value or guard. False, with nothing changed, if memory is short.
 bool key_put(struct locked_key *locked, const struct item_spec *spec);
 
 // Gives out the next serial.

@@ -202,8 +202,7 @@ static void end_holders_lease(struct locked_key *locked, const struct write_requ
 		chunk_change_state(locked->live, STATE_WON, 0);
 }
 
-// A set that fails still removes the old value. The client meant it to go, and may never read the
-// error.
+// A failed set still removes the old value: the client meant it to go, and may not read the error.
 static struct cache_result run_failed_set(struct locked_key *locked, UNUSED const void *request) {
 	// The set will not run again, so a guard for the old version gets only memory that is free.
 	locked->last_try = true;

@@ -14,7 +14,7 @@
 #define FEWEST_RESERVE_PAGES 2
 #define MOST_RESERVE_PAGES 16
 #define PAGES_PER_RESERVE_PAGE 256
-// Partial pages that are compared in choosing one to drain. A slab may have millions.
+// Partial pages that are compared in choosing one to drain. A slab may have thousands.
 #define DRAIN_CANDIDATES 64
 
 static bool label_is_index(struct page_entry label) {

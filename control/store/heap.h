@@ -80,8 +80,7 @@ struct heap {
 	unsigned pool_count;
 	unsigned class_count; // the last class holds the items that are chains of chunks
 	uint8_t *class_of_size; // indexed by the size divided by four
-	uint32_t reserve_pages; // kept free, so that a full store can grow its index and take
-				// deletes
+	uint32_t reserve_pages; // kept free, for the index and for deletes in a full store
 	struct slab overflow;
 
 	alignas(CACHE_LINE_BYTES) struct lock page_lock;

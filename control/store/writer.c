@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// One thread runs all of this but the heartbeat. The file's ROLE_WRITER lock keeps other control
-// planes out.
+// The main thread runs all of this, except that the thread that ticks writes the heartbeat. The
+// file's ROLE_WRITER lock keeps other control planes out.
 //
 // A step of adoption fails with -ENODATA if the file is to be replaced without asking, and with
 // -EUCLEAN if only --discard-store may replace it. After either, the file is still open and locked.
@@ -211,9 +211,8 @@ static int adopt(struct store *store, struct cache_settings *settings, struct st
 	return status < 0 ? status : resume(store, error);
 }
 
-// Tells lcores to let go of the file. It writes through a mapping, since hugetlbfs takes no
-// write().
-static void mark_retired(const struct store *store) {
+// Tells lcores to let go of the file. It uses a mapping, since hugetlbfs takes no write().
+static void set_retired_flag(const struct store *store) {
 	struct store_identity identity = {0};
 	struct stat file;
 	if (pread(store->descriptor, &identity, sizeof(identity), 0) != sizeof(identity) ||
@@ -247,7 +246,7 @@ static int discard(struct store *store, const struct cache_settings *settings,
 	if (status < 0)
 		return status;
 	log_warning("%s; starting cold", reason.text);
-	mark_retired(store);
+	set_retired_flag(store);
 	if (unlink(settings->store_path) < 0)
 		return error_set(error, -errno, "cannot remove the old store %s: %m",
 				 settings->store_path);
