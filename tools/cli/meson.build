@@ -1,3 +1,8 @@
+proxy_routes = import('fs').read('proxy_routes.lua')
+proxy_routes = proxy_routes.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
+configure_file(output: 'proxy_routes.h',
+  configuration: {'PROXY_ROUTES_LUA': '"' + proxy_routes + '"'})
+
 memlane_program = executable('memlane',
   'audit_hot.c',
   'doctor.c',

@@ -7,6 +7,7 @@
 #include "bench/cluster_options.h"
 #include "cli/commands.h"
 #include "libmemlane/topology/topology.h"
+#include "proxy_routes.h"
 
 #include <ctype.h>
 #include <jansson.h>
@@ -71,8 +72,9 @@ static void print_listen(const struct routing *routing, const struct server_pool
 
 // Servers get no names, since twemproxy would hash those instead of the addresses, and are never
 // ejected, since their keys would move. Either would place keys differently from libmemlane.
-static void print_twemproxy_pool(const struct routing *routing,
-				 const struct server_pool *server_pool, unsigned *spare_port) {
+static void print_twemproxy_server_pool(const struct routing *routing,
+					const struct server_pool *server_pool,
+					unsigned *spare_port) {
 	printf("%s:\n", server_pool->name);
 	print_listen(routing, server_pool, spare_port);
 	printf("  hash: md5\n  distribution: ketama\n  auto_eject_hosts: false\n"
@@ -104,7 +106,7 @@ static void print_twemproxy(const struct routing *routing) {
 			routing_note(routing, "Pool %s is left out, as %s places its keys.",
 				     server_pool->name, server_pool->router->dialect->name);
 		else
-			print_twemproxy_pool(routing, server_pool, &spare_port);
+			print_twemproxy_server_pool(routing, server_pool, &spare_port);
 	}
 }
 
@@ -154,8 +156,8 @@ static json_t *replicas_route(json_t *server_pools, const struct server_pool *se
 
 // Deletes go to the gutter as well as, not instead of, the key's server: one that only the gutter
 // took must not pass for delivered.
-static json_t *pool_route(json_t *server_pools, const struct cluster *cluster,
-			  const struct server_pool *server_pool) {
+static json_t *server_pool_route(json_t *server_pools, const struct cluster *cluster,
+				 const struct server_pool *server_pool) {
 	json_t *normal = replicas_route(server_pools, server_pool);
 	const struct server_pool *gutter = cluster_gutter(cluster, server_pool);
 	if (gutter == NULL)
@@ -180,7 +182,7 @@ static void print_mcrouter(const struct routing *routing) {
 	json_t *route = json_pack("{s:s,s:O}", "type", "PrefixSelectorRoute", "policies", policies);
 	for (size_t i = 0; i < routing->server_pool_count; i++) {
 		const struct server_pool *server_pool = routing->server_pools[i];
-		json_t *target = pool_route(server_pools, routing->cluster, server_pool);
+		json_t *target = server_pool_route(server_pools, routing->cluster, server_pool);
 		for (size_t prefix = 0; prefix < server_pool->prefix_count; prefix++)
 			if (json_object_setn(policies, server_pool->prefixes[prefix].data,
 					     server_pool->prefixes[prefix].length, target) < 0)
@@ -201,86 +203,7 @@ static void print_mcrouter(const struct routing *routing) {
 
 // ---- memcached's proxy ----
 
-// The Lua that follows the generated tables. A lease belongs to the replica that granted it, so a
-// fill (ms with C) is routed like a read.
-static const char lua_logic[] =
-	"local function ring(servers)\n"
-	"  local backends = {}\n"
-	"  for i, s in ipairs(servers) do\n"
-	"    backends[i] = mcp.backend(s[1] .. ':' .. s[2], s[1], s[2])\n"
-	"  end\n"
-	"  return mcp.pool(backends)\n"
-	"end\n"
-	"\n"
-	"function mcp_config_pools()\n"
-	"  mcp.backend_read_timeout(timeout)\n"
-	"  local built = {}\n"
-	"  for name, replicas in pairs(pools) do\n"
-	"    built[name] = {}\n"
-	"    for i, servers in ipairs(replicas) do built[name][i] = ring(servers) end\n"
-	"  end\n"
-	"  return built\n"
-	"end\n"
-	"\n"
-	"local function failed(res)\n"
-	"  return not res:ok() and (res:line() or 'SERVER_ERROR'):find('ERROR')\n"
-	"end\n"
-	"\n"
-	"local function to_one(rctx, r, replicas)\n"
-	"  local res\n"
-	"  for _, handle in ipairs(replicas) do\n"
-	"    res = rctx:enqueue_and_wait(r, handle)\n"
-	"    if not failed(res) then break end\n"
-	"  end\n"
-	"  return res\n"
-	"end\n"
-	"\n"
-	"local function to_all(rctx, r, replicas)\n"
-	"  local worst\n"
-	"  rctx:enqueue(r, replicas)\n"
-	"  rctx:wait_cond(#replicas, mcp.WAIT_ANY)\n"
-	"  for _, handle in ipairs(replicas) do\n"
-	"    local res = rctx:res_any(handle)\n"
-	"    if not worst or failed(res) then worst = res end\n"
-	"  end\n"
-	"  return worst\n"
-	"end\n"
-	"\n"
-	"local function serve(rctx, r, route, handles)\n"
-	"  local command = r:command()\n"
-	"  local reads = command == mcp.CMD_GET or command == mcp.CMD_GETS or\n"
-	"    command == mcp.CMD_MG or (command == mcp.CMD_MS and r:has_flag('C'))\n"
-	"  local res = (reads and to_one or to_all)(rctx, r, handles[route.pool])\n"
-	"  if not route.gutter or not failed(res) then return res end\n"
-	"  if command == mcp.CMD_MS and select(2, r:flag_token('T')) ~= 'T-1' then\n"
-	"    r:flag_set('T', route.ttl)\n"
-	"  elseif command == mcp.CMD_SET or command == mcp.CMD_ADD then\n"
-	"    r:token(4, route.ttl)\n"
-	"  end\n"
-	"  local spare = to_one(rctx, r, handles[route.gutter])\n"
-	"  return reads and spare or res -- a write that its server missed is an error\n"
-	"end\n"
-	"\n"
-	"function mcp_config_routes(built)\n"
-	"  local generator, handles = mcp.funcgen_new(), {}\n"
-	"  for name, replicas in pairs(built) do\n"
-	"    handles[name] = {}\n"
-	"    for i, pool in ipairs(replicas) do handles[name][i] = generator:new_handle(pool) end\n"
-	"  end\n"
-	"  generator:ready({f = function(rctx)\n"
-	"    return function(r)\n"
-	"      local key = r:key()\n"
-	"      for _, route in ipairs(prefixes) do\n"
-	"        if key:sub(1, #route.prefix) == route.prefix then\n"
-	"          return serve(rctx, r, route, handles)\n"
-	"        end\n"
-	"      end\n"
-	"    end\n"
-	"  end})\n"
-	"  mcp.attach(mcp.CMD_ANY_STORAGE, generator)\n"
-	"end\n";
-
-static void print_lua_pool(const struct server_pool *server_pool) {
+static void print_lua_server_pool(const struct server_pool *server_pool) {
 	if (server_pool == NULL)
 		return;
 	printf("  ['%s'] = {\n", server_pool->name);
@@ -308,6 +231,8 @@ static void print_lua_route(const struct cluster *cluster, const struct prefix_r
 	puts("},");
 }
 
+// Prints the cluster as Lua tables, and then proxy_routes.lua, which routes by them. A lease
+// belongs to the replica that granted it, so that script routes a fill (ms with C) like a read.
 static void print_memcached_proxy(const struct routing *routing) {
 	const struct cluster *cluster = routing->cluster;
 	routing_note(routing, "Run: memcached -p PORT -o proxy_config=FILE");
@@ -323,13 +248,13 @@ static void print_memcached_proxy(const struct routing *routing) {
 		     "Fallback, warm-up and markers are libmemlane's, and are not in here.");
 	printf("\nlocal timeout = %.3f\n\nlocal pools = {\n", routing_timeout_ms(routing) / 1000.0);
 	for (size_t i = 0; i < routing->server_pool_count; i++)
-		print_lua_pool(routing->server_pools[i]);
-	print_lua_pool(cluster->gutter);
-	print_lua_pool(cluster->regional_gutter);
+		print_lua_server_pool(routing->server_pools[i]);
+	print_lua_server_pool(cluster->gutter);
+	print_lua_server_pool(cluster->regional_gutter);
 	puts("}\n\nlocal prefixes = {");
 	for (size_t i = 0; i < cluster->route_count; i++)
 		print_lua_route(cluster, &cluster->routes[i]);
-	printf("}\n\n%s", lua_logic);
+	printf("}\n\n%s", PROXY_ROUTES_LUA);
 }
 
 // ---- The command ----
@@ -351,7 +276,7 @@ static const struct {
 	[DIALECT_MEMCACHED_PROXY] = {"--", print_memcached_proxy},
 };
 
-static void gather_pools(struct routing *routing) {
+static void gather_server_pools(struct routing *routing) {
 	const struct cluster *cluster = routing->cluster;
 	for (size_t i = 0; i < routing->config->server_pool_count; i++) {
 		const struct server_pool *server_pool = routing->config->server_pools[i];
@@ -375,7 +300,7 @@ static int choose_router(struct routing *routing, const char *name, struct error
 }
 
 // A router without ketama puts keys on other servers than a client that bypasses it would ask.
-static void note_unrouted_pools(const struct routing *routing) {
+static void note_unrouted_server_pools(const struct routing *routing) {
 	const struct dialect *router = dialect_of(routing->router);
 	for (size_t i = 0; i < routing->server_pool_count && !router->ketama; i++)
 		if (!routing_has_router_of(routing, routing->server_pools[i]))
@@ -396,12 +321,12 @@ static int run(struct cluster_session *session, int argc, char **argv, struct er
 		return status;
 	struct routing routing = {session->config,
 				  .cluster = cluster_find(session->config, choice.name)};
-	gather_pools(&routing);
+	gather_server_pools(&routing);
 	if (choose_router(&routing, argv[first], error) < 0)
 		return -EINVAL;
 	routing_note(&routing, "Cluster %s for %s, from `memlane routes`.", routing.cluster->name,
 		     dialect_of(routing.router)->name);
-	note_unrouted_pools(&routing);
+	note_unrouted_server_pools(&routing);
 	routers[routing.router].print(&routing);
 	return 0;
 }

@@ -23,7 +23,7 @@
 #define HOT_KEYS 64
 #define WARM_KEYS 4096
 #define KEYS_PER_SIGNAL 8192
-// Far longer than any stall. A write that was given up on could still land, and mislead the ledger.
+// Far longer than any stall. A write that was given up on could still land, and mislead the oracle.
 #define HANG_S 30
 #define RECONNECT_PAUSE_US 2000
 
@@ -43,11 +43,11 @@ void load_require(const struct load *load, enum verdict verdict, struct reading 
 	if (verdict != VERDICT_SOUND)
 		load_fail("%s (over %s: key %u, versions %u to %u were possible)",
 			  verdict_text(verdict), path, reading.key, reading.floor,
-			  load->ledger.accounts[reading.key].sent);
+			  load->oracle.histories[reading.key].sent);
 }
 
 // Hot keys make readers and writers meet; the others fill the store. Past the keys in use, only
-// loose ones are picked.
+// evictable ones are picked.
 uint32_t actor_pick_key(struct actor *actor) {
 	uint64_t bounds[] = {HOT_KEYS, WARM_KEYS, actor->load->keys_in_use, KEY_COUNT};
 	uint64_t bound = bounds[random_below(&actor->random_state, ARRAY_LENGTH(bounds))];
@@ -62,11 +62,11 @@ bool actor_connect(struct actor *actor) {
 			usleep(RECONNECT_PAUSE_US);
 			continue;
 		}
-		struct timeval patience = {.tv_sec = HANG_S};
-		setsockopt(actor->remote.socket, SOL_SOCKET, SO_RCVTIMEO, &patience,
-			   sizeof(patience));
-		setsockopt(actor->remote.socket, SOL_SOCKET, SO_SNDTIMEO, &patience,
-			   sizeof(patience));
+		struct timeval timeout = {.tv_sec = HANG_S};
+		setsockopt(actor->remote.socket, SOL_SOCKET, SO_RCVTIMEO, &timeout,
+			   sizeof(timeout));
+		setsockopt(actor->remote.socket, SOL_SOCKET, SO_SNDTIMEO, &timeout,
+			   sizeof(timeout));
 	}
 	return !actor->load->stopping;
 }
@@ -121,14 +121,14 @@ int main(int argc, char **argv) {
 	load.server = argv[1];
 	// A test that is killed must not leave its load running for ever.
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (!ledger_init(&load.ledger))
-		load_fail("no memory for the ledger");
+	if (!oracle_init(&load.oracle))
+		load_fail("no memory for the oracle");
 	run_until_signal(&load);
-	struct actor auditor = actor_of(&load, 0);
-	read_everything(&auditor);
-	actor_end(&auditor);
+	struct actor final_reader = actor_of(&load, 0);
+	read_everything(&final_reader);
+	actor_end(&final_reader);
 #define PRINT_TALLY(name) printf("tally %s %" PRIu64 "\n", #name, load.name);
 	TALLIES(PRINT_TALLY)
-	ledger_free(&load.ledger);
+	oracle_free(&load.oracle);
 	return EXIT_SUCCESS;
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "common/net/remote.h"
-#include "stress/chaos/ledger.h"
+#include "stress/chaos/oracle.h"
 
 #define WRITER_COUNT 2
 
@@ -26,7 +26,7 @@
 struct load {
 	const char *server;
 	uint64_t seed;
-	struct ledger ledger;
+	struct oracle oracle;
 	_Atomic uint32_t keys_in_use; // writer: the main thread
 	atomic_bool stopping;
 #define TALLY_FIELD(name) _Atomic uint64_t name;
@@ -51,7 +51,7 @@ uint32_t actor_pick_key(struct actor *actor);
 
 // Waits for the control plane, if the actor has no connection. False once the load is stopping.
 bool actor_connect(struct actor *actor);
-// Ends a connection after a failure, which only the server's end excuses.
+// Ends a connection after a failure, which is an error unless the server closed it.
 void actor_disconnect(struct actor *actor, int status, const struct error *error);
 
 // Each runs until the load is stopping.

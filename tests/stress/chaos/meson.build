@@ -1,11 +1,11 @@
-ledger_sources = files('ledger.c', 'value.c')
+oracle_sources = files('oracle.c', 'value.c')
 
 executable('checked_load',
-  ledger_sources, 'load.c', 'query.c', 'tcp_reader.c', 'udp_reader.c', 'writer.c',
+  oracle_sources, 'load.c', 'query.c', 'tcp_reader.c', 'udp_reader.c', 'writer.c',
   dependencies: [net, test_headers],
 )
 executable('record_history', 'record_history.c', dependencies: net)
 
-test('ledger', executable('ledger_test', ledger_sources, 'ledger_test.c',
+test('oracle', executable('oracle_test', oracle_sources, 'oracle_test.c',
   dependencies: [unit, base, threads],
 ))

@@ -13,7 +13,7 @@ static void add_key(struct query *query, struct actor *actor, uint32_t key) {
 	for (unsigned i = 0; i < query->key_count; i++)
 		if (query->readings[i].key == key)
 			return;
-	query->readings[query->key_count++] = ledger_begin_read(&actor->load->ledger, key);
+	query->readings[query->key_count++] = oracle_begin_read(&actor->load->oracle, key);
 	buffer_append(&actor->request, SPAN(" "));
 	key_append(&actor->request, key);
 }
@@ -40,34 +40,34 @@ void query_begin_range(struct query *query, struct actor *actor, uint32_t first_
 	buffer_append(&actor->request, SPAN("\r\n"));
 }
 
-static enum verdict judge_miss(struct load *load, struct reading reading) {
+static enum verdict check_miss(struct load *load, struct reading reading) {
 	load->misses++;
-	return ledger_judge_miss(&load->ledger, reading);
+	return oracle_check_miss(&load->oracle, reading);
 }
 
 // The value beside a lease is declared stale, but it must still be whole.
-static enum verdict judge_lease(struct load *load, struct reading reading,
+static enum verdict check_lease(struct load *load, struct reading reading,
 				const struct parsed_reply *block) {
 	if (block->data.length > 0 && value_version(reading.key, block->data) == 0)
 		return VERDICT_TORN;
-	enum verdict verdict = judge_miss(load, reading);
+	enum verdict verdict = check_miss(load, reading);
 	if (verdict != VERDICT_SOUND || block->lease_is_taken)
 		return verdict;
 	load->leases++;
-	return ledger_judge_token(&load->ledger, block->cas);
+	return oracle_check_token(&load->oracle, block->cas);
 }
 
-static enum verdict judge_block(struct load *load, struct reading reading,
+static enum verdict check_block(struct load *load, struct reading reading,
 				const struct parsed_reply *block, enum remote_transport transport) {
 	if (block->type == REPLY_LVALUE)
-		return judge_lease(load, reading, block);
+		return check_lease(load, reading, block);
 	*(transport == REMOTE_UDP ? &load->udp_hits : &load->tcp_hits) += 1;
 	load->kept_hits += key_is_kept(reading.key);
 	load->chained_hits += block->data.length > CHUNK_LIMIT_BYTES;
-	return ledger_judge_hit(&load->ledger, reading, block->data, block->flags, block->cas);
+	return oracle_check_hit(&load->oracle, reading, block->data, block->flags, block->cas);
 }
 
-void query_judge(struct query *query, struct load *load, struct span reply,
+void query_check(struct query *query, struct load *load, struct span reply,
 		 enum remote_transport transport) {
 	const char *path = transport == REMOTE_UDP ? "UDP" : "TCP";
 	for (unsigned i = 0; i < query->key_count; i++) {
@@ -77,11 +77,11 @@ void query_judge(struct query *query, struct load *load, struct span reply,
 		if (reply_parse(&rest, &block) == REPLY_COMPLETE &&
 		    (block.type == REPLY_VALUE || block.type == REPLY_LVALUE) &&
 		    key_has_name(reading.key, block.key)) {
-			load_require(load, judge_block(load, reading, &block, transport), reading,
+			load_require(load, check_block(load, reading, &block, transport), reading,
 				     path);
 			reply = rest;
 		} else {
-			load_require(load, judge_miss(load, reading), reading, path);
+			load_require(load, check_miss(load, reading), reading, path);
 		}
 	}
 	if (!span_equal(reply, SPAN("END\r\n")))

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// One retrieval, from the request to the judgement of its reply, on either transport.
+// One retrieval, from the request to the check of its reply, on either transport.
 
 #pragma once
 
@@ -10,7 +10,7 @@
 #define QUERY_KEY_LIMIT 8
 
 struct query {
-	unsigned key_count; // 0 once it has been judged
+	unsigned key_count; // 0 once it has been checked
 	struct reading readings[QUERY_KEY_LIMIT];
 };
 
@@ -18,6 +18,6 @@ struct query {
 void query_begin_random(struct query *query, struct actor *actor);
 void query_begin_range(struct query *query, struct actor *actor, uint32_t first_key);
 
-// Ends the process unless the whole reply is one that the ledger allows.
-void query_judge(struct query *query, struct load *load, struct span reply,
+// Ends the process unless the whole reply is one that the oracle allows.
+void query_check(struct query *query, struct load *load, struct span reply,
 		 enum remote_transport transport);

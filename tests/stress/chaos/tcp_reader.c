@@ -26,7 +26,7 @@ static int exchange(struct actor *actor, struct query *queries, struct error *er
 	for (size_t i = 0; status == 0 && i < BATCH_QUERIES; i++) {
 		status = read_reply(&actor->remote, &reply, error);
 		if (status == 0)
-			query_judge(&queries[i], actor->load, buffer_span(&reply), REMOTE_TCP);
+			query_check(&queries[i], actor->load, buffer_span(&reply), REMOTE_TCP);
 	}
 	buffer_free(&reply);
 	return status;

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define BURST_QUERIES 16
-#define BURST_PATIENCE_MS 10
+#define BURST_TIMEOUT_MS 10
 #define QUEUE_BYTES (16 * MEBIBYTE)
 
 struct udp_reader {
@@ -41,7 +41,7 @@ static void finish_reply(struct udp_reader *reader, uint16_t id) {
 	struct load *load = reader->actor->load;
 	if (reader->queries[id].key_count == 0)
 		load_fail("a reply over UDP answers no open request");
-	query_judge(&reader->queries[id], load, buffer_span(&reader->reply), REMOTE_UDP);
+	query_check(&reader->queries[id], load, buffer_span(&reader->reply), REMOTE_UDP);
 	if ((uint16_t)(reader->next_id - id) <= BURST_QUERIES)
 		reader->open_count--;
 	else
@@ -69,7 +69,7 @@ static void await_burst(struct udp_reader *reader) {
 		ssize_t length = recv(reader->socket, datagram, sizeof(datagram), MSG_DONTWAIT);
 		if (length >= DATAGRAM_HEADER_BYTES)
 			take_datagram(reader, (struct span){datagram, (size_t)length});
-		else if (poll(&readable, 1, BURST_PATIENCE_MS) == 0)
+		else if (poll(&readable, 1, BURST_TIMEOUT_MS) == 0)
 			return;
 	}
 }

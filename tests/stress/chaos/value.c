@@ -30,7 +30,7 @@ bool version_is_delete(uint32_t key, uint32_t version) {
 	return version == 0 || digest(key, version) % DELETE_ODDS == 0;
 }
 
-// Flags of 0 take no room in an item, so both layouts occur.
+// Flags of 0 take no space in an item, so both layouts occur.
 uint32_t version_flags(uint32_t key, uint32_t version) {
 	return version % 2 == 0 ? 0 : (uint32_t)(digest(key, version) >> 32);
 }

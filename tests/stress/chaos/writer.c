@@ -9,7 +9,7 @@
 #include <errno.h>
 
 #define BATCH_WRITES 32
-#define SETS_PER_ERA 8192
+#define SETS_PER_PHASE 8192
 // Those of the kept keys that take values of any size. The rest are small, and many.
 #define LARGE_KEPT_KEYS 256
 #define SMALL_BYTES 48
@@ -24,10 +24,10 @@ static bool one_in(struct actor *actor, uint64_t odds) {
 	return random_below(&actor->random_state, odds) == 0;
 }
 
-// The usual size changes with each era, so that pages keep moving between size classes.
+// The usual size changes with each phase, so that pages keep moving between size classes.
 static size_t pick_length(struct actor *actor, uint32_t key) {
-	uint64_t era = actor->load->sets / SETS_PER_ERA;
-	uint64_t bound = 64U << random_below(&era, 7);
+	uint64_t phase = actor->load->sets / SETS_PER_PHASE;
+	uint64_t bound = 64U << random_below(&phase, 7);
 	if (key_is_kept(key) && key >= LARGE_KEPT_KEYS)
 		bound = SMALL_BYTES;
 	else if (one_in(actor, 24))
@@ -53,7 +53,7 @@ static void append_set(struct actor *actor, struct write write) {
 	buffer_append(&actor->request, SPAN("\r\n"));
 }
 
-// Keys are dealt to the writers in pairs of a kept one and a loose one.
+// Each writer owns pairs of keys: a kept one and an evictable one.
 static uint32_t pick_own_key(struct actor *actor) {
 	uint32_t key = actor_pick_key(actor);
 	if (actor->fresh_key < actor->load->keys_in_use && one_in(actor, 3)) {
@@ -65,7 +65,7 @@ static uint32_t pick_own_key(struct actor *actor) {
 
 static struct write append_write(struct actor *actor) {
 	uint32_t key = pick_own_key(actor);
-	struct write write = {key, ledger_begin_write(&actor->load->ledger, key)};
+	struct write write = {key, oracle_begin_write(&actor->load->oracle, key)};
 	(version_is_delete(key, write.version) ? append_delete : append_set)(actor, write);
 	return write;
 }
@@ -75,16 +75,16 @@ static bool is_out_of_memory(struct span line) {
 }
 
 // A delete whose hold-off finds no memory is an error, but the value goes all the same.
-static bool settle_delete(struct load *load, struct write write, struct span line) {
-	ledger_acknowledge(&load->ledger, write.key, write.version);
+static bool take_delete_reply(struct load *load, struct write write, struct span line) {
+	oracle_acknowledge(&load->oracle, write.key, write.version);
 	load->deletes++;
 	return span_equal(line, SPAN("DELETED")) || span_equal(line, SPAN("NOT_FOUND")) ||
 	       is_out_of_memory(line);
 }
 
-static bool settle_set(struct load *load, struct write write, struct span line) {
+static bool take_set_reply(struct load *load, struct write write, struct span line) {
 	if (is_out_of_memory(line)) {
-		ledger_refuse(&load->ledger, write.key, write.version);
+		oracle_refuse(&load->oracle, write.key, write.version);
 		load->sets_refused++;
 		return true;
 	}
@@ -93,23 +93,23 @@ static bool settle_set(struct load *load, struct write write, struct span line) 
 	if (!span_starts_with(line, stored) ||
 	    !span_to_unsigned(span_skip(line, stored.length), &cas))
 		return false;
-	ledger_acknowledge(&load->ledger, write.key, write.version);
-	load_require(load, ledger_judge_cas(&load->ledger, write.key, write.version, cas),
+	oracle_acknowledge(&load->oracle, write.key, write.version);
+	load_require(load, oracle_check_cas(&load->oracle, write.key, write.version, cas),
 		     (struct reading){write.key, write.version}, "a set");
-	load_require(load, ledger_judge_earlier_miss(&load->ledger, write.key, write.version),
+	load_require(load, oracle_check_earlier_miss(&load->oracle, write.key, write.version),
 		     (struct reading){write.key, write.version}, "a read during a set");
 	load->sets++;
 	return true;
 }
 
-static int settle(struct actor *actor, struct write write, struct error *error) {
+static int take_reply(struct actor *actor, struct write write, struct error *error) {
 	struct span line;
 	int status = remote_read_line(&actor->remote, &line, error);
 	if (status < 0 && status != -EREMOTEIO)
 		return status;
 	bool expected = version_is_delete(write.key, write.version)
-				? settle_delete(actor->load, write, line)
-				: settle_set(actor->load, write, line);
+				? take_delete_reply(actor->load, write, line)
+				: take_set_reply(actor->load, write, line);
 	return expected ? 0 : remote_refuse_line(&actor->remote, line, error);
 }
 
@@ -121,13 +121,13 @@ void *write_over_tcp(void *argument) {
 			writes[i] = append_write(actor);
 		struct error error;
 		int status = remote_flush(&actor->remote, &actor->request, &error);
-		size_t settled = 0;
-		while (status == 0 && settled < BATCH_WRITES &&
-		       (status = settle(actor, writes[settled], &error)) == 0)
-			settled++;
-		actor->load->unanswered += BATCH_WRITES - settled;
-		for (size_t i = settled; i < BATCH_WRITES; i++)
-			ledger_note_unanswered(&actor->load->ledger, writes[i].key,
+		size_t answered = 0;
+		while (status == 0 && answered < BATCH_WRITES &&
+		       (status = take_reply(actor, writes[answered], &error)) == 0)
+			answered++;
+		actor->load->unanswered += BATCH_WRITES - answered;
+		for (size_t i = answered; i < BATCH_WRITES; i++)
+			oracle_note_unanswered(&actor->load->oracle, writes[i].key,
 					       writes[i].version);
 		if (status < 0)
 			actor_disconnect(actor, status, &error);

@@ -218,7 +218,7 @@ enum memlane_status memlane_client_set_mode(struct memlane_client *client, const
 bool memlane_client_server_is_up(const struct memlane_client *client,
 				 const struct memlane_server *server) {
 	return server != NULL && server == memlane_config_server(client->config, server->index) &&
-	       server_is_readable(transport_server(&client->transport, endpoint_of(server)));
+	       server_is_readable(client_server(client, endpoint_of(server)));
 }
 
 #define COUNTER_ROW(name) {#name, offsetof(struct client_counters, name)},

@@ -59,3 +59,8 @@ static inline enum memlane_mode client_mode(const struct memlane_client *client,
 					    const struct cluster *cluster) {
 	return cluster != NULL ? client->modes[cluster->index] : MEMLANE_SERVING;
 }
+
+static inline struct server *client_server(const struct memlane_client *client,
+					   const struct endpoint *endpoint) {
+	return &client->transport.servers[endpoint->public.index];
+}

@@ -83,6 +83,12 @@ static inline struct client_counters *counters_of(const struct operation *operat
 	return &operation->client->transport.counters;
 }
 
+// NULL unless the request names its server.
+static inline struct server *named_server(const struct operation *operation) {
+	const struct memlane_server *server = operation->request.server;
+	return server != NULL ? client_server(operation->client, endpoint_of(server)) : NULL;
+}
+
 // Does nothing if it has a result already.
 void operation_set_result(struct operation *operation, enum memlane_status status);
 // Records which server answered and, for a failure, the message that the result will carry.

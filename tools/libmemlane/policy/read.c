@@ -489,10 +489,9 @@ static void read_elsewhere(struct operation *operation) {
 void read_begin(struct operation *operation) {
 	struct memlane_client *client = operation->client;
 	struct reading *reading = &operation->reading;
-	const struct local_item *item = uses_local_cache(operation)
-						? local_cache_get(&client->local, &operation->entry,
-								  client->transport.now_ms)
-						: NULL;
+	const struct local_item *item = NULL;
+	if (uses_local_cache(operation))
+		item = local_cache_get(&client->local, &operation->entry, client->transport.now_ms);
 	reading->write_stamp = local_cache_stamp(&client->local, &operation->entry);
 	reading->over_tcp = operation->request.options & MEMLANE_OVER_TCP;
 	if (operation_has_result(operation)) {
@@ -502,8 +501,7 @@ void read_begin(struct operation *operation) {
 		read_finish(operation, &(struct answer){.value = item->value, .flags = item->flags},
 			    MEMLANE_FROM_LOCAL);
 	} else if (operation->request.server != NULL) {
-		reading->server = transport_server(&client->transport,
-						   endpoint_of(operation->request.server));
+		reading->server = named_server(operation);
 		send_get(operation);
 	} else {
 		reading->route = route_from(client->home, operation->key.text);

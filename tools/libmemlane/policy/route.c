@@ -38,11 +38,11 @@ bool route_advance(struct route *route, struct span key) {
 static bool server_pool_is_down(const struct memlane_client *client,
 				const struct server_pool *server_pool) {
 	if (server_pool_is_behind_router(server_pool))
-		return transport_server(&client->transport, server_pool->router)->down;
+		return client_server(client, server_pool->router)->down;
 	for (const struct ring *ring = server_pool->replicas;
 	     ring < server_pool->replicas + server_pool->replica_count; ring++)
 		for (size_t i = 0; i < ring->member_count; i++)
-			if (!transport_server(&client->transport, ring->members[i].endpoint)->down)
+			if (!client_server(client, ring->members[i].endpoint)->down)
 				return false;
 	return true;
 }
@@ -72,8 +72,8 @@ struct server *route_next_copy(const struct memlane_client *client, struct route
 	size_t copies = server_pool_copies(route->server_pool);
 	while (route->copies_tried < copies) {
 		size_t copy = (client->replica_choice + route->copies_tried++) % copies;
-		struct server *server = transport_server(
-			&client->transport, server_pool_owner(route->server_pool, copy, key));
+		struct server *server =
+			client_server(client, server_pool_owner(route->server_pool, copy, key));
 		if (server_is_readable(server))
 			return server;
 	}
@@ -112,7 +112,7 @@ void route_note_substitute(struct memlane_client *client, const struct route *ro
 
 struct server *client_home_server(const struct memlane_client *client, struct hashed_key *key) {
 	const struct server_pool *server_pool = cluster_server_pool(client->home, key->text);
-	return transport_server(&client->transport, server_pool_owner(server_pool, 0, key));
+	return client_server(client, server_pool_owner(server_pool, 0, key));
 }
 
 const struct server_pool *client_warm_server_pool(const struct memlane_client *client,

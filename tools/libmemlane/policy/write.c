@@ -41,10 +41,8 @@ void write_free(struct operation *operation) {
 // A late write may be waiting for a replica, a router or an earlier write of its key. It always
 // counts against its key's own server, since that is known before it begins and does not change.
 static struct server *charged_server(struct operation *write) {
-	struct memlane_client *client = write->client;
-	if (write->request.server != NULL)
-		return transport_server(&client->transport, endpoint_of(write->request.server));
-	return client_home_server(client, &write->key);
+	return write->request.server != NULL ? named_server(write)
+					     : client_home_server(write->client, &write->key);
 }
 
 static size_t held_bytes(const struct operation *write) {
@@ -181,8 +179,7 @@ static void delivery_done(struct command *command, const struct answer *answer) 
 // Each server gets the first command that is planned for it, and no other. `router` may be NULL.
 static void write_deliver(struct operation *operation, const struct endpoint *owner,
 			  const struct endpoint *router, struct command command) {
-	struct transport *transport = &operation->client->transport;
-	struct server *server = transport_server(transport, owner);
+	struct server *server = client_server(operation->client, owner);
 	struct writing *writing = &operation->writing;
 	for (const struct delivery *known = writing->deliveries; known != NULL; known = known->next)
 		if (known->owner == server)
@@ -192,17 +189,18 @@ static void write_deliver(struct operation *operation, const struct endpoint *ow
 		write_note_status(operation, MEMLANE_NO_MEMORY);
 		return;
 	}
-	bool uses_router =
-		router != NULL && !server->down && !transport_server(transport, router)->down;
+	struct server *next_hop =
+		router != NULL ? client_server(operation->client, router) : server;
+	if (server->down || next_hop->down)
+		next_hop = server;
 	*delivery = (struct delivery){command, writing->deliveries, operation, server,
-				      .next_hop = uses_router ? transport_server(transport, router)
-							      : server};
+				      .next_hop = next_hop};
 	cancel_value(operation, &delivery->command);
 	delivery->command.done = delivery_done;
 	writing->deliveries = delivery;
 	writing->outstanding++;
-	transport->counters.router_writes += delivery->next_hop->endpoint->public.is_router;
-	server_submit(delivery->next_hop, &delivery->command);
+	counters_of(operation)->router_writes += next_hop->endpoint->public.is_router;
+	server_submit(next_hop, &delivery->command);
 }
 
 // A fill goes to one replica only, so the others may lack the key and store an add that the first
@@ -280,13 +278,15 @@ static void deliver_to_cluster(struct operation *operation, const struct cluster
 			       is_drained ? MEMLANE_DELETE : operation->request.verb);
 }
 
-static bool has_substitute(struct operation *operation, const struct server_pool *server_pool) {
-	const struct transport *transport = &operation->client->transport;
-	for (size_t copy = 0; copy < server_pool_copies(server_pool); copy++)
-		if (transport_server(transport,
-				     server_pool_owner(server_pool, copy, &operation->key))
-			    ->substitute_until_ms > transport->now_ms)
+// Whether the key may be in this server pool because of a recent failover.
+static bool is_substitute(struct operation *operation, const struct server_pool *server_pool) {
+	const struct memlane_client *client = operation->client;
+	for (size_t copy = 0; copy < server_pool_copies(server_pool); copy++) {
+		const struct endpoint *owner =
+			server_pool_owner(server_pool, copy, &operation->key);
+		if (client_server(client, owner)->substitute_until_ms > client->transport.now_ms)
 			return true;
+	}
 	return false;
 }
 
@@ -308,7 +308,7 @@ static void deliver_along_route(struct operation *operation) {
 		if (server != NULL)
 			deliver_to_server_pool(operation, route.server_pool,
 					       operation->request.verb);
-		else if (diverted || has_substitute(operation, route.server_pool))
+		else if (diverted || is_substitute(operation, route.server_pool))
 			deliver_to_server_pool(operation, route.server_pool, MEMLANE_DELETE);
 	} while ((!served || diverted || client->substitute_until_ms > client->transport.now_ms) &&
 		 route_advance(&route, key));
@@ -379,7 +379,6 @@ static void begin_marker(struct operation *operation) {
 			      NULL, command);
 }
 
-// For a request that names its server.
 static void begin_for_named_server(struct operation *operation) {
 	const struct endpoint *endpoint = endpoint_of(operation->request.server);
 	struct command command = command_for(operation, operation->request.verb, NULL);
@@ -388,8 +387,7 @@ static void begin_for_named_server(struct operation *operation) {
 	if (client_mode(operation->client, endpoint->cluster) == MEMLANE_COLD)
 		hold_off_copies(&command);
 	// An add replaces nothing, so one that is lost leaves no old value.
-	transport_server(&operation->client->transport, endpoint)->has_unqueued_writes |=
-		command.kind != COMMAND_ADD;
+	named_server(operation)->has_unqueued_writes |= command.kind != COMMAND_ADD;
 	write_deliver(operation, endpoint, NULL, command);
 }
 
@@ -410,10 +408,10 @@ static void write_begin(struct operation *operation) {
 
 // NULL if there is none, or the request names its server: one connection keeps those in order.
 static struct operation *last_write_before(struct operation *operation) {
+	if (operation->request.server != NULL)
+		return NULL;
 	struct keyset_entry *found =
-		operation->request.server == NULL
-			? keyset_find(&operation->client->last_writes, &operation->entry)
-			: NULL;
+		keyset_find(&operation->client->last_writes, &operation->entry);
 	return found != NULL ? CONTAINER_OF(found, struct operation, entry) : NULL;
 }
 

@@ -12,10 +12,8 @@
 
 #define WEIGHT_LIMIT 1000000
 #define HOST_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:%"
-
 #define SEPARATORS " \t,"
 #define PREFIXES_LIMIT 1024
-
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 #define DAY_S 86400
 
@@ -35,6 +33,8 @@ struct section_values {
 		"ttl", 0, OPTION_SECONDS, offsetof(struct section_values, ttl_s), "SECONDS", \
 			fallback, 1, .maximum = DAY_S                                        \
 	}
+#define TABLE(array) \
+	{ .rows = (array), .row_count = ARRAY_LENGTH(array) }
 #define SERVER_ROWS \
 	TEXT("region", region), TEXT("servers", list), CHOICE("transport", transport, "udp|tcp")
 
@@ -60,18 +60,10 @@ static const struct section_kind {
 	struct option_table table;
 	enum server_pool_kind server_pool_kind;
 } kinds[] = {
-	{"cluster",
-	 {.rows = cluster_rows, .row_count = ARRAY_LENGTH(cluster_rows)},
-	 SERVER_POOL_DATA},
-	{"pool",
-	 {.rows = server_pool_rows, .row_count = ARRAY_LENGTH(server_pool_rows)},
-	 SERVER_POOL_DATA},
-	{"gutter",
-	 {.rows = gutter_rows, .row_count = ARRAY_LENGTH(gutter_rows)},
-	 SERVER_POOL_GUTTER},
-	{"markers",
-	 {.rows = markers_rows, .row_count = ARRAY_LENGTH(markers_rows)},
-	 SERVER_POOL_MARKERS},
+	{"cluster", TABLE(cluster_rows), SERVER_POOL_DATA},
+	{"pool", TABLE(server_pool_rows), SERVER_POOL_DATA},
+	{"gutter", TABLE(gutter_rows), SERVER_POOL_GUTTER},
+	{"markers", TABLE(markers_rows), SERVER_POOL_MARKERS},
 };
 
 struct section {

@@ -96,11 +96,6 @@ struct transport {
 	struct udp_gets *udp;
 };
 
-static inline struct server *transport_server(const struct transport *transport,
-					      const struct endpoint *endpoint) {
-	return &transport->servers[endpoint->public.index];
-}
-
 static inline bool delete_queue_is_empty(const struct delete_queue *queue) {
 	return TAILQ_EMPTY(&queue->waiting) && queue->in_flight == 0 && !queue->needs_flush;
 }

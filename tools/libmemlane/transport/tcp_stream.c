@@ -20,8 +20,7 @@
 void tcp_stream_close(struct server *server) {
 	struct tcp_stream *stream = &server->stream;
 	if (stream->socket >= 0) {
-		// A forked child may keep the socket open, and then close() would leave it in
-		// epoll.
+		// If a forked child has the socket too, close() would leave it in epoll.
 		epoll_ctl(server->transport->epoll, EPOLL_CTL_DEL, stream->socket, NULL);
 		close(stream->socket);
 	}
@@ -102,7 +101,11 @@ static void stream_connect(struct server *server) {
 		buffer_append(&stream->output.bytes, SPAN(CLAIM_LINE));
 		stream->claim = CLAIM_SENT;
 	}
-	command_write(&stream->output.bytes, NULL, &(struct command){.kind = COMMAND_PING});
+	// A router is sent `version` although its dialect is known, to see that it answers. The one
+	// server of `memlane get --server` is sent nothing but the user's command.
+	stream->dialect = server->endpoint->public.is_router ? NULL : server->endpoint->dialect;
+	if (stream->dialect == NULL)
+		command_write(&stream->output.bytes, NULL, &(struct command){.kind = COMMAND_PING});
 	stream->socket =
 		socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (stream->socket < 0 ||
@@ -171,8 +174,11 @@ void tcp_stream_send(struct server *server) {
 	struct tcp_stream *stream = &server->stream;
 	if (claim_is_outdated(server) && TAILQ_EMPTY(&stream->sent))
 		tcp_stream_close(server);
-	if (stream->socket < 0 && !TAILQ_EMPTY(&stream->unsent))
+	if (stream->socket < 0 && !TAILQ_EMPTY(&stream->unsent)) {
 		stream_connect(server);
+		// Without an opening `version`, it is a command in `sent` that starts the timeout.
+		stream_encode(server);
+	}
 	if (stream->socket < 0 || stream->blocked)
 		return;
 	do

@@ -121,7 +121,7 @@ static int renew_socket(struct transport *transport) {
 int udp_gets_open(struct transport *transport, struct error *error) {
 	struct udp_gets *udp = transport->udp = calloc(1, sizeof(*udp));
 	if (udp == NULL)
-		return error_set(error, -ENOMEM, "out of memory");
+		return out_of_memory(error);
 	udp->socket = udp->previous_socket = -1;
 	bool adapts = transport->settings.window;
 	uint64_t limit = transport->settings.window_keys;
@@ -342,13 +342,15 @@ static bool burst_receive(struct transport *transport, int socket, int flags) {
 	return has_more;
 }
 
+static void receive_all(struct transport *transport, int socket, int flags) {
+	for (size_t i = 0; i < RECEIVE_LIMIT && burst_receive(transport, socket, flags); i++)
+		continue;
+}
+
 void udp_gets_handle(struct transport *transport, int socket, uint32_t events) {
-	for (size_t i = 0; i < RECEIVE_LIMIT && burst_receive(transport, socket, 0); i++)
-		continue;
-	for (size_t i = 0; (events & EPOLLERR) && i < RECEIVE_LIMIT &&
-			   burst_receive(transport, socket, MSG_ERRQUEUE);
-	     i++)
-		continue;
+	receive_all(transport, socket, 0);
+	if (events & EPOLLERR)
+		receive_all(transport, socket, MSG_ERRQUEUE);
 }
 
 static void lose_request(struct transport *transport, struct udp_request *request) {

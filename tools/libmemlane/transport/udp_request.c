@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-// The most that follows a key: " v f k t V" and the line's end.
+// The most that an mg line takes besides its key.
 #define KEY_OVERHEAD_BYTES (sizeof("mg  v f k t V\r\n") - 1)
 
 static bool wants_meta(const struct command *command) {
@@ -70,10 +70,8 @@ static void give_up(struct udp_request *request, const struct answer *reason) {
 }
 
 void udp_request_move_to_tcp(struct udp_request *request) {
-	give_up(request,
-		&(struct answer){MEMLANE_UNAVAILABLE,
-				 .message =
-					 SPAN("the request was refused, or the reply is damaged")});
+	struct span cause = SPAN("the request was refused, or the reply is damaged");
+	give_up(request, &(struct answer){MEMLANE_UNAVAILABLE, .message = cause});
 }
 
 // The server splits its replies in a way that this request did not allow for.

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The checked load is worth only as much as what its ledger rejects.
+// The checked load can find only the faults that its oracle rejects, so this shows it each kind.
 
-#include "stress/chaos/ledger.h"
+#include "stress/chaos/oracle.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -15,45 +15,45 @@
 #define LOOSE 3
 #define VALUE_BYTES 61
 
-static int open_ledger(void **state) {
-	*state = malloc(sizeof(struct ledger));
-	return *state != NULL && ledger_init(*state) ? 0 : -1;
+static int open_oracle(void **state) {
+	*state = malloc(sizeof(struct oracle));
+	return *state != NULL && oracle_init(*state) ? 0 : -1;
 }
 
-static int close_ledger(void **state) {
-	ledger_free(*state);
+static int close_oracle(void **state) {
+	oracle_free(*state);
 	free(*state);
 	return 0;
 }
 
 // Sends writes until one is of the kind wanted. Those before it go unanswered.
-static uint32_t send_write(struct ledger *ledger, uint32_t key, bool is_delete) {
-	uint32_t version = ledger_begin_write(ledger, key);
+static uint32_t send_write(struct oracle *oracle, uint32_t key, bool is_delete) {
+	uint32_t version = oracle_begin_write(oracle, key);
 	while (version_is_delete(key, version) != is_delete)
-		version = ledger_begin_write(ledger, key);
+		version = oracle_begin_write(oracle, key);
 	return version;
 }
 
-static uint32_t land_write(struct ledger *ledger, uint32_t key, bool is_delete) {
-	uint32_t version = send_write(ledger, key, is_delete);
-	ledger_acknowledge(ledger, key, version);
+static uint32_t land_write(struct oracle *oracle, uint32_t key, bool is_delete) {
+	uint32_t version = send_write(oracle, key, is_delete);
+	oracle_acknowledge(oracle, key, version);
 	return version;
 }
 
-static enum verdict show(struct ledger *ledger, struct reading reading, uint32_t version) {
+static enum verdict show(struct oracle *oracle, struct reading reading, uint32_t version) {
 	char storage[VALUE_BYTES];
 	struct buffer value = buffer_fixed(storage, sizeof(storage));
 	value_append(&value, reading.key, version, VALUE_BYTES);
-	return ledger_judge_hit(ledger, reading, buffer_span(&value),
+	return oracle_check_hit(oracle, reading, buffer_span(&value),
 				version_flags(reading.key, version), 0);
 }
 
-static enum verdict show_now(struct ledger *ledger, uint32_t key, uint32_t version) {
-	return show(ledger, ledger_begin_read(ledger, key), version);
+static enum verdict show_now(struct oracle *oracle, uint32_t key, uint32_t version) {
+	return show(oracle, oracle_begin_read(oracle, key), version);
 }
 
-static enum verdict miss_now(struct ledger *ledger, uint32_t key) {
-	return ledger_judge_miss(ledger, ledger_begin_read(ledger, key));
+static enum verdict miss_now(struct oracle *oracle, uint32_t key) {
+	return oracle_check_miss(oracle, oracle_begin_read(oracle, key));
 }
 
 static void test_any_wrong_byte_is_torn(void **state) {
@@ -68,7 +68,7 @@ static void test_any_wrong_byte_is_torn(void **state) {
 		assert_int_equal(value_version(KEPT, buffer_span(&value)), 0);
 		storage[i] ^= 1;
 	}
-	assert_int_equal(ledger_judge_hit(*state, (struct reading){KEPT, 0}, buffer_span(&value),
+	assert_int_equal(oracle_check_hit(*state, (struct reading){KEPT, 0}, buffer_span(&value),
 					  version_flags(KEPT, 5) + 1, 0),
 			 VERDICT_TORN);
 }
@@ -76,7 +76,7 @@ static void test_any_wrong_byte_is_torn(void **state) {
 static void test_an_acknowledgement_ends_older_values(void **state) {
 	for (int is_delete = 0; is_delete <= 1; is_delete++) {
 		uint32_t old = land_write(*state, LOOSE, false);
-		struct reading overlapping = ledger_begin_read(*state, LOOSE);
+		struct reading overlapping = oracle_begin_read(*state, LOOSE);
 		land_write(*state, LOOSE, is_delete);
 		assert_int_equal(show(*state, overlapping, old), VERDICT_SOUND);
 		assert_int_equal(show_now(*state, LOOSE, old), VERDICT_STALE);
@@ -96,7 +96,7 @@ static void test_a_refused_set_leaves_no_value(void **state) {
 	for (uint32_t key = KEPT; key <= LOOSE; key++) {
 		uint32_t old = land_write(*state, key, false);
 		uint32_t refused = send_write(*state, key, false);
-		ledger_refuse(*state, key, refused);
+		oracle_refuse(*state, key, refused);
 		assert_int_equal(show_now(*state, key, refused), VERDICT_UNWRITTEN);
 		assert_int_equal(show_now(*state, key, old), VERDICT_STALE);
 		assert_int_equal(miss_now(*state, key), VERDICT_SOUND);
@@ -108,9 +108,9 @@ static void test_a_miss_during_a_set_is_a_loss_if_the_set_is_stored(void **state
 	uint32_t next = send_write(*state, KEPT, false);
 	assert_int_equal(next, old + 1);
 	assert_int_equal(miss_now(*state, KEPT), VERDICT_SOUND);
-	assert_int_equal(ledger_judge_earlier_miss(*state, KEPT, next), VERDICT_LOST);
-	ledger_note_unanswered(*state, KEPT, next);
-	assert_int_equal(ledger_judge_earlier_miss(*state, KEPT, next + 1), VERDICT_SOUND);
+	assert_int_equal(oracle_check_earlier_miss(*state, KEPT, next), VERDICT_LOST);
+	oracle_note_unanswered(*state, KEPT, next);
+	assert_int_equal(oracle_check_earlier_miss(*state, KEPT, next + 1), VERDICT_SOUND);
 }
 
 static void test_a_kept_key_misses_only_after_a_delete(void **state) {
@@ -124,16 +124,16 @@ static void test_a_kept_key_misses_only_after_a_delete(void **state) {
 }
 
 static void test_a_token_has_one_owner(void **state) {
-	assert_int_equal(ledger_judge_cas(*state, KEPT, 1, 70), VERDICT_SOUND);
-	assert_int_equal(ledger_judge_cas(*state, KEPT, 1, 70), VERDICT_SOUND);
-	assert_int_equal(ledger_judge_cas(*state, KEPT, 1, 71), VERDICT_TOKEN_CHANGED);
-	assert_int_equal(ledger_judge_cas(*state, KEPT, 2, 70), VERDICT_TOKEN_REUSED);
-	assert_int_equal(ledger_judge_cas(*state, LOOSE, 1, 70), VERDICT_TOKEN_REUSED);
-	assert_int_equal(ledger_judge_token(*state, 72), VERDICT_SOUND);
-	assert_int_equal(ledger_judge_token(*state, 72), VERDICT_TOKEN_REUSED);
+	assert_int_equal(oracle_check_cas(*state, KEPT, 1, 70), VERDICT_SOUND);
+	assert_int_equal(oracle_check_cas(*state, KEPT, 1, 70), VERDICT_SOUND);
+	assert_int_equal(oracle_check_cas(*state, KEPT, 1, 71), VERDICT_TOKEN_CHANGED);
+	assert_int_equal(oracle_check_cas(*state, KEPT, 2, 70), VERDICT_TOKEN_REUSED);
+	assert_int_equal(oracle_check_cas(*state, LOOSE, 1, 70), VERDICT_TOKEN_REUSED);
+	assert_int_equal(oracle_check_token(*state, 72), VERDICT_SOUND);
+	assert_int_equal(oracle_check_token(*state, 72), VERDICT_TOKEN_REUSED);
 }
 
-#define LEDGER_TEST(name) cmocka_unit_test_setup_teardown(name, open_ledger, close_ledger)
+#define LEDGER_TEST(name) cmocka_unit_test_setup_teardown(name, open_oracle, close_oracle)
 
 int main(void) {
 	const struct CMUnitTest tests[] = {

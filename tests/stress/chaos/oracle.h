@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// What the cache may say of each key. A key has one writer, which numbers its writes. A read must
-// show a version from the floor as the read began to the last one sent as it ended (invariant 2).
-// A write that a kill leaves unanswered stays possible until a later one is known to have landed.
+// The test oracle: which replies are correct for each key. A key has one writer, which numbers its
+// writes. A read must show a version from the floor as the read began to the last one sent as it
+// ended (invariant 2). A write that a kill leaves unanswered stays possible until a later one is
+// known to have landed.
 
 #pragma once
 
@@ -28,11 +29,10 @@ enum verdict {
 
 const char *verdict_text(enum verdict verdict);
 
-struct account {
+struct key_history {
 	_Atomic uint32_t sent; // writer: the key's writer
-	_Atomic uint32_t refused; // the last set to be; writer: the key's writer
-	_Atomic uint32_t
-		doubted; // the last set that was or may have been refused; writer: the same
+	_Atomic uint32_t refused; // the last set that was refused; writer: the same
+	_Atomic uint32_t maybe_refused; // the same, counting unanswered writes too
 	_Atomic uint32_t floor; // the highest version acknowledged or read; raised by anyone
 	pthread_mutex_t lock; // over what follows
 	uint32_t token_version;
@@ -40,20 +40,20 @@ struct account {
 	uint32_t miss_floor, miss_sent; // of a miss that a set under way may explain; 0 for none
 };
 
-struct ledger {
-	struct account *accounts;
+struct oracle {
+	struct key_history *histories;
 	_Atomic uint64_t *tokens; // a bit for each one that has been seen
 };
 
 // False if memory is short.
-bool ledger_init(struct ledger *ledger);
-void ledger_free(struct ledger *ledger);
+bool oracle_init(struct oracle *oracle);
+void oracle_free(struct oracle *oracle);
 
 // Returns the version of the write that is about to be sent.
-uint32_t ledger_begin_write(struct ledger *ledger, uint32_t key);
-void ledger_acknowledge(struct ledger *ledger, uint32_t key, uint32_t version);
-void ledger_refuse(struct ledger *ledger, uint32_t key, uint32_t version);
-void ledger_note_unanswered(struct ledger *ledger, uint32_t key, uint32_t version);
+uint32_t oracle_begin_write(struct oracle *oracle, uint32_t key);
+void oracle_acknowledge(struct oracle *oracle, uint32_t key, uint32_t version);
+void oracle_refuse(struct oracle *oracle, uint32_t key, uint32_t version);
+void oracle_note_unanswered(struct oracle *oracle, uint32_t key, uint32_t version);
 
 struct reading {
 	uint32_t key;
@@ -61,15 +61,15 @@ struct reading {
 };
 
 // Call it before the request is sent.
-struct reading ledger_begin_read(const struct ledger *ledger, uint32_t key);
+struct reading oracle_begin_read(const struct oracle *oracle, uint32_t key);
 
 // A `cas` of 0 means that the reply had none.
-enum verdict ledger_judge_hit(struct ledger *ledger, struct reading reading, struct span value,
+enum verdict oracle_check_hit(struct oracle *oracle, struct reading reading, struct span value,
 			      uint64_t flags, uint64_t cas);
-enum verdict ledger_judge_miss(struct ledger *ledger, struct reading reading);
-// Call it once a set is stored. It judges a miss that was read while sets were under way.
-enum verdict ledger_judge_earlier_miss(struct ledger *ledger, uint32_t key, uint32_t version);
-enum verdict ledger_judge_cas(struct ledger *ledger, uint32_t key, uint32_t version, uint64_t cas);
+enum verdict oracle_check_miss(struct oracle *oracle, struct reading reading);
+// Call it once a set is stored. It checks a miss that was read while sets were under way.
+enum verdict oracle_check_earlier_miss(struct oracle *oracle, uint32_t key, uint32_t version);
+enum verdict oracle_check_cas(struct oracle *oracle, uint32_t key, uint32_t version, uint64_t cas);
 
 // For a token that has just been made. CAS values and leases come from one sequence.
-enum verdict ledger_judge_token(struct ledger *ledger, uint64_t token);
+enum verdict oracle_check_token(struct oracle *oracle, uint64_t token);
