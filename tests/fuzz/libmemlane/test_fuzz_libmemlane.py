@@ -34,4 +34,4 @@ def test_reply_fuzzer_finds_nothing(store_path):
              *(in_one_datagram(options, b"MN\r\n" + reply)
                for reply in REPLIES for options in (2, 8)),
              in_three_datagrams(0, b""), in_three_datagrams(2, b"MN\r\n")]
-    run_fuzzer("tests/fuzz/libmemlane/reply_fuzz", seeds, 8192, store_path.parent)
+    run_fuzzer("tests/fuzz/reply_fuzz", seeds, 8192, store_path.parent)
