@@ -46,7 +46,8 @@ struct key_command {
 static int open_server(struct invocation *invocation, struct error *error) {
 	struct cluster_session *session = &invocation->session;
 	struct host_port name;
-	if (remote_parse_server(invocation->server, &name, error) < 0)
+	// The library would take a host with a space or a comma for a list of servers.
+	if (remote_resolve(invocation->server, &name, &(union socket_address){0}, error) < 0)
 		return -EINVAL;
 	struct memlane_error cause;
 	char *normalised = host_port_format(&name);
@@ -208,7 +209,7 @@ static int read_standard_input(struct buffer *value, struct error *error) {
 }
 
 static int store(struct invocation *invocation, struct span value, struct error *error) {
-	// The library would shorten such a TTL without a word.
+	// The library would silently shorten such a TTL.
 	if (invocation->ttl_s + clock_wall_ms() / 1000 > INT32_MAX &&
 	    invocation->ttl_s > RELATIVE_LIMIT_S)
 		return error_set(error, -ERANGE,

@@ -17,11 +17,12 @@
 // Of an unexpected line, in a message.
 #define SHOWN_BYTES 120
 
-int remote_parse_server(const char *server, struct host_port *name, struct error *error) {
-	if (host_port_parse(name, span_of(server), MEMCACHED_PORT))
-		return 0;
-	return error_set(error, -EINVAL, "a server is HOST:PORT or [ADDRESS]:PORT, not '%s'",
-			 server);
+int remote_resolve(const char *server, struct host_port *name, union socket_address *address,
+		   struct error *error) {
+	if (!host_port_parse(name, span_of(server), MEMCACHED_PORT))
+		return error_set(error, -EINVAL,
+				 "a server is HOST:PORT or [ADDRESS]:PORT, not '%s'", server);
+	return host_port_resolve(name, address, error);
 }
 
 int remote_check_key(const char *key, struct error *error) {
@@ -46,20 +47,11 @@ int connection_failed(const char *server, int type, int code, struct error *erro
 			 strerror(code), remote_cure(type));
 }
 
-int connection_resolve(const char *server, struct sockaddr_storage *address, struct error *error) {
-	struct host_port name;
-	union socket_address found;
-	int status = remote_parse_server(server, &name, error);
-	if (status == 0 && (status = host_port_resolve(&name, &found, error)) == 0)
-		memcpy(address, &found, socket_address_bytes(&found));
-	return status;
-}
-
 int connection_open(const char *server, int type, struct error *error) {
 	struct host_port name;
 	union socket_address address;
-	int status = remote_parse_server(server, &name, error);
-	if (status < 0 || (status = host_port_resolve(&name, &address, error)) < 0)
+	int status = remote_resolve(server, &name, &address, error);
+	if (status < 0)
 		return status;
 	int handle = socket(address.any.sa_family, type | SOCK_CLOEXEC, 0);
 	if (handle < 0)
@@ -168,35 +160,6 @@ int remote_read_line(struct remote *remote, struct span *line, struct error *err
 	int status = read_with(parse_any_line, remote, &reply, error);
 	*line = reply.line;
 	return status;
-}
-
-// Reads `length` bytes, which `trailer` must follow.
-static int read_block(struct remote *remote, uint64_t length, struct span trailer,
-		      struct span *data, struct error *error) {
-	if (length > GIBIBYTE)
-		return error_set(error, -EPROTO, "%s announced a value of over 1 GB",
-				 remote->server);
-	while (byte_queue_length(&remote->input) < length + trailer.length) {
-		int status = receive(remote, error);
-		if (status < 0)
-			return status;
-	}
-	struct span input = byte_queue_span(&remote->input);
-	if (!span_starts_with(span_skip(input, length), trailer))
-		return remote_refuse_line(remote, span_skip(input, length), error);
-	*data = (struct span){input.data, length};
-	byte_queue_consume(&remote->input, length + trailer.length);
-	return 0;
-}
-
-int remote_read_data(struct remote *remote, uint64_t length, struct span *data,
-		     struct error *error) {
-	return read_block(remote, length, SPAN("\r\n"), data, error);
-}
-
-int remote_read_last_data(struct remote *remote, uint64_t length, struct span *data,
-			  struct error *error) {
-	return read_block(remote, length, SPAN("\r\nEND\r\n"), data, error);
 }
 
 int remote_read_value(struct remote *remote, struct span key, struct span *value,

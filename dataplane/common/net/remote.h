@@ -32,7 +32,8 @@ struct remote {
 };
 
 // Reads the value of --server: "HOST", "HOST:PORT" or "[ADDRESS]:PORT".
-int remote_parse_server(const char *server, struct host_port *name, struct error *error);
+int remote_resolve(const char *server, struct host_port *name, union socket_address *address,
+		   struct error *error);
 
 // Refuses a key that would not be one word of a command.
 int remote_check_key(const char *key, struct error *error);
@@ -59,14 +60,6 @@ int remote_read_line(struct remote *remote, struct span *line, struct error *err
 // Reads the whole reply to a command with one key. Error lines fail with -EREMOTEIO, and `reply`
 // then holds them.
 int remote_read_reply(struct remote *remote, struct parsed_reply *reply, struct error *error);
-
-// Reads a data block of `length` bytes and the line end after it.
-int remote_read_data(struct remote *remote, uint64_t length, struct span *data,
-		     struct error *error);
-
-// Reads a data block, and the END that follows it.
-int remote_read_last_data(struct remote *remote, uint64_t length, struct span *data,
-			  struct error *error);
 
 // Reads the reply to a get of `key` alone: 1 for a hit, 0 for a miss.
 int remote_read_value(struct remote *remote, struct span key, struct span *value,
