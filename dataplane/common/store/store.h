@@ -73,8 +73,9 @@ static inline uint64_t store_now_ms(const struct store *store) {
 	       atomic_load_explicit(&store->header->clock_offset_ms, memory_order_relaxed);
 }
 
-// Whether the last control plane kept the run record up to date. store_beat() writes the header's
-// heartbeat last, so it is read first here, or a beat in between would make the record look old.
+// Whether the last control plane kept the run record up to date. store_heartbeat() writes the
+// header's heartbeat last. It is read first here, or a write in between would make the record
+// look old.
 static inline bool store_run_is_recorded(const struct store *store) {
 	uint64_t heartbeat_ms = store->header->heartbeat_ms;
 	return store->header->run.heartbeat_ms >= heartbeat_ms;
