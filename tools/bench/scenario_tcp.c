@@ -61,9 +61,8 @@ static int run_set(struct bench *bench, struct error *error) {
 		status = set_thread_start(&threads[started], error);
 		started += status == 0;
 	}
-	for (double seconds = 0; status == 0 && seconds < settings->seconds;
-	     seconds = seconds_since(start_ns)) {
-		progress_show(&bench->progress, "%.0f s of sets", seconds);
+	while (status == 0 && seconds_since(start_ns) < settings->seconds) {
+		progress_show(&bench->progress, "%.0f s of sets", seconds_since(start_ns));
 		bench_sleep_ms(10);
 	}
 	int stop_status = stop_set_threads(bench, threads, started, error);

@@ -101,6 +101,28 @@ static void a_reply_may_be_cut_anywhere(UNUSED void **state) {
 	}
 }
 
+// The reply parser would accept each of the damaged lines.
+static void a_stream_may_stop_in_a_value_but_its_lines_are_exact(UNUSED void **state) {
+	const struct {
+		const char *text;
+		enum verdict verdict;
+	} cases[] = {
+		{"VALUE test:00000000------ 0 21\r\nabc", VERDICT_UNFINISHED},
+		{"VALUE test:00000000------ 0 21 7\r\nabc", VERDICT_DAMAGED},
+		{"VALUE test:00000000------ 00 21\r\nabc", VERDICT_DAMAGED},
+		{"VALUE  test:00000000------ 0 21\r\nabc", VERDICT_DAMAGED},
+		{"VALUE test:00000000------ 0 999999999\r\nabc", VERDICT_DAMAGED},
+		{"END \r\n", VERDICT_DAMAGED},
+	};
+	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+		struct span text = span_of(cases[i].text), refusal;
+		struct query query = {&(uint32_t){0}, .count = 1};
+		assert_int_equal(
+			query_check(&fixed, &(struct request_template){0}, &query, &text, &refusal),
+			cases[i].verdict);
+	}
+}
+
 static void a_missing_datagram_is_a_loss(UNUSED void **state) {
 	struct exchange exchange;
 	open_exchange(&exchange, &fixed, 1);
@@ -270,6 +292,7 @@ int main(void) {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(no_flipped_bit_passes),
 		cmocka_unit_test(a_reply_may_be_cut_anywhere),
+		cmocka_unit_test(a_stream_may_stop_in_a_value_but_its_lines_are_exact),
 		cmocka_unit_test(a_missing_datagram_is_a_loss),
 		cmocka_unit_test(another_key_is_wrong_unless_it_may_be_late),
 		cmocka_unit_test(a_frame_from_the_template_is_the_one_that_sealing_gives),

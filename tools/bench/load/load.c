@@ -86,7 +86,8 @@ uint16_t load_issue(struct load *load, unsigned count) {
 	return (uint16_t)first;
 }
 
-static void append_request(struct load *load, uint16_t id, struct buffer *text) {
+uint16_t load_append_get(struct load *load, struct buffer *text) {
+	uint16_t id = load_issue(load, 1);
 	struct query *query = &load->requests[id].query;
 	size_t length = load->template.get.length;
 	char *space = length > 0 ? buffer_extend(text, length) : NULL;
@@ -94,17 +95,13 @@ static void append_request(struct load *load, uint16_t id, struct buffer *text) 
 		template_write_get(&load->template, query, space);
 	else
 		query_append(text, &load->plan.dataset, query);
-}
-
-void load_append_get(struct load *load, struct buffer *text) {
-	append_request(load, load_issue(load, 1), text);
+	return id;
 }
 
 size_t load_write_datagram(struct load *load, char *datagram) {
 	struct buffer body = buffer_fixed(datagram + DATAGRAM_HEADER_BYTES, DATAGRAM_BODY_BYTES);
-	uint16_t id = load_issue(load, 1);
+	uint16_t id = load_append_get(load, &body);
 	datagram_header_write(datagram, (struct datagram_header){id, .total = 1});
-	append_request(load, id, &body);
 	return DATAGRAM_HEADER_BYTES + body.length;
 }
 

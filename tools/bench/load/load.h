@@ -79,8 +79,7 @@ struct transport {
 	// Called on the load's thread before and after each run. Either may be NULL.
 	void (*start)(struct transport *transport, const struct load *load);
 	void (*stop)(struct transport *transport);
-	// Gives the load what has arrived. Returns how many datagrams or bytes, or a negative
-	// errno.
+	// Gives the load what has arrived. Returns how many datagrams or bytes, or -errno.
 	int (*receive)(struct transport *transport, struct load *load, struct error *error);
 	// Issues and sends up to `count` requests, which is LOAD_BURST at most and may be 0.
 	int (*send)(struct transport *transport, struct load *load, unsigned count,
@@ -113,8 +112,8 @@ static inline void load_read_clock(struct load *load) {
 // Draws the keys of `count` more requests, and returns the first one's id. The others follow it.
 uint16_t load_issue(struct load *load, unsigned count);
 
-// Issues one request, and appends its text.
-void load_append_get(struct load *load, struct buffer *text);
+// Issues one request, appends its text and returns its id.
+uint16_t load_append_get(struct load *load, struct buffer *text);
 
 // Issues one request as a datagram, and returns its length: DATAGRAM_LIMIT_BYTES at most.
 size_t load_write_datagram(struct load *load, char *datagram);
