@@ -7,6 +7,7 @@ import json
 import os
 import re
 import signal
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,20 @@ def test_each_link_gives_a_figure(spawn, section, rows):
     assert leftovers(process.pid) == []
 
 
+def test_a_baseline_supplies_servers_but_not_the_load(spawn, tmp_path):
+    require(os.geteuid() == 0 and len(os.sched_getaffinity(0)) > 1, "root and two CPUs")
+    started = tmp_path / "started"
+    for name in "memlane-control", "memlane-dataplane":
+        wrapper = tmp_path / name
+        wrapper.write_text(f'#!/bin/sh\necho {name} >> {started}\nexec {program(name)} "$@"\n')
+        wrapper.chmod(0o755)
+    process = spawn(*benchmark("--seconds", 0.05, "--baseline", tmp_path, "memif", "tcp"))
+    assert process.wait(timeout_s=120) in (0, 1), process.log
+    tables = re.findall(r"\| Baseline \| Ratio \|\n.*\n((?:\|.*\n)+)", process.log)
+    assert [table.count("\n") for table in tables] == [6, 3]
+    assert Counter(started.read_text().split()) == {"memlane-control": 5, "memlane-dataplane": 3}
+
+
 def test_lcores_share_no_written_line_and_the_document_says_so(tmp_path):
     require(os.geteuid() == 0 and len(os.sched_getaffinity(0)) > 1, "root and two CPUs")
     document, rest = tmp_path / "performance.md", "\nText.\n\n<!-- other -->\n\n| kept |\n"
@@ -48,6 +63,23 @@ def test_lcores_share_no_written_line_and_the_document_says_so(tmp_path):
     table = run(*benchmark("sharing", "--update", document)).stdout.split("\n\n")[1]
     assert "| 0 | none: met |" in table
     assert document.read_text() == f"<!-- sharing -->\n\n{table}\n{rest}"
+
+
+def test_a_document_without_targets_gains_none(tmp_path):
+    require(os.geteuid() == 0 and len(os.sched_getaffinity(0)) > 1, "root and two CPUs")
+    document = tmp_path / "performance.md"
+    document.write_text("<!-- idle -->\n\n| Work | Share |\n| --- | --- |\n")
+    result = run(*benchmark("--seconds", 0.05, "idle", "--update", document), status=None)
+    assert "| Target |" in result.stdout
+    assert "An idle data plane" in document.read_text() and "Target" not in document.read_text()
+
+
+def test_each_stage_names_a_function_of_the_data_plane():
+    """After a rename, the stage would silently report no cycles."""
+    stages = (ROOT / "tools/bench/comparison/stages.py").read_text()
+    names = re.findall(r'^    "(\w+)": ', stages, re.MULTILINE)
+    source = "".join(path.read_text() for path in (ROOT / "dataplane").rglob("*.[ch]"))
+    assert names and [name for name in names if f" {name}(" not in source] == []
 
 
 def test_loads_pass_on_the_replies_that_reach_the_wrong_queue(spawn, store_path):
@@ -99,6 +131,7 @@ def test_an_interrupted_run_leaves_nothing(spawn):
     (("warp",), "not one of these sections"),
     (("--runs", 0), "above 0"),
     (("misses",), "--traces"),
+    (("--baseline", "/proc/absent"), "has no memlane-control"),
 ])
 def test_a_mistake_is_named(arguments, message):
     assert message in run(*benchmark(*arguments), status=2).stderr

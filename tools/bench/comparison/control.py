@@ -6,11 +6,11 @@
 import itertools
 import re
 from functools import partial
-from typing import Callable
+from typing import Callable, Optional, Sequence
 
 from .links import PORT, SERVER_ADDRESS, dataplane_command, fill, fresh_sets, make_veth
 from .links import store_flags
-from .rig import SERVERS, Failure, Report, Rig, Server, cpu_seconds, run
+from .rig import BASELINE, SERVERS, Failure, Report, Rig, Server, cpu_seconds, run
 from .table import Table
 from .trials import Runs, compare, interleave
 
@@ -19,10 +19,11 @@ CLIENTS = 10_000
 MEMCASLAP_MIX = "key\n16 16 1\nvalue\n32 32 1\ncmd\n0 0.1\n1 0.9\n"
 
 
-def contest(rig: Rig, trial: Callable[[Server], Report], *flags: object,
-            full: bool = False) -> list[Runs]:
+def run_on_each(rig: Rig, names: Sequence[str], trial: Callable[[Server], Report], *flags: object,
+                full: bool = False) -> list[Runs]:
+    """Starts a fresh server for each name, fills it if `full`, and interleaves the trial."""
     with Rig(rig.plan) as own:
-        servers = [own.start_server(name, *flags) for name in SERVERS]
+        servers = [own.start_server(name, *flags) for name in names]
         for server in servers if full else ():
             fill(own, server)
         results = interleave(own, *(partial(trial, server) for server in servers))
@@ -51,31 +52,42 @@ def tcp(rig: Rig) -> Table:
     def bench(name: str, server: Server, *arguments: object) -> Report:
         return {"rate": rig.bench(server, *arguments, "--seconds", rig.plan.seconds)[name]}
 
+    names = (BASELINE, *SERVERS) if rig.plan.baseline else SERVERS
     table = Table("Work", "memlane, M", "memcached", "Ratio")
-    ours, theirs = contest(rig, partial(memcaslap, rig), "-m", 256)
-    compare(table, "memcaslap, operations a CPU second", ours, theirs, name="rate", least=1.1)
-    ours, theirs = contest(
-        rig, lambda server: bench("sets_per_second", server, *fresh_sets(next(seeds))), "-m", 64,
-        full=True)
-    compare(table, "Pipelined sets a second, into a full store", ours, theirs, name="rate",
-            least=1.5)
-    ours, theirs = contest(rig, lambda server: bench("grants_per_second", server, "lease"),
-                           "-m", 256)
-    compare(table, "Lease grants a second", ours, theirs, name="rate")
+    if rig.plan.baseline:
+        table.baseline = Table("Work", "This build, M", "Baseline", "Ratio")
+
+    def add_row(label: str, trial: Callable[[Server], Report], megabytes: int, full: bool = False,
+                least: Optional[float] = None) -> None:
+        runs = dict(zip(names, run_on_each(rig, names, trial, "-m", megabytes, full=full)))
+        compare(table, label, runs["memlane"], runs["memcached"], name="rate", least=least)
+        if table.baseline:
+            compare(table.baseline, label, runs["memlane"], runs[BASELINE], name="rate")
+
+    add_row("memcaslap, operations a CPU second", partial(memcaslap, rig), 256, least=1.1)
+    add_row("Pipelined sets a second, into a full store",
+            lambda server: bench("sets_per_second", server, *fresh_sets(next(seeds))), 64,
+            full=True, least=1.5)
+    add_row("Lease grants a second", lambda server: bench("grants_per_second", server, "lease"),
+            256)
     return table
 
 
 def reconnect(rig: Rig) -> Table:
     """10,000 clients that connect at once and send a get each"""
-    ours, theirs = contest(rig, lambda server: rig.bench(server, "reconnect", "--clients", CLIENTS),
-                           "-c", CLIENTS + CLIENTS // 2)
+    ours, theirs = run_on_each(
+        rig, SERVERS, lambda server: rig.bench(server, "reconnect", "--clients", CLIENTS), "-c",
+        CLIENTS + CLIENTS // 2)
     table = Table(f"{CLIENTS:,} clients", "memlane, ms", "memcached", "Ratio")
     compare(table, "Until all are served", ours, theirs, name="last_served_ms", unit=1)
     return table
 
 
 def start_behind(parent: Rig, exception_port: bool) -> Callable[..., Report]:
-    """A control plane behind a veth, with the offloads off that a raw port would not finish."""
+    """Starts a control plane behind a veth, and returns a function that loads it.
+
+    Transmit offloads are off, since a raw port would pass on their unfinished checksums.
+    """
     rig = parent.enter_context(Rig(parent.plan))
     veth = make_veth(rig, "tap" if exception_port else "kernel", not exception_port)
     for inside, interface in (veth.near, "load"), (veth.far, "cache"):

@@ -86,7 +86,7 @@ def model(rig: Rig) -> Table:
     """a model, not a measurement: the lcores that fill 25 and 100 GbE with replies"""
     two, one = two_and_one(rig.plan)
     efficiency = min(middle(two) / middle(one) / 2, 1)
-    runs = memif.rounds(rig.plan).gets
+    runs = memif.rounds(rig.plan)[memif.GETS, "memlane"]
     rate = efficiency * nominal_hertz() / middle(runs, "cycles")
     table = Table("Link", "M replies/s that fill it", "M gets/s for each lcore", "Lcores, modelled")
     for gigabits in 25, 100:

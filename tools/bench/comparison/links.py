@@ -19,6 +19,8 @@ MEMIF_WINDOW = 512
 
 @dataclass(frozen=True)
 class Contender:
+    """One of the servers that a section compares, with its keys stored."""
+
     rig: Rig
     server: Server
     dataset: Words  # the options that name the keys it holds
@@ -34,7 +36,7 @@ class Contender:
         return report
 
     def measure(self, *options: object, least_hits: float = 1, spin: bool = True) -> Report:
-        """One run. A data plane spins, so it lives only as long as its run."""
+        """One run. A spinning data plane takes a whole CPU, so it is started for the run alone."""
         if not self.dataplane:
             return self.load(*options, least_hits=least_hits)
         before = self.rig.stats(self.server)
@@ -70,7 +72,7 @@ def make_veth(rig: Rig, name: str, server_has_address: bool = True) -> Veth:
 
 
 def store_flags(rig: Rig, name: str, keys: int, bytes_per_key: int = BYTES_PER_KEY) -> Words:
-    store = ("--store", rig.directory / "store") if name == "memlane" else ()
+    store = ("--store", rig.directory / "store") if name != "memcached" else ()
     return ("-m", max(64, bytes_per_key * keys >> 20), *store)
 
 
@@ -78,9 +80,10 @@ def preload(rig: Rig, server: Server, dataset: Words) -> None:
     rig.bench(server, "--transport", "tcp", *dataset, "--seconds", 0.01)
 
 
-def dataplane_command(rig: Rig, *port: object, cores: Optional[str] = None) -> Words:
-    return (rig.plan.programs / "memlane-dataplane", "--store", rig.directory / "store", "--cores",
-            cores or rig.plan.server_cpu, *port)
+def dataplane_command(rig: Rig, *port: object, cores: Optional[str] = None,
+                      name: str = "memlane") -> Words:
+    return (rig.plan.programs_of(name) / "memlane-dataplane", "--store", rig.directory / "store",
+            "--cores", cores or rig.plan.server_cpu, *port)
 
 
 def start_on_veth(rig: Rig, name: str) -> Contender:
@@ -99,16 +102,17 @@ def memif_end(rig: Rig, role: str) -> Words:
     return ("--vdev", f"net_memif0,socket={rig.directory}/memif,role={role}")
 
 
-def start_on_memif(parent: Rig, keys: int, *sizes: object,
+def start_on_memif(parent: Rig, keys: int, *sizes: object, name: str = "memlane",
                    bytes_per_key: int = BYTES_PER_KEY) -> Contender:
     """The control plane runs beside the load, so that the lcore has its core to itself."""
     rig, dataset = parent.enter_context(Rig(parent.plan)), ("--keys", keys, *sizes)
-    server = rig.start_server("memlane", *store_flags(rig, "memlane", keys, bytes_per_key),
+    server = rig.start_server(name, *store_flags(rig, name, keys, bytes_per_key),
                               cpu=rig.plan.load_cpu)
     preload(rig, server, dataset)
     return Contender(
         rig, server, dataset,
-        dataplane_command(rig, *memif_end(rig, "server"), "--address", f"{SERVER_ADDRESS}/24"),
+        dataplane_command(rig, *memif_end(rig, "server"), "--address", f"{SERVER_ADDRESS}/24",
+                          name=name),
         ("--transport", "dpdk", *memif_end(rig, "client"), "--address", LOAD_ADDRESS, "--target",
          f"{SERVER_ADDRESS}:{PORT}", "--target-mac", SERVER_MAC, "--window", MEMIF_WINDOW))
 

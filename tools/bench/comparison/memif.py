@@ -6,18 +6,22 @@
 import itertools
 import time
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Callable
 
 from .links import Contender, fill, fresh_sets, memif_end, start_on_memif
-from .rig import Failure, Plan, Report, Rig
+from .rig import BASELINE, Failure, Plan, Report, Rig
 from .table import Table
 from .trials import RATE, Runs, compare, interleave, middle, spread
 
 MULTIGET_KEYS = 24
-# Each reply is two frames, and the ring holds 1024.
+# A multiget's reply is two frames, and a window's replies must fit in the memif ring of 1024.
 MULTIGET_WINDOW = 256
 ETC_BYTES_PER_KEY = 640
 STEADY_SETS_PER_SECOND = 50_000
+
+GETS, MORE_KEYS, MULTIGETS = "Single gets", "Ten times the keys", f"{MULTIGET_KEYS}-key multigets"
+WORKS = GETS, MORE_KEYS, MULTIGETS
+BARE_ECHO, CHECKED_ECHO = "The bare echo", "The echo with its replies checked"
 
 
 def lcore_notes(runs: Runs) -> tuple[str, str]:
@@ -36,46 +40,49 @@ def echo(ours: Contender, *options: object) -> Report:
     return {"keys_per_second": report.get(RATE) or report["unchecked_datagrams_per_second"]}
 
 
-class Rounds(NamedTuple):
-    """In the order in which each round takes them."""
-
-    bare_echo: Runs
-    gets: Runs
-    more_keys: Runs
-    multigets: Runs
-    checked_echo: Runs
+def get_trials(rig: Rig, name: str) -> dict[str, Callable[[], Report]]:
+    small, large = (start_on_memif(rig, scale * rig.plan.keys, name=name) for scale in (1, 10))
+    return {GETS: partial(measure, small), MORE_KEYS: partial(measure, large),
+            MULTIGETS: partial(measure, small, "--multiget", MULTIGET_KEYS, "--window",
+                               MULTIGET_WINDOW),
+            BARE_ECHO: partial(echo, small, "--unchecked"), CHECKED_ECHO: partial(echo, small)}
 
 
 @cache
-def rounds(plan: Plan) -> Rounds:
+def rounds(plan: Plan) -> dict[tuple[str, str], Runs]:
+    """By work and server. The baseline does each work straight after this build."""
+    names = ["memlane", BASELINE] if plan.baseline else ["memlane"]
+    order = [(BARE_ECHO, "memlane"), *itertools.product(WORKS, names), (CHECKED_ECHO, "memlane")]
     with Rig(plan) as rig:
-        small, large = start_on_memif(rig, plan.keys), start_on_memif(rig, 10 * plan.keys)
-        results = interleave(
-            rig, partial(echo, small, "--unchecked"), partial(measure, small),
-            partial(measure, large),
-            partial(measure, small, "--multiget", MULTIGET_KEYS, "--window", MULTIGET_WINDOW),
-            partial(echo, small), runs=2 * plan.runs - 1)
-    return Rounds(*results)
+        trials = {name: get_trials(rig, name) for name in names}
+        results = interleave(rig, *(trials[name][work] for work, name in order),
+                             runs=2 * plan.runs - 1)
+    return dict(zip(order, results))
 
 
 def memif(rig: Rig) -> Table:
     """gets on memif against a bare echo, with ten times the keys, and as multigets"""
-    bare_echo, gets, more_keys, multigets, checked_echo = rounds(rig.plan)
+    runs = rounds(rig.plan)
     table = Table("Work, against what", "M items/s", "Against", "Ratio", "Cycles a get",
                   "Lcore busy")
-    for label, ours, theirs, least in (
-            ("Single gets, against the bare echo", gets, bare_echo, 0.65),
-            ("Single gets, against the echo with its replies checked", gets, checked_echo, None),
-            ("Ten times the keys, against single gets", more_keys, gets, 0.85),
-            (f"{MULTIGET_KEYS}-key multigets, against single gets", multigets, gets, 2)):
-        compare(table, label, ours, theirs, *lcore_notes(ours), name="keys_per_second", least=least)
+    for work, other, least in ((GETS, BARE_ECHO, 0.65), (GETS, CHECKED_ECHO, None),
+                               (MORE_KEYS, GETS, 0.85), (MULTIGETS, GETS, 2)):
+        ours = runs[work, "memlane"]
+        compare(table, f"{work}, against {other.lower()}", ours, runs[other, "memlane"],
+                *lcore_notes(ours), name="keys_per_second", least=least)
+    if rig.plan.baseline:
+        table.baseline = Table("Work", "This build", "Baseline", "Ratio")
+        for work in WORKS:
+            pair = runs[work, "memlane"], runs[work, BASELINE]
+            compare(table.baseline, f"{work}, M items/s", *pair, name="keys_per_second")
+            compare(table.baseline, f"{work}, cycles a get", *pair, name="cycles", unit=1)
     return table
 
 
 def churn(rig: Rig) -> Table:
     """lcore cycles a get beside steady sets that evict, against the same gets alone"""
     ours, seeds = start_on_memif(rig, rig.plan.keys), itertools.count(1000)
-    # Keys that have been read outlast those that never are.
+    # Read the keys first, so that eviction takes the keys of the sets and leaves these.
     for _ in range(2):
         measure(ours)
     fill(rig, ours.server)

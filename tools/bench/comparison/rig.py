@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The memlane authors
 
-"""Servers and loads, each pinned to its CPU. Whatever a rig starts or makes ends with it."""
+"""The test rig: servers and loads, each pinned to its CPU.
+
+A Rig is a context manager. The processes, files and namespaces that it makes end with it.
+"""
 
 import contextlib
 import getpass
@@ -18,8 +21,10 @@ from pathlib import Path
 from typing import Any, Callable, Iterator, Optional, Sequence
 
 # A server takes all of its memory as it starts, and a virtual machine can be slow to give 4 GB.
-PATIENCE_S = 120
+TIMEOUT_S = 120
 SERVERS = ("memlane", "memcached")
+# The name of a third server: memlane from the build in --baseline.
+BASELINE = "baseline"
 
 Report = dict[str, Any]
 Words = Sequence[object]
@@ -31,7 +36,10 @@ class Failure(Exception):
 
 @dataclass(frozen=True)
 class Plan:
+    """The options of tools/benchmark."""
+
     programs: Path
+    baseline: Optional[Path]
     server_cpu: int
     load_cpu: int
     runs: int
@@ -40,6 +48,10 @@ class Plan:
     megabytes: int
     traces: Optional[Path]
     plot: Optional[Path]
+
+    def programs_of(self, server: str) -> Path:
+        """Where a memlane server's programs are. The load always comes from `programs`."""
+        return self.baseline if server == BASELINE and self.baseline else self.programs
 
 
 @dataclass(frozen=True)
@@ -84,7 +96,7 @@ def free_port() -> int:
 def stop(process: "subprocess.Popen[bytes]") -> None:
     process.terminate()
     try:
-        process.wait(PATIENCE_S)
+        process.wait(TIMEOUT_S)
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
@@ -95,7 +107,7 @@ class Rig(contextlib.ExitStack):
         super().__init__()
         self.plan = plan
         self.memlane = plan.programs / "memlane"
-        # On tmpfs, for the sake of the store.
+        # It holds the store, which must be on tmpfs.
         self.directory = Path(tempfile.mkdtemp(prefix="memlane-benchmark-", dir="/dev/shm"))
         self.callback(shutil.rmtree, self.directory)
 
@@ -109,7 +121,7 @@ class Rig(contextlib.ExitStack):
             process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=output,
                                        stderr=output)
         self.callback(stop, process)
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while not is_ready(log.read_bytes()):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise Failure(f"{name} did not start: {last_line(log.read_bytes())}")
@@ -122,8 +134,8 @@ class Rig(contextlib.ExitStack):
         port = port or free_port()
         endpoint = f"{host}:{port}"
         program: Words = ("memcached", "-u", getpass.getuser())
-        if name == "memlane":
-            program = (self.plan.programs / "memlane-control",)
+        if name != "memcached":
+            program = (self.plan.programs_of(name) / "memlane-control",)
 
         def answers(_: bytes) -> bool:
             with contextlib.suppress(Failure):
@@ -135,7 +147,7 @@ class Rig(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def polling(self, *command: object) -> Iterator[int]:
-        """Runs a poller for the block alone, and gives its pid."""
+        """Runs a data plane or an echo server while the block runs, and gives its pid."""
         with Rig(self.plan) as inner:
             yield inner.start(command, lambda log: b"serving" in log, "the poller")
 

@@ -15,7 +15,7 @@ from typing import Iterator
 from .rig import Failure
 
 LINE_BYTES, PAGE_BYTES = 64, 4096
-TURNS, TURN_S = 3, 0.05
+SLICES, SLICE_S = 3, 0.05
 PTRACE_CONT, PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 7, 17, 0x4206, 0x4207
 WAIT_FOR_THREADS = 0x40000000
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -64,15 +64,19 @@ def changed_lines(before: Snapshot, after: Snapshot) -> set[int]:
 
 
 def lines_written_by_each(dataplane: int, control: int) -> list[set[int]]:
-    """Addresses, for each lcore. A write that is undone by the end of every turn is not seen."""
+    """The addresses of the cache lines that each lcore writes.
+
+    Each lcore runs alone for a few time slices. A write that is undone by the end of every slice is
+    not seen.
+    """
     written: dict[int, set[int]] = {
         int(path.parent.name): set() for path in Path(f"/proc/{dataplane}/task").glob("*/comm")
         if "worker" in path.read_text()}
     with all_paused(dataplane, control):
         before = take_snapshot(dataplane)
-        for thread in list(written) * TURNS:
+        for thread in list(written) * SLICES:
             ptrace(PTRACE_CONT, thread)
-            time.sleep(TURN_S)
+            time.sleep(SLICE_S)
             pause(thread)
             after = take_snapshot(dataplane)
             written[thread] |= changed_lines(before, after)

@@ -13,13 +13,14 @@ from .table import Table
 from .trials import nominal_hertz
 
 DRIVER, REST = "The memif driver, empty polls included", "Mbufs, counters and the loop"
-# A sample belongs to the innermost of these functions that it lies in.
+# The stages of dataplane/udp/fast_path.c. A sample counts for the innermost of these functions
+# that it lies in.
 FUNCTIONS = {
     "pick_frames": "Parse and verify",
     "store_hash": "Hash",
-    "lookups_get": "Look up",
+    "reader_get_batch": "Look up",
     "write_text": "Write the reply",
-    "turn_around": "Headers and checksums",
+    "write_reply_headers": "Headers and checksums",
 }
 SAMPLE_HERTZ = 5000
 

@@ -17,7 +17,7 @@ RATE = "gets_per_second"
 
 
 def interleave(rig: Rig, *trials: Callable[[], Report], runs: int = 0) -> list[Runs]:
-    """Takes the trials in turn, so that a drift in the machine's speed touches them alike."""
+    """Runs each trial once a round, so that a drift in the machine's speed affects all alike."""
     rounds = [[trial() for trial in trials] for _ in range(runs or rig.plan.runs)]
     return [list(reports) for reports in zip(*rounds)]
 
@@ -51,7 +51,7 @@ def compare(table: Table, label: str, ours: Runs, theirs: Runs, *notes: str, nam
 
 @functools.cache
 def nominal_hertz() -> float:
-    """Cycles are time at this rate, since a virtual machine has no cycle counter of a core's."""
+    """Converts time to cycles, since a virtual machine cannot read a core's cycle counter."""
     found = re.search(r"cpu MHz\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text())
     if not found:
         raise Failure("/proc/cpuinfo gives no clock rate to count cycles by")

@@ -11,13 +11,14 @@ from pathlib import Path
 from .links import Contender, start_on_veth
 from .rig import SERVERS, Rig, cpu_seconds, run
 from .table import Table
-from .trials import RATE, Runs, compare, interleave, middle, spread
+from .trials import RATE, compare, interleave, middle, spread
 
 WINDOW = 128
-FLOOD_RATE = 100_000_000
-# The load has one core too, and a get this large costs the server more than it costs the load.
-FLOOD_MULTIGET = 64
-DRAWING = """
+OVERLOAD_RATE = 100_000_000
+# The load has only one core, as the server has. It can overload the server with gets of this many
+# keys, because they cost the server more than they cost the load.
+OVERLOAD_MULTIGET = 64
+PLOT_COMMANDS = """
 set terminal svg size 720,420 background 'white'
 set xlabel 'Thousand gets answered a second'
 set ylabel 'Latency, microseconds'
@@ -32,16 +33,13 @@ plot $memlane using 1:2 with linespoints lc 2 pt 6 dt 2 title 'memlane p50', \\
 """
 
 
-def contest(rig: Rig, pair: list[Contender], *options: object) -> list[Runs]:
-    return interleave(rig, *(partial(contender.measure, *options) for contender in pair))
-
-
 def veth(rig: Rig) -> Table:
     """gets on a veth against memcached, under a socket load and an AF_XDP load (root)"""
     pair = [start_on_veth(rig, name) for name in SERVERS]
     table = Table("Load", "memlane, M gets/s", "memcached", "Ratio", "Lcore busy")
     for label, transport, least in ("Socket", (), 1.7), ("AF_XDP", pair[0].dpdk_load, 4.5):
-        ours, theirs = contest(rig, pair, *transport, "--window", WINDOW)
+        ours, theirs = interleave(
+            rig, *(partial(each.measure, *transport, "--window", WINDOW) for each in pair))
         compare(table, label, ours, theirs, f"{middle(ours, 'busy'):.0%}", least=least)
     return table
 
@@ -59,7 +57,7 @@ def sweep(contender: Contender) -> str:
 
 def draw(pair: list[Contender], path: Path) -> None:
     blocks = [f"${name} << END\n{sweep(contender)}END\n" for name, contender in zip(SERVERS, pair)]
-    path.write_text(run("gnuplot", data="".join([*blocks, DRAWING]).encode()))
+    path.write_text(run("gnuplot", data="".join([*blocks, PLOT_COMMANDS]).encode()))
 
 
 def latency(rig: Rig) -> Table:
@@ -103,15 +101,15 @@ def overload(rig: Rig) -> Table:
     """what memlane serves on a veth when it is offered more than it can (root)"""
     ours = start_on_veth(rig, "memlane")
     table = Table("Keys a get", "Peak, M gets/s", "Offered", "Served", "Share of peak")
-    for keys in 1, FLOOD_MULTIGET:
+    for keys in 1, OVERLOAD_MULTIGET:
         options = (*ours.dpdk_load, "--multiget", keys)
-        peaks, floods = interleave(rig, lambda: ours.measure(*options, "--window", WINDOW),
-                                   lambda: ours.measure(*options, "--rate", FLOOD_RATE),
+        peaks, excess = interleave(rig, lambda: ours.measure(*options, "--window", WINDOW),
+                                   lambda: ours.measure(*options, "--rate", OVERLOAD_RATE),
                                    runs=min(rig.plan.runs, 3))
-        share = middle(floods) / middle(peaks)
+        share = middle(excess) / middle(peaks)
         # A load that cannot outrun the server proves nothing.
-        overloaded = middle(floods, "offered_per_second") > 1.25 * middle(floods)
-        table.add(str(keys), spread(peaks), spread(floods, "offered_per_second"), spread(floods),
+        overloaded = middle(excess, "offered_per_second") > 1.25 * middle(excess)
+        table.add(str(keys), spread(peaks), spread(excess, "offered_per_second"), spread(excess),
                   f"{share:.2f}" if overloaded else "not overloaded", target="0.8",
                   met=share >= 0.8 if overloaded else None)
     return table

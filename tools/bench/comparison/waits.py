@@ -16,8 +16,8 @@ TARGET_MS = 20
 BLOCK_KEYS = 10_000
 SMALL_VALUE = b"v" * 32
 LARGE_VALUE = b"v" * 1_000_000
-# Stands in a block of requests for the block's number.
-BLOCK_MARK = b"########"
+# Each key in a block of requests holds this, which is replaced by the block's number.
+PLACEHOLDER = b"########"
 REPLY_TIMEOUT_S = 120
 
 
@@ -50,8 +50,8 @@ class Connection:
 
 def blocks(request: bytes) -> Iterator[bytes]:
     """Endless blocks of one request for each key, with the same keys in every call."""
-    block = b"".join(request % (b"%b%08d" % (BLOCK_MARK, key)) for key in range(BLOCK_KEYS))
-    return (block.replace(BLOCK_MARK, b"%08d" % number) for number in count())
+    block = b"".join(request % (b"%b%08d" % (PLACEHOLDER, key)) for key in range(BLOCK_KEYS))
+    return (block.replace(PLACEHOLDER, b"%08d" % number) for number in count())
 
 
 def fill_and_read_each_once(connection: Connection) -> None:
