@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// An event parser with rules for the tables in logs/, for the units and the fuzzer.
+
+#pragma once
+
+#include "sync/mariadb/events.h"
+
+#define CHECKSUM_BYTES 4
+
+struct log_rig {
+	struct sync_counters counters;
+	struct event_parser parser;
+	struct error error;
+};
+
+// End it with event_parser_free().
+void log_rig_open(struct log_rig *rig);
+
+// Parses a copy of exactly the event's size, so that ASan sees any read past its end.
+int log_rig_parse(struct log_rig *rig, struct span event);
+
+// The same for an event without a checksum. It gets a right one, if the parser expects one.
+int log_rig_parse_with_checksum(struct log_rig *rig, struct span event);
