@@ -32,8 +32,8 @@ def transactions(log):
 def test_binlog_fuzzer_finds_nothing(store_path):
     seeds = [seed for path in sorted(LOGS.iterdir()) if path.stem != "no_checksums"
              for seed in transactions(path.read_bytes())]
-    run_fuzzer("tests/fuzz/sync/binlog_fuzz", seeds, 2048, store_path.parent)
+    run_fuzzer("tests/fuzz/binlog_fuzz", seeds, 2048, store_path.parent)
 
 
 def test_statement_fuzzer_finds_nothing(store_path):
-    run_fuzzer("tests/fuzz/sync/statement_fuzz", STATEMENTS, 512, store_path.parent)
+    run_fuzzer("tests/fuzz/statement_fuzz", STATEMENTS, 512, store_path.parent)

@@ -224,6 +224,41 @@ static void cut_event_is_an_error_or_a_loss(UNUSED void **state) {
 	assert_int_equal(count_unnoticed_cuts("compressed", WRITE_ROWS_COMPRESSED_EVENT_V1), 0);
 }
 
+static void impossible_plain_length_gets_no_memory(UNUSED void **state) {
+	struct cursor event = cursor_over(SPAN("\x84\x7f\xff\xff\xff"
+					       "deflated"));
+	struct buffer storage = {0};
+	cursor_inflate(&event, &storage);
+	assert_true(event.overrun);
+	assert_int_equal(storage.capacity, 0);
+}
+
+// As a DECIMAL it could have 1023 digits, far more than append_decimal() has room for.
+static void string_column_cannot_claim_another_type(UNUSED void **state) {
+	for (unsigned first = 0; first <= UINT8_MAX; first++) {
+		struct column column;
+		struct cursor metadata = cursor_over((struct span){(char[]){(char)first, -1}, 2});
+		if (column_describe(&column, MYSQL_TYPE_STRING, &metadata))
+			assert_true(column.type == MYSQL_TYPE_STRING ||
+				    column.type == MYSQL_TYPE_ENUM ||
+				    column.type == MYSQL_TYPE_SET);
+	}
+}
+
+// An empty text in its place would give a wrong key, and leave the right one stale.
+static void enum_value_without_a_label_has_no_text(UNUSED void **state) {
+	struct column column;
+	struct cursor metadata = cursor_over((struct span){(char[]){(char)MYSQL_TYPE_ENUM, 1}, 2});
+	char storage[8];
+	struct buffer text = buffer_fixed(storage, sizeof(storage));
+	assert_true(column_describe(&column, MYSQL_TYPE_STRING, &metadata));
+	assert_false(column_append_text(&column, SPAN("\1"), &text));
+	column.labels = SPAN("\1x");
+	assert_true(column_append_text(&column, SPAN("\0"), &text));
+	assert_true(column_append_text(&column, SPAN("\1"), &text));
+	assert_false(column_append_text(&column, SPAN("\2"), &text));
+}
+
 static void expect_text(uint8_t type, struct span metadata, struct span stored, bool is_unsigned,
 			const char *expected) {
 	struct column column;
@@ -308,6 +343,9 @@ int main(void) {
 		cmocka_unit_test(transaction_without_an_end_is_refused),
 		cmocka_unit_test(checksum_catches_each_cut_and_flipped_bit),
 		cmocka_unit_test(cut_event_is_an_error_or_a_loss),
+		cmocka_unit_test(impossible_plain_length_gets_no_memory),
+		cmocka_unit_test(string_column_cannot_claim_another_type),
+		cmocka_unit_test(enum_value_without_a_label_has_no_text),
 		cmocka_unit_test(random_integers_read_as_printf_shows_them),
 		cmocka_unit_test(random_decimals_keep_their_digits),
 	};

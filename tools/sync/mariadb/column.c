@@ -22,12 +22,14 @@ static size_t digit_bytes(unsigned digits) {
 
 // CHAR, ENUM and SET share one type code, and the metadata's first byte has the real one. Bits 4
 // and 5 are set in all three, so that byte uses them for the top of a CHAR's length, inverted.
-static void describe_string(struct column *column, struct cursor *metadata) {
+static bool describe_string(struct column *column, struct cursor *metadata) {
 	unsigned first = (unsigned)cursor_little(metadata, 1);
 	column->size = (uint16_t)(cursor_little(metadata, 1) | (~first & 0x30) << 4);
 	column->type = (uint8_t)(first | 0x30);
 	if (column->type == MYSQL_TYPE_STRING)
 		column->prefix_bytes = column->size > UINT8_MAX ? 2 : 1;
+	return column->type == MYSQL_TYPE_STRING || column->type == MYSQL_TYPE_ENUM ||
+	       column->type == MYSQL_TYPE_SET;
 }
 
 static bool describe_time(struct column *column, unsigned whole_bytes, struct cursor *metadata) {
@@ -43,7 +45,8 @@ bool column_describe(struct column *column, uint8_t type, struct cursor *metadat
 		[MYSQL_TYPE_DATE] = 3, [MYSQL_TYPE_TIMESTAMP] = 4, [MYSQL_TYPE_DATETIME] = 8,
 		[MYSQL_TYPE_TIME] = 3,
 	};
-	*column = (struct column){.type = type, .size = fixed_bytes[type]};
+	*column = (struct column){
+		.name = SPAN(""), .labels = SPAN(""), .type = type, .size = fixed_bytes[type]};
 	switch (type) {
 	case MYSQL_TYPE_FLOAT:
 	case MYSQL_TYPE_DOUBLE:
@@ -73,8 +76,7 @@ bool column_describe(struct column *column, uint8_t type, struct cursor *metadat
 		column->prefix_bytes = (uint8_t)cursor_little(metadata, 1);
 		return column->prefix_bytes >= 1 && column->prefix_bytes <= 4;
 	case MYSQL_TYPE_STRING:
-		describe_string(column, metadata);
-		return true;
+		return describe_string(column, metadata);
 	default:
 		return column->size != 0;
 	}
@@ -178,12 +180,14 @@ static void append_date_and_time(const struct column *column, struct cursor valu
 					     (column->scale % 2 != 0 ? 10 : 1));
 }
 
-static void append_label(const struct column *column, struct cursor value, struct buffer *text) {
+// False if the table map has no label with that number. Number 0 is the empty text.
+static bool append_label(const struct column *column, struct cursor value, struct buffer *text) {
 	struct cursor labels = cursor_over(column->labels);
 	struct span label = SPAN("");
 	for (uint64_t left = cursor_little(&value, MIN(column->size, 2)); left > 0; left--)
 		label = cursor_packed_text(&labels);
 	buffer_append(text, label);
+	return !labels.overrun;
 }
 
 // The log omits the zero bytes that pad a BINARY, but SELECT shows them.
@@ -206,7 +210,7 @@ bool column_append_text(const struct column *column, struct span stored, struct 
 	} else if (type == MYSQL_TYPE_DATETIME2 || type == MYSQL_TYPE_TIMESTAMP2) {
 		append_date_and_time(column, value, text);
 	} else if (type == MYSQL_TYPE_ENUM) {
-		append_label(column, value, text);
+		return append_label(column, value, text);
 	} else if (type == MYSQL_TYPE_DATE) {
 		unsigned bits = (unsigned)cursor_little(&value, 3);
 		buffer_append_format(text, "%04u-%02u-%02u", bits >> 9, bits >> 5 & 15, bits & 31);

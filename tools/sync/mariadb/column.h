@@ -33,5 +33,5 @@ bool column_has_charset(const struct column *column);
 struct span column_take(const struct column *column, struct cursor *row);
 
 // Appends a value as SELECT gives it under time_zone '+00:00'. False if templates cannot use the
-// column's type.
+// column's type, or if an ENUM lacks the value's label.
 bool column_append_text(const struct column *column, struct span value, struct buffer *text);

@@ -12,6 +12,8 @@
 
 // Twice the most that max_allowed_packet can be.
 #define EVENT_LIMIT_BYTES (2 * GIBIBYTE)
+// Deflate cannot do better, so a longer plain length is damage, and gets no memory.
+#define COMPRESSION_RATIO_LIMIT 1032
 
 struct cursor {
 	struct span rest;
@@ -69,7 +71,8 @@ static inline void cursor_inflate(struct cursor *cursor, struct buffer *storage)
 	uLongf length = cursor_big(cursor, cursor_little(cursor, 1) & 7);
 	storage->limit = EVENT_LIMIT_BYTES;
 	buffer_truncate(storage, 0);
-	char *plain = buffer_extend(storage, MAX(length, 1));
+	bool is_possible = length <= COMPRESSION_RATIO_LIMIT * cursor->rest.length;
+	char *plain = is_possible ? buffer_extend(storage, MAX(length, 1)) : NULL;
 	cursor->overrun |= plain == NULL ||
 			   uncompress((Bytef *)plain, &length, (const Bytef *)cursor->rest.data,
 				      cursor->rest.length) != Z_OK;

@@ -56,7 +56,7 @@ static struct span take_labels(struct cursor *field) {
 	struct span labels = field->rest;
 	for (; count > 0 && !field->overrun; count--)
 		cursor_packed_text(field);
-	return labels;
+	return (struct span){labels.data, labels.length - field->rest.length};
 }
 
 // An optional field has one entry for each column that it applies to, such as each ENUM. Unlike
