@@ -125,7 +125,7 @@ static rd_kafka_topic_partition_list_t *offsets_of(const struct kafka *kafka,
 // saved offset if the topic still holds that, and otherwise from its oldest record.
 static int read_bounds(struct kafka *kafka, int partitions, struct error *error) {
 	struct source *source = kafka->source;
-	source->end.count = source->after_gap.count = 0;
+	source->end.count = source->fallback.count = 0;
 	for (uint32_t partition = 0; partition < (uint32_t)partitions; partition++) {
 		int64_t low, high;
 		rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(
@@ -139,15 +139,14 @@ static int read_bounds(struct kafka *kafka, int partitions, struct error *error)
 			       saved->sequence <= (uint64_t)high;
 		position_set(&kafka->oldest, oldest);
 		position_set(&source->end, (struct commit_id){partition, 0, (uint64_t)high});
-		position_set(&source->after_gap, is_held ? *saved : oldest);
+		position_set(&source->fallback, is_held ? *saved : oldest);
 	}
 	return 0;
 }
 
 // A first run goes on from the group's offsets, or else reads all that the topic holds.
-static int read_first(struct kafka *kafka, struct error *error) {
-	struct position *first = &kafka->source->first;
-	position_copy(first, &kafka->oldest);
+static int read_group_offsets(struct kafka *kafka, struct error *error) {
+	struct position *first = &kafka->source->fallback;
 	rd_kafka_topic_partition_list_t *list = offsets_of(kafka, first);
 	rd_kafka_resp_err_t code = rd_kafka_committed(kafka->consumer, list, REQUEST_TIMEOUT_MS);
 	for (int i = 0; i < list->cnt && !code; i++)
@@ -168,7 +167,7 @@ static int kafka_connect(struct source *source, struct error *error) {
 	int status = open_consumer(&kafka->consumer, &kafka->settings->kafka, error);
 	int partitions = status < 0 ? status : count_partitions(kafka, error);
 	status = partitions < 0 ? partitions : read_bounds(kafka, partitions, error);
-	return status < 0 || source->position.count > 0 ? status : read_first(kafka, error);
+	return status < 0 || source->position.count > 0 ? status : read_group_offsets(kafka, error);
 }
 
 // True once no commit is unanswered.

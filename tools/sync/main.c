@@ -56,14 +56,14 @@ static int follow_once(struct daemon *daemon, struct error *error) {
 	queues->counters.source_up = 0;
 	if (status != -ESTALE)
 		return status;
-	// Connecting again brings `after_gap` up to date.
+	// Connecting again brings `fallback` up to date.
 	struct error cause = *error;
 	daemon->driver->disconnect(source);
 	status = daemon->driver->connect(source, error);
 	if (status < 0)
 		return status;
 	*error = cause;
-	return queues_lose_log(queues, &source->position, &source->after_gap, error);
+	return queues_lose_log(queues, &source->position, &source->fallback, error);
 }
 
 static void *run_source_thread(void *context) {
@@ -236,7 +236,7 @@ static int open_source(struct daemon *daemon, struct error *error) {
 	if (status < 0)
 		return status;
 	if (!has_file) {
-		position_copy(&source->position, &source->first);
+		position_copy(&source->position, &source->fallback);
 		queues_advance(&daemon->queues, &source->position);
 	}
 	position_copy(&daemon->drain_target, &source->end);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// What the sources count. Any thread may write them; the metrics page reads them.
+// What the sources and scans count. A row here is a field of struct sync_counters and a metric.
+// Any thread may write them, and delivery/monitor.c prints them.
 
 #pragma once
 

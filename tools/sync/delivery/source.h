@@ -15,8 +15,7 @@ struct source {
 
 	// connect() sets these.
 	struct position end; // of the log
-	struct position first; // where a first run starts
-	struct position after_gap; // where to go on if the log no longer holds `position`
+	struct position fallback; // where to start in a first run, or after a gap
 };
 
 struct source_driver {

@@ -121,7 +121,7 @@ static int query_end(struct binlog *binlog, struct error *error) {
 		found = query_position(binlog, binlog->visible, &source->end, error);
 	if (found == 0)
 		return error_set(error, -EAGAIN, "mariadb gives no GTID position for its log");
-	source->first = source->after_gap = source->end;
+	position_copy(&source->fallback, &source->end);
 	return MIN(found, 0);
 }
 
