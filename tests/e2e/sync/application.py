@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The memlane authors
 
-"""An application that reads and writes app.users through libmemlane."""
+"""An application that reads and writes app.users through libmemlane.
+
+A test that uses it cannot be marked `sanitized`: Python cannot load a library built with ASan.
+"""
 
 import ctypes
 from ctypes import CFUNCTYPE, POINTER, byref, c_bool, c_char_p, c_int, c_size_t, c_void_p

@@ -187,12 +187,12 @@ def running(*jobs):
     """Runs each job(is_over) on a thread until the block ends. A job's failure fails the block."""
     over, failures = threading.Event(), []
 
-    def guard(job):
+    def run_job(job):
         try:
             job(over.is_set)
         except Exception as failure:
             failures.append(failure)
-    threads = [threading.Thread(target=guard, args=(job,)) for job in jobs]
+    threads = [threading.Thread(target=run_job, args=(job,)) for job in jobs]
     for thread in threads:
         thread.start()
     try:

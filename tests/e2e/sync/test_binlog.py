@@ -14,6 +14,7 @@ from .rig import PASSWORD, UPDATES, USERS
 
 
 @pytest.mark.parametrize("log_format", ["ROW", "STATEMENT"])
+@pytest.mark.sanitized
 def test_comments(primary, region, log_format):
     primary.add_users(1)
     region.follow(primary.section)
@@ -35,6 +36,7 @@ def test_comments(primary, region, log_format):
     assert region.survivors(*spared, *deleted) == spared
 
 
+@pytest.mark.sanitized
 def test_changed_key_column_gives_old_and_new_key(primary, region):
     primary.sql("CREATE TABLE app.pairs (a INT PRIMARY KEY, b INT)",
                 "INSERT INTO app.pairs VALUES (1, 10), (2, 20), (3, NULL)")
@@ -62,6 +64,7 @@ COLUMNS = {
 
 
 @pytest.mark.parametrize("compress", [0, 1])
+@pytest.mark.sanitized
 def test_log_and_scan_show_each_type_alike(primary, region, compress):
     """The scan's values are SELECT's, so the server itself is the reference."""
     definitions = ", ".join(f"c{number} {kind}" for number, kind in enumerate(COLUMNS))
@@ -85,6 +88,7 @@ def test_log_and_scan_show_each_type_alike(primary, region, compress):
     assert logged[0].startswith(b'"2024"|"-128"|"255"|"-8388608"|"18446744073709551615"|')
 
 
+@pytest.mark.sanitized
 def test_column_cannot_inject_a_command(primary, region):
     region.follow(primary.section + "[rule a]\ntable = app.users\nkey = a:${name}\n"
                   "[rule b]\ntable = app.users\nkey = b:${name}\nescape = none\n")
@@ -96,6 +100,7 @@ def test_column_cannot_inject_a_command(primary, region):
     assert region.survivors(*keys) == ["b:5%", "bystander"]
 
 
+@pytest.mark.sanitized
 def test_only_committed_work_is_stored(primary, region):
     primary.sql("CREATE TABLE app.plain (a INT) ENGINE = MyISAM")
     region.follow(primary.section + UPDATES)
@@ -117,6 +122,19 @@ def test_only_committed_work_is_stored(primary, region):
     assert region.held(keys) == {b"user:1": b"xa", b"user:4": b"plain"}
 
 
+def test_first_changes_of_a_large_transaction_become_deletes(primary, region):
+    """The daemon queues them before it has read whether the transaction logs a rollback."""
+    primary.sql("ALTER TABLE app.users MODIFY name LONGTEXT")
+    region.follow(primary.section + UPDATES)
+    region.plant("user:1")
+    primary.sql("BEGIN", "INSERT INTO app.users VALUES (1, 'first', 1)",
+                "INSERT INTO app.users SELECT seq, REPEAT('x', 1 << 20), 1 FROM app.seq_2_to_65",
+                "INSERT INTO app.users VALUES (66, 'last', 1)", "COMMIT")
+    region.drain()
+    assert region.held(["user:1", "user:66"]) == {b"user:66": b"last"}
+
+
+@pytest.mark.sanitized
 def test_update_that_cannot_be_stored_becomes_a_delete(primary, region):
     primary.sql("ALTER TABLE app.users MODIFY name LONGTEXT")
     region.follow(primary.section + UPDATES)
@@ -148,6 +166,7 @@ def test_hidden_change_stops_or_flushes(primary, region, statements):
     region.drain()
 
 
+@pytest.mark.sanitized
 def test_harmless_statements_are_no_loss(primary, region):
     region.follow(primary.section + USERS)
     primary.sql("USE app", "CREATE INDEX i ON users (name)", "DROP INDEX i ON users",
@@ -171,6 +190,7 @@ def test_setting_that_hides_changes_is_refused(primary, region, name, value):
      "allow-cascades"),
     ("TABLE app.t (id FLOAT)", "no column 'id'"), ("TABLE app.u (id INT)", "doesn't exist"),
     ("VIEW app.t AS SELECT id FROM app.users", "is a view")])
+@pytest.mark.sanitized
 def test_table_that_cannot_be_followed_is_refused(primary, region, definition, message):
     primary.sql(f"CREATE {definition}")
     region.configure(primary.section + USERS.replace("app.users", "app.t"))
@@ -188,6 +208,7 @@ def test_table_with_old_fractions_of_a_second_is_refused(primary, region):
     region.drain()
 
 
+@pytest.mark.sanitized
 def test_log_that_was_reset_is_a_loss(primary, region):
     region.follow(primary.section + USERS)
     region.plant("user:1")
@@ -212,6 +233,7 @@ def test_reset_under_a_running_daemon_is_noticed(primary, region, keeps_gtids):
     daemon.wait_for(lambda: not region.survivors("user:2"), "the second delete")
 
 
+@pytest.mark.sanitized
 def test_reset_between_the_read_of_a_commit_and_its_delivery(primary, region):
     primary.sql("FLUSH LOGS")
     region.follow(primary.section + USERS)
@@ -228,6 +250,7 @@ def test_reset_between_the_read_of_a_commit_and_its_delivery(primary, region):
     assert daemon.wait() == 3 and "was reset" in daemon.log
 
 
+@pytest.mark.sanitized
 def test_damaged_event_stops_or_flushes(primary, region):
     region.follow(primary.section + USERS)
     region.plant("user:1")
@@ -240,6 +263,7 @@ def test_damaged_event_stops_or_flushes(primary, region):
     assert not region.survivors("user:1")
 
 
+@pytest.mark.sanitized
 def test_incident_is_a_loss_until_a_commit_follows(primary, region):
     """A table without transactions keeps the rows that did not fit in the log's cache."""
     primary.sql("ALTER TABLE app.users ENGINE = MyISAM")
@@ -258,6 +282,7 @@ def test_incident_is_a_loss_until_a_commit_follows(primary, region):
     region.drain()
 
 
+@pytest.mark.sanitized
 def test_password_stays_out_of_the_log(primary, region):
     region.configure(primary.section + f"password = {PASSWORD}\n")
     assert "s3cret" not in region.drain(status=2)
@@ -268,6 +293,7 @@ def test_password_stays_out_of_the_log(primary, region):
     assert "Access denied" in log and "s3cret" not in log
 
 
+@pytest.mark.sanitized
 def test_database_restart_loses_nothing(primary, region):
     region.follow(primary.section + USERS)
     region.plant("user:1")
@@ -294,6 +320,7 @@ def test_start_up_setting_that_hides_changes_is_refused(replica, primary, region
     assert "set log_slave_updates=ON" in refusal("--skip-log-slave-updates", "--wsrep-on=1")
 
 
+@pytest.mark.sanitized
 def test_tls_is_not_given_up_for_a_server_without_it(primary, region):
     region.configure(primary.section + "tls-ca = authority.pem\n")
     assert "SSL is required" in region.drain(status=1)

@@ -130,10 +130,10 @@ def test_bootstrap_brings_back_nothing_old(primary, region):
     # Each statement touches every chunk of the scan, and rows that no later one mends.
     def write(is_over):
         with primary.connect() as session:
-            for turn in range(1, 501):
-                verb = ("DELETE FROM app.users" if turn % 2 else
+            for step in range(1, 501):
+                verb = ("DELETE FROM app.users" if step % 2 else
                         "UPDATE app.users SET revision = 2, name = 'new'")
-                query(session, f"{verb} WHERE id IN {tuple(range(turn, rows + 1, 500))}")
+                query(session, f"{verb} WHERE id IN {tuple(range(step, rows + 1, 500))}")
                 time.sleep(0 if is_over() else 0.002)
 
     with running(write):
@@ -169,6 +169,7 @@ def test_row_that_a_scan_read_before_its_change_is_refused(primary, region):
     assert "scan finished" in region.drain("--bootstrap")
 
 
+@pytest.mark.sanitized
 def test_added_server_is_filled_by_a_new_scan(primary, region):
     primary.add_users(50)
     region.follow(primary.section + UPDATES + "bootstrap = yes\n")

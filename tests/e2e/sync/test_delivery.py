@@ -43,6 +43,7 @@ def purge(database):
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.sanitized
 def test_dead_server_holds_up_no_other_and_gets_its_backlog(primary, pair, fault):
     before = pair.position()["resume"]
     pair.servers[0].send_signal(fault)
@@ -61,6 +62,7 @@ def test_dead_server_holds_up_no_other_and_gets_its_backlog(primary, pair, fault
     assert [pair.survivors("user:1", index=index) for index in (0, 1)] == [[], ["user:1"]]
 
 
+@pytest.mark.sanitized
 def test_slow_server_slows_the_reader_and_loses_nothing(primary, pair):
     pair.plant("user:5000")
     primary.add_users(5000)
@@ -68,6 +70,7 @@ def test_slow_server_slows_the_reader_and_loses_nothing(primary, pair):
     assert pair.survivors("user:1", "user:5000", "bystander") == ["bystander"]
 
 
+@pytest.mark.sanitized
 def test_overflow_stops_or_flushes_that_server_alone(primary, pair):
     pair.servers[0].kill()
     primary.add_users(1000)
@@ -81,6 +84,7 @@ def test_overflow_stops_or_flushes_that_server_alone(primary, pair):
     assert [pair.survivors("user:1", "bystander", index=i) for i in (0, 1)] == [[], ["bystander"]]
 
 
+@pytest.mark.sanitized
 def test_purged_log_stops_or_flushes_the_server_that_was_behind(primary, pair):
     pair.servers[0].kill()
     daemon = pair.start()
@@ -94,6 +98,7 @@ def test_purged_log_stops_or_flushes_the_server_that_was_behind(primary, pair):
     assert [pair.survivors("user:1", "bystander", index=i) for i in (0, 1)] == [[], ["bystander"]]
 
 
+@pytest.mark.sanitized
 def test_flush_is_followed_by_a_new_scan(primary, region):
     primary.add_users(1)
     region.follow(primary.section + UPDATES + "bootstrap = yes\n")
@@ -115,6 +120,7 @@ def test_every_replica_is_deleted_and_held_off(primary, region):
         assert server.connect().get("user:1") is None
 
 
+@pytest.mark.sanitized
 def test_deletes_go_through_twemproxy(primary, region, spawn):
     require(shutil.which("nutcracker"), "nutcracker")
     port, stats_port = free_port(), free_port()
@@ -146,6 +152,7 @@ def test_deletes_go_through_twemproxy(primary, region, spawn):
     assert len(region.held(keys, 0)) + len(region.held(keys, 1)) == 50
 
 
+@pytest.mark.sanitized
 def test_verifier_tells_stale_from_fresh(primary, region):
     region.follow("verify-rate = 100\n" + primary.section + UPDATES)
     region.start()
@@ -161,6 +168,7 @@ def test_verifier_tells_stale_from_fresh(primary, region):
     assert region.metrics()['stale_ratio{after="1s"}'] == 0.5
 
 
+@pytest.mark.sanitized
 def test_position_file_of_format_1_still_opens(primary, region):
     """The sample is as the first release wrote it. Only its two server names are filled in."""
     region.lay_out(clusters=2)
@@ -186,6 +194,7 @@ def test_position_file_of_format_1_still_opens(primary, region):
 @pytest.mark.parametrize("old, new, message", [
     ('"format": 1', '"format": 2', "later release"), ("0-1-1,", "0-1,", "not a position file"),
     ("mariadb", "kafka", "another source"), ("]", "", "cannot read")])
+@pytest.mark.sanitized
 def test_unusable_position_file_is_left_alone(region, old, new, message):
     region.configure(f"[mariadb]\nport = {free_port()}\n")
     text = SAMPLE.read_text().replace(old, new)
@@ -194,6 +203,7 @@ def test_unusable_position_file_is_left_alone(region, old, new, message):
     assert region.position_path.read_text() == text
 
 
+@pytest.mark.sanitized
 def test_second_daemon_is_refused(pair):
     pair.start()
     assert "another memlane-sync" in pair.drain(status=1)
@@ -207,6 +217,7 @@ def test_second_daemon_is_refused(pair):
     (USERS + "key = ${id\n", "expected ${COLUMN}"), (USERS + USERS, "rename one"),
     ("host = 127.0.0.1:3306\n", "an address alone"),
     ("[kafka]\ntopic = t\n", "needs one source"), ("hots = a\n", "the nearest is 'host'")])
+@pytest.mark.sanitized
 def test_wrong_configuration_is_explained(region, text, message):
     region.cluster_path.write_text(f"[pool p]\nservers = 127.0.0.1:{free_port()}\n")
     region.configure("[mariadb]\nuser = u\n" + text)

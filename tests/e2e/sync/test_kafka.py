@@ -11,6 +11,8 @@ import pytest
 
 from harness import wait_until
 
+pytestmark = pytest.mark.sanitized
+
 PARTITIONS = 4  # what the mock gives a new topic
 SAMPLE = Path(__file__).with_name("position-format-1-kafka.json")
 RULE = "[rule all]\nkey = k:${key}\naction = update\n"

@@ -3,11 +3,14 @@
 
 """Rows and values that are held up on the wire."""
 
+import pytest
+
 from harness import SlowLink, wait_until
 
 from .rig import UPDATES, USERS
 
 
+@pytest.mark.sanitized
 def test_update_that_became_a_delete_still_beats_the_scan(primary, region):
     primary.sql("ALTER TABLE app.users MODIFY name LONGTEXT",
                 "CREATE TABLE app.plain (a INT) ENGINE = MyISAM")
@@ -28,6 +31,7 @@ def test_update_that_became_a_delete_still_beats_the_scan(primary, region):
     assert held == {b"user:4": b"name4"}
 
 
+@pytest.mark.sanitized
 def test_value_too_long_to_send_in_time_blocks_no_other(primary, region):
     primary.sql("ALTER TABLE app.users MODIFY name LONGTEXT")
     region.add_server()
