@@ -43,7 +43,7 @@ static const struct log *load(const char *name) {
 	rest = span_skip(rest, MAGIC_BYTES);
 	for (log.count = 0; rest.length > 0; log.count++) {
 		struct cursor length = cursor_over(span_skip(rest, LENGTH_OFFSET));
-		log.events[log.count] = (struct span){rest.data, cursor_little(&length, 4)};
+		log.events[log.count] = (struct span){rest.data, cursor_le(&length, 4)};
 		rest = span_skip(rest, log.events[log.count].length);
 	}
 	return &log;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// First the compiling of a rule, at the start, and then its use on each row.
+// The first half of this file checks and compiles a rule, once. The second applies it to a row.
 
 #include "sync/core/rule.h"
 

@@ -23,8 +23,8 @@ static size_t digit_bytes(unsigned digits) {
 // CHAR, ENUM and SET share one type code, and the metadata's first byte has the real one. Bits 4
 // and 5 are set in all three, so that byte uses them for the top of a CHAR's length, inverted.
 static bool describe_string(struct column *column, struct cursor *metadata) {
-	unsigned first = (unsigned)cursor_little(metadata, 1);
-	column->size = (uint16_t)(cursor_little(metadata, 1) | (~first & 0x30) << 4);
+	unsigned first = (unsigned)cursor_le(metadata, 1);
+	column->size = (uint16_t)(cursor_le(metadata, 1) | (~first & 0x30) << 4);
 	column->type = (uint8_t)(first | 0x30);
 	if (column->type == MYSQL_TYPE_STRING)
 		column->prefix_bytes = column->size > UINT8_MAX ? 2 : 1;
@@ -33,7 +33,7 @@ static bool describe_string(struct column *column, struct cursor *metadata) {
 }
 
 static bool describe_time(struct column *column, unsigned whole_bytes, struct cursor *metadata) {
-	column->scale = (uint8_t)cursor_little(metadata, 1);
+	column->scale = (uint8_t)cursor_le(metadata, 1);
 	column->size = (uint16_t)(whole_bytes + (column->scale + 1) / 2);
 	return column->scale <= 6;
 }
@@ -50,15 +50,15 @@ bool column_describe(struct column *column, uint8_t type, struct cursor *metadat
 	switch (type) {
 	case MYSQL_TYPE_FLOAT:
 	case MYSQL_TYPE_DOUBLE:
-		column->size = (uint16_t)cursor_little(metadata, 1);
+		column->size = (uint16_t)cursor_le(metadata, 1);
 		return true;
 	case MYSQL_TYPE_BIT:
-		column->size = cursor_little(metadata, 1) != 0;
-		column->size += (uint16_t)cursor_little(metadata, 1);
+		column->size = cursor_le(metadata, 1) != 0;
+		column->size += (uint16_t)cursor_le(metadata, 1);
 		return true;
 	case MYSQL_TYPE_NEWDECIMAL:
-		column->size = (uint16_t)cursor_little(metadata, 1);
-		column->scale = (uint8_t)cursor_little(metadata, 1);
+		column->size = (uint16_t)cursor_le(metadata, 1);
+		column->scale = (uint8_t)cursor_le(metadata, 1);
 		return column->scale <= column->size && column->size <= DECIMAL_DIGIT_LIMIT;
 	case MYSQL_TYPE_TIME2:
 		return describe_time(column, 3, metadata);
@@ -68,12 +68,12 @@ bool column_describe(struct column *column, uint8_t type, struct cursor *metadat
 		return describe_time(column, 5, metadata);
 	case MYSQL_TYPE_VARCHAR:
 	case TYPE_VARCHAR_COMPRESSED:
-		column->prefix_bytes = cursor_little(metadata, 2) > UINT8_MAX ? 2 : 1;
+		column->prefix_bytes = cursor_le(metadata, 2) > UINT8_MAX ? 2 : 1;
 		return true;
 	case MYSQL_TYPE_BLOB:
 	case MYSQL_TYPE_GEOMETRY:
 	case TYPE_BLOB_COMPRESSED:
-		column->prefix_bytes = (uint8_t)cursor_little(metadata, 1);
+		column->prefix_bytes = (uint8_t)cursor_le(metadata, 1);
 		return column->prefix_bytes >= 1 && column->prefix_bytes <= 4;
 	case MYSQL_TYPE_STRING:
 		return describe_string(column, metadata);
@@ -100,7 +100,7 @@ bool column_has_charset(const struct column *column) {
 
 struct span column_take(const struct column *column, struct cursor *row) {
 	if (column->prefix_bytes != 0)
-		return cursor_take(row, cursor_little(row, column->prefix_bytes));
+		return cursor_take(row, cursor_le(row, column->prefix_bytes));
 	if (column->type == MYSQL_TYPE_NEWDECIMAL)
 		return cursor_take(row, digit_bytes(column->size - column->scale) +
 						digit_bytes(column->scale));
@@ -108,7 +108,7 @@ struct span column_take(const struct column *column, struct cursor *row) {
 }
 
 static void append_integer(const struct column *column, struct cursor value, struct buffer *text) {
-	uint64_t number = cursor_little(&value, column->size);
+	uint64_t number = cursor_le(&value, column->size);
 	uint64_t sign = 1ULL << (8 * column->size - 1) % 64U;
 	if (!column->is_unsigned && (number & sign)) {
 		buffer_append(text, SPAN("-"));
@@ -120,7 +120,7 @@ static void append_integer(const struct column *column, struct cursor value, str
 static void append_digit_group(struct buffer *digits, struct cursor *value, unsigned count) {
 	if (count > 0)
 		buffer_append_format(digits, "%0*" PRIu64, (int)count,
-				     cursor_big(value, digit_bytes(count)));
+				     cursor_be(value, digit_bytes(count)));
 }
 
 // The top bit of a DECIMAL is set if it is not negative. A negative one has every bit inverted.
@@ -147,7 +147,7 @@ static void append_decimal(const struct column *column, struct span stored, stru
 }
 
 static struct tm take_datetime(struct cursor *value) {
-	uint64_t bits = cursor_big(value, 5);
+	uint64_t bits = cursor_be(value, 5);
 	int months = (int)(bits >> 22 & 0x1ffff);
 	return (struct tm){
 		.tm_year = months / 13 - 1900,
@@ -161,7 +161,7 @@ static struct tm take_datetime(struct cursor *value) {
 
 static struct tm take_timestamp(struct cursor *value) {
 	struct tm time = {.tm_year = -1900, .tm_mon = -1};
-	time_t seconds = (time_t)cursor_big(value, 4);
+	time_t seconds = (time_t)cursor_be(value, 4);
 	if (seconds != 0)
 		gmtime_r(&seconds, &time);
 	return time;
@@ -176,7 +176,7 @@ static void append_date_and_time(const struct column *column, struct cursor valu
 			     time.tm_mon + 1, time.tm_mday, time.tm_hour, time.tm_min, time.tm_sec);
 	if (column->scale > 0)
 		buffer_append_format(text, ".%0*" PRIu64, column->scale,
-				     cursor_big(&value, value.rest.length) /
+				     cursor_be(&value, value.rest.length) /
 					     (column->scale % 2 != 0 ? 10 : 1));
 }
 
@@ -184,8 +184,8 @@ static void append_date_and_time(const struct column *column, struct cursor valu
 static bool append_label(const struct column *column, struct cursor value, struct buffer *text) {
 	struct cursor labels = cursor_over(column->labels);
 	struct span label = SPAN("");
-	for (uint64_t left = cursor_little(&value, MIN(column->size, 2)); left > 0; left--)
-		label = cursor_packed_text(&labels);
+	for (uint64_t left = cursor_le(&value, MIN(column->size, 2)); left > 0; left--)
+		label = cursor_lenenc_text(&labels);
 	buffer_append(text, label);
 	return !labels.overrun;
 }
@@ -212,10 +212,10 @@ bool column_append_text(const struct column *column, struct span stored, struct 
 	} else if (type == MYSQL_TYPE_ENUM) {
 		return append_label(column, value, text);
 	} else if (type == MYSQL_TYPE_DATE) {
-		unsigned bits = (unsigned)cursor_little(&value, 3);
+		unsigned bits = (unsigned)cursor_le(&value, 3);
 		buffer_append_format(text, "%04u-%02u-%02u", bits >> 9, bits >> 5 & 15, bits & 31);
 	} else if (type == MYSQL_TYPE_YEAR) {
-		unsigned year = (unsigned)cursor_little(&value, 1);
+		unsigned year = (unsigned)cursor_le(&value, 1);
 		buffer_append_format(text, "%04u", year != 0 ? year + 1900 : 0);
 	} else {
 		return false;

@@ -38,8 +38,8 @@ static inline struct span cursor_take(struct cursor *cursor, uint64_t count) {
 	return taken;
 }
 
-// An integer of up to 8 bytes, with its low byte first.
-static inline uint64_t cursor_little(struct cursor *cursor, size_t count) {
+// These two take an integer of up to 8 bytes, little-endian and big-endian.
+static inline uint64_t cursor_le(struct cursor *cursor, size_t count) {
 	struct span bytes = cursor_take(cursor, count);
 	uint64_t number = 0;
 	for (size_t i = bytes.length; i > 0; i--)
@@ -47,7 +47,7 @@ static inline uint64_t cursor_little(struct cursor *cursor, size_t count) {
 	return number;
 }
 
-static inline uint64_t cursor_big(struct cursor *cursor, size_t count) {
+static inline uint64_t cursor_be(struct cursor *cursor, size_t count) {
 	struct span bytes = cursor_take(cursor, count);
 	uint64_t number = 0;
 	for (size_t i = 0; i < bytes.length; i++)
@@ -55,20 +55,20 @@ static inline uint64_t cursor_big(struct cursor *cursor, size_t count) {
 	return number;
 }
 
-// The protocol's length-encoded integer.
-static inline uint64_t cursor_packed(struct cursor *cursor) {
-	uint64_t first = cursor_little(cursor, 1);
-	return first < 252 ? first : cursor_little(cursor, first == 252 ? 2 : first == 253 ? 3 : 8);
+// The protocol's int<lenenc>: one byte, or a byte that gives the width of what follows.
+static inline uint64_t cursor_lenenc(struct cursor *cursor) {
+	uint64_t first = cursor_le(cursor, 1);
+	return first < 252 ? first : cursor_le(cursor, first == 252 ? 2 : first == 253 ? 3 : 8);
 }
 
-static inline struct span cursor_packed_text(struct cursor *cursor) {
-	return cursor_take(cursor, cursor_packed(cursor));
+static inline struct span cursor_lenenc_text(struct cursor *cursor) {
+	return cursor_take(cursor, cursor_lenenc(cursor));
 }
 
 // Replaces the rest of an event, which log_bin_compress has compressed, with its plain form in
 // `storage`. A byte gives the width of the plain length, and zlib's data follows that length.
 static inline void cursor_inflate(struct cursor *cursor, struct buffer *storage) {
-	uLongf length = cursor_big(cursor, cursor_little(cursor, 1) & 7);
+	uLongf length = cursor_be(cursor, cursor_le(cursor, 1) & 7);
 	storage->limit = EVENT_LIMIT_BYTES;
 	buffer_truncate(storage, 0);
 	bool is_possible = length <= COMPRESSION_RATIO_LIMIT * cursor->rest.length;

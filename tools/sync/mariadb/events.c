@@ -48,8 +48,8 @@ static int read_gtid(struct transaction *transaction, struct event *event, struc
 	if (transaction->is_open)
 		return error_set(error, -ESTALE, "the binary log has a commit without an end");
 	struct cursor *body = &event->body;
-	uint64_t sequence = cursor_little(body, 8), domain = cursor_little(body, 4);
-	uint64_t flags = cursor_little(body, 1);
+	uint64_t sequence = cursor_le(body, 8), domain = cursor_le(body, 4);
+	uint64_t flags = cursor_le(body, 1);
 	cursor_take(body, flags & FL_GROUP_COMMIT_ID ? 8 : 0);
 	*transaction = (struct transaction){
 		.is_open = true,
@@ -62,8 +62,8 @@ static int read_gtid(struct transaction *transaction, struct event *event, struc
 	if (transaction->prepares_xa || transaction->completes_xa) {
 		struct cursor lengths = *body;
 		cursor_take(&lengths, 4); // format id
-		uint64_t global_bytes = cursor_little(&lengths, 1);
-		struct span xid = cursor_take(body, 6 + global_bytes + cursor_little(&lengths, 1));
+		uint64_t global_bytes = cursor_le(&lengths, 1);
+		struct span xid = cursor_take(body, 6 + global_bytes + cursor_le(&lengths, 1));
 		memcpy(transaction->xid, xid.data, MIN(xid.length, sizeof(transaction->xid)));
 	}
 	buffer_truncate(&transaction->collector.changes, 0);
@@ -146,12 +146,12 @@ static void check_for_unlogged_rows(struct event_parser *parser, struct statemen
 
 // A query event's status variables begin with the session's flags and its sql_mode.
 static bool has_backslash_escapes(struct cursor variables, bool otherwise) {
-	uint64_t code = cursor_little(&variables, 1);
+	uint64_t code = cursor_le(&variables, 1);
 	if (code == Q_FLAGS2_CODE) {
 		cursor_take(&variables, 4);
-		code = cursor_little(&variables, 1);
+		code = cursor_le(&variables, 1);
 	}
-	return code == Q_SQL_MODE_CODE ? !(cursor_little(&variables, 8) & MODE_NO_BACKSLASH_ESCAPES)
+	return code == Q_SQL_MODE_CODE ? !(cursor_le(&variables, 8) & MODE_NO_BACKSLASH_ESCAPES)
 				       : otherwise;
 }
 
@@ -159,9 +159,9 @@ static int read_query(struct event_parser *parser, struct event *event) {
 	struct transaction *transaction = &parser->transaction;
 	struct cursor *body = &event->body;
 	cursor_take(body, 8); // thread and duration
-	uint64_t schema_bytes = cursor_little(body, 1);
+	uint64_t schema_bytes = cursor_le(body, 1);
 	cursor_take(body, 2); // error code
-	uint64_t variable_bytes = cursor_little(body, 2);
+	uint64_t variable_bytes = cursor_le(body, 2);
 	cursor_take(body, event->type == EXECUTE_LOAD_QUERY_EVENT ? LOAD_FIELD_BYTES : 0);
 	struct cursor variables = cursor_over(cursor_take(body, variable_bytes));
 	struct span schema = cursor_take(body, schema_bytes);
@@ -213,7 +213,7 @@ static int read_body(struct event_parser *parser, struct event *event, struct er
 	case INCIDENT_EVENT:
 		return EVENT_INCIDENT;
 	case ROTATE_EVENT:
-		parser->end.offset = cursor_little(body, 8);
+		parser->end.offset = cursor_le(body, 8);
 		parser->end.file_number = file_number_of(body->rest);
 		return EVENT_TAKEN;
 	case HEARTBEAT_LOG_EVENT:
@@ -238,18 +238,18 @@ static bool strip_checksum(struct event_parser *parser, struct span *bytes) {
 	struct cursor stored =
 		cursor_over((struct span){bytes->data + bytes->length, CHECKSUM_BYTES});
 	return crc32_z(0, (const Bytef *)bytes->data, bytes->length) ==
-	       cursor_little(&stored, CHECKSUM_BYTES);
+	       cursor_le(&stored, CHECKSUM_BYTES);
 }
 
 int event_parse(struct event_parser *parser, struct span bytes, struct error *error) {
 	if (!strip_checksum(parser, &bytes))
 		return error_set(error, -ESTALE, "an event of the binary log fails its checksum");
 	struct event event = {.body = cursor_over(bytes)};
-	event.time_s = cursor_little(&event.body, 4);
-	event.type = (uint8_t)cursor_little(&event.body, 1);
-	event.server_id = (uint32_t)cursor_little(&event.body, 4);
+	event.time_s = cursor_le(&event.body, 4);
+	event.type = (uint8_t)cursor_le(&event.body, 1);
+	event.server_id = (uint32_t)cursor_le(&event.body, 4);
 	cursor_take(&event.body, 4); // length
-	parser->end.offset = cursor_little(&event.body, 4);
+	parser->end.offset = cursor_le(&event.body, 4);
 	cursor_take(&event.body, 2); // flags
 	int outcome = read_body(parser, &event, error);
 	if (event.body.overrun)

@@ -42,9 +42,9 @@ void row_decoder_free(struct row_decoder *decoder) {
 // The field has the default collation, and then a pair for each text column that differs: its
 // number among the text columns, and its collation.
 static uint64_t collation_among_exceptions(struct cursor field, size_t text_number) {
-	uint64_t usual = cursor_packed(&field);
+	uint64_t usual = cursor_lenenc(&field);
 	while (cursor_has_more(&field)) {
-		uint64_t number = cursor_packed(&field), collation = cursor_packed(&field);
+		uint64_t number = cursor_lenenc(&field), collation = cursor_lenenc(&field);
 		if (number == text_number)
 			return collation;
 	}
@@ -52,10 +52,10 @@ static uint64_t collation_among_exceptions(struct cursor field, size_t text_numb
 }
 
 static struct span take_labels(struct cursor *field) {
-	uint64_t count = cursor_packed(field);
+	uint64_t count = cursor_lenenc(field);
 	struct span labels = field->rest;
 	for (; count > 0 && !field->overrun; count--)
-		cursor_packed_text(field);
+		cursor_lenenc_text(field);
 	return (struct span){labels.data, labels.length - field->rest.length};
 }
 
@@ -65,13 +65,13 @@ static void read_optional_field(struct table_map *map, uint64_t kind, struct cur
 	for (size_t i = 0, number = 0; i < map->column_count; i++) {
 		struct column *column = &map->columns[i];
 		if (kind == COLUMN_NAME)
-			column->name = cursor_packed_text(&field);
+			column->name = cursor_lenenc_text(&field);
 		else if (kind == SIGNEDNESS && column_has_sign(column))
 			column->is_unsigned = bitmap_has(field.rest, number++ ^ 7);
 		else if (kind == ENUM_STR_VALUE && column->type == MYSQL_TYPE_ENUM)
 			column->labels = take_labels(&field);
 		else if (kind == COLUMN_CHARSET && column_has_charset(column))
-			column->is_binary = cursor_packed(&field) == BINARY_COLLATION;
+			column->is_binary = cursor_lenenc(&field) == BINARY_COLLATION;
 		else if (kind == DEFAULT_CHARSET && column_has_charset(column))
 			column->is_binary =
 				collation_among_exceptions(field, number++) == BINARY_COLLATION;
@@ -80,15 +80,15 @@ static void read_optional_field(struct table_map *map, uint64_t kind, struct cur
 
 static bool read_columns(struct table_map *map) {
 	struct cursor event = cursor_over(map->definition);
-	struct span types = cursor_packed_text(&event);
-	struct cursor metadata = cursor_over(cursor_packed_text(&event));
+	struct span types = cursor_lenenc_text(&event);
+	struct cursor metadata = cursor_over(cursor_lenenc_text(&event));
 	for (size_t i = 0; i < types.length; i++)
 		if (!column_describe(&map->columns[i], (uint8_t)types.data[i], &metadata))
 			return false;
 	cursor_take(&event, howmany(types.length, 8)); // which columns may be NULL
 	while (cursor_has_more(&event)) {
-		uint64_t kind = cursor_little(&event, 1);
-		read_optional_field(map, kind, cursor_over(cursor_packed_text(&event)));
+		uint64_t kind = cursor_le(&event, 1);
+		read_optional_field(map, kind, cursor_over(cursor_lenenc_text(&event)));
 	}
 	return !event.overrun && !metadata.overrun;
 }
@@ -116,7 +116,7 @@ static int match_columns(struct table_map *map, const struct rule *rule, struct 
 static int replace_map(struct table_map **kept, const struct rule *rule, struct span definition,
 		       struct error *error) {
 	struct cursor event = cursor_over(definition);
-	size_t count = cursor_packed_text(&event).length;
+	size_t count = cursor_lenenc_text(&event).length;
 	struct table_map *map =
 		calloc(1, sizeof(*map) + count * sizeof(map->columns[0]) + definition.length);
 	if (map == NULL)
@@ -137,14 +137,14 @@ static int replace_map(struct table_map **kept, const struct rule *rule, struct 
 }
 
 static struct span take_name(struct cursor *event) {
-	struct span name = cursor_take(event, cursor_little(event, 1));
+	struct span name = cursor_take(event, cursor_le(event, 1));
 	cursor_take(event, 1); // NUL
 	return name;
 }
 
 // Every statement repeats its table maps, so one is parsed again only if its bytes have changed.
 int rows_read_table_map(struct row_decoder *decoder, struct cursor *event, struct error *error) {
-	uint64_t table_id = cursor_little(event, TABLE_ID_BYTES);
+	uint64_t table_id = cursor_le(event, TABLE_ID_BYTES);
 	cursor_take(event, 2); // flags
 	struct span schema = take_name(event), table = take_name(event);
 	for (size_t i = 0; i < decoder->settings->rule_count; i++) {
@@ -223,9 +223,9 @@ static int apply_rule(struct row_decoder *decoder, size_t rule_index,
 
 int rows_read(struct row_decoder *decoder, struct cursor *event, enum row_operation operation,
 	      bool is_compressed, struct collector *collector, struct error *error) {
-	uint64_t table_id = cursor_little(event, TABLE_ID_BYTES);
-	bool ends_statement = cursor_little(event, 2) & STMT_END_F;
-	size_t bitmap_bytes = howmany(cursor_packed(event), 8);
+	uint64_t table_id = cursor_le(event, TABLE_ID_BYTES);
+	bool ends_statement = cursor_le(event, 2) & STMT_END_F;
+	size_t bitmap_bytes = howmany(cursor_lenenc(event), 8);
 	struct rows_header header = {operation, {cursor_take(event, bitmap_bytes)}};
 	if (operation == ROW_UPDATE)
 		header.present[1] = cursor_take(event, bitmap_bytes);
