@@ -15,6 +15,7 @@
 #pragma once
 
 #include "common/base/assertions.h"
+#include "common/base/sanitizer.h"
 
 #include <pthread.h>
 #include <stdbool.h>
@@ -91,7 +92,8 @@ void lock_take_fairly(struct lock *lock);
 // For one short hold. It takes a free lock at once, as that is quicker than waking a waiter.
 static inline void lock_take(struct lock *lock) {
 	ASSERT(may_wait_for_lock(lock->rank));
-	if (!lock_try(lock))
+	// ThreadSanitizer learns no order from a lock that was only tried.
+	if (THREAD_SANITIZER || !lock_try(lock))
 		lock_take_fairly(lock);
 }
 
