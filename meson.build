@@ -20,8 +20,8 @@ add_project_arguments(
   language: 'c',
 )
 
-if get_option('lcore_asserts')
-  add_project_arguments('-DLCORE_ASSERTS', language: 'c')
+if get_option('debug_asserts')
+  add_project_arguments('-DDEBUG_ASSERTS', language: 'c')
 endif
 
 threads = dependency('threads')

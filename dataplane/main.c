@@ -8,8 +8,9 @@
 // the store and the network, to publish statistics and to tell its supervisor that all is well.
 // Only it uses struct daemon, so there is no lock.
 
-#include "common/base/option_changes.h"
+#include "common/base/options.h"
 #include "common/config/last_good.h"
+#include "common/store/file.h"
 #include "common/topology/interface.h"
 #include "port/capture.h"
 #include "port/net_monitor.h"

@@ -65,7 +65,7 @@ static uint16_t filter_burst(const struct rxq *rxq, struct counters *counters,
 }
 
 static enum ring_fill ring_fill_of(const struct port_queue *queue) {
-	int state = rte_eth_rx_descriptor_status(queue->device, queue->number,
+	int state = rte_eth_rx_descriptor_status(queue->port_id, queue->queue_id,
 						 queue->rx_descriptors / 2);
 	if (state < 0)
 		return RING_FILL_UNKNOWN;
@@ -80,15 +80,15 @@ static bool must_shed(struct rxq *rxq, uint16_t burst_frames, uint16_t gets) {
 		return false;
 	}
 	// While the ring to the kernel is filling, reading faster would only lose TCP there.
-	return gets >= FEWEST_GETS_TO_SHED && exception_has_room(rxq->exception) &&
+	return gets >= FEWEST_GETS_TO_SHED && exception_has_space(rxq->exception) &&
 	       shedder_drops_full_burst(&rxq->shedder, ring_fill_of(&rxq->queue));
 }
 
 uint16_t rxq_receive(struct rxq *rxq, struct counters *counters,
 		     struct rte_mbuf *mbufs[BURST_FRAMES], uint32_t *received) {
 	for (;;) {
-		uint16_t frames =
-			rte_eth_rx_burst(rxq->queue.device, rxq->queue.number, mbufs, BURST_FRAMES);
+		uint16_t frames = rte_eth_rx_burst(rxq->queue.port_id, rxq->queue.queue_id, mbufs,
+						   BURST_FRAMES);
 		*received += frames;
 		if (!rxq->needs_filter)
 			return frames;
@@ -117,10 +117,10 @@ bool rxq_checksums_are_good(const struct rxq *rxq, struct rte_mbuf *const *mbufs
 void rxq_reclaim_mbufs(const struct rxq *rxq) {
 	const struct port_queue *queue = &rxq->queue;
 	struct rte_mbuf *mbufs[BURST_FRAMES];
-	if (rte_mempool_get_bulk(queue->pool, (void **)mbufs, BURST_FRAMES) == 0)
-		rte_mempool_put_bulk(queue->pool, (void **)mbufs, BURST_FRAMES);
-	else if (rte_eth_tx_done_cleanup(queue->device, queue->number, 0) < 0)
-		rte_eth_tx_burst(queue->device, queue->number, mbufs, 0);
+	if (rte_mempool_get_bulk(queue->mempool, (void **)mbufs, BURST_FRAMES) == 0)
+		rte_mempool_put_bulk(queue->mempool, (void **)mbufs, BURST_FRAMES);
+	else if (rte_eth_tx_done_cleanup(queue->port_id, queue->queue_id, 0) < 0)
+		rte_eth_tx_burst(queue->port_id, queue->queue_id, mbufs, 0);
 }
 
 // A NIC expects the pseudo-header's sum in the checksum field. It cannot sum a datagram that is in
@@ -153,7 +153,7 @@ static uint16_t transmit(const struct rxq *rxq, struct rte_mbuf **mbufs, uint16_
 	// A driver may take only part of a long burst at a time, although it has room for more.
 	uint16_t sent = 0;
 	for (uint16_t taken = 1; sent < count && taken > 0; sent += taken)
-		taken = rte_eth_tx_burst(rxq->queue.device, rxq->queue.number, mbufs + sent,
+		taken = rte_eth_tx_burst(rxq->queue.port_id, rxq->queue.queue_id, mbufs + sent,
 					 count - sent);
 	if (UNLIKELY(sent < count))
 		rte_pktmbuf_free_bulk(mbufs + sent, count - sent);
@@ -177,11 +177,11 @@ static void send_long_replies(struct tx_buffer *buffer) {
 
 void tx_buffer_add_long_reply(void *context, const struct long_reply *reply) {
 	struct tx_buffer *buffer = context;
-	LCORE_ASSERT(buffer->mbuf_count < BURST_FRAMES);
+	DEBUG_ASSERT(buffer->mbuf_count < BURST_FRAMES);
 	struct rte_mbuf **mbufs = buffer->mbufs + buffer->mbuf_count;
 	size_t count = long_reply_frame_count(reply);
 	if (count > REPLY_LIMIT_FRAMES ||
-	    rte_pktmbuf_alloc_bulk(buffer->rxq->queue.pool, mbufs, (unsigned)count) < 0) {
+	    rte_pktmbuf_alloc_bulk(buffer->rxq->queue.mempool, mbufs, (unsigned)count) < 0) {
 		COUNT(buffer->counters, udp_dropped_no_buffer);
 		return;
 	}

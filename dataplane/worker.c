@@ -37,7 +37,7 @@ static struct counters *counters_of(const struct worker *worker) {
 // an empty frame, which it counts as malformed.
 static struct frame frame_of(struct rte_mbuf *mbuf) {
 	bool usable = rte_pktmbuf_is_contiguous(mbuf) &&
-		      (size_t)(mbuf->buf_len - mbuf->data_off) >= FRAME_ROOM_BYTES;
+		      (size_t)(mbuf->buf_len - mbuf->data_off) >= FRAME_CAPACITY_BYTES;
 	struct frame frame = {rte_pktmbuf_mtod(mbuf, char *), usable ? mbuf->data_len : 0};
 	prefetch(frame.data);
 	return frame;
@@ -45,7 +45,7 @@ static struct frame frame_of(struct rte_mbuf *mbuf) {
 
 // The responder may use the service until this worker's next quiescent state.
 static void select_service(struct responder *responder, const struct rxq *rxq) {
-	LCORE_ASSERT(urcu_qsbr_read_ongoing());
+	DEBUG_ASSERT(thread_is_online());
 	// Pairs with the release in workers_update_services().
 	responder->service = atomic_load_explicit(&rxq->service, memory_order_acquire);
 }
@@ -92,6 +92,8 @@ static bool poll_rxqs(struct worker *worker, uint64_t *now_cycles, uint64_t cycl
 	bool worked = false;
 	for (struct rxq *rxq = worker->rxqs; rxq < worker->rxqs + worker->rxq_count; rxq++) {
 		uint64_t start_cycles = *now_cycles;
+		// The kernel's frames go first. Replies to gets could otherwise fill a busy link
+		// and starve TCP.
 		bool kernel_had_frames = rxq->polls_exception &&
 					 exception_poll(rxq->exception, &rxq->queue, start_cycles);
 		struct rte_mbuf *mbufs[BURST_FRAMES];
@@ -118,7 +120,7 @@ static void sleep_while_idle(const struct worker *worker, uint64_t idle_us) {
 		return;
 	uint64_t sleep_us = MIN(idle_us / IDLE_SLEEP_DIVISOR, worker->idle_sleep_us);
 	urcu_qsbr_thread_offline();
-	ASSERT(!urcu_qsbr_read_ongoing());
+	ASSERT(!thread_is_online());
 	nanosleep(&(struct timespec){.tv_nsec = (long)sleep_us * 1000}, NULL);
 	urcu_qsbr_thread_online();
 }
@@ -134,7 +136,7 @@ static void raise_allowances(struct worker *worker, uint64_t idle_from_us, uint6
 static void probe_rxqs(struct worker *worker) {
 	struct responder *responder = &worker->responder;
 	for (struct rxq *rxq = worker->rxqs; rxq < worker->rxqs + worker->rxq_count; rxq++) {
-		struct rte_mbuf *mbuf = rte_pktmbuf_alloc(rxq->queue.pool);
+		struct rte_mbuf *mbuf = rte_pktmbuf_alloc(rxq->queue.mempool);
 		select_service(responder, rxq);
 		if (mbuf != NULL &&
 		    probe_get(responder, &worker->probe_lane, rte_pktmbuf_mtod(mbuf, char *)))
@@ -168,7 +170,7 @@ static void poll_until_stopped(struct worker *worker) {
 		}
 		// Every value has been copied to its reply and sent, so the control plane may now
 		// reuse the items that were read (invariant 1).
-		LCORE_ASSERT(urcu_qsbr_read_ongoing() && worker->tx_buffer.mbuf_count == 0);
+		DEBUG_ASSERT(thread_is_online() && worker->tx_buffer.mbuf_count == 0);
 		urcu_qsbr_quiescent_state();
 		COUNT(counters_of(worker), dataplane_turns);
 	}
@@ -193,7 +195,7 @@ static void *grace_thread_main(void *argument) {
 	struct workers *workers = argument;
 	while (!atomic_load(&workers->stopping)) {
 		// As a reader, this thread would hold up other grace periods while it sleeps.
-		ASSERT(!urcu_qsbr_read_ongoing());
+		ASSERT(!thread_is_online());
 		grace_serve(workers->store, GRACE_WAIT_MS);
 	}
 	return NULL;
@@ -298,7 +300,7 @@ int workers_update_services(struct workers *workers, const struct udp_settings *
 			atomic_store_explicit(&rxq->service, &services[rxq->port_position],
 					      memory_order_release);
 	workers->services = services;
-	ASSERT(!urcu_qsbr_read_ongoing());
+	ASSERT(!thread_is_online());
 	urcu_qsbr_synchronize_rcu();
 	if (throttle != NULL)
 		old->acl.throttle = NULL;

@@ -15,6 +15,7 @@
 #include "cache/pools.h"
 #include "cache/size_class.h"
 #include "common/base/buffer.h"
+#include "common/store/file.h"
 #include "store/rebuild.h"
 #include "store/reclaim.h"
 #include "store/writer.h"
@@ -99,10 +100,10 @@ struct misplaced {
 	struct buffer keys; // each after a byte that gives its length
 };
 
-static void note_misplaced(void *context, const struct cache_sighting *sighting) {
+static void note_misplaced(void *context, const struct cache_walk_item *visited) {
 	struct misplaced *misplaced = context;
-	struct span key = item_key(sighting->item);
-	if (store_pool_of(misplaced->store, key) == sighting->pool)
+	struct span key = item_key(visited->item);
+	if (store_pool_of(misplaced->store, key) == visited->pool)
 		return;
 	char *record = buffer_extend(&misplaced->keys, 1 + key.length);
 	if (record == NULL)

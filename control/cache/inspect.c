@@ -137,7 +137,7 @@ static unsigned bucket_depth(uint32_t position, uint32_t bucket_count) {
 // The cursor counts through hashes with their bits reversed, as Redis's SCAN does. In that order a
 // bucket is one range and a split cuts it in two, so the index may grow during the walk.
 void cache_walk_step(struct cache_worker *worker, struct cache_cursor *cursor,
-		     void (*visit)(void *context, const struct cache_sighting *sighting),
+		     void (*visit)(void *context, const struct cache_walk_item *visited),
 		     void *context) {
 	const struct store *store = worker->reader.store;
 	uint32_t hash = reverse_bits(cursor->position);
@@ -153,8 +153,8 @@ void cache_walk_step(struct cache_worker *worker, struct cache_cursor *cursor,
 			    !reader_sees_live(&worker->reader, item))
 				continue;
 			struct page_entry label = store->page_table[store_page_of(store, item)];
-			visit(context, &(struct cache_sighting){item, label.use, label.pool,
-								slot_mark(slot) & MARK_FETCHED});
+			visit(context, &(struct cache_walk_item){item, label.use, label.pool,
+								 slot_mark(slot) & MARK_FETCHED});
 		}
 	lock_release(heap_stripe(&worker->cache->heap, hash));
 	cursor->position += 1U << (32 - bucket_depth(position, bucket_count));

@@ -65,7 +65,7 @@ struct cache_cursor {
 	bool finished;
 };
 
-struct cache_sighting {
+struct cache_walk_item {
 	const struct item *item;
 	unsigned class_number;
 	unsigned pool;
@@ -75,5 +75,5 @@ struct cache_sighting {
 // Visits the few values of the next bucket, with its stripe held: `visit` must not call operations.
 // The worker is online, and may go offline between steps.
 void cache_walk_step(struct cache_worker *worker, struct cache_cursor *cursor,
-		     void (*visit)(void *context, const struct cache_sighting *sighting),
+		     void (*visit)(void *context, const struct cache_walk_item *visited),
 		     void *context);

@@ -10,7 +10,7 @@
 #include "cache/guard.h"
 #include "cache/pools.h"
 #include "common/base/buffer.h"
-#include "common/proto/answer.h"
+#include "common/store/reader.h"
 #include "store/crash_point.h"
 
 #include <ctype.h>

@@ -3,7 +3,7 @@
 
 #include "protocol/binary_commands.h"
 
-#include "stats/reports.h"
+#include "stats/stats.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -158,13 +158,13 @@ static void binary_stats(struct session *session, const struct binary_request *r
 	if (session_hides_report(session, request->key))
 		return binary_fail(session, BINARY_FORBIDDEN, "Dumps are not allowed");
 	if (span_equal(request->key, SPAN("reset"))) {
-		reports_reset(session->service->reports, session->worker);
+		stats_reset(session->service->stats, session->worker);
 		return binary_succeed(session, 0, SPAN(""));
 	}
 	// As in the text protocol, it has no effect and nothing to show.
 	if (span_starts_with(request->key, SPAN("detail ")))
 		return binary_succeed(session, 0, SPAN(""));
-	int status = report_open_stats(session->service->reports, request->key, &session->report);
+	int status = report_open_stats(session->service->stats, request->key, &session->report);
 	if (status < 0)
 		binary_fail(session, status == -ENOMEM ? BINARY_NO_MEMORY : BINARY_NOT_FOUND, NULL);
 }

@@ -16,12 +16,12 @@ enum session_protocol {
 // A client sends this to promise that it repeats every delete that was not acknowledged.
 #define REPLAYS_DELETES_REQUEST "mn replays-deletes"
 
-struct reports;
+struct stats;
 
 // It does not change while any session runs.
 struct service {
 	struct cache *cache;
-	struct reports *reports;
+	struct stats *stats;
 	enum session_protocol protocol;
 	bool flush_disabled;
 	bool dumps_disabled; // nothing lists keys

@@ -4,12 +4,12 @@
 #include "protocol/session.h"
 
 #include "common/base/assertions.h"
+#include "common/store/grace.h"
 #include "protocol/binary_commands.h"
 #include "protocol/text_commands.h"
-#include "stats/reports.h"
+#include "stats/stats.h"
 
 #include <stdlib.h>
-#include <urcu/urcu-qsbr.h>
 
 // More than any report takes, except those that walk all keys.
 #define SUSPEND_REPORT_STEPS 16
@@ -64,8 +64,8 @@ static void emit_binary(void *context, struct span name, struct span value) {
 
 static void session_step_report(struct session *session) {
 	bool is_binary = session->protocol == PROTOCOL_BINARY;
-	struct stat_sink sink = {is_binary ? emit_binary : emit_text, session};
-	if (!report_step(session->report, session->worker, &sink, session->output))
+	struct stat_writer writer = {is_binary ? emit_binary : emit_text, session};
+	if (!report_step(session->report, session->worker, &writer, session->output))
 		return;
 	if (is_binary)
 		emit_binary(session, SPAN(""), SPAN(""));
@@ -135,7 +135,7 @@ static bool session_has_work(const struct session *session) {
 static void session_enter(struct session *session, struct span input, struct buffer *output,
 			  size_t output_bytes) {
 	// Offline, an item could be reused while its value is being copied (invariant 1).
-	ASSERT(urcu_qsbr_read_ongoing());
+	ASSERT(thread_is_online());
 	session->input = input;
 	session->output = output;
 	session->output_bytes = output_bytes;

@@ -9,7 +9,7 @@
 
 #include "common/base/assertions.h"
 #include "protocol/meta_commands.h"
-#include "stats/reports.h"
+#include "stats/stats.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -234,23 +234,23 @@ static void text_stats_detail(struct session *session, struct span action) {
 }
 
 static void text_stats(struct session *session, const struct request *request) {
-	struct reports *reports = session->service->reports;
+	struct stats *stats = session->service->stats;
 	struct span words = request->arguments;
 	struct span group = span_take_word(&words);
 	if (session_hides_report(session, group)) {
 		buffer_append_format(session->output, "CLIENT_ERROR stats %.*s not allowed\r\n",
 				     SPAN_FORMAT(group));
 	} else if (span_equal(group, SPAN("reset"))) {
-		reports_reset(reports, session->worker);
+		stats_reset(stats, session->worker);
 		reply_line(session->output, "RESET");
 	} else if (span_equal(group, SPAN("detail"))) {
 		text_stats_detail(session, span_take_word(&words));
 	} else if (span_equal(group, SPAN("cachedump"))) {
-		int status = report_open_cachedump(reports, without_leading_spaces(words),
+		int status = report_open_cachedump(stats, without_leading_spaces(words),
 						   &session->report);
 		text_check_opened(session, status, ERROR_BAD_FORMAT);
 	} else {
-		int status = report_open_stats(reports, without_leading_spaces(request->arguments),
+		int status = report_open_stats(stats, without_leading_spaces(request->arguments),
 					       &session->report);
 		text_check_opened(session, status, "ERROR");
 	}
@@ -265,7 +265,7 @@ static void text_lru_crawler(struct session *session, const struct request *requ
 			   is_mgdump ? "ERROR key dump not allowed" : "ERROR metadump not allowed");
 	} else if ((is_mgdump || span_equal(action, SPAN("metadump"))) && !request->noreply) {
 		int status = (is_mgdump ? report_open_mgdump : report_open_metadump)(
-			session->service->reports, words, &session->report);
+			session->service->stats, words, &session->report);
 		text_check_opened(session, status, "BADCLASS invalid class id");
 		if (status == 0)
 			reply_line(session->output, "OK");

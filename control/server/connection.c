@@ -322,7 +322,7 @@ static bool reserve(struct connection *connection) {
 }
 
 // The socket's buffer is enlarged because a value that has arrived there whole need not wait for
-// the budget; see can_finish_now().
+// the budget; see can_finish_now(). The kernel lets it hold about 3 MB.
 static bool wait_for_memory(struct connection *connection) {
 	socket_grow_receive_buffer(connection->descriptor,
 				   MIN(missing_bytes(connection), TURN_INPUT_BYTES));

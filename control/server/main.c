@@ -15,13 +15,11 @@
 #include "server/server_stats.h"
 #include "server/udp_socket.h"
 #include "server/worker.h"
-#include "stats/reports.h"
+#include "stats/stats.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <systemd/sd-daemon.h>
-
-#define EXIT_USAGE 2
 
 // Gives the workers the clients that have waited through a restart. None is refused at
 // --conn-limit, since the requests that it has already sent would be lost.
@@ -87,7 +85,7 @@ static void log_listeners(const struct listeners *listeners) {
 static int run_threads(struct server *server, struct process *process, struct error *error) {
 	int status = start_workers(server, error);
 	if (status == 0)
-		status = thread_start(server->maintenance, "memlane-upkeep", error);
+		status = thread_start(server->maintenance, "memlane-maint", error);
 	if (status == 0 && server->settings->cache.store_path != NULL)
 		status = thread_start(server->handoffs, "memlane-handoff", error);
 	if (status == 0 && server->settings->metrics != NULL)
@@ -118,9 +116,9 @@ static int run_threads(struct server *server, struct process *process, struct er
 static int run_cache(struct server *server, struct process *process, struct error *error) {
 	struct cache_settings settings = server->settings->cache;
 	settings.owner_id = process->user_id;
-	settings.handover_store_id = suspended_list_peek_ids().store;
-	settings.on_eviction = reports_note_eviction;
-	settings.eviction_context = server->service.reports;
+	settings.suspended_store_id = suspended_list_peek_ids().store;
+	settings.on_eviction = stats_note_eviction;
+	settings.eviction_context = server->service.stats;
 	int status = cache_open(&settings, &server->service.cache, error);
 	if (status < 0)
 		return status;
@@ -153,7 +151,7 @@ static int run_server(struct control_settings *settings, struct process *process
 		      struct error *error) {
 	struct server server = {
 		.settings = settings,
-		.service.reports = reports_create(),
+		.service.stats = stats_create(),
 		.service.protocol = settings->protocol,
 		.workers = aligned_alloc(alignof(struct worker),
 					 settings->threads * sizeof(struct worker)),
@@ -171,7 +169,7 @@ static int run_server(struct control_settings *settings, struct process *process
 	// memcached pins such values in its cache, so by then it could not store a write either.
 	budget_init(&server.budget, settings->buffer_limit_bytes, settings->cache.size_bytes);
 	server_apply_settings(&server);
-	int status = server.service.reports != NULL && server.workers != NULL
+	int status = server.service.stats != NULL && server.workers != NULL
 			     ? open_sockets(&server, &monitoring, error)
 			     : error_set(error, -ENOMEM, "out of memory");
 	if (status == 0)
@@ -181,8 +179,8 @@ static int run_server(struct control_settings *settings, struct process *process
 	udp_acl_free(&server.acl);
 	listeners_close(&server.listeners);
 	free(server.workers);
-	if (server.service.reports != NULL)
-		reports_destroy(server.service.reports);
+	if (server.service.stats != NULL)
+		stats_destroy(server.service.stats);
 	return status;
 }
 

@@ -4,7 +4,7 @@
 #include "server/maintenance.h"
 
 #include "common/base/futex.h"
-#include "stats/reports.h"
+#include "stats/stats.h"
 
 #include <systemd/sd-daemon.h>
 
@@ -24,7 +24,7 @@ int maintenance_run(struct server_thread *thread) {
 		}
 		bool more = cache_tick(thread->cache_worker);
 		if (now_ms >= next_samples_ms) {
-			reports_tick(thread->server->service.reports);
+			stats_tick(thread->server->service.stats);
 			next_samples_ms = now_ms + CACHE_TICK_MS;
 		}
 		if (has_watchdog && now_ms >= next_watchdog_ms) {

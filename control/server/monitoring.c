@@ -5,7 +5,7 @@
 
 #include "cache/operations.h"
 #include "stats/metrics.h"
-#include "stats/reports.h"
+#include "stats/stats.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -19,8 +19,7 @@
 #define PROBE_TRIES 3
 
 static void check_data_plane(const struct server *server, struct buffer *faults) {
-	struct dataplane_view view =
-		stats_source_dataplane(reports_source(server->service.reports));
+	struct dataplane_view view = stats_source_dataplane(stats_source(server->service.stats));
 	if (view.is_running)
 		dataplane_print_faults(&view, faults);
 	else if (view.has_run || server->settings->has_dataplane_section)
@@ -94,8 +93,8 @@ static bool print_metrics(void *argument, struct buffer *page) {
 	thread_begin_work(thread);
 	bool healthy = check_health(thread, page);
 	buffer_truncate(page, 0); // the faults are not part of this page
-	metrics_print(reports_source(thread->server->service.reports), thread->cache_worker,
-		      healthy, page);
+	metrics_print(stats_source(thread->server->service.stats), thread->cache_worker, healthy,
+		      page);
 	thread_end_work(thread);
 	return true;
 }

@@ -6,11 +6,11 @@
 #include "common/base/assertions.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/store/grace.h"
 
 #include <errno.h>
 #include <ifaddrs.h>
 #include <linux/if.h>
-#include <urcu/urcu-qsbr.h>
 
 // The data plane says every 50 ms that writes can pass through it. It takes ten missed times to
 // tell an outage from a delay on a busy host.
@@ -202,7 +202,7 @@ static void check_data_plane(struct cache_worker *worker, uint64_t limit_ms) {
 }
 
 void outage_watch_check(struct outage_watch *watch, struct cache_worker *worker) {
-	ASSERT(!urcu_qsbr_read_ongoing());
+	ASSERT(!thread_is_online());
 	uint64_t limit_ms = outage_limit_ms(cache_worker_cache(worker));
 	check_data_plane(worker, limit_ms);
 	struct in6_addr address;

@@ -8,7 +8,7 @@
 #include "server/reload.h"
 
 #include "common/base/assertions.h"
-#include "common/base/option_changes.h"
+#include "common/base/options.h"
 #include "common/config/last_good.h"
 #include "common/config/pool_config.h"
 #include "server/process.h"

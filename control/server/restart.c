@@ -127,8 +127,9 @@ static bool close_abandoned(struct suspended_list *connections, bool may_empty_c
 // upgrade keeps the cache.
 static bool has_stock_writes(const struct cache *cache) {
 	uint32_t stock_writes = cache_store(cache)->header->run.stock_writes;
-	return stock_writes == STOCK_WRITES_SEEN || (stock_writes == STOCK_WRITES_UNKNOWN &&
-						     cache_settings(cache)->handover_store_id != 0);
+	return stock_writes == STOCK_WRITES_SEEN ||
+	       (stock_writes == STOCK_WRITES_UNKNOWN &&
+		cache_settings(cache)->suspended_store_id != 0);
 }
 
 // NULL, or the way in which deletes may have been lost.

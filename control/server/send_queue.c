@@ -4,12 +4,11 @@
 #include "server/send_queue.h"
 
 #include "common/base/assertions.h"
-
-#include <urcu/urcu-qsbr.h>
+#include "common/store/grace.h"
 
 void send_queue_refer_to_value(struct send_queue *queue, struct cache *cache,
 			       const struct buffer *output) {
-	ASSERT(urcu_qsbr_read_ongoing());
+	ASSERT(thread_is_online());
 	if (output->source != NULL && item_value_bytes(output->source) >= VALUE_REF_MINIMUM_BYTES)
 		value_ref_open(&queue->value, cache, output->source);
 }

@@ -5,10 +5,10 @@
 
 #include "common/base/assertions.h"
 #include "common/base/futex.h"
+#include "common/store/grace.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <urcu/urcu-qsbr.h>
 
 // The calling thread while it has its own work_lock, and otherwise NULL.
 static _Thread_local const struct server_thread *working_thread;
@@ -85,13 +85,13 @@ void thread_unpause(struct server_thread *thread) {
 
 void thread_end_work(struct server_thread *thread) {
 	// A thread that slept while online would hold up every grace period.
-	ASSERT(thread_is_working(thread) && !urcu_qsbr_read_ongoing());
+	ASSERT(thread_is_working(thread) && !thread_is_online());
 	working_thread = NULL;
 	pthread_mutex_unlock(&thread->work_lock);
 }
 
 void thread_begin_work(struct server_thread *thread) {
-	ASSERT(working_thread == NULL && !urcu_qsbr_read_ongoing());
+	ASSERT(working_thread == NULL && !thread_is_online());
 	// A mutex is not fair: without this wait, a busy thread would always take the lock back
 	// before the main thread got it.
 	while (UNLIKELY(thread->pausing))

@@ -41,44 +41,44 @@ void audit_start(struct audit *audit, struct eviction_counts *evictions) {
 	}
 }
 
-void audit_visit(void *context, const struct cache_sighting *sighting) {
+void audit_visit(void *context, const struct cache_walk_item *visited) {
 	struct audit *audit = context;
 	struct prefix_counts counts = {
 		.items = 1,
-		.bytes = item_total_bytes(sighting->item),
-		.without_ttl = item_deadline_s(sighting->item) == DEADLINE_NEVER,
+		.bytes = item_total_bytes(visited->item),
+		.without_ttl = item_deadline_s(visited->item) == DEADLINE_NEVER,
 	};
-	prefix_stats_add(&audit->prefixes, item_key(sighting->item), &counts);
+	prefix_stats_add(&audit->prefixes, item_key(visited->item), &counts);
 }
 
-static void print_counts(const struct stat_sink *sink, const struct prefix_counts *counts) {
-	stat_number(sink, "items", counts->items);
-	stat_number(sink, "bytes", counts->bytes);
-	stat_number(sink, "without_ttl", counts->without_ttl);
-	stat_number(sink, "evicted", counts->evicted);
+static void print_counts(const struct stat_writer *writer, const struct prefix_counts *counts) {
+	stat_number(writer, "items", counts->items);
+	stat_number(writer, "bytes", counts->bytes);
+	stat_number(writer, "without_ttl", counts->without_ttl);
+	stat_number(writer, "evicted", counts->evicted);
 }
 
-static void print_row(const struct stat_sink *sink, const struct prefix_entry *row) {
+static void print_row(const struct stat_writer *writer, const struct prefix_entry *row) {
 	const char *role = prefix_role(prefix_text(row));
-	stat_bytes(sink, "prefix", prefix_text(row));
-	print_counts(sink, &row->counts);
+	stat_bytes(writer, "prefix", prefix_text(row));
+	print_counts(writer, &row->counts);
 	if (role != NULL)
-		stat_text(sink, "role", role);
+		stat_text(writer, "role", role);
 }
 
-void audit_print(struct audit *audit, const struct stat_sink *sink) {
+void audit_print(struct audit *audit, const struct stat_writer *writer) {
 	struct stat_scope scope;
 	prefix_stats_summarize(&audit->prefixes, &audit->summary);
-	print_counts(stat_scope_open(&scope, sink, "total:"), &audit->prefixes.total);
+	print_counts(stat_scope_open(&scope, writer, "total:"), &audit->prefixes.total);
 	for (size_t i = 0; i < audit->summary.row_count; i++)
-		print_row(stat_scope_open(&scope, sink, "%zu:", i + 1), &audit->summary.rows[i]);
-	print_counts(stat_scope_open(&scope, sink, "other:"), &audit->summary.other);
+		print_row(stat_scope_open(&scope, writer, "%zu:", i + 1), &audit->summary.rows[i]);
+	print_counts(stat_scope_open(&scope, writer, "other:"), &audit->summary.other);
 }
 
-void audit_print_progress(struct audit *audit, const struct stat_sink *sink) {
+void audit_print_progress(struct audit *audit, const struct stat_writer *writer) {
 	uint64_t now_ms = clock_steady_ms();
 	if (now_ms < audit->progress_due_ms)
 		return;
 	audit->progress_due_ms = now_ms + PROGRESS_INTERVAL_MS;
-	stat_number(sink, "scanned", audit->prefixes.total.items);
+	stat_number(writer, "scanned", audit->prefixes.total.items);
 }

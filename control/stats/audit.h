@@ -40,7 +40,7 @@ struct audit {
 
 // `audit` must be zero.
 void audit_start(struct audit *audit, struct eviction_counts *evictions);
-void audit_visit(void *context, const struct cache_sighting *sighting);
+void audit_visit(void *context, const struct cache_walk_item *visited);
 // Says now and then how far the walk has come, so that a client can tell it from a dead server.
-void audit_print_progress(struct audit *audit, const struct stat_sink *sink);
-void audit_print(struct audit *audit, const struct stat_sink *sink);
+void audit_print_progress(struct audit *audit, const struct stat_writer *writer);
+void audit_print(struct audit *audit, const struct stat_writer *writer);

@@ -171,11 +171,11 @@ static bool next_port(const struct dataplane_view *view, size_t *position,
 }
 
 static void print_stats(const struct dataplane_view *view, next_reading *next,
-			const struct stat_sink *sink) {
+			const struct stat_writer *writer) {
 	struct reading reading;
 	for (size_t position = 0, number = 1; next(view, &position, &reading); number++) {
 		struct stat_scope scope;
-		const struct stat_sink *row = stat_scope_open(&scope, sink, "%zu:", number);
+		const struct stat_writer *row = stat_scope_open(&scope, writer, "%zu:", number);
 		stat_format(row, "port", "%s", reading.port.text);
 		if (reading.queue != NULL) {
 			stat_number(row, "queue", reading.queue->queue);
@@ -187,12 +187,12 @@ static void print_stats(const struct dataplane_view *view, next_reading *next,
 	}
 }
 
-void dataplane_print_queues(const struct dataplane_view *view, const struct stat_sink *sink) {
-	print_stats(view, next_queue, sink);
+void dataplane_print_queues(const struct dataplane_view *view, const struct stat_writer *writer) {
+	print_stats(view, next_queue, writer);
 }
 
-void dataplane_print_ports(const struct dataplane_view *view, const struct stat_sink *sink) {
-	print_stats(view, next_port, sink);
+void dataplane_print_ports(const struct dataplane_view *view, const struct stat_writer *writer) {
+	print_stats(view, next_port, writer);
 }
 
 // Prints one figure of every queue or port. False if they have no such figure.

@@ -23,8 +23,8 @@ struct dataplane_view {
 // `started_ms` is when this control plane started, on the steady clock.
 struct dataplane_view dataplane_view_of(const struct store *store, uint64_t started_ms);
 
-void dataplane_print_queues(const struct dataplane_view *view, const struct stat_sink *sink);
-void dataplane_print_ports(const struct dataplane_view *view, const struct stat_sink *sink);
+void dataplane_print_queues(const struct dataplane_view *view, const struct stat_writer *writer);
+void dataplane_print_ports(const struct dataplane_view *view, const struct stat_writer *writer);
 void dataplane_print_metrics(const struct dataplane_view *view, struct buffer *page);
 // Appends a line for each fault of a data plane that is running.
 void dataplane_print_faults(const struct dataplane_view *view, struct buffer *faults);

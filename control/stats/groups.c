@@ -13,11 +13,11 @@ struct dataplane_view stats_source_dataplane(const struct stats_source *source) 
 	return dataplane_view_of(cache_store(source->cache), source->started_ms);
 }
 
-static void print_seconds(const struct stat_sink *sink, const char *name, struct timeval time) {
-	stat_format(sink, name, "%ld.%06ld", (long)time.tv_sec, (long)time.tv_usec);
+static void print_seconds(const struct stat_writer *writer, const char *name, struct timeval time) {
+	stat_format(writer, name, "%ld.%06ld", (long)time.tv_sec, (long)time.tv_usec);
 }
 
-static void print_process(const struct stats_source *source, const struct stat_sink *sink) {
+static void print_process(const struct stats_source *source, const struct stat_writer *writer) {
 	const struct stat_row rows[] = {
 		{"pid", (uint64_t)getpid(), NO_METRIC},
 		{"uptime", (clock_steady_ms() - source->started_ms) / 1000,
@@ -25,33 +25,33 @@ static void print_process(const struct stats_source *source, const struct stat_s
 		{"time", clock_wall_ms() / 1000, NO_METRIC},
 		{0},
 	};
-	stat_rows(sink, rows);
+	stat_rows(writer, rows);
 	struct rusage usage = {0};
 	getrusage(RUSAGE_SELF, &usage);
-	stat_text(sink, "version", PROTOCOL_VERSION);
-	stat_text(sink, "memlane_version", MEMLANE_VERSION);
-	stat_number(sink, "pointer_size", 8 * sizeof(void *));
-	print_seconds(sink, "rusage_user", usage.ru_utime);
-	print_seconds(sink, "rusage_system", usage.ru_stime);
+	stat_text(writer, "version", PROTOCOL_VERSION);
+	stat_text(writer, "memlane_version", MEMLANE_VERSION);
+	stat_number(writer, "pointer_size", 8 * sizeof(void *));
+	print_seconds(writer, "rusage_user", usage.ru_utime);
+	print_seconds(writer, "rusage_system", usage.ru_stime);
 }
 
-static void print_counters(struct stats_source *source, const struct stat_sink *sink) {
+static void print_counters(struct stats_source *source, const struct stat_writer *writer) {
 	struct totals totals = totals_since(&source->baseline, source->cache);
 	// memcached's bytes_read and bytes_written cover datagrams as well as connections.
 	uint64_t *control = totals.named[PLANE_CONTROL];
 	control[COUNTER_bytes_read] += totals_of(&totals, COUNTER_udp_bytes_read);
 	control[COUNTER_bytes_written] += totals_of(&totals, COUNTER_udp_bytes_written);
 
-	stat_number(sink, "cmd_get",
+	stat_number(writer, "cmd_get",
 		    totals_of(&totals, COUNTER_get_hits) + totals_of(&totals, COUNTER_get_misses));
 	for (const struct counter_row *row = counter_rows; row < counter_rows + counter_row_count;
 	     row++)
-		stat_number(sink, row->metric.name, totals_of(&totals, row->counter));
-	stat_number(sink, "dataplane_get_hits", totals.named[PLANE_DATA][COUNTER_get_hits]);
-	stat_number(sink, "dataplane_get_misses", totals.named[PLANE_DATA][COUNTER_get_misses]);
+		stat_number(writer, row->metric.name, totals_of(&totals, row->counter));
+	stat_number(writer, "dataplane_get_hits", totals.named[PLANE_DATA][COUNTER_get_hits]);
+	stat_number(writer, "dataplane_get_misses", totals.named[PLANE_DATA][COUNTER_get_misses]);
 }
 
-static void print_cache(const struct stats_source *source, const struct stat_sink *sink) {
+static void print_cache(const struct stats_source *source, const struct stat_writer *writer) {
 	const struct store *store = cache_store(source->cache);
 	struct memory_report memory = cache_memory_report(source->cache);
 	uint64_t items = 0, bytes = 0;
@@ -78,24 +78,24 @@ static void print_cache(const struct stats_source *source, const struct stat_sin
 		 GAUGE_METRIC("dataplane_attached", "1 if a data plane is serving")},
 		{0},
 	};
-	stat_rows(sink, rows);
+	stat_rows(writer, rows);
 }
 
 static void print_general(struct stats_source *source, struct cache_worker *worker UNUSED,
-			  const struct stat_sink *sink) {
-	print_process(source, sink);
-	source->server.general(source->server.server, sink);
-	print_counters(source, sink);
-	print_cache(source, sink);
+			  const struct stat_writer *writer) {
+	print_process(source, writer);
+	source->server.general(source->server.server, writer);
+	print_counters(source, writer);
+	print_cache(source, writer);
 }
 
 static void print_udp(struct stats_source *source, struct cache_worker *worker UNUSED,
-		      const struct stat_sink *sink) {
+		      const struct stat_writer *writer) {
 	struct totals totals = totals_since(&source->baseline, source->cache);
 	for (unsigned plane = 0; plane < PLANE_COUNT; plane++) {
 		struct stat_scope scope;
-		const struct stat_sink *scoped =
-			stat_scope_open(&scope, sink, "%s:", plane_name(plane));
+		const struct stat_writer *scoped =
+			stat_scope_open(&scope, writer, "%s:", plane_name(plane));
 		for (const struct counter_row *row = counter_rows; row->counter < UDP_COUNTERS_END;
 		     row++)
 			if (row->counter > UDP_COUNTERS_START)
@@ -106,27 +106,27 @@ static void print_udp(struct stats_source *source, struct cache_worker *worker U
 
 // memcached's names where the meaning is the same, then our own.
 static void print_settings(struct stats_source *source, struct cache_worker *worker UNUSED,
-			   const struct stat_sink *sink) {
+			   const struct stat_writer *writer) {
 	const struct cache_settings *settings = cache_settings(source->cache);
 	const struct store *store = cache_store(source->cache);
-	stat_number(sink, "maxbytes", settings->size_bytes);
-	source->server.settings(source->server.server, sink);
-	stat_text(sink, "evictions", settings->refuse_when_full ? "off" : "on");
-	stat_format(sink, "growth_factor", "%.2f", settings->growth_factor);
-	stat_number(sink, "chunk_size", settings->smallest_chunk_bytes);
-	stat_yes_no(sink, "cas_enabled", !settings->cas_disabled);
-	stat_number(sink, "item_size_max", settings->value_limit_bytes);
-	stat_number(sink, "slab_chunk_max", store->geometry.chunk_limit_bytes);
-	stat_text(sink, "hash_algorithm", "xxh3");
-	stat_text(sink, "memory_file", settings->store_path);
+	stat_number(writer, "maxbytes", settings->size_bytes);
+	source->server.settings(source->server.server, writer);
+	stat_text(writer, "evictions", settings->refuse_when_full ? "off" : "on");
+	stat_format(writer, "growth_factor", "%.2f", settings->growth_factor);
+	stat_number(writer, "chunk_size", settings->smallest_chunk_bytes);
+	stat_yes_no(writer, "cas_enabled", !settings->cas_disabled);
+	stat_number(writer, "item_size_max", settings->value_limit_bytes);
+	stat_number(writer, "slab_chunk_max", store->geometry.chunk_limit_bytes);
+	stat_text(writer, "hash_algorithm", "xxh3");
+	stat_text(writer, "memory_file", settings->store_path);
 
-	stat_number(sink, "page_size", store_page_bytes(store));
-	stat_yes_no(sink, "huge_pages", store->huge_pages);
-	stat_yes_no(sink, "memory_locked", settings->lock_memory);
-	stat_number(sink, "lease_seconds", settings->lease_s);
-	stat_number(sink, "stale_seconds", settings->stale_s);
-	stat_number(sink, "cold_after_seconds", settings->cold_after_s);
-	stat_yes_no(sink, "strict_pools", settings->plan.strict);
+	stat_number(writer, "page_size", store_page_bytes(store));
+	stat_yes_no(writer, "huge_pages", store->huge_pages);
+	stat_yes_no(writer, "memory_locked", settings->lock_memory);
+	stat_number(writer, "lease_seconds", settings->lease_s);
+	stat_number(writer, "stale_seconds", settings->stale_s);
+	stat_number(writer, "cold_after_seconds", settings->cold_after_s);
+	stat_yes_no(writer, "strict_pools", settings->plan.strict);
 }
 
 // The size classes that share a slab id, added up.
@@ -170,21 +170,21 @@ static void read_slabs(struct stats_source *source, struct cache_worker *worker,
 	}
 }
 
-static void print_class_items(const struct stat_sink *sink, const struct class_report *report) {
-	stat_number(sink, "number", report->values);
-	stat_number(sink, "number_deleted", report->deleted_values);
-	stat_number(sink, "number_guards", report->guards);
-	stat_number(sink, "age", report->oldest_age_s);
-	stat_number(sink, "mem_requested", report->value_bytes);
-	stat_number(sink, "evicted", report->evicted);
-	stat_number(sink, "evicted_nonzero", report->evicted_with_ttl);
-	stat_number(sink, "evicted_time", report->evicted_age_s);
-	stat_number(sink, "outofmemory", report->out_of_memory);
-	stat_number(sink, "reclaimed", report->reclaimed);
+static void print_class_items(const struct stat_writer *writer, const struct class_report *report) {
+	stat_number(writer, "number", report->values);
+	stat_number(writer, "number_deleted", report->deleted_values);
+	stat_number(writer, "number_guards", report->guards);
+	stat_number(writer, "age", report->oldest_age_s);
+	stat_number(writer, "mem_requested", report->value_bytes);
+	stat_number(writer, "evicted", report->evicted);
+	stat_number(writer, "evicted_nonzero", report->evicted_with_ttl);
+	stat_number(writer, "evicted_time", report->evicted_age_s);
+	stat_number(writer, "outofmemory", report->out_of_memory);
+	stat_number(writer, "reclaimed", report->reclaimed);
 }
 
 static void print_items(struct stats_source *source, struct cache_worker *worker,
-			const struct stat_sink *sink) {
+			const struct stat_writer *writer) {
 	struct slab_report slabs[LAST_SLAB_ID + 1] = {0};
 	read_slabs(source, worker, slabs);
 	for (unsigned id = 1; id <= LAST_SLAB_ID; id++) {
@@ -195,29 +195,29 @@ static void print_items(struct stats_source *source, struct cache_worker *worker
 		if (held + report->evicted + report->out_of_memory == 0)
 			continue;
 		struct stat_scope scope;
-		print_class_items(stat_scope_open(&scope, sink, "items:%u:", id), report);
+		print_class_items(stat_scope_open(&scope, writer, "items:%u:", id), report);
 	}
 }
 
-static void print_class_slabs(const struct stat_sink *sink, const struct slab_report *slab) {
+static void print_class_slabs(const struct stat_writer *writer, const struct slab_report *slab) {
 	const struct class_report *report = &slab->sum;
 	uint64_t chunks = slab->chunks;
-	stat_number(sink, "chunk_size", report->chunk_bytes);
-	stat_number(sink, "chunks_per_page", report->chunks_per_page);
-	stat_number(sink, "total_pages", report->pages);
-	stat_number(sink, "total_chunks", chunks);
-	stat_number(sink, "used_chunks", chunks - MIN(report->free_chunks, chunks));
-	stat_number(sink, "free_chunks", report->free_chunks);
-	stat_number(sink, "get_hits", slab->hits);
-	stat_number(sink, "cmd_set", report->stored);
+	stat_number(writer, "chunk_size", report->chunk_bytes);
+	stat_number(writer, "chunks_per_page", report->chunks_per_page);
+	stat_number(writer, "total_pages", report->pages);
+	stat_number(writer, "total_chunks", chunks);
+	stat_number(writer, "used_chunks", chunks - MIN(report->free_chunks, chunks));
+	stat_number(writer, "free_chunks", report->free_chunks);
+	stat_number(writer, "get_hits", slab->hits);
+	stat_number(writer, "cmd_set", report->stored);
 	// memcached_exporter subtracts these two from cmd_set, and fails its scrape without them.
 	// A class does not tell a cas from other writes, so there is nothing to subtract.
-	stat_number(sink, "cas_hits", 0);
-	stat_number(sink, "cas_badval", 0);
+	stat_number(writer, "cas_hits", 0);
+	stat_number(writer, "cas_badval", 0);
 }
 
 static void print_slabs(struct stats_source *source, struct cache_worker *worker,
-			const struct stat_sink *sink) {
+			const struct stat_writer *writer) {
 	struct slab_report slabs[LAST_SLAB_ID + 1] = {0};
 	read_slabs(source, worker, slabs);
 	uint64_t active = 0, pages = 0;
@@ -225,12 +225,12 @@ static void print_slabs(struct stats_source *source, struct cache_worker *worker
 		if (slabs[id].sum.pages == 0)
 			continue;
 		struct stat_scope scope;
-		print_class_slabs(stat_scope_open(&scope, sink, "%u:", id), &slabs[id]);
+		print_class_slabs(stat_scope_open(&scope, writer, "%u:", id), &slabs[id]);
 		active++;
 		pages += slabs[id].sum.pages;
 	}
-	stat_number(sink, "active_slabs", active);
-	stat_number(sink, "total_malloced", pages * store_page_bytes(cache_store(source->cache)));
+	stat_number(writer, "active_slabs", active);
+	stat_number(writer, "total_malloced", pages * store_page_bytes(cache_store(source->cache)));
 }
 
 struct pool_stats pool_stats_of(struct stats_source *source, const struct totals *totals,
@@ -263,12 +263,12 @@ struct pool_stats pool_stats_of(struct stats_source *source, const struct totals
 }
 
 static void print_pools(struct stats_source *source, struct cache_worker *worker UNUSED,
-			const struct stat_sink *sink) {
+			const struct stat_writer *writer) {
 	struct totals totals = totals_since(&source->baseline, source->cache);
 	for (unsigned pool = 0; pool < cache_pool_count(source->cache); pool++) {
 		struct pool_stats stats = pool_stats_of(source, &totals, pool);
 		struct stat_scope scope;
-		stat_rows(stat_scope_open(&scope, sink, "%s:", stats.name), stats.rows);
+		stat_rows(stat_scope_open(&scope, writer, "%s:", stats.name), stats.rows);
 	}
 }
 
@@ -284,28 +284,28 @@ void stats_source_collect_samples(struct stats_source *source) {
 }
 
 static void print_hot(struct stats_source *source, struct cache_worker *worker UNUSED,
-		      const struct stat_sink *sink) {
+		      const struct stat_writer *writer) {
 	stats_source_collect_samples(source);
 	pthread_mutex_lock(&source->hot_lock);
-	hot_keys_print(&source->hot, sink);
+	hot_keys_print(&source->hot, writer);
 	pthread_mutex_unlock(&source->hot_lock);
 }
 
 static void print_conns(struct stats_source *source, struct cache_worker *worker UNUSED,
-			const struct stat_sink *sink) {
-	source->server.connections(source->server.server, sink);
+			const struct stat_writer *writer) {
+	source->server.connections(source->server.server, writer);
 }
 
 static void print_queues(struct stats_source *source, struct cache_worker *worker UNUSED,
-			 const struct stat_sink *sink) {
+			 const struct stat_writer *writer) {
 	struct dataplane_view view = stats_source_dataplane(source);
-	dataplane_print_queues(&view, sink);
+	dataplane_print_queues(&view, writer);
 }
 
 static void print_ports(struct stats_source *source, struct cache_worker *worker UNUSED,
-			const struct stat_sink *sink) {
+			const struct stat_writer *writer) {
 	struct dataplane_view view = stats_source_dataplane(source);
-	dataplane_print_ports(&view, sink);
+	dataplane_print_ports(&view, writer);
 }
 
 stats_printer *stats_find_group(struct span name) {

@@ -18,10 +18,11 @@
 
 // The stats that only control/server knows, which this folder may not include. Any thread may call
 // these.
-struct server_facts {
-	void (*general)(void *server, const struct stat_sink *sink); // threads, curr_connections...
-	void (*settings)(void *server, const struct stat_sink *sink); // maxconns, tcpport...
-	void (*connections)(void *server, const struct stat_sink *sink); // stats conns
+struct server_stats_hooks {
+	void (*general)(void *server,
+			const struct stat_writer *writer); // threads, curr_connections...
+	void (*settings)(void *server, const struct stat_writer *writer); // maxconns, tcpport...
+	void (*connections)(void *server, const struct stat_writer *writer); // stats conns
 	void *server;
 };
 
@@ -29,7 +30,7 @@ struct server_facts {
 struct stats_source {
 	// These do not change once a session runs.
 	struct cache *cache;
-	struct server_facts server;
+	struct server_stats_hooks server;
 	uint64_t started_ms; // on the steady clock
 
 	struct baseline baseline;
@@ -44,7 +45,7 @@ struct dataplane_view stats_source_dataplane(const struct stats_source *source);
 void stats_source_collect_samples(struct stats_source *source);
 
 typedef void stats_printer(struct stats_source *source, struct cache_worker *worker,
-			   const struct stat_sink *sink);
+			   const struct stat_writer *writer);
 
 // The printer of `stats NAME`, or of plain `stats` for an empty name. NULL if there is none.
 stats_printer *stats_find_group(struct span name);

@@ -63,19 +63,19 @@ static int by_gets(const void *left, const void *right) {
 	return (first->gets < second->gets) - (first->gets > second->gets);
 }
 
-static void print_rate(const struct hot_keys *hot, const struct stat_sink *sink, double gets) {
-	stat_format(sink, "gets_per_second", "%.1f", 1000 * gets / MAX(hot->window_ms, 1));
+static void print_rate(const struct hot_keys *hot, const struct stat_writer *writer, double gets) {
+	stat_format(writer, "gets_per_second", "%.1f", 1000 * gets / MAX(hot->window_ms, 1));
 }
 
-void hot_keys_print(const struct hot_keys *hot, const struct stat_sink *sink) {
+void hot_keys_print(const struct hot_keys *hot, const struct stat_writer *writer) {
 	struct ranked_key ranking[SKETCH_SLOTS];
 	for (size_t i = 0; i < SKETCH_SLOTS; i++)
 		ranking[i] = (struct ranked_key){&hot->samples[i], hot->sketch.slots[i].weight};
 	qsort(ranking, SKETCH_SLOTS, sizeof(ranking[0]), by_gets);
-	print_rate(hot, sink, hot->gets);
+	print_rate(hot, writer, hot->gets);
 	for (size_t i = 0; i < HOT_KEYS_SHOWN && ranking[i].gets > 0; i++) {
 		struct stat_scope scope;
-		const struct stat_sink *row = stat_scope_open(&scope, sink, "%zu:", i + 1);
+		const struct stat_writer *row = stat_scope_open(&scope, writer, "%zu:", i + 1);
 		stat_bytes(row, "key", sample_key(ranking[i].sample));
 		double share = ranking[i].gets / hot->attributed_gets;
 		stat_format(row, "share", "%.4f", share);

@@ -28,4 +28,4 @@ struct hot_keys {
 // Empties the lane's ring of samples.
 void hot_keys_collect(struct hot_keys *hot, struct lane *lane);
 void hot_keys_decay(struct hot_keys *hot, uint64_t now_ms);
-void hot_keys_print(const struct hot_keys *hot, const struct stat_sink *sink);
+void hot_keys_print(const struct hot_keys *hot, const struct stat_writer *writer);

@@ -20,6 +20,6 @@ struct item_sizes {
 	uint32_t items[SIZE_BINS];
 };
 
-void item_sizes_visit(void *context, const struct cache_sighting *sighting);
+void item_sizes_visit(void *context, const struct cache_walk_item *visited);
 // Prints the next few bins, and returns true after the last.
-bool item_sizes_print_some(struct item_sizes *sizes, const struct stat_sink *sink);
+bool item_sizes_print_some(struct item_sizes *sizes, const struct stat_writer *writer);

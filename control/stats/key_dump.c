@@ -29,8 +29,8 @@ static unsigned slab_id(const struct key_dump *dump, unsigned class_number) {
 	return slab_id_of(cache_worker_cache(dump->worker), class_number);
 }
 
-static void print_cachedump_line(struct key_dump *dump, const struct cache_sighting *sighting) {
-	const struct item *item = sighting->item;
+static void print_cachedump_line(struct key_dump *dump, const struct cache_walk_item *visited) {
+	const struct item *item = visited->item;
 	if (has_nul_or_any_of(item_key(item), "\n"))
 		return;
 	buffer_append_format(dump->lines, "ITEM %.*s [%" PRIu32 " b; %" PRId64 " s]\r\n",
@@ -50,23 +50,23 @@ static void append_percent_encoded(struct buffer *line, struct span key) {
 	}
 }
 
-static void print_metadump_line(struct key_dump *dump, const struct cache_sighting *sighting) {
-	const struct item *item = sighting->item;
+static void print_metadump_line(struct key_dump *dump, const struct cache_walk_item *visited) {
+	const struct item *item = visited->item;
 	struct buffer *lines = dump->lines;
 	buffer_append(lines, SPAN("key="));
 	append_percent_encoded(lines, item_key(item));
-	buffer_append_format(
-		lines,
-		" exp=%" PRId64 " la=%" PRIu64 " cas=%" PRIu64
-		" fetch=%s cls=%u size=%zu flags=%" PRIu64 "\n",
-		expiry_time(dump, item, -1), dump->wall_ms / 1000 - cache_age_s(dump->worker, item),
-		item_cas(cache_store(cache_worker_cache(dump->worker)), item),
-		sighting->fetched ? "yes" : "no", slab_id(dump, sighting->class_number),
-		item_total_bytes(item), item_flags(item));
+	buffer_append_format(lines,
+			     " exp=%" PRId64 " la=%" PRIu64 " cas=%" PRIu64
+			     " fetch=%s cls=%u size=%zu flags=%" PRIu64 "\n",
+			     expiry_time(dump, item, -1),
+			     dump->wall_ms / 1000 - cache_age_s(dump->worker, item),
+			     item_cas(cache_store(cache_worker_cache(dump->worker)), item),
+			     visited->fetched ? "yes" : "no", slab_id(dump, visited->class_number),
+			     item_total_bytes(item), item_flags(item));
 }
 
-static void print_mgdump_line(struct key_dump *dump, const struct cache_sighting *sighting) {
-	struct span key = item_key(sighting->item);
+static void print_mgdump_line(struct key_dump *dump, const struct cache_walk_item *visited) {
+	struct span key = item_key(visited->item);
 	if (!has_nul_or_any_of(key, " \r\n")) {
 		buffer_append_format(dump->lines, "mg %.*s\r\n", SPAN_FORMAT(key));
 		return;
@@ -76,16 +76,16 @@ static void print_mgdump_line(struct key_dump *dump, const struct cache_sighting
 	buffer_append_format(dump->lines, "mg %s b\r\n", base64);
 }
 
-void key_dump_visit(void *context, const struct cache_sighting *sighting) {
+void key_dump_visit(void *context, const struct cache_walk_item *visited) {
 	struct key_dump *dump = context;
-	if (dump->lines_left == 0 || !dump->wanted[slab_id(dump, sighting->class_number)])
+	if (dump->lines_left == 0 || !dump->wanted[slab_id(dump, visited->class_number)])
 		return;
 	if (dump->format == DUMP_CACHEDUMP)
-		print_cachedump_line(dump, sighting);
+		print_cachedump_line(dump, visited);
 	else if (dump->format == DUMP_METADUMP)
-		print_metadump_line(dump, sighting);
+		print_metadump_line(dump, visited);
 	else
-		print_mgdump_line(dump, sighting);
+		print_mgdump_line(dump, visited);
 }
 
 // memcdump asks for one slab id after another, and an empty one should not cost a whole walk.

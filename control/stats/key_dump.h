@@ -32,4 +32,4 @@ struct key_dump {
 bool key_dump_init(struct key_dump *dump, enum dump_format format, struct span arguments);
 // Call it before each step of the walk. False if the dump is empty, and needs no walk.
 bool key_dump_begin_step(struct key_dump *dump, struct cache_worker *worker, struct buffer *lines);
-void key_dump_visit(void *context, const struct cache_sighting *sighting);
+void key_dump_visit(void *context, const struct cache_walk_item *visited);

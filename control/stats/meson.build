@@ -7,7 +7,7 @@ stats_sources = files(
   'key_dump.c',
   'metrics.c',
   'prefix_stats.c',
-  'reports.c',
+  'stats.c',
   'sketch.c',
   'totals.c',
   'writer.c',

@@ -89,8 +89,8 @@ void metrics_print(struct stats_source *source, struct cache_worker *worker, boo
 	metric_begin_sample(&(struct metric_family){page, .metric = &health});
 	buffer_append_format(page, " %d\n", healthy);
 
-	struct stat_sink sink = stat_sink_of_metrics(page);
-	stats_find_group(SPAN(""))(source, worker, &sink);
+	struct stat_writer writer = stat_writer_of_metrics(page);
+	stats_find_group(SPAN(""))(source, worker, &writer);
 	struct totals totals = totals_since(&source->baseline, source->cache);
 	print_counters(&totals, page);
 	print_pools(source, &totals, page);

@@ -23,42 +23,42 @@ static void emit_scoped(void *context, struct span name, struct span value) {
 	scope->outer->emit(scope->outer->context, buffer_span(&full_name), value);
 }
 
-const struct stat_sink *stat_scope_open(struct stat_scope *scope, const struct stat_sink *outer,
-					const char *format, ...) {
-	*scope = (struct stat_scope){.sink = {emit_scoped, scope}, .outer = outer};
+const struct stat_writer *stat_scope_open(struct stat_scope *scope, const struct stat_writer *outer,
+					  const char *format, ...) {
+	*scope = (struct stat_scope){.writer = {emit_scoped, scope}, .outer = outer};
 	va_list arguments;
 	va_start(arguments, format);
 	vsnprintf(scope->prefix, sizeof(scope->prefix), format, arguments);
 	va_end(arguments);
-	return &scope->sink;
+	return &scope->writer;
 }
 
-void stat_number(const struct stat_sink *sink, const char *name, uint64_t value) {
-	stat_format(sink, name, "%" PRIu64, value);
+void stat_number(const struct stat_writer *writer, const char *name, uint64_t value) {
+	stat_format(writer, name, "%" PRIu64, value);
 }
 
-void stat_yes_no(const struct stat_sink *sink, const char *name, bool value) {
-	stat_text(sink, name, value ? "yes" : "no");
+void stat_yes_no(const struct stat_writer *writer, const char *name, bool value) {
+	stat_text(writer, name, value ? "yes" : "no");
 }
 
-void stat_text(const struct stat_sink *sink, const char *name, const char *value) {
-	stat_bytes(sink, name, span_of(value != NULL ? value : "NULL"));
+void stat_text(const struct stat_writer *writer, const char *name, const char *value) {
+	stat_bytes(writer, name, span_of(value != NULL ? value : "NULL"));
 }
 
-void stat_format(const struct stat_sink *sink, const char *name, const char *format, ...) {
+void stat_format(const struct stat_writer *writer, const char *name, const char *format, ...) {
 	char value[VALUE_BYTES];
 	va_list arguments;
 	va_start(arguments, format);
 	vsnprintf(value, sizeof(value), format, arguments);
 	va_end(arguments);
-	sink->emit(sink->context, span_of(name), span_of(value));
+	writer->emit(writer->context, span_of(name), span_of(value));
 }
 
-void stat_bytes(const struct stat_sink *sink, const char *name, struct span value) {
+void stat_bytes(const struct stat_writer *writer, const char *name, struct span value) {
 	char storage[VALUE_BYTES];
 	struct buffer escaped = buffer_fixed(storage, sizeof(storage));
 	buffer_append_escaped(&escaped, value);
-	sink->emit(sink->context, span_of(name), buffer_span(&escaped));
+	writer->emit(writer->context, span_of(name), buffer_span(&escaped));
 }
 
 void metric_begin_sample(struct metric_family *family) {
@@ -88,18 +88,18 @@ void metric_begin_labelled(struct metric_family *family, const char *label, cons
 static void skip_stat(void *page UNUSED, struct span name UNUSED, struct span value UNUSED) {
 }
 
-struct stat_sink stat_sink_of_metrics(struct buffer *page) {
-	return (struct stat_sink){skip_stat, page};
+struct stat_writer stat_writer_of_metrics(struct buffer *page) {
+	return (struct stat_writer){skip_stat, page};
 }
 
-void stat_rows(const struct stat_sink *sink, const struct stat_row *rows) {
+void stat_rows(const struct stat_writer *writer, const struct stat_row *rows) {
 	for (const struct stat_row *row = rows; row->name != NULL; row++) {
-		if (sink->emit != skip_stat) {
-			stat_number(sink, row->name, row->value);
+		if (writer->emit != skip_stat) {
+			stat_number(writer, row->name, row->value);
 		} else if (row->metric.name != NULL) {
 			metric_begin_sample(
-				&(struct metric_family){sink->context, .metric = &row->metric});
-			buffer_append_format(sink->context, " %" PRIu64 "\n", row->value);
+				&(struct metric_family){writer->context, .metric = &row->metric});
+			buffer_append_format(writer->context, " %" PRIu64 "\n", row->value);
 		}
 	}
 }

@@ -8,31 +8,31 @@
 #include "common/base/buffer.h"
 
 // Where statistics go. `emit` puts one of them in the words of the client's protocol.
-struct stat_sink {
+struct stat_writer {
 	void (*emit)(void *context, struct span name, struct span value);
 	void *context;
 };
 
-void stat_number(const struct stat_sink *sink, const char *name, uint64_t value);
-void stat_yes_no(const struct stat_sink *sink, const char *name, bool value);
+void stat_number(const struct stat_writer *writer, const char *name, uint64_t value);
+void stat_yes_no(const struct stat_writer *writer, const char *name, bool value);
 // These two escape what is not printable, since a key or a path may hold any byte. A text that is
 // NULL is written as "NULL", as memcached does for a setting that was not given.
-void stat_bytes(const struct stat_sink *sink, const char *name, struct span value);
-void stat_text(const struct stat_sink *sink, const char *name, const char *value);
+void stat_bytes(const struct stat_writer *writer, const char *name, struct span value);
+void stat_text(const struct stat_writer *writer, const char *name, const char *value);
 PRINTF_LIKE(3)
-void stat_format(const struct stat_sink *sink, const char *name, const char *format, ...);
+void stat_format(const struct stat_writer *writer, const char *name, const char *format, ...);
 
-// A sink that puts a prefix, such as "items:3:", before each name and passes it on to `outer`.
+// A writer that puts a prefix, such as "items:3:", before each name and passes it on to `outer`.
 struct stat_scope {
-	struct stat_sink sink;
-	const struct stat_sink *outer;
+	struct stat_writer writer;
+	const struct stat_writer *outer;
 	char prefix[64];
 };
 
-// The sink that it returns lives as long as `scope`.
+// The writer that it returns lives as long as `scope`.
 PRINTF_LIKE(3)
-const struct stat_sink *stat_scope_open(struct stat_scope *scope, const struct stat_sink *outer,
-					const char *format, ...);
+const struct stat_writer *stat_scope_open(struct stat_scope *scope, const struct stat_writer *outer,
+					  const char *format, ...);
 
 struct metric {
 	const char *name; // without "memlane_", and without the "_total" of a counter
@@ -54,10 +54,10 @@ struct stat_row {
 };
 
 // The rows end at one with no name.
-void stat_rows(const struct stat_sink *sink, const struct stat_row *rows);
+void stat_rows(const struct stat_writer *writer, const struct stat_row *rows);
 
-// A sink that appends to a metrics page. It takes the rows that have a metric, and nothing else.
-struct stat_sink stat_sink_of_metrics(struct buffer *page);
+// A writer that appends to a metrics page. It takes the rows that have a metric, and nothing else.
+struct stat_writer stat_writer_of_metrics(struct buffer *page);
 
 // All the samples of one metric. The format wants them together, after one HELP and one TYPE line.
 struct metric_family {

@@ -109,7 +109,7 @@ enum alloc_source {
 };
 
 // The heap starts with no pages; heap_rebuild() gives it them. The store has passed
-// verify_header().
+// verify_run().
 int heap_init(struct heap *heap, const struct store *store, unsigned pool_count);
 void heap_destroy(struct heap *heap);
 

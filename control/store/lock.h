@@ -16,10 +16,10 @@
 
 #include "common/base/assertions.h"
 #include "common/base/sanitizer.h"
+#include "common/store/grace.h"
 
 #include <pthread.h>
 #include <stdbool.h>
-#include <urcu/urcu-qsbr.h>
 
 enum lock_rank {
 	// The holder of one of these three may wait for a grace period. Only an offline thread may
@@ -61,12 +61,6 @@ extern _Thread_local struct held_locks {
 	unsigned ranks; // a bit for each
 	const struct lock *by_rank[LOCK_RANK_COUNT];
 } held_locks __attribute__((tls_model("initial-exec")));
-
-// Whether the thread is an RCU reader that grace periods wait for. An item that it finds stays
-// readable until it goes offline.
-static inline bool thread_is_online(void) {
-	return urcu_qsbr_read_ongoing() != 0;
-}
 
 static inline bool lock_is_held(const struct lock *lock) {
 	return held_locks.by_rank[lock->rank] == lock;

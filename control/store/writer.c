@@ -98,7 +98,7 @@ static int check_outage(const struct store *store, const struct cache_settings *
 				 (double)outage_ms / 1000);
 	if (settings->cold_after_lost_delete && store_run_is_recorded(store) &&
 	    store->header->run.stock_writes != STOCK_WRITES_NONE &&
-	    settings->handover_store_id != store->hash_seed)
+	    settings->suspended_store_id != store->hash_seed)
 		return error_set(error, -ENODATA,
 				 "the last control plane did not hand its connections over, and "
 				 "clients that do not replay deletes may have lost some");

@@ -6,6 +6,7 @@
 #include "common/base/assertions.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/store/grace.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -82,9 +83,9 @@ void capture_start(const struct ports *ports, const struct dataplane_settings *s
 			struct port_queue queue = port->dpdk.queues[i];
 			capture.callbacks[capture.queue_count++] = (struct callbacks){
 				queue,
-				rte_eth_add_rx_callback(queue.device, queue.number, record_received,
-							NULL),
-				rte_eth_add_tx_callback(queue.device, queue.number, record_sent,
+				rte_eth_add_rx_callback(queue.port_id, queue.queue_id,
+							record_received, NULL),
+				rte_eth_add_tx_callback(queue.port_id, queue.queue_id, record_sent,
 							NULL),
 			};
 		}
@@ -95,11 +96,11 @@ void capture_start(const struct ports *ports, const struct dataplane_settings *s
 static void remove_callbacks(void) {
 	const struct callbacks *end = capture.callbacks + capture.queue_count;
 	for (const struct callbacks *each = capture.callbacks; each < end; each++) {
-		rte_eth_remove_rx_callback(each->queue.device, each->queue.number, each->rx);
-		rte_eth_remove_tx_callback(each->queue.device, each->queue.number, each->tx);
+		rte_eth_remove_rx_callback(each->queue.port_id, each->queue.queue_id, each->rx);
+		rte_eth_remove_tx_callback(each->queue.port_id, each->queue.queue_id, each->tx);
 	}
 	// After a grace period no lcore is inside a callback, and every claimed frame is written.
-	ASSERT(!urcu_qsbr_read_ongoing());
+	ASSERT(!thread_is_online());
 	urcu_qsbr_synchronize_rcu();
 	for (const struct callbacks *each = capture.callbacks; each < end; each++) {
 		rte_free((void *)each->rx);

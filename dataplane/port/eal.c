@@ -57,25 +57,25 @@ static void add_arguments(struct arguments *argv, const char *const *list, size_
 	add_arguments((argv), (const char *[]){__VA_ARGS__}, \
 		      ARRAY_LENGTH(((const char *[]){__VA_ARGS__})))
 
-int eal_start(const struct eal_plan *plan, struct error *error) {
+int eal_start(const struct eal_conf *conf, struct error *error) {
 	char map_text[8 * CPU_SETSIZE] = "";
 	struct buffer map = buffer_fixed(map_text, sizeof(map_text) - 1);
-	write_lcore_map(&map, &plan->workers);
-	size_t mbuf_count = plan->mbuf_count != 0 ? plan->mbuf_count : DEFAULT_QUEUE_MBUFS;
+	write_lcore_map(&map, &conf->workers);
+	size_t mbuf_count = conf->mbuf_count != 0 ? conf->mbuf_count : DEFAULT_QUEUE_MBUFS;
 	char memory[32];
 	snprintf(memory, sizeof(memory), "-m%zu", BASE_MEGABYTES + mbuf_count / MBUFS_PER_MEGABYTE);
 
 	struct arguments argv = {0};
 	ADD_ARGUMENTS(&argv, program_invocation_short_name, map_text, "--log-level=warning");
 	// --in-memory keeps DPDK from making huge page files, which a crash would leave behind.
-	if (plan->pci_count > 0)
+	if (conf->pci_count > 0)
 		ADD_ARGUMENTS(&argv, "--in-memory", "--no-telemetry");
-	else if (plan->argument_count == 0)
+	else if (conf->argument_count == 0)
 		ADD_ARGUMENTS(&argv, "--no-pci", "--no-huge", "--no-shconf", "--no-telemetry",
 			      memory);
-	for (size_t i = 0; i < plan->pci_count; i++)
-		ADD_ARGUMENTS(&argv, "--allow", plan->pci_devices[i]);
-	add_arguments(&argv, (const char *const *)plan->arguments, plan->argument_count);
+	for (size_t i = 0; i < conf->pci_count; i++)
+		ADD_ARGUMENTS(&argv, "--allow", conf->pci_devices[i]);
+	add_arguments(&argv, (const char *const *)conf->arguments, conf->argument_count);
 	if (argv.count == ARGUMENT_LIMIT)
 		return error_set(error, -E2BIG, "too many arguments for DPDK");
 

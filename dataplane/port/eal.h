@@ -10,7 +10,7 @@
 
 #define DEFAULT_QUEUE_MBUFS 8191
 
-struct eal_plan {
+struct eal_conf {
 	// Lcore n + 1 is pinned to the CPU at position n. Lcore 0, the calling thread, keeps off
 	// these CPUs if it has any others.
 	struct cpu_list workers;
@@ -24,7 +24,7 @@ struct eal_plan {
 	size_t argument_count;
 };
 
-int eal_start(const struct eal_plan *plan, struct error *error);
+int eal_start(const struct eal_conf *conf, struct error *error);
 
 static inline unsigned eal_worker_lcore(size_t position) {
 	return (unsigned)position + 1;

@@ -43,7 +43,7 @@ static int create_persistent_tap(const char name[IFNAMSIZ], struct error *error)
 	return status;
 }
 
-static int open_tap(struct exception *exception, const struct port_plan *plan, int node,
+static int open_tap(struct exception *exception, const struct port_conf *plan, int node,
 		    struct error *error) {
 	exception->tap = attach_tap(exception->interface);
 	if (exception->tap < 0)
@@ -52,13 +52,13 @@ static int open_tap(struct exception *exception, const struct port_plan *plan, i
 				 exception->interface);
 	// An earlier run with virtio-user may have left offloads on, and we implement none.
 	ioctl(exception->tap, TUNSETOFFLOAD, 0);
-	exception->virtio.pool = port_mempool_create(plan, exception->interface, node);
-	if (exception->virtio.pool == NULL)
+	exception->virtio.mempool = port_mempool_create(plan, exception->interface, node);
+	if (exception->virtio.mempool == NULL)
 		return error_set(error, -ENOMEM, "no memory for the exception port's buffers");
 	return 0;
 }
 
-static int open_virtio_user(struct exception *exception, struct port_plan plan, size_t position,
+static int open_virtio_user(struct exception *exception, struct port_conf plan, size_t position,
 			    const struct rte_ether_addr *mac, struct error *error) {
 	char device[128];
 	snprintf(device, sizeof(device),
@@ -85,11 +85,11 @@ int exception_open(struct exception *exception, const struct dataplane_settings 
 	*exception = (struct exception){.tap = -1, .vlan = (uint16_t)settings->vlan};
 	char *name = exception->interface;
 	snprintf(name, IFNAMSIZ, EXCEPTION_NAME_PREFIX "%zu", position % PORT_LIMIT);
-	int node = rte_eth_dev_socket_id(port->queues[0].device);
+	int node = rte_eth_dev_socket_id(port->queues[0].port_id);
 	exception->to_kernel = rte_ring_create(name, RING_FRAMES, node, RING_F_SC_DEQ);
 	if (exception->to_kernel == NULL)
 		return error_set(error, -ENOMEM, "no memory for the exception port's ring");
-	struct port_plan plan = {.queue_count = 1,
+	struct port_conf plan = {.queue_count = 1,
 				 .mbuf_count = EXCEPTION_MBUFS,
 				 .mtu_bytes = (uint16_t)settings->mtu_bytes};
 	int status = if_nametoindex(name) == 0 ? create_persistent_tap(name, error) : 0;
@@ -113,7 +113,7 @@ static void count_drops(struct exception *exception, uint64_t count) {
 	atomic_fetch_add_explicit(&exception->status->exception_drops, count, memory_order_relaxed);
 }
 
-bool exception_has_room(const struct exception *exception) {
+bool exception_has_space(const struct exception *exception) {
 	return rte_ring_count(exception->to_kernel) < RING_FRAMES / 2;
 }
 
@@ -164,7 +164,7 @@ static uint16_t send_to_kernel(struct exception *exception) {
 		return 0;
 	uint16_t sent = exception->tap >= 0
 				? write_tap(exception->tap, mbufs, count)
-				: rte_eth_tx_burst(exception->virtio.device, 0, mbufs, count);
+				: rte_eth_tx_burst(exception->virtio.port_id, 0, mbufs, count);
 	rte_pktmbuf_free_bulk(mbufs + sent, count - sent);
 	counter_add(&exception->status->to_kernel, sent);
 	count_drops(exception, count - sent);
@@ -173,8 +173,9 @@ static uint16_t send_to_kernel(struct exception *exception) {
 
 static uint16_t read_tap(struct exception *exception) {
 	uint16_t count = 0;
-	for (struct rte_mbuf *mbuf; count < EXCEPTION_BURST_FRAMES &&
-				    (mbuf = rte_pktmbuf_alloc(exception->virtio.pool)) != NULL;) {
+	for (struct rte_mbuf *mbuf;
+	     count < EXCEPTION_BURST_FRAMES &&
+	     (mbuf = rte_pktmbuf_alloc(exception->virtio.mempool)) != NULL;) {
 		ssize_t length = read(exception->tap, rte_pktmbuf_mtod(mbuf, char *),
 				      rte_pktmbuf_tailroom(mbuf));
 		if (length <= 0 || rte_pktmbuf_append(mbuf, (uint16_t)length) == NULL) {
@@ -193,7 +194,7 @@ static uint16_t receive_from_kernel(struct exception *exception) {
 		return 0;
 	uint16_t count = exception->tap >= 0
 				 ? read_tap(exception)
-				 : rte_eth_rx_burst(exception->virtio.device, 0, exception->unsent,
+				 : rte_eth_rx_burst(exception->virtio.port_id, 0, exception->unsent,
 						    EXCEPTION_BURST_FRAMES);
 	insert_vlan_tags(exception->vlan, exception->unsent, count);
 	counter_add(&exception->status->from_kernel, count);
@@ -204,7 +205,7 @@ static uint16_t receive_from_kernel(struct exception *exception) {
 void exception_flush(struct exception *exception, const struct port_queue *queue) {
 	if (exception->unsent_count == 0)
 		return;
-	uint16_t sent = rte_eth_tx_burst(queue->device, queue->number, exception->unsent,
+	uint16_t sent = rte_eth_tx_burst(queue->port_id, queue->queue_id, exception->unsent,
 					 exception->unsent_count);
 	exception->unsent_count -= sent;
 	for (uint16_t i = 0; i < exception->unsent_count; i++)

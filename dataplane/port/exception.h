@@ -40,7 +40,7 @@ int exception_open(struct exception *exception, const struct dataplane_settings 
 		   struct error *error);
 
 // Whether the ring to the kernel is less than half full. Any lcore may ask.
-bool exception_has_room(const struct exception *exception);
+bool exception_has_space(const struct exception *exception);
 
 // Takes over a received frame that is not ours. Any lcore may call it.
 void exception_enqueue(struct exception *exception, struct rte_mbuf *mbuf);

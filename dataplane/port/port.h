@@ -12,7 +12,7 @@
 #include <rte_ethdev.h>
 
 // With no interface, vdev or PCI address, the port is the one that EAL's own arguments named.
-struct port_plan {
+struct port_conf {
 	const char *interface; // a kernel interface, shared through AF_XDP
 	const char *vdev; // as in DPDK's --vdev
 	const char *pci; // in full; eal_start() has been given it
@@ -31,10 +31,10 @@ struct port_plan {
 
 // A pair of queues. Each names its ethdev, since one port on AF_XDP may be several ethdevs.
 struct port_queue {
-	uint16_t device; // DPDK's port_id
-	uint16_t number; // DPDK's queue_id
+	uint16_t port_id;
+	uint16_t queue_id;
 	uint16_t rx_descriptors;
-	struct rte_mempool *pool;
+	struct rte_mempool *mempool;
 };
 
 struct port {
@@ -48,13 +48,13 @@ struct port {
 
 // Call it after eal_start(). After a failure, no port can be opened again in this process.
 // -EMSGSIZE: an interface with a jumbo MTU has refused the XDP program.
-int port_open(struct port *port, const struct port_plan *plan, struct error *error);
+int port_open(struct port *port, const struct port_conf *conf, struct error *error);
 
 // Needs no privileges.
 void port_close(struct port *port);
 
-// A mempool for one of the plan's queues. NULL if there is no memory on that node.
-struct rte_mempool *port_mempool_create(const struct port_plan *plan, const char *name, int node);
+// A mempool for one of the port's queues. NULL if there is no memory on that node.
+struct rte_mempool *port_mempool_create(const struct port_conf *conf, const char *name, int node);
 
 static inline bool port_is_af_xdp(const struct port *port) {
 	return port->xdp.link >= 0;

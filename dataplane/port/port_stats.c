@@ -93,7 +93,7 @@ static void publish_polling(struct served_port *port, uint64_t now_ms, uint64_t 
 // Many drivers count drops only for a whole ethdev. That serves if it has just one queue.
 static uint64_t drops_of_queue(const struct port *port, const struct rte_eth_stats *device,
 			       uint16_t number) {
-	if (port->queues[port->queue_count - 1].number == 0)
+	if (port->queues[port->queue_count - 1].queue_id == 0)
 		return device->imissed;
 	return number < RTE_ETHDEV_QUEUE_STAT_CNTRS ? device->q_errors[number] : 0;
 }
@@ -103,15 +103,15 @@ static void publish_drops(const struct served_port *port, struct port_status *st
 	struct rte_eth_stats device = {0};
 	for (uint16_t i = 0; i < port->dpdk.queue_count; i++) {
 		const struct port_queue *queue = &port->dpdk.queues[i];
-		if (queue->number == 0) {
-			if (rte_eth_stats_get(queue->device, &device) != 0)
+		if (queue->queue_id == 0) {
+			if (rte_eth_stats_get(queue->port_id, &device) != 0)
 				return;
 			sum.imissed += device.imissed;
 			sum.rx_nombuf += device.rx_nombuf;
 			sum.ierrors += device.ierrors;
 		}
 		PUBLISH(port->queue_status[i]->nic_drops,
-			drops_of_queue(&port->dpdk, &device, queue->number));
+			drops_of_queue(&port->dpdk, &device, queue->queue_id));
 	}
 	PUBLISH(status->missed, sum.imissed);
 	PUBLISH(status->no_buffer, sum.rx_nombuf);
@@ -133,7 +133,7 @@ static bool publish_link(struct served_port *port, struct port_status *status) {
 	if (port->spec->kind == PORT_INTERFACE)
 		link = link_of_interface(port->current_name, status);
 	else
-		rte_eth_link_get_nowait(port->dpdk.queues[0].device, &link);
+		rte_eth_link_get_nowait(port->dpdk.queues[0].port_id, &link);
 	bool down = link.link_status == RTE_ETH_LINK_DOWN;
 	if (down && !port->link_was_down)
 		log_warning("the link of %s is down", port->spec->name);

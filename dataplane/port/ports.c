@@ -53,7 +53,7 @@ int ports_check(struct ports *ports, struct error *error) {
 
 static int start_dpdk(const struct port_map *map, const struct dataplane_settings *settings,
 		      struct error *error) {
-	struct eal_plan plan = {
+	struct eal_conf plan = {
 		.workers = map->lcores,
 		.pci_devices = settings->pci.values,
 		.pci_count = settings->pci.count,
@@ -67,8 +67,8 @@ static int start_dpdk(const struct port_map *map, const struct dataplane_setting
 	return eal_start(&plan, error);
 }
 
-static struct port_plan plan_port(const struct ports *ports, const struct port_spec *spec) {
-	return (struct port_plan){
+static struct port_conf plan_port(const struct ports *ports, const struct port_spec *spec) {
+	return (struct port_conf){
 		.interface = spec->kind == PORT_INTERFACE ? spec->device : NULL,
 		.vdev = spec->kind == PORT_VIRTUAL ? spec->device : NULL,
 		.pci = port_is_pci(spec) ? spec->name : NULL,
@@ -86,7 +86,7 @@ static struct port_plan plan_port(const struct ports *ports, const struct port_s
 
 static int open_port(struct ports *ports, size_t position, struct error *error) {
 	struct served_port *port = &ports->list[position];
-	struct port_plan plan = plan_port(ports, port->spec);
+	struct port_conf plan = plan_port(ports, port->spec);
 	port->addresses = port->spec->addresses;
 	port->interface = plan.interface;
 	port->interface_index = plan.interface != NULL ? if_nametoindex(plan.interface) : 0;

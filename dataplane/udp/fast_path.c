@@ -4,7 +4,7 @@
 #include "udp/fast_path.h"
 
 #include "common/base/assertions.h"
-#include "common/net/headers.h"
+#include "common/net/packet.h"
 #include "common/proto/reply.h"
 
 #define TEXT_OFFSET (ETH_HLEN + sizeof(packet_ipv4) + sizeof(packet_udp) + DATAGRAM_HEADER_BYTES)
@@ -34,7 +34,7 @@ static inline bool headers_are_plain(const char *frame, size_t length) {
 }
 
 // checksum_of_padded() reads past the end of its data, which must still be in the frame's memory.
-_Static_assert(TEXT_OFFSET + DATAGRAM_BODY_BYTES + CHECKSUM_BLOCK_BYTES <= FRAME_ROOM_BYTES,
+_Static_assert(TEXT_OFFSET + DATAGRAM_BODY_BYTES + CHECKSUM_BLOCK_BYTES <= FRAME_CAPACITY_BYTES,
 	       "a frame has room for the longest reply and that block");
 
 static inline bool checksums_are_right(const char *frame) {
@@ -136,7 +136,7 @@ __attribute__((flatten)) void fast_path_serve(const struct udp_service *service,
 	size_t limit_bytes = path_mtus_safe_text_bytes(&service->mtus);
 	for (size_t i = 0; i < batch.count; i++) {
 		// Never another key's bytes (invariant 1).
-		LCORE_ASSERT(items[i] == NULL || span_equal(item_key(items[i]), batch.keys[i]));
+		DEBUG_ASSERT(items[i] == NULL || span_equal(item_key(items[i]), batch.keys[i]));
 		text_bytes[i] = write_text(store, batch.frames[i], items[i], limit_bytes);
 	}
 

@@ -89,7 +89,7 @@ static void write_fragment_ipv6(packet_ipv6 *ip, struct fragment fragment) {
 // No NIC can compute a checksum across fragments, so the datagram is first written whole.
 static void write_fragments(const struct long_reply *reply, uint16_t sequence, uint32_t id,
 			    struct frame *frames, size_t count) {
-	char whole[FRAME_ROOM_BYTES];
+	char whole[FRAME_CAPACITY_BYTES];
 	size_t udp_offset = ETH_HLEN + ip_header_bytes(reply);
 	size_t udp_bytes = write_datagram(reply, sequence, false, whole) - udp_offset;
 	size_t header_bytes = ETH_HLEN + fragment_header_bytes(reply);

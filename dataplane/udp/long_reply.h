@@ -20,6 +20,6 @@ struct long_reply {
 // How many frames a long reply takes: one for each datagram, or for each of its IP fragments.
 size_t long_reply_frame_count(const struct long_reply *reply);
 
-// Writes that many frames, each with FRAME_ROOM_BYTES, and sets their lengths. Each datagram that
-// is cut into fragments takes the next number from `fragment_id`.
+// Writes that many frames, each with FRAME_CAPACITY_BYTES, and sets their lengths. Each datagram
+// that is cut into fragments takes the next number from `fragment_id`.
 void long_reply_write(const struct long_reply *reply, uint32_t *fragment_id, struct frame *frames);

@@ -8,9 +8,8 @@
 
 #include "common/base/assertions.h"
 #include "common/proto/answer.h"
+#include "common/store/grace.h"
 #include "udp/fast_path.h"
-
-#include <urcu/urcu-qsbr.h>
 
 // An admitted request on its way through the stages.
 struct exchange {
@@ -211,10 +210,10 @@ static bool store_is_current(const struct responder *responder) {
 
 void responder_serve(struct responder *responder, struct frame *frames, size_t count) {
 	// Offline, an item could be reused while its value is being copied (invariant 1).
-	LCORE_ASSERT(urcu_qsbr_read_ongoing());
+	DEBUG_ASSERT(thread_is_online());
 	// A buffer that could grow would allocate (invariant 3).
-	LCORE_ASSERT(responder->scratch.capacity == responder->scratch.limit);
-	LCORE_ASSERT(count <= BURST_FRAMES);
+	DEBUG_ASSERT(responder->scratch.capacity == responder->scratch.limit);
+	DEBUG_ASSERT(count <= BURST_FRAMES);
 	reader_refresh(&responder->reader);
 	COUNT_MANY(responder->reader.counters, udp_requests, count);
 	if (UNLIKELY(!store_is_current(responder))) {

@@ -10,7 +10,7 @@
 
 #define BURST_FRAMES 32
 // Every frame's memory is at least this long, so that a reply of one datagram can take its place.
-#define FRAME_ROOM_BYTES (PACKET_HEADERS_LIMIT_BYTES + DATAGRAM_LIMIT_BYTES)
+#define FRAME_CAPACITY_BYTES (PACKET_HEADERS_LIMIT_BYTES + DATAGRAM_LIMIT_BYTES)
 
 // What all the lcores of a port share. The main thread does not change one that is in use: after a
 // reload or a change of the network it publishes a new one, and waits for a grace period.

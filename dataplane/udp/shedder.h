@@ -12,6 +12,9 @@
 // others the only way to learn the ring's depth is to empty it. So the lcore answers a number of
 // full bursts in a row, its *allowance*, and then sheds until the ring is empty. If it found the
 // ring deep, the next allowance is smaller; if shallow, larger.
+//
+// The ring still overflows if gets arrive faster than the lcore can drop them, or if half a ring's
+// length arrives while the lcore answers one burst from each of its queues.
 
 #pragma once
 

@@ -6,6 +6,7 @@
 #include "common/base/log.h"
 #include "common/net/datagram.h"
 #include "common/net/network.h"
+#include "common/store/file.h"
 #include "common/store/store.h"
 
 #include <stdio.h>

@@ -5,6 +5,7 @@
 // have on request: three queues on two cores, at 1,000, 2,000 and 6,000 packets a second.
 
 #include "common/base/log.h"
+#include "common/store/file.h"
 #include "common/store/grace.h"
 
 #include <stdio.h>

@@ -13,7 +13,7 @@
 
 #include "bench/scenario.h"
 #include "common/base/log.h"
-#include "common/base/option_changes.h"
+#include "common/base/options.h"
 
 #include <errno.h>
 #include <stdio.h>

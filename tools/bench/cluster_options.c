@@ -5,11 +5,9 @@
 
 #include "bench/cluster_options.h"
 
-#include "common/base/log.h"
 #include "libmemlane/topology/topology.h"
 
 #include <errno.h>
-#include <stdio.h>
 
 // How long a command waits to deliver a delete that the client queued for an unreachable server.
 #define SETTLE_MS 1500
@@ -72,13 +70,4 @@ int cluster_check_key(const char *key, struct error *error) {
 	return error_set(error, -EINVAL,
 			 "a key is 1 to %d bytes with no space or control character, not '%.60s'",
 			 MEMLANE_KEY_LIMIT_BYTES, key);
-}
-
-int cluster_command_conclude(int status, struct error *error) {
-	if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
-		status = error_set(error, -EIO, "cannot write the output: %s", strerror(errno));
-	if (status >= 0)
-		return status;
-	log_error("%s", error->text);
-	return EXIT_USAGE;
 }

@@ -43,6 +43,3 @@ int cluster_session_call(struct cluster_session *session, const struct memlane_r
 			 const struct memlane_result **result, struct error *error);
 
 int cluster_check_key(const char *key, struct error *error);
-
-// Flushes the output, logs a negative status's error, and returns the exit status.
-int cluster_command_conclude(int status, struct error *error);

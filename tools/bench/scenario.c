@@ -6,7 +6,7 @@
 #include "bench/scenario.h"
 
 #include "common/base/log.h"
-#include "common/net/connection.h"
+#include "common/net/remote.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -88,11 +88,11 @@ static int find_kernel_source(struct flow *flow, const char *name, union socket_
 			      struct error *error) {
 	int probe = socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (probe < 0)
-		return connection_failed(name, SOCK_DGRAM, errno, error);
+		return remote_failed(name, SOCK_DGRAM, errno, error);
 	int status = 0;
 	if (connect(probe, &address.any, socket_address_bytes(&address)) < 0 ||
 	    getsockname(probe, &address.any, &(socklen_t){sizeof(address)}) < 0)
-		status = connection_failed(name, SOCK_DGRAM, errno, error);
+		status = remote_failed(name, SOCK_DGRAM, errno, error);
 	close(probe);
 	flow->source.address = address_from_socket(&address.any);
 	return status;

@@ -4,8 +4,8 @@
 // `memlane audit` and `memlane hot`. Each asks the server for one group of stats, and prints it for
 // a person or as JSON.
 
-#include "bench/cluster_options.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/stats.h"
 
 #include <errno.h>
@@ -91,7 +91,7 @@ static int run_report(const struct report_command *command, int argc, char **arg
 	if (status >= 0)
 		print_report(command, &settings, report);
 	json_decref(report);
-	return cluster_command_conclude(MIN(status, 0), &error);
+	return command_exit_status(MIN(status, 0), &error);
 }
 
 // ---- memlane audit ----

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "common/base/log.h"
 #include "common/base/options.h"
+#include "common/store/file.h"
 #include "common/store/verify.h"
 
 #include <errno.h>

@@ -8,7 +8,6 @@
 #include "cli/output.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "common/net/connection.h"
 #include "common/net/remote.h"
 #include "common/store/bounds.h"
 #include "libmemlane/transport/tcp_stream.h"
@@ -46,8 +45,9 @@ struct key_command {
 static int open_server(struct invocation *invocation, struct error *error) {
 	struct cluster_session *session = &invocation->session;
 	struct host_port name;
+	union socket_address address;
 	// The library would take a host with a space or a comma for a list of servers.
-	if (remote_resolve(invocation->server, &name, &(union socket_address){0}, error) < 0)
+	if (remote_resolve(invocation->server, &name, &address, error) < 0)
 		return -EINVAL;
 	struct memlane_error cause;
 	char *normalised = host_port_format(&name);
@@ -61,6 +61,7 @@ static int open_server(struct invocation *invocation, struct error *error) {
 	settings->udp_reply_bytes = VALUE_LIMIT_BYTES;
 	settings->replays_deletes = REPLAYS_NO;
 	settings->udp_only = settings->caller_checks_keys = true;
+	session->config->endpoints[0]->address = address;
 	session->config->endpoints[0]->dialect = dialect_of(DIALECT_CLASSIC);
 	session->client = memlane_client_open(session->config, NULL, &cause);
 	return session->client != NULL ? 0 : error_set(error, -EIO, "%s", cause.text);
@@ -74,7 +75,7 @@ static int explain_failure(const struct invocation *invocation, const struct mem
 	const char *cause = separator != NULL ? separator + 2 : result->message;
 	int type = invocation->udp ? SOCK_DGRAM : SOCK_STREAM;
 	if (result->status == MEMLANE_LOST || strcmp(cause, FAULT_SILENT) == 0)
-		return connection_failed(server, type, EAGAIN, error);
+		return remote_failed(server, type, EAGAIN, error);
 	if (strcmp(cause, FAULT_MALFORMED) == 0)
 		return error_set(error, -EPROTO,
 				 "unexpected reply from %s: it is malformed, is for another key, "
@@ -141,7 +142,7 @@ static int run_key_command(const struct key_command *command, int argc, char **a
 	if (status == 0)
 		status = command->run(&invocation, &error);
 	cluster_session_close(&invocation.session);
-	return cluster_command_conclude(status, &error);
+	return command_exit_status(status, &error);
 }
 
 static int report_absent(const char *key) {

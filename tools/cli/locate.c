@@ -5,6 +5,7 @@
 
 #include "bench/cluster_options.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "common/base/buffer.h"
 #include "libmemlane/topology/topology.h"
 
@@ -70,5 +71,5 @@ int locate_main(int argc, char **argv) {
 	struct error error;
 	int status = run(&session, argc, argv, &error);
 	cluster_session_close(&session);
-	return cluster_command_conclude(status, &error);
+	return command_exit_status(status, &error);
 }

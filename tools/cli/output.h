@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
+// What the subcommands print.
+
 #pragma once
 
 #include "common/base/buffer.h"
+#include "common/base/log.h"
+#include "common/base/options.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -19,4 +24,14 @@ static inline void output_bytes(struct span bytes) {
 	if (bytes.length > 0)
 		fwrite(bytes.data, 1, bytes.length, stdout);
 	buffer_free(&escaped);
+}
+
+// Flushes the output, logs a negative status's error, and returns the exit status.
+static inline int command_exit_status(int status, struct error *error) {
+	if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+		status = error_set(error, -EIO, "cannot write the output: %s", strerror(errno));
+	if (status >= 0)
+		return status;
+	log_error("%s", error->text);
+	return EXIT_USAGE;
 }

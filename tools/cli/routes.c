@@ -6,6 +6,7 @@
 
 #include "bench/cluster_options.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "libmemlane/topology/topology.h"
 #include "proxy_routes.h"
 
@@ -336,5 +337,5 @@ int routes_main(int argc, char **argv) {
 	struct error error;
 	int status = run(&session, argc, argv, &error);
 	cluster_session_close(&session);
-	return cluster_command_conclude(status, &error);
+	return command_exit_status(status, &error);
 }

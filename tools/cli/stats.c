@@ -3,7 +3,6 @@
 
 #include "cli/stats.h"
 
-#include "bench/cluster_options.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 
@@ -144,5 +143,5 @@ static int run(int argc, char **argv, struct error *error) {
 
 int stats_main(int argc, char **argv) {
 	struct error error;
-	return cluster_command_conclude(run(argc, argv, &error), &error);
+	return command_exit_status(run(argc, argv, &error), &error);
 }

@@ -5,8 +5,8 @@
 // samples into a view: a JSON object of rates, which docs/monitoring.md describes. It prints the
 // view as it is, or as tables.
 
-#include "bench/cluster_options.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/stats.h"
 #include "common/base/clock.h"
 
@@ -582,5 +582,5 @@ int top_main(int argc, char **argv) {
 		status = on_screen ? show_views(&top, &error) : print_views(&top, &error);
 	json_decref(top.sample);
 	buffer_free(&top.text);
-	return cluster_command_conclude(status, &error);
+	return command_exit_status(status, &error);
 }

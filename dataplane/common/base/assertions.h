@@ -16,10 +16,11 @@ __attribute__((noreturn, cold)) void assert_failed(const char *condition, const 
 #define ASSERT(condition) \
 	(LIKELY(condition) ? (void)0 : assert_failed(#condition, __FILE__, __LINE__))
 
-// For code that an lcore runs for each get. It is on with -Dlcore_asserts=true, which the builds
-// with sanitizers set. Otherwise the condition is compiled but not evaluated.
-#ifdef LCORE_ASSERTS
-#define LCORE_ASSERT(condition) ASSERT(condition)
+// For code that an lcore runs for each get, and for libmemlane, which promises never to end an
+// application. It is on with -Ddebug_asserts=true, which the builds with sanitizers set. Otherwise
+// the condition is compiled but not evaluated.
+#ifdef DEBUG_ASSERTS
+#define DEBUG_ASSERT(condition) ASSERT(condition)
 #else
-#define LCORE_ASSERT(condition) ((void)sizeof(!(condition)))
+#define DEBUG_ASSERT(condition) ((void)sizeof(!(condition)))
 #endif

@@ -10,7 +10,7 @@
 static void move_to_front(struct byte_queue *queue) {
 	if (queue->start == 0)
 		return;
-	ASSERT(queue->start <= queue->bytes.length);
+	DEBUG_ASSERT(queue->start <= queue->bytes.length);
 	queue->bytes.length -= queue->start;
 	memmove(queue->bytes.data, queue->bytes.data + queue->start, queue->bytes.length);
 	queue->start = 0;
@@ -25,7 +25,7 @@ char *byte_queue_reserve(struct byte_queue *queue, size_t count) {
 }
 
 bool byte_queue_resize(struct byte_queue *queue, size_t capacity) {
-	ASSERT(capacity > 0 && capacity >= byte_queue_length(queue));
+	DEBUG_ASSERT(capacity > 0 && capacity >= byte_queue_length(queue));
 	move_to_front(queue);
 	char *data = realloc(queue->bytes.data, capacity);
 	if (data == NULL)

@@ -3,7 +3,6 @@ base_sources = files(
   'byte_queue.c',
   'error.c',
   'log.c',
-  'option_changes.c',
   'option_values.c',
   'options.c',
   'parallel.c',

@@ -120,3 +120,13 @@ int options_scan(const struct option_table *const *tables, int argc, char **argv
 // Applies one table's part of the line. A list or a count there replaces what the settings held.
 int options_apply(const struct command_line *line, const struct option_table *table, void *settings,
 		  struct error *error);
+
+// A list of names ends in NULL.
+bool option_is_among(const struct option_row *row, const char *const *names);
+
+// The size of the field that the option fills.
+size_t option_field_bytes(const struct option_row *row);
+
+// Warns of each change that a reload cannot apply.
+void options_report_changes(const struct option_table *table, const char *const *reloadable_names,
+			    const void *running, const void *fresh);

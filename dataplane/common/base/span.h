@@ -70,3 +70,17 @@ size_t span_take_words(struct span *rest, struct span *words, size_t limit);
 
 // Reads decimal digits and nothing else. False if there are none or they exceed 64 bits.
 bool span_to_unsigned(struct span text, uint64_t *number);
+
+static inline bool span_equal_caseless(struct span left, struct span right) {
+	return left.length == right.length &&
+	       (left.length == 0 || strncasecmp(left.data, right.data, left.length) == 0);
+}
+
+// Takes the text before the first `separator`, or all of it if there is none. The separator is
+// dropped.
+static inline struct span span_take_until(struct span *text, struct span separator) {
+	const char *found = memmem(text->data, text->length, separator.data, separator.length);
+	struct span taken = {text->data, found ? (size_t)(found - text->data) : text->length};
+	*text = span_skip(*text, taken.length + (found ? separator.length : 0));
+	return taken;
+}

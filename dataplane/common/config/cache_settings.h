@@ -64,7 +64,7 @@ struct cache_settings {
 	bool discard_unusable; // --discard-store: replace a file that cannot be adopted
 	uint64_t cold_after_s; // --cold-after: start empty after a longer outage; 0 for never
 	bool cold_after_lost_delete; // --cold-after auto: also if a delete may have been lost
-	uint64_t handover_store_id; // the hash seed of the store whose connections were kept, or 0
+	uint64_t suspended_store_id; // the hash seed of the store whose connections were kept, or 0
 	bool lock_memory;
 	struct store_placement placement;
 	uint64_t recovery_threads;

@@ -10,7 +10,7 @@
 #include <netdb.h>
 #include <stdio.h>
 
-static struct span take_until(struct span *rest, char end) {
+static struct span take_before(struct span *rest, char end) {
 	const char *found = memchr(rest->data, end, rest->length);
 	struct span taken = {rest->data, found ? (size_t)(found - rest->data) : rest->length};
 	*rest = span_skip(*rest, taken.length);
@@ -39,9 +39,9 @@ static bool set_port(struct host_port *parsed, struct span digits) {
 bool host_port_take(struct host_port *parsed, struct span *rest, uint16_t default_port) {
 	bool bracketed = skip_letter(rest, '[');
 	parsed->port = default_port;
-	return set_host(parsed, take_until(rest, bracketed ? ']' : ':')) &&
+	return set_host(parsed, take_before(rest, bracketed ? ']' : ':')) &&
 	       (!bracketed || skip_letter(rest, ']')) &&
-	       (!skip_letter(rest, ':') || set_port(parsed, take_until(rest, ':')));
+	       (!skip_letter(rest, ':') || set_port(parsed, take_before(rest, ':')));
 }
 
 bool host_port_parse(struct host_port *parsed, struct span text, uint16_t default_port) {
@@ -52,7 +52,7 @@ bool host_port_parse(struct host_port *parsed, struct span text, uint16_t defaul
 	rest = text;
 	struct in6_addr unused;
 	parsed->port = default_port;
-	return set_host(parsed, take_until(&rest, '%')) &&
+	return set_host(parsed, take_before(&rest, '%')) &&
 	       inet_pton(AF_INET6, parsed->host, &unused) == 1 && set_host(parsed, text);
 }
 
@@ -69,8 +69,21 @@ static bool is_partial_address(const char *host) {
 	return host[strspn(host, "0123456789.")] == '\0' && inet_pton(AF_INET, host, &unused) != 1;
 }
 
-int host_port_resolve(const struct host_port *name, union socket_address *address,
-		      struct error *error) {
+static int copy_addresses(const struct addrinfo *found, int family, uint16_t port,
+			  union socket_address *addresses, int limit) {
+	int count = 0;
+	for (; found != NULL && count < limit; found = found->ai_next) {
+		if (found->ai_family != family)
+			continue;
+		memcpy(&addresses[count], found->ai_addr, found->ai_addrlen);
+		// Both families keep the port in the same place.
+		addresses[count++].ipv4.sin_port = htons(port);
+	}
+	return count;
+}
+
+int host_port_resolve_all(const struct host_port *name, union socket_address *addresses, int limit,
+			  struct error *error) {
 	if (is_partial_address(name->host))
 		return error_set(error, -EINVAL, "'%s' is not a host; write HOST:PORT", name->host);
 	struct addrinfo *found;
@@ -81,16 +94,10 @@ int host_port_resolve(const struct host_port *name, union socket_address *addres
 				 "cannot find host '%s': %s; correct it, or give its address",
 				 name->host, gai_strerror(status));
 	// A name with both families is most often "localhost", and servers listen on 127.0.0.1.
-	const struct addrinfo *chosen = found;
-	while (chosen->ai_family != AF_INET && chosen->ai_next != NULL)
-		chosen = chosen->ai_next;
-	if (chosen->ai_family != AF_INET)
-		chosen = found;
-	memcpy(address, chosen->ai_addr, chosen->ai_addrlen);
+	int count = copy_addresses(found, AF_INET, name->port, addresses, limit);
+	count += copy_addresses(found, AF_INET6, name->port, addresses + count, limit - count);
 	freeaddrinfo(found);
-	// Both families keep the port in the same place.
-	address->ipv4.sin_port = htons(name->port);
-	return 0;
+	return count;
 }
 
 bool socket_address_parse(union socket_address *address, const char *text) {

@@ -33,9 +33,15 @@ bool host_port_parse(struct host_port *parsed, struct span text, uint16_t defaul
 // "HOST:PORT" or "[IPV6]:PORT", from malloc(). NULL if memory is short.
 char *host_port_format(const struct host_port *name);
 
-// Finds one address, and of a name with both families the IPv4 one.
-int host_port_resolve(const struct host_port *name, union socket_address *address,
-		      struct error *error);
+// Finds up to `limit` addresses, IPv4 ones first. Returns their number, or a negative errno.
+int host_port_resolve_all(const struct host_port *name, union socket_address *addresses, int limit,
+			  struct error *error);
+
+static inline int host_port_resolve(const struct host_port *name, union socket_address *address,
+				    struct error *error) {
+	int count = host_port_resolve_all(name, address, 1, error);
+	return count < 0 ? count : 0;
+}
 
 // Reads PORT, which means loopback, IPV4:PORT or [IPV6]:PORT. No name is resolved.
 bool socket_address_parse(union socket_address *address, const char *text);

@@ -3,8 +3,6 @@
 
 #include "common/net/packet.h"
 
-#include "common/net/headers.h"
-
 #include <stddef.h>
 
 #define IPV6_VERSION 6

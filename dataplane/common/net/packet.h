@@ -61,3 +61,68 @@ size_t packet_address(char *frame, const struct endpoint *source,
 // in the frame. Returns the frame's length.
 size_t packet_seal(char *frame, const struct endpoint *source, const struct endpoint *destination,
 		   size_t payload_bytes);
+
+// The rest checks and writes IPv4 and UDP headers, inline for the sake of the fast path.
+
+#define IPV4_VERSION_AND_LENGTH 0x45
+#define CHECKSUM_VALID 0xffff
+
+// Every sum that these functions take is far below 64 bits, so adding them needs no carry.
+
+// The sum of the pseudo-header, given the sum of its two addresses.
+static inline uint64_t pseudo_header_sum(uint64_t address_sum, uint16_t udp_length) {
+	return address_sum + htons(IPPROTO_UDP) + udp_length;
+}
+
+static inline uint64_t ipv4_address_sum(in_addr_t source, in_addr_t destination) {
+	return (uint64_t)source + destination;
+}
+
+// A sender on this host leaves only the pseudo-header's sum in the field, for a NIC to finish. On
+// a veth none does, and the packet has crossed no wire.
+static inline bool udp_checksum_holds(const packet_udp *udp, uint64_t address_sum,
+				      uint64_t segment_sum) {
+	uint64_t sum = pseudo_header_sum(address_sum, udp->len);
+	return checksum_holds(sum + segment_sum) || checksum_fold(sum) == udp->check;
+}
+
+// Checksums are summed from the fields' values: reading back narrow stores would stall the CPU.
+static inline uint64_t write_ipv4(packet_ipv4 *ip, in_addr_t source, in_addr_t destination,
+				  size_t udp_bytes) {
+	uint16_t length = htons((uint16_t)(sizeof(*ip) + udp_bytes));
+	uint64_t address_sum = ipv4_address_sum(source, destination);
+	uint64_t fixed_sum = (uint64_t)htons(IPV4_VERSION_AND_LENGTH << 8) + htons(IP_DF) +
+			     htons(PACKET_HOP_LIMIT << 8 | IPPROTO_UDP);
+	*ip = (struct iphdr){
+		.version = IPVERSION,
+		.ihl = sizeof(*ip) / 4,
+		.tot_len = length,
+		.frag_off = htons(IP_DF),
+		.ttl = PACKET_HOP_LIMIT,
+		.protocol = IPPROTO_UDP,
+		.check = (uint16_t)~checksum_fold(address_sum + fixed_sum + length),
+		.saddr = source,
+		.daddr = destination,
+	};
+	return address_sum;
+}
+
+static inline void write_udp(packet_udp *udp, uint16_t source, uint16_t destination,
+			     size_t payload_bytes, uint64_t address_sum, uint64_t payload_sum) {
+	uint16_t length = htons((uint16_t)(sizeof(*udp) + payload_bytes));
+	uint64_t sum = pseudo_header_sum(address_sum, length) + source + destination + length;
+	uint16_t check = (uint16_t)~checksum_fold(sum + payload_sum);
+	udp->source = source;
+	udp->dest = destination;
+	udp->len = length;
+	udp->check = check != 0 ? check : CHECKSUM_VALID; // 0 would mean that there is none
+}
+
+static inline bool ipv4_checksums_hold(const packet_ipv4 *ip, const packet_udp *udp,
+				       uint64_t segment_sum) {
+	const char *words = (const char *)ip;
+	uint64_t address_sum = ipv4_address_sum(ip->saddr, ip->daddr);
+	return checksum_holds(checksum_load(words, 4) + checksum_load(words + 4, 4) +
+			      checksum_load(words + 8, 4) + address_sum) &&
+	       (udp->check == 0 || udp_checksum_holds(udp, address_sum, segment_sum));
+}

@@ -31,7 +31,9 @@ struct path_mtus {
 // Clients on the `own` networks are reached without a router, so a default route's MTU spares them.
 void path_mtus_init(struct path_mtus *mtus, uint32_t link_bytes, const struct network_list *own);
 
-// Adds a route's MTU, or one that a router has reported for a host.
+// Adds a route's MTU, or one that a router has reported for a host. The least MTU of those that do
+// not fit in the table applies to every client behind a router, which may fragment a reply
+// needlessly but never loses one.
 void path_mtus_add(struct path_mtus *mtus, const struct network *network, uint32_t bytes);
 
 uint32_t path_mtu_to(const struct path_mtus *mtus, const struct in6_addr *client);

@@ -3,7 +3,6 @@
 
 #include "common/net/remote.h"
 
-#include "common/net/connection.h"
 #include "common/store/bounds.h"
 
 #include <errno.h>
@@ -12,17 +11,51 @@
 
 // A long reply over UDP arrives all at once. The kernel trims this to net.core.rmem_max.
 #define DATAGRAM_QUEUE_BYTES (8 * MEBIBYTE)
+#define ADDRESS_LIMIT 16
 #define READ_BYTES (64 * KIBIBYTE)
 #define LINE_LIMIT_BYTES (64 * KIBIBYTE)
 // Of an unexpected line, in a message.
 #define SHOWN_BYTES 120
+
+// Returns the socket, or a negative errno.
+static int connect_to(const union socket_address *address, int type) {
+	int handle = socket(address->any.sa_family, type | SOCK_CLOEXEC, 0);
+	if (handle < 0)
+		return -errno;
+	struct timeval timeout = {.tv_sec = REMOTE_TIMEOUT_S};
+	setsockopt(handle, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+	setsockopt(handle, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+	if (type == SOCK_STREAM)
+		setsockopt(handle, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+	else
+		setsockopt(handle, SOL_SOCKET, SO_RCVBUF, &(int){DATAGRAM_QUEUE_BYTES},
+			   sizeof(int));
+	if (connect(handle, &address->any, socket_address_bytes(address)) == 0)
+		return handle;
+	int code = errno;
+	close(handle);
+	return -code;
+}
+
+static bool accepts_connections(const union socket_address *address) {
+	int handle = connect_to(address, SOCK_STREAM);
+	return handle >= 0 && close(handle) == 0;
+}
 
 int remote_resolve(const char *server, struct host_port *name, union socket_address *address,
 		   struct error *error) {
 	if (!host_port_parse(name, span_of(server), MEMCACHED_PORT))
 		return error_set(error, -EINVAL,
 				 "a server is HOST:PORT or [ADDRESS]:PORT, not '%s'", server);
-	return host_port_resolve(name, address, error);
+	union socket_address addresses[ADDRESS_LIMIT];
+	int count = host_port_resolve_all(name, addresses, ADDRESS_LIMIT, error);
+	if (count < 0)
+		return count;
+	int chosen = 0;
+	while (count > 1 && chosen < count && !accepts_connections(&addresses[chosen]))
+		chosen++;
+	*address = addresses[chosen < count ? chosen : 0];
+	return 0;
 }
 
 int remote_check_key(const char *key, struct error *error) {
@@ -38,7 +71,7 @@ const char *remote_cure(int type) {
 				  : "check --server, and that the server is running";
 }
 
-int connection_failed(const char *server, int type, int code, struct error *error) {
+int remote_failed(const char *server, int type, int code, struct error *error) {
 	const char *protocol = type == SOCK_DGRAM ? "UDP" : "TCP";
 	if (code == EAGAIN || code == EINPROGRESS)
 		return error_set(error, -ETIMEDOUT, "no answer from %s over %s in %d s; %s", server,
@@ -47,35 +80,21 @@ int connection_failed(const char *server, int type, int code, struct error *erro
 			 strerror(code), remote_cure(type));
 }
 
-int connection_open(const char *server, int type, struct error *error) {
+int remote_open_socket(const char *server, int type, struct error *error) {
 	struct host_port name;
 	union socket_address address;
 	int status = remote_resolve(server, &name, &address, error);
 	if (status < 0)
 		return status;
-	int handle = socket(address.any.sa_family, type | SOCK_CLOEXEC, 0);
-	if (handle < 0)
-		return connection_failed(server, type, errno, error);
-	struct timeval timeout = {.tv_sec = REMOTE_TIMEOUT_S};
-	setsockopt(handle, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
-	setsockopt(handle, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
-	if (type == SOCK_STREAM)
-		setsockopt(handle, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-	else
-		setsockopt(handle, SOL_SOCKET, SO_RCVBUF, &(int){DATAGRAM_QUEUE_BYTES},
-			   sizeof(int));
-	if (connect(handle, &address.any, socket_address_bytes(&address)) == 0)
-		return handle;
-	status = connection_failed(server, type, errno, error);
-	close(handle);
-	return status;
+	int handle = connect_to(&address, type);
+	return handle >= 0 ? handle : remote_failed(server, type, -handle, error);
 }
 
 int remote_open(struct remote *remote, const char *server, enum remote_transport transport,
 		struct error *error) {
 	*remote = (struct remote){server, .input = byte_queue_growing(SIZE_MAX)};
-	remote->socket =
-		connection_open(server, transport == REMOTE_UDP ? SOCK_DGRAM : SOCK_STREAM, error);
+	remote->socket = remote_open_socket(
+		server, transport == REMOTE_UDP ? SOCK_DGRAM : SOCK_STREAM, error);
 	return MIN(remote->socket, 0);
 }
 
@@ -90,7 +109,7 @@ int remote_send(struct remote *remote, struct span request, struct error *error)
 	while (request.length > 0) {
 		ssize_t sent = send(remote->socket, request.data, request.length, MSG_NOSIGNAL);
 		if (sent < 0 && errno != EINTR)
-			return connection_failed(remote->server, SOCK_STREAM, errno, error);
+			return remote_failed(remote->server, SOCK_STREAM, errno, error);
 		request = span_skip(request, (size_t)MAX(sent, 0));
 	}
 	return 0;
@@ -116,9 +135,8 @@ static int receive(struct remote *remote, struct error *error) {
 		return error_set(error, -ENOMEM, "no memory for the reply from %s", remote->server);
 	ssize_t length = read(remote->socket, space, READ_BYTES);
 	if (length < 0)
-		return errno == EINTR
-			       ? 0
-			       : connection_failed(remote->server, SOCK_STREAM, errno, error);
+		return errno == EINTR ? 0
+				      : remote_failed(remote->server, SOCK_STREAM, errno, error);
 	if (length == 0)
 		return error_set(error, -ECONNRESET, "%s closed the connection; see its log",
 				 remote->server);

@@ -31,7 +31,8 @@ struct remote {
 	struct byte_queue input;
 };
 
-// Reads the value of --server: "HOST", "HOST:PORT" or "[ADDRESS]:PORT".
+// Reads the value of --server: "HOST", "HOST:PORT" or "[ADDRESS]:PORT". Of a name with several
+// addresses it gives the first that accepts a connection, since a server may listen on one alone.
 int remote_resolve(const char *server, struct host_port *name, union socket_address *address,
 		   struct error *error);
 
@@ -40,6 +41,13 @@ int remote_check_key(const char *key, struct error *error);
 
 // What to check when a server cannot be reached with a socket of this type.
 const char *remote_cure(int type);
+
+// For callers that do their own I/O. Returns a connected, blocking socket of `type` whose calls
+// time out, or a negative errno.
+int remote_open_socket(const char *server, int type, struct error *error);
+
+// Explains the errno of a failed call on such a socket, and returns it negated.
+int remote_failed(const char *server, int type, int code, struct error *error);
 
 // `server` must outlive the remote.
 int remote_open(struct remote *remote, const char *server, enum remote_transport transport,

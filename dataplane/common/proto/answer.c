@@ -4,17 +4,16 @@
 #include "common/proto/answer.h"
 
 #include "common/base/assertions.h"
-
-#include <urcu/urcu-qsbr.h>
+#include "common/store/grace.h"
 
 void answer_keys(struct reader *reader, struct span *keys, bool with_cas, size_t pause_bytes,
 		 struct buffer *output) {
 	// Offline, an item could be reused while its value is being copied (invariant 1).
-	LCORE_ASSERT(urcu_qsbr_read_ongoing());
+	DEBUG_ASSERT(thread_is_online());
 	struct lookups lookups;
 	struct span rest = *keys;
 	size_t count = span_take_words(&rest, lookups.keys, LOOKUP_BATCH);
-	LCORE_ASSERT(count > 0);
+	DEBUG_ASSERT(count > 0);
 	reader_find_batch(reader, &lookups, count);
 
 	const struct store *store = reader->store;
@@ -23,7 +22,7 @@ void answer_keys(struct reader *reader, struct span *keys, bool with_cas, size_t
 	do {
 		const struct item *item = lookups.items[answered];
 		if (LIKELY(item != NULL)) {
-			LCORE_ASSERT(span_equal(item_key(item), lookups.keys[answered]));
+			DEBUG_ASSERT(span_equal(item_key(item), lookups.keys[answered]));
 			reply_value(&text, store, item, with_cas);
 		}
 	} while (++answered < count && text.length < pause_bytes);

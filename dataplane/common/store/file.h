@@ -35,3 +35,21 @@ void store_seek_huge_pages(struct store *store);
 void read_boot_id(char boot_id[BOOT_ID_BYTES]);
 // False once the machine has restarted under the store, until a control plane rebases its clock.
 bool store_clock_is_current(const struct store *store);
+
+// Opens a store as its one data plane. -ENOENT or -EAGAIN: the control plane has not made it
+// ready, and a later try may work. -EBUSY: another data plane has it.
+int store_attach(struct store *store, const char *path, struct error *error);
+
+// Whether the control plane has died, or stayed away for longer than a restart takes, so that a
+// delete may have been lost and the next control plane will empty the cache.
+bool store_is_abandoned(const struct store *store);
+
+// Opens a store that no control plane is using, read-only.
+int store_inspect(struct store *store, const char *path, struct error *error);
+
+// -EPERM unless the file belongs to root, to this process's user or to `owner_id`. Changing the
+// file's owner would not make it safe, since the old owner may still have it open.
+int store_check_owner(const struct store *store, const char *path, uid_t owner_id,
+		      struct error *error);
+
+void store_close(struct store *store);

@@ -13,7 +13,7 @@
 #define PROBE_INTERVAL_MS 5
 
 void grace_serve(const struct store *store, uint32_t timeout_ms) {
-	ASSERT(!urcu_qsbr_read_ongoing());
+	ASSERT(!thread_is_online());
 	struct store_header *header = store->header;
 	uint32_t done = atomic_load(&header->epoch_done);
 	futex_wait(&header->epoch_requested, done, timeout_ms);

@@ -8,6 +8,14 @@
 
 #include "common/store/store.h"
 
+#include <urcu/urcu-qsbr.h>
+
+// Whether the thread is an RCU reader that grace periods wait for. An item that it finds stays
+// readable until it goes offline.
+static inline bool thread_is_online(void) {
+	return urcu_qsbr_read_ongoing() != 0;
+}
+
 // The data plane's half: waits up to `timeout_ms` for an epoch, waits for this process's urcu-qsbr
 // readers, and reports the epoch done. Call it in a loop, from a thread that is no reader.
 void grace_serve(const struct store *store, uint32_t timeout_ms);

@@ -136,7 +136,7 @@ static inline void record(struct reader *reader, const struct span *keys, size_t
 
 static inline void find(const struct reader *reader, const struct span *keys, size_t count,
 			struct index_match *matches, const struct item **items) {
-	LCORE_ASSERT(count <= LOOKUP_BATCH);
+	DEBUG_ASSERT(count <= LOOKUP_BATCH);
 	// A copy that nothing else can write, so that its fields may stay in registers.
 	const struct store store = *reader->store;
 	struct stages stages;

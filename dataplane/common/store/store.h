@@ -44,26 +44,6 @@ struct store {
 
 struct store_geometry store_geometry_of(uint64_t size_bytes);
 
-// file.c defines the next five.
-
-// Opens a store as its one data plane. -ENOENT or -EAGAIN: the control plane has not made it
-// ready, and a later try may work. -EBUSY: another data plane has it.
-int store_attach(struct store *store, const char *path, struct error *error);
-
-// Whether the control plane has died, or stayed away for longer than a restart takes, so that a
-// delete may have been lost and the next control plane will empty the cache.
-bool store_is_abandoned(const struct store *store);
-
-// Opens a store that no control plane is using, read-only.
-int store_inspect(struct store *store, const char *path, struct error *error);
-
-// -EPERM unless the file belongs to root, to this process's user or to `owner_id`. Changing the
-// file's owner would not make it safe, since the old owner may still have it open.
-int store_check_owner(const struct store *store, const char *path, uid_t owner_id,
-		      struct error *error);
-
-void store_close(struct store *store);
-
 static inline bool store_is_retired(const struct store *store) {
 	return atomic_load_explicit(&store->header->identity.retired, memory_order_relaxed) != 0;
 }

@@ -33,8 +33,9 @@ def leftovers(pid):
     ("exception", ["64 at a time.*"]),
     ("rings", ["Gets from.*"]),
 ])
+@pytest.mark.root
 def test_each_link_gives_a_figure(spawn, section, rows):
-    require(os.geteuid() == 0 and len(os.sched_getaffinity(0)) > 1, "root and two CPUs")
+    require(len(os.sched_getaffinity(0)) > 1, "two CPUs")
     process = spawn(*benchmark("--seconds", 0.2, section))
     assert process.wait(timeout_s=60) in (0, 1), process.log
     for row in rows:
@@ -42,8 +43,9 @@ def test_each_link_gives_a_figure(spawn, section, rows):
     assert leftovers(process.pid) == []
 
 
+@pytest.mark.root
 def test_a_baseline_supplies_servers_but_not_the_load(spawn, tmp_path):
-    require(os.geteuid() == 0 and len(os.sched_getaffinity(0)) > 1, "root and two CPUs")
+    require(len(os.sched_getaffinity(0)) > 1, "two CPUs")
     started = tmp_path / "started"
     for name in "memlane-control", "memlane-dataplane":
         wrapper = tmp_path / name
@@ -56,8 +58,9 @@ def test_a_baseline_supplies_servers_but_not_the_load(spawn, tmp_path):
     assert Counter(started.read_text().split()) == {"memlane-control": 5, "memlane-dataplane": 3}
 
 
+@pytest.mark.root
 def test_lcores_share_no_written_line_and_the_document_says_so(tmp_path):
-    require(os.geteuid() == 0 and len(os.sched_getaffinity(0)) > 1, "root and two CPUs")
+    require(len(os.sched_getaffinity(0)) > 1, "two CPUs")
     document, rest = tmp_path / "performance.md", "\nText.\n\n<!-- other -->\n\n| kept |\n"
     document.write_text("<!-- sharing -->\n\n| old |\n| --- |\n" + rest)
     table = run(*benchmark("sharing", "--update", document)).stdout.split("\n\n")[1]
@@ -65,8 +68,9 @@ def test_lcores_share_no_written_line_and_the_document_says_so(tmp_path):
     assert document.read_text() == f"<!-- sharing -->\n\n{table}\n{rest}"
 
 
+@pytest.mark.root
 def test_a_document_without_targets_gains_none(tmp_path):
-    require(os.geteuid() == 0 and len(os.sched_getaffinity(0)) > 1, "root and two CPUs")
+    require(len(os.sched_getaffinity(0)) > 1, "two CPUs")
     document = tmp_path / "performance.md"
     document.write_text("<!-- idle -->\n\n| Work | Share |\n| --- | --- |\n")
     result = run(*benchmark("--seconds", 0.05, "idle", "--update", document), status=None)
@@ -82,6 +86,7 @@ def test_each_stage_names_a_function_of_the_data_plane():
     assert names and [name for name in names if f" {name}(" not in source] == []
 
 
+@pytest.mark.root
 def test_loads_pass_on_the_replies_that_reach_the_wrong_queue(spawn, store_path):
     with Link(queue_count=2) as link:
         appliance = Appliance(link, spawn, store_path).start()
@@ -93,6 +98,7 @@ def test_loads_pass_on_the_replies_that_reach_the_wrong_queue(spawn, store_path)
         appliance.await_counters(answered_dataplane=report["sent"])
 
 
+@pytest.mark.root
 def test_gets_go_one_by_one_where_the_path_refuses_a_run_of_them(spawn):
     with Namespace() as host:
         host.ip("link set lo mtu 600")
@@ -105,6 +111,7 @@ def test_gets_go_one_by_one_where_the_path_refuses_a_run_of_them(spawn):
     assert report["sent"] == report["answered"] > 0
 
 
+@pytest.mark.root
 def test_silence_on_a_dpdk_port_points_to_the_mac():
     with Link() as link:
         result = link.client.run(
@@ -114,8 +121,9 @@ def test_silence_on_a_dpdk_port_points_to_the_mac():
     assert "--target-mac" in result.stderr
 
 
+@pytest.mark.root
 def test_an_interrupted_run_leaves_nothing(spawn):
-    require(os.geteuid() == 0 and len(os.sched_getaffinity(0)) > 1, "root and two CPUs")
+    require(len(os.sched_getaffinity(0)) > 1, "two CPUs")
     process = spawn(*benchmark("--seconds", 30, "veth"))
     # The data plane is the last thing that a run starts before its load.
     process.wait_for(lambda: run("pgrep", "--parent", process.pid, "--full", "memlane-dataplane",

@@ -3,6 +3,7 @@
 
 """memlane get, set, delete and stats."""
 
+import os
 import random
 import subprocess
 import time
@@ -22,6 +23,21 @@ def test_a_value_comes_back_whole_through_pipes(server, transport, size):
     subprocess.run([command, "set", "-s", server.endpoint, "key"], input=value, check=True)
     assert subprocess.check_output([command, "get", "-s", server.endpoint, *transport,
                                     "key"]) == value
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("others", [["127.0.0.2"], ["::1", "127.0.0.3"]])
+def test_a_name_leads_to_the_address_at_which_the_server_listens(server, tmp_path, others):
+    hosts = tmp_path / "hosts"
+    hosts.write_text("".join(f"{address} cache.test\n" for address in (*others, server.host)))
+
+    def by_name(*words):
+        return run("unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"',
+                   hosts, program("memlane"), *words, "-s", f"cache.test:{server.port}",
+                   env={**os.environ, "RESOLV_MULTI": "on"}).stdout
+    by_name("set", "key", "value")
+    assert by_name("get", "key") == by_name("get", "--udp", "key") == "value"
+    assert "curr_items 1" in by_name("stats")
 
 
 def test_an_absent_key_gives_status_1(server):

@@ -31,7 +31,7 @@ static struct frame frame_of(const struct rig_lcore *lcore, enum wrapping wrappi
 	bytes.length = MIN(bytes.length, MBUF_BYTES - PACKET_HEADERS_LIMIT_BYTES);
 	if (wrapping <= WRAP_IPV6)
 		return rig_lcore_frame(lcore, wrapping == WRAP_IPV6, bytes);
-	struct frame frame = {calloc(1, MAX(bytes.length, FRAME_ROOM_BYTES)), bytes.length};
+	struct frame frame = {calloc(1, MAX(bytes.length, FRAME_CAPACITY_BYTES)), bytes.length};
 	EXPECT(frame.data != NULL);
 	memcpy(frame.data, bytes.data, bytes.length);
 	if (wrapping == WRAP_IP_CHECKSUM)

@@ -9,10 +9,10 @@
 // No input of a fuzzer's size needs this many turns, so a session that takes them is spinning.
 #define TURN_LIMIT 1000000
 
-static void no_facts(void *server UNUSED, const struct stat_sink *sink UNUSED) {
+static void no_facts(void *server UNUSED, const struct stat_writer *sink UNUSED) {
 }
 
-static struct cache_settings small_settings(const char *path, struct reports *reports) {
+static struct cache_settings small_settings(const char *path, struct stats *stats) {
 	return (struct cache_settings){
 		.store_path = path,
 		.size_bytes = STORE_MINIMUM_BYTES,
@@ -30,22 +30,22 @@ static struct cache_settings small_settings(const char *path, struct reports *re
 				    .value_limit_bytes = 5000}},
 			 .prefix_count = 1,
 			 .prefixes = {{1, 2, "k7"}}},
-		.on_eviction = reports_note_eviction,
-		.eviction_context = reports,
+		.on_eviction = stats_note_eviction,
+		.eviction_context = stats,
 	};
 }
 
 bool rig_open(struct rig *rig, const char *path) {
-	struct reports *reports = reports_create();
-	EXPECT(reports != NULL);
-	*rig = (struct rig){.settings = small_settings(path, reports), .service.reports = reports};
+	struct stats *stats = stats_create();
+	EXPECT(stats != NULL);
+	*rig = (struct rig){.settings = small_settings(path, stats), .service.stats = stats};
 	struct error error;
 	if (cache_open(&rig->settings, &rig->service.cache, &error) < 0) {
-		reports_destroy(reports);
+		stats_destroy(stats);
 		return false;
 	}
-	reports_start(reports, rig->service.cache,
-		      &(struct server_facts){no_facts, no_facts, no_facts, NULL});
+	stats_start(stats, rig->service.cache,
+		    &(struct server_stats_hooks){no_facts, no_facts, no_facts, NULL});
 	rig->worker = cache_worker_join(rig->service.cache);
 	EXPECT(rig->worker != NULL);
 	return true;
@@ -54,7 +54,7 @@ bool rig_open(struct rig *rig, const char *path) {
 void rig_close(struct rig *rig) {
 	cache_worker_leave(rig->worker);
 	cache_close(rig->service.cache);
-	reports_destroy(rig->service.reports);
+	stats_destroy(rig->service.stats);
 }
 
 char *exact_copy(struct span bytes) {
@@ -130,7 +130,7 @@ void rig_fill(struct rig *rig, unsigned count) {
 
 void rig_tick(struct rig *rig) {
 	cache_tick(rig->worker);
-	reports_tick(rig->service.reports);
+	stats_tick(rig->service.stats);
 }
 
 void rig_expect_sound_store(const struct rig *rig) {
@@ -160,7 +160,7 @@ static void send_long_reply(void *context, const struct long_reply *reply) {
 	struct frame frames[LONG_REPLY_FRAMES];
 	EXPECT(count <= LONG_REPLY_FRAMES);
 	for (size_t i = 0; i < count; i++)
-		frames[i].data = malloc(FRAME_ROOM_BYTES);
+		frames[i].data = malloc(FRAME_CAPACITY_BYTES);
 	long_reply_write(reply, &(uint32_t){0}, frames);
 	for (size_t i = 0; i < count; i++) {
 		EXPECT(frames[i].length <= ETH_HLEN + reply->mtu_bytes);
@@ -195,7 +195,7 @@ struct frame rig_lcore_frame(const struct rig_lcore *lcore, bool is_ipv6, struct
 	struct endpoint client = {server.address, .port = htons(40000)};
 	client.address.s6_addr[15]++;
 	size_t header_bytes = packet_header_bytes(&server);
-	char *data = calloc(1, MAX(header_bytes + datagram.length, FRAME_ROOM_BYTES));
+	char *data = calloc(1, MAX(header_bytes + datagram.length, FRAME_CAPACITY_BYTES));
 	EXPECT(data != NULL);
 	memcpy(data + header_bytes, datagram.data, datagram.length);
 	return (struct frame){data, packet_seal(data, &client, &server, datagram.length)};

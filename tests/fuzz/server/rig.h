@@ -6,7 +6,7 @@
 #pragma once
 
 #include "protocol/session.h"
-#include "stats/reports.h"
+#include "stats/stats.h"
 #include "udp/responder.h"
 
 #include <stdio.h>

@@ -4,7 +4,7 @@
 // A binary log. Each event gets a right checksum, so that changes to its bytes reach the parser.
 
 #include "common/base/assertions.h"
-#include "sync/core/text.h"
+#include "common/base/span.h"
 #include "unit/sync/log_rig.h"
 
 #include <errno.h>
@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 		UINT64_MAX;
 	int outcome = 0;
 	for (struct span rest = {(const char *)data, size}; rest.length > 0 && outcome >= 0;) {
-		outcome = log_rig_parse_with_checksum(&rig, text_take_until(&rest, SEPARATOR));
+		outcome = log_rig_parse_with_checksum(&rig, span_take_until(&rest, SEPARATOR));
 		ASSERT(outcome >= 0 || outcome == -ESTALE);
 		check_changes(buffer_span(&collector->changes));
 	}

@@ -9,7 +9,6 @@
 #include "common/base/log.h"
 #include "common/base/parallel.h"
 #include "common/base/random.h"
-#include "common/net/connection.h"
 #include "common/net/datagram.h"
 #include "common/net/remote.h"
 
@@ -131,7 +130,7 @@ static int exchange_datagrams(struct client *client) {
 	while (due.sequence < due.total) {
 		if (length < 0 ||
 		    (length = recv(remote->socket, datagram, sizeof(datagram), 0)) < 0)
-			return connection_failed(remote->server, SOCK_DGRAM, errno, &client->error);
+			return remote_failed(remote->server, SOCK_DGRAM, errno, &client->error);
 		struct datagram_header header = datagram_header_read(datagram);
 		if (length < DATAGRAM_HEADER_BYTES || header.request_id != due.request_id)
 			continue;

@@ -4,8 +4,8 @@
 // Retrievals over UDP. No request is ever given up on: the reply that an lcore was building when
 // it was stopped comes late, and is the one most likely to be torn.
 
-#include "common/net/connection.h"
 #include "common/net/datagram.h"
+#include "common/net/remote.h"
 #include "stress/chaos/query.h"
 
 #include <poll.h>
@@ -81,7 +81,7 @@ void *read_over_udp(void *argument) {
 	struct error error;
 	reader->actor = argument;
 	reader->reply = buffer_growing(SIZE_MAX);
-	reader->socket = connection_open(reader->actor->load->server, SOCK_DGRAM, &error);
+	reader->socket = remote_open_socket(reader->actor->load->server, SOCK_DGRAM, &error);
 	if (reader->socket < 0)
 		load_fail("%s", error.text);
 	setsockopt(reader->socket, SOL_SOCKET, SO_RCVBUFFORCE, &(int){QUEUE_BYTES}, sizeof(int));

@@ -3,6 +3,7 @@
 
 // What a store carries from one control plane to the next: clocks, flushes, pools, and damage.
 
+#include "common/store/file.h"
 #include "common/store/verify.h"
 #include "unit/cache/fixture.h"
 

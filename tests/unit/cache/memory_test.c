@@ -199,10 +199,10 @@ static void hold_offs_are_evicted_last(void **state) {
 	assert_true(rig_counter(rig, COUNTER_evictions) > 100000);
 }
 
-static void count_sighting(void *context, const struct cache_sighting *sighting) {
+static void count_sighting(void *context, const struct cache_walk_item *visited) {
 	uint8_t *seen = context;
 	uint64_t number;
-	if (span_to_unsigned(item_key(sighting->item), &number))
+	if (span_to_unsigned(item_key(visited->item), &number))
 		seen[number]++;
 }
 

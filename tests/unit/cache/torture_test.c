@@ -6,6 +6,7 @@
 
 #include "common/base/futex.h"
 #include "common/base/parallel.h"
+#include "common/store/file.h"
 #include "common/store/grace.h"
 #include "unit/cache/fixture.h"
 

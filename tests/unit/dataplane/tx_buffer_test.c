@@ -21,16 +21,17 @@ struct wiring {
 static int open_wiring(void **state) {
 	static struct wiring wiring;
 	struct error error;
-	assert_int_equal(eal_start(&(struct eal_plan){0}, &error), 0);
+	assert_int_equal(eal_start(&(struct eal_conf){0}, &error), 0);
 	wiring.wire = rte_ring_create("wire", WIRE_FRAMES, SOCKET_ID_ANY, RING_F_EXACT_SZ);
 	assert_true(rte_eth_from_ring(wiring.wire) >= 0);
 	*state = &wiring;
-	return port_open(&wiring.port, &(struct port_plan){.queue_count = 1}, &error);
+	return port_open(&wiring.port, &(struct port_conf){.queue_count = 1}, &error);
 }
 
 static void send_replies(struct tx_buffer *buffer) {
 	struct rte_mbuf *replies[BURST_FRAMES];
-	assert_int_equal(rte_pktmbuf_alloc_bulk(buffer->rxq->queue.pool, replies, BURST_FRAMES), 0);
+	assert_int_equal(rte_pktmbuf_alloc_bulk(buffer->rxq->queue.mempool, replies, BURST_FRAMES),
+			 0);
 	tx_buffer_flush(buffer, replies, BURST_FRAMES);
 }
 
@@ -50,7 +51,7 @@ static void the_kernels_frames_get_the_first_room(void **state) {
 	send_replies(&buffer);
 
 	struct rte_mbuf *segments[2];
-	assert_int_equal(rte_pktmbuf_alloc_bulk(rxq.queue.pool, segments, 2), 0);
+	assert_int_equal(rte_pktmbuf_alloc_bulk(rxq.queue.mempool, segments, 2), 0);
 	for (size_t i = 0; i < 2; i++)
 		exception.unsent[exception.unsent_count++] = segments[i];
 	for (size_t i = 0; i < WIRE_FRAMES; i++) {

@@ -19,7 +19,7 @@ struct fixture {
 	struct lane lane;
 	struct endpoint client;
 	struct endpoint server;
-	char frame_memory[BURST_FRAMES][FRAME_ROOM_BYTES];
+	char frame_memory[BURST_FRAMES][FRAME_CAPACITY_BYTES];
 	char scratch[REPLY_LIMIT_BYTES];
 	char received[BURST_FRAMES * REPLY_LIMIT_BYTES]; // the text of the last burst's replies
 	size_t received_bytes;
@@ -41,7 +41,7 @@ static void receive(struct fixture *fixture, struct span frame, uint16_t sequenc
 
 static void receive_long_reply(void *context, const struct long_reply *reply) {
 	uint16_t total = datagram_count(reply->text.length);
-	static char frame_memory[LONG_REPLY_FRAMES][FRAME_ROOM_BYTES];
+	static char frame_memory[LONG_REPLY_FRAMES][FRAME_CAPACITY_BYTES];
 	struct frame frames[LONG_REPLY_FRAMES];
 	for (size_t i = 0; i < LONG_REPLY_FRAMES; i++)
 		frames[i].data = frame_memory[i];

@@ -73,7 +73,7 @@ static void note_stat(void *context, struct span name, struct span value) {
 
 static const char *top_key(struct fixture *fixture) {
 	fixture->top_key[0] = '\0';
-	hot_keys_print(&fixture->hot, &(struct stat_sink){note_stat, fixture});
+	hot_keys_print(&fixture->hot, &(struct stat_writer){note_stat, fixture});
 	return fixture->top_key;
 }
 

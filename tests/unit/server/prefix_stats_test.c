@@ -3,7 +3,7 @@
 
 #include "common/base/random.h"
 #include "stats/prefix_stats.h"
-#include "stats/reports.h"
+#include "stats/stats.h"
 
 #include <errno.h>
 #include <setjmp.h>
@@ -136,18 +136,18 @@ static void any_bytes_make_a_key(void **state) {
 
 static void only_so_many_audits_are_open_at_once(void **state) {
 	(void)state;
-	struct reports *reports = reports_create();
+	struct stats *stats = stats_create();
 	struct report *audits[17], *another;
 	for (size_t i = 0; i < ARRAY_LENGTH(audits); i++)
-		assert_int_equal(report_open_stats(reports, SPAN("audit"), &audits[i]), 0);
-	assert_int_equal(report_open_stats(reports, SPAN("audit"), &another), -ENOMEM);
-	assert_int_equal(report_open_stats(reports, SPAN(""), &another), 0);
+		assert_int_equal(report_open_stats(stats, SPAN("audit"), &audits[i]), 0);
+	assert_int_equal(report_open_stats(stats, SPAN("audit"), &another), -ENOMEM);
+	assert_int_equal(report_open_stats(stats, SPAN(""), &another), 0);
 	report_close(another);
 	report_close(audits[0]);
-	assert_int_equal(report_open_stats(reports, SPAN("audit"), &audits[0]), 0);
+	assert_int_equal(report_open_stats(stats, SPAN("audit"), &audits[0]), 0);
 	for (size_t i = 0; i < ARRAY_LENGTH(audits); i++)
 		report_close(audits[i]);
-	reports_destroy(reports);
+	stats_destroy(stats);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

@@ -58,7 +58,7 @@ static void write_reply(const struct echo *echo, struct rte_mbuf *mbuf) {
 
 static void answer_burst(struct echo *echo) {
 	struct rte_mbuf *burst[LOAD_BURST];
-	uint16_t device = echo->port.queues[0].device, sent = 0;
+	uint16_t device = echo->port.queues[0].port_id, sent = 0;
 	uint16_t count = rte_eth_rx_burst(device, 0, burst, LOAD_BURST);
 	if (count == 0)
 		return;

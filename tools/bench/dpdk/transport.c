@@ -38,7 +38,7 @@ static int start_dpdk(const struct dpdk_settings *settings, size_t queue_count,
 		return error_set(error, -EINVAL, "give --interface or --vdev, not both");
 	if (settings->interface == NULL && settings->vdev == NULL && settings->eal.count == 0)
 		return error_set(error, -EINVAL, "DPDK needs a port; see its options in --help");
-	struct eal_plan plan = {
+	struct eal_conf plan = {
 		.mbuf_count = queue_count * MBUF_COUNT,
 		.arguments = (char **)settings->eal.values,
 		.argument_count = settings->eal.count,
@@ -49,7 +49,7 @@ static int start_dpdk(const struct dpdk_settings *settings, size_t queue_count,
 int dpdk_port_open(struct port *port, const struct dpdk_settings *settings, size_t queue_count,
 		   const struct endpoint *own, unsigned port_count, struct error *error) {
 	struct network_list addresses = {.count = 1, .networks[0].address = own->address};
-	struct port_plan plan = {
+	struct port_conf plan = {
 		.interface = settings->interface,
 		.vdev = settings->vdev,
 		.queue_count = (uint16_t)queue_count,
@@ -94,7 +94,7 @@ static int dpdk_receive(struct transport *transport, struct load *load,
 			UNUSED struct error *error) {
 	struct dpdk_transport *dpdk = (struct dpdk_transport *)transport;
 	struct rte_mbuf *replies[LOAD_BURST];
-	uint16_t count = rte_eth_rx_burst(dpdk->queue.device, dpdk->queue.number, replies,
+	uint16_t count = rte_eth_rx_burst(dpdk->queue.port_id, dpdk->queue.queue_id, replies,
 					  dpdk->redirected != NULL ? LOAD_BURST / 2 : LOAD_BURST);
 	if (dpdk->redirected != NULL)
 		count = sort_replies(dpdk, replies, count);
@@ -110,7 +110,7 @@ static int dpdk_receive(struct transport *transport, struct load *load,
 }
 
 static void build_requests(struct dpdk_transport *dpdk, struct load *load, unsigned count) {
-	if (count == 0 || rte_pktmbuf_alloc_bulk(dpdk->queue.pool, dpdk->requests, count) < 0)
+	if (count == 0 || rte_pktmbuf_alloc_bulk(dpdk->queue.mempool, dpdk->requests, count) < 0)
 		return;
 	char *frames[LOAD_BURST];
 	size_t lengths[LOAD_BURST];
@@ -131,7 +131,7 @@ static int dpdk_send(struct transport *transport, struct load *load, unsigned co
 		build_requests(dpdk, load, count);
 	if (dpdk->sent < dpdk->built)
 		dpdk->sent +=
-			rte_eth_tx_burst(dpdk->queue.device, dpdk->queue.number,
+			rte_eth_tx_burst(dpdk->queue.port_id, dpdk->queue.queue_id,
 					 &dpdk->requests[dpdk->sent], dpdk->built - dpdk->sent);
 	return 0;
 }
@@ -156,7 +156,7 @@ static int await_link(const struct port *port, struct error *error) {
 	for (uint64_t end_ms = clock_steady_ms() + REMOTE_TIMEOUT_S * 1000UL;
 	     clock_steady_ms() < end_ms; bench_sleep_ms(1)) {
 		struct rte_eth_link link;
-		if (rte_eth_link_get_nowait(port->queues[0].device, &link) < 0 || link.link_status)
+		if (rte_eth_link_get_nowait(port->queues[0].port_id, &link) < 0 || link.link_status)
 			return 0;
 	}
 	return error_set(error, -ENETDOWN, "the port's link is down; start its other end first");
@@ -208,20 +208,20 @@ int dpdk_transports_open(const struct bench_settings *settings, struct transport
 
 static uint16_t send_copies(struct port_queue queue, struct span frame) {
 	struct rte_mbuf *burst[LOAD_BURST];
-	if (rte_pktmbuf_alloc_bulk(queue.pool, burst, LOAD_BURST) < 0)
+	if (rte_pktmbuf_alloc_bulk(queue.mempool, burst, LOAD_BURST) < 0)
 		return 0;
 	for (size_t i = 0; i < LOAD_BURST; i++) {
 		rte_memcpy(rte_pktmbuf_mtod(burst[i], char *), frame.data, frame.length);
 		mbuf_set_length(burst[i], frame.length);
 	}
-	uint16_t sent = rte_eth_tx_burst(queue.device, queue.number, burst, LOAD_BURST);
+	uint16_t sent = rte_eth_tx_burst(queue.port_id, queue.queue_id, burst, LOAD_BURST);
 	rte_pktmbuf_free_bulk(burst + sent, LOAD_BURST - sent);
 	return sent;
 }
 
 static uint16_t discard_replies(struct port_queue queue) {
 	struct rte_mbuf *burst[LOAD_BURST];
-	uint16_t count = rte_eth_rx_burst(queue.device, queue.number, burst, LOAD_BURST);
+	uint16_t count = rte_eth_rx_burst(queue.port_id, queue.queue_id, burst, LOAD_BURST);
 	rte_pktmbuf_free_bulk(burst, count);
 	return count;
 }

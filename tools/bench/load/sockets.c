@@ -6,7 +6,7 @@
 #include "bench/load/sockets.h"
 
 #include "common/base/byte_queue.h"
-#include "common/net/connection.h"
+#include "common/net/remote.h"
 
 #include <errno.h>
 #include <netinet/udp.h>
@@ -72,7 +72,7 @@ static void wait_on_socket(int socket, bool has_output, uint64_t timeout_ns) {
 static int check_errno(const char *server, int type, struct error *error) {
 	if (errno == EAGAIN || errno == EINTR || (errno == ENOBUFS && type == SOCK_DGRAM))
 		return 0;
-	return connection_failed(server, type, errno, error);
+	return remote_failed(server, type, errno, error);
 }
 
 static void burst_init(struct burst *burst) {
@@ -196,7 +196,7 @@ static int open_sockets(struct udp_transport *udp, unsigned count, struct error 
 	sockets_allow_many();
 	udp->poller = count > 1 ? epoll_create1(EPOLL_CLOEXEC) : -1;
 	while (udp->socket_count < count) {
-		int socket = connection_open(udp->server, SOCK_DGRAM, error);
+		int socket = remote_open_socket(udp->server, SOCK_DGRAM, error);
 		if (socket < 0)
 			return socket;
 		udp->sockets[udp->socket_count++] = socket;
@@ -238,7 +238,7 @@ static int tcp_receive(struct transport *transport, struct load *load, struct er
 		return error_set(error, -ENOMEM, "no memory for the replies from %s", tcp->server);
 	ssize_t length = recv(tcp->socket, space, TCP_READ_BYTES, MSG_DONTWAIT);
 	if (length == 0)
-		return connection_failed(tcp->server, SOCK_STREAM, ECONNRESET, error);
+		return remote_failed(tcp->server, SOCK_STREAM, ECONNRESET, error);
 	if (length < 0)
 		return check_errno(tcp->server, SOCK_STREAM, error);
 	load_read_clock(load);
@@ -252,7 +252,7 @@ static int tcp_send(struct transport *transport, struct load *load, unsigned cou
 	struct tcp_transport *tcp = (struct tcp_transport *)transport;
 	// A timeout ends the run, because the late reply would be taken for the next request's.
 	if (load->counts.lost > 0)
-		return connection_failed(tcp->server, SOCK_STREAM, EAGAIN, error);
+		return remote_failed(tcp->server, SOCK_STREAM, EAGAIN, error);
 	// Reusing an id would count its request as lost, so an open loop pauses before it must.
 	if (byte_queue_length(&tcp->output) == 0 &&
 	    load->waiting <= LOAD_REQUEST_LIMIT - 2 * LOAD_BURST) {
@@ -286,7 +286,7 @@ static void tcp_close(struct transport *transport) {
 }
 
 int tcp_transport_open(const char *server, struct transport **transport, struct error *error) {
-	int socket = connection_open(server, SOCK_STREAM, error);
+	int socket = remote_open_socket(server, SOCK_STREAM, error);
 	if (socket < 0)
 		return socket;
 	struct tcp_transport *tcp = malloc(sizeof(*tcp));

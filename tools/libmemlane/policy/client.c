@@ -126,7 +126,7 @@ static uint64_t time_until_due_ms(const struct memlane_client *client) {
 }
 
 static void client_work(struct memlane_client *client) {
-	ASSERT(!client->is_processing);
+	DEBUG_ASSERT(!client->is_processing);
 	client->is_processing = true;
 	batches_expire(client);
 	operations_run(client);

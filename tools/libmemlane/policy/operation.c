@@ -156,7 +156,7 @@ void operation_stop_delaying_loads(struct operation *operation) {
 }
 
 void operation_end(struct operation *operation) {
-	ASSERT(operation->live && operation_has_result(operation));
+	DEBUG_ASSERT(operation->live && operation_has_result(operation));
 	TAILQ_REMOVE(&operation->client->live, operation, live_link);
 	operation->live = false;
 	if (operation->batch != NULL) {

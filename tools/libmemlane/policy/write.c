@@ -82,7 +82,7 @@ static void forget_last_write(struct operation *write) {
 
 static void write_finish(struct operation *write, enum memlane_status status) {
 	struct memlane_client *client = write->client;
-	ASSERT(write->writing.outstanding == 0);
+	DEBUG_ASSERT(write->writing.outstanding == 0);
 	if (write->writing.is_late) {
 		charged_server(write)->late_bytes -= held_bytes(write);
 		counters_of(write)->late_bytes -= held_bytes(write);

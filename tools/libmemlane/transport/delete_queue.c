@@ -51,7 +51,7 @@ static void replay_done(struct command *command, const struct answer *answer) {
 	struct missed_delete *missed = CONTAINER_OF(command, struct missed_delete, command);
 	struct server *server = missed->server;
 	struct client_counters *counters = &server->transport->counters;
-	ASSERT(server->delete_queue.in_flight > 0);
+	DEBUG_ASSERT(server->delete_queue.in_flight > 0);
 	server->delete_queue.in_flight--;
 	server_activate(server);
 	if (answer->status == MEMLANE_SERVER_ERROR) {

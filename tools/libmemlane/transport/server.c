@@ -54,7 +54,7 @@ void server_queue_udp(struct server *server, struct command *command) {
 }
 
 struct command *server_pop_udp_queue(struct server *server) {
-	ASSERT(server->udp_queue_length > 0);
+	DEBUG_ASSERT(server->udp_queue_length > 0);
 	if (--server->udp_queue_length == 0)
 		TAILQ_REMOVE(&server->transport->udp_waiting, server, udp_link);
 	return command_pop(&server->udp_queue);
@@ -118,7 +118,7 @@ bool server_note_failure(struct server *server, const char *cause) {
 }
 
 void server_probe_if_due(struct server *server) {
-	ASSERT(server->down);
+	DEBUG_ASSERT(server->down);
 	if (server->probing || server->transport->now_ms < server->probe_ms)
 		return;
 	server->probing = true;

@@ -93,7 +93,7 @@ static int stream_watch(struct server *server, int operation, bool blocked) {
 static void stream_connect(struct server *server) {
 	struct tcp_stream *stream = &server->stream;
 	const union socket_address *address = &server->endpoint->address;
-	ASSERT(stream->socket < 0 && TAILQ_EMPTY(&stream->sent));
+	DEBUG_ASSERT(stream->socket < 0 && TAILQ_EMPTY(&stream->sent));
 	server->transport->counters.tcp_connects++;
 	stream->progress_ms = server->transport->now_ms;
 	if (!server->endpoint->public.is_router && !server->refused_claim &&

@@ -143,7 +143,7 @@ static void end_request(struct transport *transport, struct udp_request *request
 	struct udp_gets *udp = transport->udp;
 	TAILQ_REMOVE(&udp->requests, request, link);
 	udp->slots[request->id % SLOTS] = NULL;
-	ASSERT(udp->window.outstanding >= request->key_count);
+	DEBUG_ASSERT(udp->window.outstanding >= request->key_count);
 	udp->window.outstanding -= request->key_count;
 	transport->counters.window_keys = udp->window.size;
 	transport->has_work |= !TAILQ_EMPTY(&transport->udp_waiting);
@@ -192,7 +192,7 @@ static void start_request(struct transport *transport, struct udp_request *reque
 	request->deadline_ms = transport->now_ms + transport->settings.udp_timeout_ms + 1;
 	request->window_shrinks = udp->window.shrinks;
 	udp->window.outstanding += request->key_count;
-	ASSERT(udp->slots[request->id % SLOTS] == NULL);
+	DEBUG_ASSERT(udp->slots[request->id % SLOTS] == NULL);
 	udp->slots[request->id % SLOTS] = request;
 	TAILQ_INSERT_TAIL(&udp->requests, request, link);
 	transport->counters.udp_requests++;

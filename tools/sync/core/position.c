@@ -4,7 +4,7 @@
 #include "sync/core/position.h"
 
 #include "common/base/assertions.h"
-#include "sync/core/text.h"
+#include "common/base/span.h"
 
 #include <inttypes.h>
 
@@ -85,7 +85,7 @@ struct position_text position_format(const struct position *position, enum sourc
 }
 
 static bool take_number(struct span *text, struct span end, uint64_t limit, uint64_t *number) {
-	return span_to_unsigned(text_take_until(text, end), number) && *number <= limit;
+	return span_to_unsigned(span_take_until(text, end), number) && *number <= limit;
 }
 
 bool position_parse(struct position *position, enum source_kind kind, struct span text) {

@@ -5,7 +5,7 @@
 
 #include "sync/core/rule.h"
 
-#include "sync/core/text.h"
+#include "common/base/span.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -16,7 +16,7 @@
 
 int rule_find_column(const struct rule *rule, struct span name) {
 	for (size_t i = 0; i < rule->column_count; i++)
-		if (text_equal_caseless(rule->columns[i], name))
+		if (span_equal_caseless(rule->columns[i], name))
 			return (int)i;
 	return -1;
 }

@@ -5,7 +5,7 @@
 // arrives, and this file queues each transaction's changes once queries can see its commit.
 
 #include "common/base/assertions.h"
-#include "sync/core/text.h"
+#include "common/base/span.h"
 #include "sync/delivery/source.h"
 #include "sync/mariadb/bootstrap.h"
 #include "sync/mariadb/events.h"
@@ -196,7 +196,7 @@ static int start_stream(struct binlog *binlog, struct error *error) {
 static bool state_covers_any(struct span state, const struct position *read) {
 	while (state.length > 0) {
 		struct position one;
-		if (!position_parse(&one, SOURCE_MARIADB, text_take_until(&state, SPAN(","))) ||
+		if (!position_parse(&one, SOURCE_MARIADB, span_take_until(&state, SPAN(","))) ||
 		    one.count == 0)
 			continue;
 		const struct commit_id *last = one.last,

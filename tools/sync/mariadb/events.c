@@ -93,10 +93,10 @@ static bool read_directives(struct event_parser *parser, struct statement statem
 	bool comments = parser->rows.settings->mariadb.comments, is_harmless = false;
 	for (struct span directive; statement_take_directive(&statement, &directive);) {
 		struct span verb = directive_take_word(&directive);
-		bool has_markers = text_equal_caseless(verb, SPAN("marked"));
-		if (text_equal_caseless(verb, SPAN("harmless"))) {
+		bool has_markers = span_equal_caseless(verb, SPAN("marked"));
+		if (span_equal_caseless(verb, SPAN("harmless"))) {
 			is_harmless = true;
-		} else if (has_markers || text_equal_caseless(verb, SPAN("delete"))) {
+		} else if (has_markers || span_equal_caseless(verb, SPAN("delete"))) {
 			collect_keys(parser, comments ? directive : SPAN(""), has_markers);
 		} else {
 			collector->counters->illegal_keys_total++;

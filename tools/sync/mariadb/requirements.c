@@ -3,7 +3,7 @@
 
 #include "sync/mariadb/requirements.h"
 
-#include "sync/core/text.h"
+#include "common/base/span.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -52,7 +52,7 @@ static int check_variables(struct database *database, const struct sync_settings
 
 static bool is_listed(struct span list, struct span name) {
 	while (list.length > 0)
-		if (span_equal(text_take_until(&list, SPAN(",")), name))
+		if (span_equal(span_take_until(&list, SPAN(",")), name))
 			return true;
 	return false;
 }

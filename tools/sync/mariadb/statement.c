@@ -60,10 +60,10 @@ static bool starts_line_comment(struct span text) {
 static struct span skip_to_token(struct span text) {
 	for (text = skip_space(text);; text = skip_space(text)) {
 		if (starts_line_comment(text)) {
-			text_take_until(&text, SPAN("\n"));
+			span_take_until(&text, SPAN("\n"));
 		} else if (span_starts_with(text, SPAN("/*!")) ||
 			   span_starts_with(text, SPAN("/*M!"))) {
-			text_take_until(&text, SPAN("!"));
+			span_take_until(&text, SPAN("!"));
 			while (text.length > 0 && isdigit((unsigned char)text.data[0]))
 				text = span_skip(text, 1);
 		} else {
@@ -80,7 +80,7 @@ static struct token take_token(struct statement *statement) {
 		return take_quoted(statement);
 	if (span_starts_with(text, SPAN("/*"))) {
 		statement->text = span_skip(text, 2);
-		return (struct token){TOKEN_COMMENT, text_take_until(&statement->text, SPAN("*/"))};
+		return (struct token){TOKEN_COMMENT, span_take_until(&statement->text, SPAN("*/"))};
 	}
 	size_t length = 0;
 	while (length < text.length && is_word_byte(text.data[length]))
@@ -112,7 +112,7 @@ bool statement_take_directive(struct statement *statement, struct span *directiv
 	for (struct token token; (token = take_token(statement)).kind != TOKEN_END;) {
 		struct span body = skip_space(token.text);
 		struct span start = {body.data, MIN(body.length, DIRECTIVE_PREFIX.length)};
-		if (token.kind == TOKEN_COMMENT && text_equal_caseless(start, DIRECTIVE_PREFIX)) {
+		if (token.kind == TOKEN_COMMENT && span_equal_caseless(start, DIRECTIVE_PREFIX)) {
 			*directive = span_skip(body, start.length);
 			return true;
 		}
@@ -133,7 +133,7 @@ struct span directive_take_word(struct span *directive) {
 static bool is_among(struct token token, const char *words) {
 	struct span rest = span_of(words);
 	while (token.kind == TOKEN_WORD && rest.length > 0)
-		if (text_equal_caseless(token.text, span_take_word(&rest)))
+		if (span_equal_caseless(token.text, span_take_word(&rest)))
 			return true;
 	return false;
 }
@@ -144,7 +144,7 @@ bool statement_begins_with(struct statement statement, const char *word) {
 
 static bool is_name(struct token token, struct span name) {
 	return (token.kind == TOKEN_WORD || token.kind == TOKEN_QUOTED_NAME) &&
-	       text_equal_caseless(token.text, name);
+	       span_equal_caseless(token.text, name);
 }
 
 // Takes NAME or SCHEMA.NAME, or else any one token, and tells whether it was the table.
@@ -153,7 +153,7 @@ static bool take_table(struct statement *statement, struct span schema, struct s
 	struct statement rest = *statement;
 	struct token dot = take_sql_token(&rest);
 	if (dot.kind != TOKEN_SYMBOL || dot.text.data[0] != '.')
-		return is_name(first, table) && text_equal_caseless(statement->schema, schema);
+		return is_name(first, table) && span_equal_caseless(statement->schema, schema);
 	bool found = is_name(take_sql_token(&rest), table) && is_name(first, schema);
 	*statement = rest;
 	return found;

@@ -6,7 +6,7 @@
 
 #pragma once
 
-#include "sync/core/text.h"
+#include "common/base/span.h"
 
 struct statement {
 	struct span text;

@@ -4,16 +4,16 @@
 // Opens a report of the kind that a command asks for, and takes it through its steps. A report
 // belongs to one session, and needs no lock.
 
-#include "stats/reports.h"
+#include "stats/stats.h"
 
 #include "common/base/assertions.h"
+#include "common/store/grace.h"
 #include "stats/audit.h"
 #include "stats/item_sizes.h"
 #include "stats/key_dump.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <urcu/urcu-qsbr.h>
 
 // A client that stops reading keeps its report open, and an audit's tables take a quarter of a
 // megabyte. So reports with tables are refused past this sum. The others cost less than the
@@ -25,7 +25,7 @@
 #define STEP_BUCKETS 4
 #define STEP_BYTES (16 * KIBIBYTE)
 
-struct reports {
+struct stats {
 	struct stats_source source;
 	struct eviction_counts evictions;
 	_Atomic size_t table_bytes; // of all open reports; writer: any worker
@@ -39,7 +39,7 @@ enum report_kind {
 };
 
 struct report {
-	struct reports *reports;
+	struct stats *stats;
 	enum report_kind kind;
 	stats_printer *print_group; // for REPORT_GROUP
 	struct key_dump dump; // for REPORT_DUMP
@@ -48,15 +48,15 @@ struct report {
 	max_align_t tables[]; // a struct item_sizes, a struct audit, or nothing
 };
 
-struct reports *reports_create(void) {
-	struct reports *reports = calloc(1, sizeof(*reports));
-	if (reports != NULL)
-		eviction_counts_init(&reports->evictions);
-	return reports;
+struct stats *stats_create(void) {
+	struct stats *stats = calloc(1, sizeof(*stats));
+	if (stats != NULL)
+		eviction_counts_init(&stats->evictions);
+	return stats;
 }
 
-void reports_start(struct reports *reports, struct cache *cache, const struct server_facts *facts) {
-	struct stats_source *source = &reports->source;
+void stats_start(struct stats *stats, struct cache *cache, const struct server_stats_hooks *facts) {
+	struct stats_source *source = &stats->source;
 	source->cache = cache;
 	source->server = *facts;
 	source->started_ms = clock_steady_ms();
@@ -65,35 +65,35 @@ void reports_start(struct reports *reports, struct cache *cache, const struct se
 	hot_keys_decay(&source->hot, source->started_ms);
 }
 
-void reports_destroy(struct reports *reports) {
-	free(reports);
+void stats_destroy(struct stats *stats) {
+	free(stats);
 }
 
-struct stats_source *reports_source(struct reports *reports) {
-	return &reports->source;
+struct stats_source *stats_source(struct stats *stats) {
+	return &stats->source;
 }
 
-void reports_note_eviction(void *reports, struct span key) {
-	eviction_counts_add(&((struct reports *)reports)->evictions, key);
+void stats_note_eviction(void *stats, struct span key) {
+	eviction_counts_add(&((struct stats *)stats)->evictions, key);
 }
 
-void reports_reset(struct reports *reports, struct cache_worker *worker) {
-	baseline_reset(&reports->source.baseline, worker);
-	eviction_counts_reset(&reports->evictions);
+void stats_reset(struct stats *stats, struct cache_worker *worker) {
+	baseline_reset(&stats->source.baseline, worker);
+	eviction_counts_reset(&stats->evictions);
 }
 
-void reports_tick(struct reports *reports) {
-	stats_source_collect_samples(&reports->source);
+void stats_tick(struct stats *stats) {
+	stats_source_collect_samples(&stats->source);
 }
 
 // Copies `start` to the heap, with zeroed tables behind it.
 static int open_report(const struct report *start, struct report **report) {
 	size_t bytes = start->table_bytes;
-	size_t earlier = atomic_fetch_add(&start->reports->table_bytes, bytes);
+	size_t earlier = atomic_fetch_add(&start->stats->table_bytes, bytes);
 	bool fits = bytes == 0 || earlier + bytes <= TABLES_LIMIT_BYTES;
 	*report = fits ? calloc(1, sizeof(*start) + bytes) : NULL;
 	if (*report == NULL) {
-		start->reports->table_bytes -= bytes;
+		start->stats->table_bytes -= bytes;
 		return -ENOMEM;
 	}
 	**report = *start;
@@ -103,14 +103,14 @@ static int open_report(const struct report *start, struct report **report) {
 void report_close(struct report *report) {
 	if (report == NULL)
 		return;
-	ASSERT(report->reports->table_bytes >= report->table_bytes);
-	report->reports->table_bytes -= report->table_bytes;
+	ASSERT(report->stats->table_bytes >= report->table_bytes);
+	report->stats->table_bytes -= report->table_bytes;
 	free(report);
 }
 
-int report_open_stats(struct reports *reports, struct span arguments, struct report **report) {
+int report_open_stats(struct stats *stats, struct span arguments, struct report **report) {
 	struct span name = span_take_word(&arguments);
-	struct report start = {reports, REPORT_GROUP, .print_group = stats_find_group(name)};
+	struct report start = {stats, REPORT_GROUP, .print_group = stats_find_group(name)};
 	if (span_equal(name, SPAN("sizes"))) {
 		start.kind = REPORT_SIZES;
 		start.table_bytes = sizeof(struct item_sizes);
@@ -122,31 +122,31 @@ int report_open_stats(struct reports *reports, struct span arguments, struct rep
 	}
 	int status = open_report(&start, report);
 	if (status == 0 && start.kind == REPORT_AUDIT)
-		audit_start((struct audit *)(*report)->tables, &reports->evictions);
+		audit_start((struct audit *)(*report)->tables, &stats->evictions);
 	return status;
 }
 
-static int open_dump(struct reports *reports, enum dump_format format, struct span arguments,
+static int open_dump(struct stats *stats, enum dump_format format, struct span arguments,
 		     struct report **report) {
-	struct report start = {reports, .kind = REPORT_DUMP};
+	struct report start = {stats, .kind = REPORT_DUMP};
 	return key_dump_init(&start.dump, format, arguments) ? open_report(&start, report)
 							     : -EINVAL;
 }
 
-int report_open_cachedump(struct reports *reports, struct span arguments, struct report **report) {
-	return open_dump(reports, DUMP_CACHEDUMP, arguments, report);
+int report_open_cachedump(struct stats *stats, struct span arguments, struct report **report) {
+	return open_dump(stats, DUMP_CACHEDUMP, arguments, report);
 }
 
-int report_open_metadump(struct reports *reports, struct span arguments, struct report **report) {
-	return open_dump(reports, DUMP_METADUMP, arguments, report);
+int report_open_metadump(struct stats *stats, struct span arguments, struct report **report) {
+	return open_dump(stats, DUMP_METADUMP, arguments, report);
 }
 
-int report_open_mgdump(struct reports *reports, struct span arguments, struct report **report) {
-	return open_dump(reports, DUMP_MGDUMP, arguments, report);
+int report_open_mgdump(struct stats *stats, struct span arguments, struct report **report) {
+	return open_dump(stats, DUMP_MGDUMP, arguments, report);
 }
 
 static void walk(struct report *report, struct cache_worker *worker, const struct buffer *lines,
-		 void (*visit)(void *context, const struct cache_sighting *sighting),
+		 void (*visit)(void *context, const struct cache_walk_item *visited),
 		 void *context) {
 	size_t full = lines->length + STEP_BYTES;
 	for (size_t i = 0; i < STEP_BUCKETS && lines->length < full && !report->cursor.finished;
@@ -154,13 +154,13 @@ static void walk(struct report *report, struct cache_worker *worker, const struc
 		cache_walk_step(worker, &report->cursor, visit, context);
 }
 
-bool report_step(struct report *report, struct cache_worker *worker, const struct stat_sink *sink,
-		 struct buffer *lines) {
-	ASSERT(urcu_qsbr_read_ongoing());
+bool report_step(struct report *report, struct cache_worker *worker,
+		 const struct stat_writer *writer, struct buffer *lines) {
+	ASSERT(thread_is_online());
 	void *tables = report->tables;
 	switch (report->kind) {
 	case REPORT_GROUP:
-		report->print_group(&report->reports->source, worker, sink);
+		report->print_group(&report->stats->source, worker, writer);
 		return true;
 	case REPORT_DUMP:
 		if (!key_dump_begin_step(&report->dump, worker, lines))
@@ -169,16 +169,16 @@ bool report_step(struct report *report, struct cache_worker *worker, const struc
 		return report->cursor.finished || report->dump.lines_left == 0;
 	case REPORT_SIZES:
 		if (report->cursor.finished)
-			return item_sizes_print_some(tables, sink);
+			return item_sizes_print_some(tables, writer);
 		walk(report, worker, lines, item_sizes_visit, tables);
 		break;
 	case REPORT_AUDIT:
 		if (report->cursor.finished) {
-			audit_print(tables, sink);
+			audit_print(tables, writer);
 			return true;
 		}
 		walk(report, worker, lines, audit_visit, tables);
-		audit_print_progress(tables, sink);
+		audit_print_progress(tables, writer);
 		break;
 	}
 	return false;
