@@ -185,7 +185,7 @@ static int attach(struct daemon *daemon, struct error *error) {
 static bool store_is_superseded(const struct daemon *daemon) {
 	struct stat ours;
 	struct stat named;
-	return store_is_retired(&daemon->store) ||
+	return store_is_discarded(&daemon->store) ||
 	       (fstat(daemon->store.descriptor, &ours) == 0 &&
 		stat(store_path(daemon), &named) == 0 &&
 		(ours.st_dev != named.st_dev || ours.st_ino != named.st_ino));

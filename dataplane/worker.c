@@ -193,11 +193,8 @@ static int worker_main(void *argument) {
 
 static void *grace_thread_main(void *argument) {
 	struct workers *workers = argument;
-	while (!atomic_load(&workers->stopping)) {
-		// As a reader, this thread would hold up other grace periods while it sleeps.
-		ASSERT(!thread_is_online());
+	while (!atomic_load(&workers->stopping))
 		grace_serve(workers->store, GRACE_WAIT_MS);
-	}
 	return NULL;
 }
 
@@ -314,8 +311,10 @@ int workers_start(struct workers *workers, const struct store *store, struct err
 	atomic_store(&workers->stopping, false);
 	// The grace thread inherits the main thread's CPUs, so it takes no time from a worker.
 	int failure = pthread_create(&workers->grace_thread, NULL, grace_thread_main, workers);
-	if (failure != 0)
+	if (failure != 0) {
+		workers->store = NULL;
 		return error_set(error, -failure, "cannot start a thread: %s", strerror(failure));
+	}
 	pthread_setname_np(workers->grace_thread, "grace");
 	for (size_t i = 0; i < workers->count; i++) {
 		struct worker *worker = &workers->list[i];

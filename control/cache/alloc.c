@@ -66,7 +66,7 @@ void reservation_release(struct cache_worker *worker) {
 	lock_release(&slab->lock);
 }
 
-// It is the pools that evict which refill the reserve. One that never gives pages back may pass its
+// Only pools that evict refill the reserve. One that never gives pages back may pass its
 // share by the size of the reserve and no more, or its hold-offs would use up the other pools.
 bool reserve_is_open_to(const struct cache *cache, unsigned pool) {
 	return cache->pools[pool].evicts ||
@@ -148,7 +148,7 @@ static bool remove_until(struct eviction *eviction, uint64_t goal, uint64_t live
 		// If nothing may be evicted, the fronts of the queues are searched for dead items
 		// even past the limit on effort, which must not fail a write that could succeed.
 		if (spare >= live_goal ||
-		    !(eviction_step(eviction) || eviction_remove_dead(eviction, PLACE_LAST)))
+		    !(eviction_step(eviction) || eviction_remove_dead(eviction, PLACE_PROTECTED)))
 			return spare > 0;
 	}
 }

@@ -72,7 +72,7 @@ struct recovery {
 static enum item_place recovered_place(const struct item *item) {
 	enum item_place place = chunk_place(item);
 	if (item->shape & SHAPE_GUARD)
-		return place == PLACE_SMALL || place == PLACE_MAIN ? place : PLACE_LAST;
+		return place == PLACE_SMALL || place == PLACE_MAIN ? place : PLACE_PROTECTED;
 	if (item_state(item) & STATE_DELETED)
 		return PLACE_DELETED;
 	return place == PLACE_MAIN ? PLACE_MAIN : PLACE_SMALL;
@@ -246,14 +246,11 @@ void cache_close(struct cache *cache) {
 	destroy(cache);
 }
 
-void cache_retune(struct cache *cache, const struct cache_settings *fresh) {
-	struct cache_settings *settings = &cache->settings;
-	settings->cold_after_s = fresh->cold_after_s;
-	settings->cold_after_lost_delete = fresh->cold_after_lost_delete;
-	cache->store.header->run.cold_after_lost_delete = fresh->cold_after_lost_delete;
-	settings->lease_s = fresh->lease_s;
-	settings->stale_s = fresh->stale_s;
-	pools_set_rules(cache, &fresh->plan);
+void cache_retune(struct cache *cache, const struct cache_settings *settings,
+		  const struct pool_plan *rules) {
+	cache->settings = *settings;
+	pools_set_rules(cache, rules);
+	cache->store.header->run.cold_after_lost_delete = settings->cold_after_lost_delete;
 }
 
 static void log_stall(struct cache *cache, bool stalled) {

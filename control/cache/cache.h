@@ -26,9 +26,11 @@ int cache_open(const struct cache_settings *settings, struct cache **opened, str
 // Every worker must have left.
 void cache_close(struct cache *cache);
 
-// Takes over the times and the pools' rules from settings with the same pools, but not their shares
-// or when-full. No other thread may be using the cache.
-void cache_retune(struct cache *cache, const struct cache_settings *fresh);
+// For a reload. `settings` are a copy of cache_settings(), with new values in the fields that can
+// be reloaded. `rules` has the same pools, whose rules are taken over, but not their shares or
+// when-full. No other thread may be using the cache.
+void cache_retune(struct cache *cache, const struct cache_settings *settings,
+		  const struct pool_plan *rules);
 
 // Flushes everything because it may be stale, and logs the reason. The worker is offline.
 void cache_empty(struct cache_worker *worker, const char *reason);

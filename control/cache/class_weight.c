@@ -15,7 +15,7 @@
 
 // Updates in the time that eviction takes to examine a whole store's worth of items. Each update
 // halves the earlier hits, so the weights follow a change of workload well within that time.
-#define UPDATES_PER_TURNOVER 32
+#define UPDATES_PER_PASS 32
 // No weight is more than this many times above or below the average. Otherwise a class that has had
 // no hits lately would lose its items too soon ever to have one again.
 #define WEIGHT_RANGE 8
@@ -101,7 +101,7 @@ void class_weights_init(struct cache *cache) {
 void class_weights_note_examined(struct cache *cache, uint64_t bytes) {
 	struct class_weights *weights = &cache->weights;
 	if (atomic_fetch_add_explicit(&weights->examined_bytes, bytes, memory_order_relaxed) <
-		    cache->store.geometry.size_bytes / UPDATES_PER_TURNOVER ||
+		    cache->store.geometry.size_bytes / UPDATES_PER_PASS ||
 	    !lock_try(&weights->lock))
 		return;
 	weights->examined_bytes = 0;

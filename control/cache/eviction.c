@@ -7,12 +7,12 @@
 // mark, which an lcore can do (invariant 3).
 //
 // The queues. Each size class of each pool has four first-in, first-out queues:
-//   PLACE_SMALL    new items. Most are never read, and this queue lets those go early, so that a
-//                  scan cannot push out the working set.
-//   PLACE_MAIN     items that have been read.
-//   PLACE_DELETED  deleted values, kept for lease-get. They go before any live item.
-//   PLACE_LAST     hold-offs and tombstones. Losing one can let stale data in, so they go only
-//                  when the pool has nothing else.
+//   PLACE_SMALL      new items. Most are never read, and this queue lets those go early, so that
+//                    a scan cannot push out the working set.
+//   PLACE_MAIN       items that have been read.
+//   PLACE_DELETED    deleted values, kept for lease-get. They go before any live item.
+//   PLACE_PROTECTED  hold-offs and tombstones. Losing one can let stale data in, so they go only
+//                    when the pool has nothing else.
 //
 // The life of an item. Nothing is evicted until a write needs memory; alloc.c then calls for steps.
 //
@@ -25,12 +25,16 @@
 // An item at the front of the small queue moves to the main queue if it has been read, and its
 // count is cleared. One at the front of the main queue goes round again for each read. Otherwise
 // it is evicted and leaves a ghost, which is a fingerprint of its key. A key that is stored while
-// its ghost is recent skips the small queue. An overwrite keeps the key's queue and count.
+// its ghost is recent skips the small queue. An overwrite keeps the key's queue, and up to two
+// reads of its count. Guards of leases and versions share these two queues (guard.c), and leave no
+// ghost. eviction.h has two limits on one write's work, past which even items that were read are
+// evicted.
 //
 // A step makes three choices.
 //
 // Which pool. A pool that has its share evicts from itself. One that is below its share evicts from
 // whichever pool has borrowed the most. So no pool within its share loses items to another.
+// A pool that refuses writes when it is full is never chosen.
 //
 // Which queue. Small, if the pool's small queues together are over their target, and otherwise
 // main. The target is a tenth of the pool, as in the paper, plus what ghosts.c has learnt to add.
@@ -49,10 +53,10 @@
 // class_pass_time(), however many items it has, and each item that is examined advances the
 // queue's main_due by its part of that. The queue with the earliest main_due has the oldest front.
 // Classes of equal weight thus complete their passes together, and class_weight.c gives a longer
-// pass to those that earn more hits for each byte.
+// pass to those that earn more hits for each byte. A queue that was empty starts a new pass.
 //
-// Locks. The choices read gauges without a lock, since a wrong one only costs accuracy. A step then
-// holds one slab's lock, and each item's stripe in turn.
+// Locks. The choices read and set gauges without a lock, since a wrong one only costs accuracy. A
+// step then holds one slab's lock, and each item's stripe in turn.
 
 #include "cache/eviction.h"
 
@@ -81,9 +85,9 @@
 
 // PLACE_NONE if the pool is empty.
 static enum item_place choose_queue(struct cache *cache, unsigned pool) {
-	uint64_t bytes[PLACE_LAST + 1] = {0};
+	uint64_t bytes[PLACE_PROTECTED + 1] = {0};
 	FOR_EACH_CLASS (size_class, cache, pool)
-		for (enum item_place place = PLACE_SMALL; place <= PLACE_LAST; place++)
+		for (enum item_place place = PLACE_SMALL; place <= PLACE_PROTECTED; place++)
 			bytes[place] += gauge_get(&size_class->queues[place].bytes);
 	uint64_t total_bytes = bytes[PLACE_SMALL] + bytes[PLACE_MAIN];
 	uint64_t target_bytes = total_bytes / LEAST_SMALL_DIVISOR +
@@ -93,7 +97,7 @@ static enum item_place choose_queue(struct cache *cache, unsigned pool) {
 		return PLACE_SMALL;
 	if (bytes[PLACE_MAIN] > 0)
 		return PLACE_MAIN;
-	return bytes[PLACE_LAST] > 0 ? PLACE_LAST : PLACE_NONE;
+	return bytes[PLACE_PROTECTED] > 0 ? PLACE_PROTECTED : PLACE_NONE;
 }
 
 // How long the front of a queue has waited: in virtual time for a main queue, and else in writes.
@@ -174,7 +178,7 @@ static void count_evicted_value(struct cache_worker *worker, const struct locked
 }
 
 static void evict(struct cache_worker *worker, const struct locked_item *locked) {
-	if (chunk_place(locked->item) == PLACE_LAST)
+	if (chunk_place(locked->item) == PLACE_PROTECTED)
 		COUNT(worker->reader.counters, guard_evictions);
 	if (!(locked->item->shape & SHAPE_GUARD)) {
 		count_evicted_value(worker, locked);

@@ -20,12 +20,12 @@
 // One write's search for memory. Its counts bound how long the write waits.
 struct eviction {
 	struct cache_worker *worker;
-	struct size_class *requester; // that needs chunks; NULL if the reserve needs a page
+	struct size_class *requester; // the class that needs chunks, or NULL for the reserve
 	uint64_t enough_chunks; // for the requester, once REQUEUE_LIMIT is reached
 	uint64_t requeued;
 	uint64_t removed;
 	struct size_class *last_victim_class;
-	int64_t expiry_effort; // that it may still spend on looking for dead items
+	int64_t expiry_effort; // what is left for finding dead items, in expiry.c's units
 };
 
 // Past REQUEUE_LIMIT the victims are items that have been read, so as few as possible are taken.

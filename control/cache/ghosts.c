@@ -14,7 +14,7 @@
 //
 // Time is counted here in bytes evicted from the pool. A turnover is the pool's size, and a period
 // is a 64th of that. No lock guards any of this: a lost update costs only a little accuracy.
-// tests/unit/cache/policy_test.c holds the constants to their purpose.
+// tests/unit/cache/policy_test.c tests what each constant is for.
 
 #include "cache/ghosts.h"
 

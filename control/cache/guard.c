@@ -36,7 +36,7 @@ static uint64_t guard_end_ms(const struct guard *guard) {
 // lease only voids its token, and a deleted value's version could have been evicted with the value.
 static enum item_place guard_place(const struct guard *guard) {
 	if (guard->holdoff_until_ms != 0 || guard->is_tombstone)
-		return PLACE_LAST;
+		return PLACE_PROTECTED;
 	return guard->version_until_ms != 0 ? PLACE_MAIN : PLACE_SMALL;
 }
 

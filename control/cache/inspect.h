@@ -22,7 +22,7 @@ struct class_report {
 	uint64_t stored;
 	uint64_t evicted;
 	uint64_t evicted_with_ttl;
-	uint64_t evicted_age_s; // of the latest victim
+	uint64_t evicted_age_s; // of a recent victim
 	uint64_t reclaimed;
 	uint64_t out_of_memory;
 };

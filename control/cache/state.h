@@ -37,7 +37,7 @@ struct size_class {
 	struct cache *cache;
 	struct pool *pool;
 	struct slab *slab;
-	struct queue queues[PLACE_LAST + 1]; // by enum item_place
+	struct queue queues[PLACE_PROTECTED + 1]; // by enum item_place
 
 	// The main queue's progress; see "Which class" in eviction.c.
 	gauge_t main_due; // the virtual time at which its front is to be examined
@@ -105,7 +105,8 @@ struct pool {
 	_Atomic uint64_t rule_warnings;
 	_Atomic uint64_t rule_rejections;
 	struct ghost_stats ghosts;
-	gauge_t main_time; // virtual time: the main_due of the class that was last due
+	// Virtual time: the main_due of the class that was last due. Writer: any evicting thread.
+	gauge_t main_time;
 };
 
 // By class number, over all pools; see class_weight.c.

@@ -18,7 +18,8 @@ enum session_protocol {
 
 struct stats;
 
-// It does not change while any session runs.
+// It does not change while any session runs. Writer of the options: server_apply_settings(), at
+// the start and at each reload.
 struct service {
 	struct cache *cache;
 	struct stats *stats;

@@ -29,21 +29,21 @@ void budget_charge(struct budget *budget, struct budget_account *account, size_t
 void budget_request(struct budget *budget, struct budget_account *account, enum request_kind kind,
 		    size_t bytes) {
 	pthread_mutex_lock(&budget->lock);
-	ASSERT(account->reservation == RESERVATION_NONE && bytes > 0);
+	ASSERT(account->grant == GRANT_NONE && bytes > 0);
 	account->reserved_bytes = bytes;
 	account->kind = kind;
-	account->reservation = RESERVATION_WAITING;
+	account->grant = GRANT_WAITING;
 	TAILQ_INSERT_TAIL(&budget->waiting[account->kind], account, link);
 	pthread_mutex_unlock(&budget->lock);
 }
 
 static void grant(struct budget *budget, struct budget_account *account) {
 	ASSERT(pthread_mutex_trylock(&budget->lock) == EBUSY);
-	ASSERT(account->reservation == RESERVATION_WAITING);
+	ASSERT(account->grant == GRANT_WAITING);
 	TAILQ_REMOVE(&budget->waiting[account->kind], account, link);
 	budget->held_bytes += account->reserved_bytes;
 	budget->granted_counts[account->kind]++;
-	account->reservation = RESERVATION_GRANTED;
+	account->grant = GRANT_GIVEN;
 }
 
 // Charges that were made without asking can fill the budget, and then no request would ever be
@@ -74,16 +74,16 @@ bool budget_grant(struct budget *budget, size_t copied_bytes) {
 
 void budget_grant_now(struct budget *budget, struct budget_account *account) {
 	pthread_mutex_lock(&budget->lock);
-	if (account->reservation == RESERVATION_WAITING)
+	if (account->grant == GRANT_WAITING)
 		grant(budget, account);
 	pthread_mutex_unlock(&budget->lock);
 }
 
 void budget_release(struct budget *budget, struct budget_account *account) {
-	if (LIKELY(account->reservation == RESERVATION_NONE))
+	if (LIKELY(account->grant == GRANT_NONE))
 		return;
 	pthread_mutex_lock(&budget->lock);
-	if (account->reservation == RESERVATION_WAITING) {
+	if (account->grant == GRANT_WAITING) {
 		TAILQ_REMOVE(&budget->waiting[account->kind], account, link);
 	} else {
 		ASSERT(budget->held_bytes >= account->reserved_bytes);
@@ -91,7 +91,7 @@ void budget_release(struct budget *budget, struct budget_account *account) {
 		budget->held_bytes -= account->reserved_bytes;
 		budget->granted_counts[account->kind]--;
 	}
-	account->reservation = RESERVATION_NONE;
+	account->grant = GRANT_NONE;
 	account->reserved_bytes = 0;
 	pthread_mutex_unlock(&budget->lock);
 }

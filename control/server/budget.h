@@ -23,10 +23,10 @@
 // A connection may keep this much without a charge: part of a command line is not worth a lock.
 #define BUDGET_ALLOWANCE_BYTES (2 * KIBIBYTE)
 
-enum reservation {
-	RESERVATION_NONE,
-	RESERVATION_WAITING,
-	RESERVATION_GRANTED,
+enum grant_state {
+	GRANT_NONE,
+	GRANT_WAITING,
+	GRANT_GIVEN,
 };
 
 // Each kind has a queue of its own, so that no long multiget waits behind other clients' values.
@@ -39,19 +39,20 @@ enum request_kind {
 // One connection's part of the budget. Its worker may read it without the lock.
 struct budget_account {
 	// Writer: the connection's worker.
-	size_t bytes; // charged apart from the reservation
+	size_t bytes; // charged apart from the grant
 	size_t reserved_bytes;
 	enum request_kind kind;
 	// Writer: any worker, since budget_grant() grants those of all connections.
-	_Atomic enum reservation reservation;
+	_Atomic enum grant_state grant;
 	TAILQ_ENTRY(budget_account) link; // while it is waiting
 };
 
 struct budget {
 	pthread_mutex_t lock;
 	size_t limit_bytes; // writer: the main thread, while the others are paused
-	// While the copies for slow readers (cache/value_ref.h) take more, no value goes past the
-	// limit.
+	// One request of each kind is granted even past limit_bytes, so that something can finish.
+	// A value is not while the copies kept for slow readers (cache/value_ref.h) are larger than
+	// this.
 	size_t copy_limit_bytes;
 	// Writer of these: the holder of the lock.
 	_Atomic size_t held_bytes;
@@ -61,16 +62,16 @@ struct budget {
 
 void budget_init(struct budget *budget, size_t limit_bytes, size_t copy_limit_bytes);
 
-// Says how much an account has now, apart from its reservation.
+// Says how much an account has now, apart from its grant.
 void budget_charge(struct budget *budget, struct budget_account *account, size_t bytes);
 
-// Puts an account that has no reservation in the queue for one.
+// Puts an account that has no grant in the queue for one.
 void budget_request(struct budget *budget, struct budget_account *account, enum request_kind kind,
 		    size_t bytes);
-// Grants the reservations that fit beside the copies for slow readers. Returns true if memory
+// Grants the requests that fit beside the copies for slow readers. Returns true if memory
 // is still short: an account is left waiting, or the total is past the limit.
 bool budget_grant(struct budget *budget, size_t copied_bytes);
-// Grants a waiting reservation ahead of the queue, for a request that can finish in this turn.
+// Grants a waiting account ahead of the queue, for a request that can finish in this turn.
 void budget_grant_now(struct budget *budget, struct budget_account *account);
-// Gives up a reservation, or a place in the queue, if the account has either.
+// Gives up a grant, or a place in the queue, if the account has either.
 void budget_release(struct budget *budget, struct budget_account *account);

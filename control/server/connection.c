@@ -122,7 +122,7 @@ static void update_account(struct connection *connection) {
 	size_t input_bytes = connection->input.bytes.capacity;
 	if (input_bytes < READ_BYTES)
 		budget_release(budget, account);
-	if (account->reservation == RESERVATION_GRANTED)
+	if (account->grant == GRANT_GIVEN)
 		input_bytes = 0;
 	budget_charge(budget, account, input_bytes + connection->output.text.bytes.capacity);
 	bool is_buffering = account->bytes + account->reserved_bytes > 0 ||
@@ -143,7 +143,7 @@ static void destroy(struct connection *connection) {
 	byte_queue_free(&connection->input);
 	send_queue_clear(&connection->output);
 	update_account(connection);
-	ASSERT(!connection->is_buffering && connection->account.reservation == RESERVATION_NONE);
+	ASSERT(!connection->is_buffering && connection->account.grant == GRANT_NONE);
 	session_destroy(connection->session);
 	ASSERT(server_of(connection)->connection_count > 0);
 	server_of(connection)->connection_count--;
@@ -305,20 +305,20 @@ static size_t request_limit_bytes(const struct connection *connection) {
 		       : buffer_limit_bytes(server_of(connection)->settings);
 }
 
-// True once the unfinished request has its reservation.
+// True once the unfinished request has its grant.
 static bool reserve(struct connection *connection) {
 	struct budget *budget = &server_of(connection)->budget;
 	struct budget_account *account = &connection->account;
-	if (account->reservation == RESERVATION_NONE) {
+	if (account->grant == GRANT_NONE) {
 		enum request_kind kind =
 			missing_bytes(connection) != SIZE_MAX ? REQUEST_VALUE : REQUEST_LINE;
 		budget_request(budget, account, kind, request_limit_bytes(connection));
 		budget_grant(budget, copied_bytes(connection));
 	}
-	if (account->reservation == RESERVATION_WAITING &&
+	if (account->grant == GRANT_WAITING &&
 	    can_finish_now(connection, missing_bytes(connection)))
 		budget_grant_now(budget, account);
-	return account->reservation == RESERVATION_GRANTED;
+	return account->grant == GRANT_GIVEN;
 }
 
 // The socket's buffer is enlarged because a value that has arrived there whole need not wait for
@@ -341,7 +341,7 @@ static bool grow_input(struct byte_queue *input, size_t limit_bytes) {
 }
 
 // The turn of a request that is too long to be copied to the worker's buffer each time. It is read
-// into the connection's own buffer, which needs a reservation to grow past READ_BYTES.
+// into the connection's own buffer, which needs a grant to grow past READ_BYTES.
 static bool read_long_request(struct connection *connection) {
 	struct buffer *bytes = &connection->input.bytes;
 	size_t turn_end = bytes->length + TURN_INPUT_BYTES;
@@ -401,7 +401,7 @@ void connection_take_turn(struct connection *connection) {
 void connection_retry(struct connection *connection) {
 	if (!waits_for_memory(connection))
 		return;
-	ASSERT(connection->account.reservation != RESERVATION_NONE);
+	ASSERT(connection->account.grant != GRANT_NONE);
 	// We are making the client wait, so the time must not count as idle or as a stall.
 	note_activity(connection);
 	bool is_open = true;

@@ -82,23 +82,37 @@ static int prepare(struct reload *reload, const struct server *server, struct er
 		MAX(fresh->buffer_limit_bytes, 2 * running->cache.value_limit_bytes);
 	reload->same_pools = assign_keys_alike(&running->cache.plan, &fresh->cache.plan);
 	if (!reload->same_pools)
-		fresh->cache.plan = running->cache.plan;
+		fresh->cache.plan = cache_settings(server->service.cache)->plan;
 	return 0;
+}
+
+static void copy_reloadable(struct control_settings *target, const struct control_settings *fresh) {
+	for (size_t i = 0; i < control_options.row_count; i++) {
+		const struct option_row *row = &control_options.rows[i];
+		if (control_option_is_reloadable(row))
+			memcpy((char *)target + row->offset, (const char *)fresh + row->offset,
+			       option_field_bytes(row));
+	}
+	// No row names these two, which follow from the text of cold-after.
+	target->cache.cold_after_s = fresh->cache.cold_after_s;
+	target->cache.cold_after_lost_delete = fresh->cache.cold_after_lost_delete;
+}
+
+// The cache has settings of its own, since an adopted store may not be of the size that was asked.
+static void retune_cache(struct cache *cache, const struct control_settings *fresh) {
+	struct control_settings retuned = {.cache = *cache_settings(cache)};
+	copy_reloadable(&retuned, fresh);
+	cache_retune(cache, &retuned.cache, &fresh->cache.plan);
 }
 
 // Moves what the server keeps out of `reload`, so that the caller can free the rest.
 static void apply(struct reload *reload, struct server *server) {
 	ASSERT(server->maintenance->pausing); // which is paused last
-	for (size_t i = 0; i < control_options.row_count; i++) {
-		const struct option_row *row = &control_options.rows[i];
-		if (control_option_is_reloadable(row))
-			memcpy((char *)server->settings + row->offset,
-			       (char *)&reload->fresh + row->offset, option_field_bytes(row));
-	}
+	copy_reloadable(server->settings, &reload->fresh);
 	server->settings->has_dataplane_section = reload->fresh.has_dataplane_section;
 	server->connection_limit = reload->connection_limit;
 	server_apply_settings(server);
-	cache_retune(server->service.cache, &reload->fresh.cache);
+	retune_cache(server->service.cache, &reload->fresh);
 
 	udp_acl_free(&server->acl);
 	server->acl = reload->acl;

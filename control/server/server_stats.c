@@ -122,7 +122,7 @@ static void print_connections(void *context, const struct stat_writer *writer) {
 }
 
 void server_stats_start(struct server *server) {
-	struct server_stats_hooks facts = {print_general, print_settings, print_connections,
+	struct server_stats_hooks hooks = {print_general, print_settings, print_connections,
 					   server};
-	stats_start(server->service.stats, server->service.cache, &facts);
+	stats_start(server->service.stats, server->service.cache, &hooks);
 }

@@ -20,7 +20,8 @@
 // the index first has buckets, the two buckets of a split always share one.
 #define STRIPE_COUNT INDEX_FIRST_BUCKETS
 
-// A number that is written under a lock, and read without it where an estimate will do.
+// A number that is read without a lock, where an estimate will do. Most are written under one.
+// Where the writers share no lock, an update may be lost.
 typedef _Atomic uint64_t gauge_t;
 
 static inline uint64_t gauge_get(const gauge_t *gauge) {
@@ -90,7 +91,8 @@ struct heap {
 	struct pool_pages pools[POOL_LIMIT];
 
 	struct lock split_lock;
-	uint32_t segment_count; // pages of first buckets; writer: the holder of split_lock
+	uint32_t segment_count; // pages that hold the head bucket of each chain; writer: the holder
+				// of split_lock
 
 	struct lock reclaim_lock;
 	// The data plane is late in ending a grace period. Writer: the holder of reclaim_lock.

@@ -43,7 +43,7 @@ static int create_persistent_tap(const char name[IFNAMSIZ], struct error *error)
 	return status;
 }
 
-static int open_tap(struct exception *exception, const struct port_conf *plan, int node,
+static int open_tap(struct exception *exception, const struct port_conf *conf, int node,
 		    struct error *error) {
 	exception->tap = attach_tap(exception->interface);
 	if (exception->tap < 0)
@@ -52,22 +52,22 @@ static int open_tap(struct exception *exception, const struct port_conf *plan, i
 				 exception->interface);
 	// An earlier run with virtio-user may have left offloads on, and we implement none.
 	ioctl(exception->tap, TUNSETOFFLOAD, 0);
-	exception->virtio.mempool = port_mempool_create(plan, exception->interface, node);
+	exception->virtio.mempool = port_mempool_create(conf, exception->interface, node);
 	if (exception->virtio.mempool == NULL)
 		return error_set(error, -ENOMEM, "no memory for the exception port's buffers");
 	return 0;
 }
 
-static int open_virtio_user(struct exception *exception, struct port_conf plan, size_t position,
+static int open_virtio_user(struct exception *exception, struct port_conf conf, size_t position,
 			    const struct rte_ether_addr *mac, struct error *error) {
 	char device[128];
 	snprintf(device, sizeof(device),
 		 "virtio_user%zu,path=" VHOST_PATH
 		 ",queue_size=%d,iface=%s,mac=" RTE_ETHER_ADDR_PRT_FMT,
 		 position, RING_FRAMES, exception->interface, RTE_ETHER_ADDR_BYTES(mac));
-	plan.vdev = device;
+	conf.vdev = device;
 	struct port port;
-	int status = port_open(&port, &plan, error);
+	int status = port_open(&port, &conf, error);
 	exception->virtio = port.queues[0];
 	return status;
 }
@@ -89,17 +89,17 @@ int exception_open(struct exception *exception, const struct dataplane_settings 
 	exception->to_kernel = rte_ring_create(name, RING_FRAMES, node, RING_F_SC_DEQ);
 	if (exception->to_kernel == NULL)
 		return error_set(error, -ENOMEM, "no memory for the exception port's ring");
-	struct port_conf plan = {.queue_count = 1,
+	struct port_conf conf = {.queue_count = 1,
 				 .mbuf_count = EXCEPTION_MBUFS,
 				 .mtu_bytes = (uint16_t)settings->mtu_bytes};
 	int status = if_nametoindex(name) == 0 ? create_persistent_tap(name, error) : 0;
 	if (status == 0)
 		status = wants_virtio_user(settings->exception)
-				 ? open_virtio_user(exception, plan, position, &port->mac, error)
-				 : open_tap(exception, &plan, node, error);
+				 ? open_virtio_user(exception, conf, position, &port->mac, error)
+				 : open_tap(exception, &conf, node, error);
 	if (status == 0)
 		status = netlink_set_link_up(name, (const struct ether_addr *)&port->mac,
-					     plan.mtu_bytes, error);
+					     conf.mtu_bytes, error);
 	for (size_t i = 0; i < spec->addresses.count && status == 0; i++)
 		status = netlink_add_address(name, &spec->addresses.networks[i], error);
 	if (status == 0)

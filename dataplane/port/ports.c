@@ -53,7 +53,7 @@ int ports_check(struct ports *ports, struct error *error) {
 
 static int start_dpdk(const struct port_map *map, const struct dataplane_settings *settings,
 		      struct error *error) {
-	struct eal_conf plan = {
+	struct eal_conf conf = {
 		.workers = map->lcores,
 		.pci_devices = settings->pci.values,
 		.pci_count = settings->pci.count,
@@ -61,13 +61,13 @@ static int start_dpdk(const struct port_map *map, const struct dataplane_setting
 		.argument_count = settings->eal.count,
 	};
 	for (size_t i = 0; i < map->port_count; i++)
-		plan.mbuf_count += port_mbuf_count(&map->ports[i], settings);
+		conf.mbuf_count += port_mbuf_count(&map->ports[i], settings);
 	// eal_start() sets a page aside for each mbuf, and one for jumbo frames takes several.
-	plan.mbuf_count *= howmany(mbuf_data_room_bytes(settings->mtu_bytes), 3 * KIBIBYTE);
-	return eal_start(&plan, error);
+	conf.mbuf_count *= howmany(mbuf_data_room_bytes(settings->mtu_bytes), 3 * KIBIBYTE);
+	return eal_start(&conf, error);
 }
 
-static struct port_conf plan_port(const struct ports *ports, const struct port_spec *spec) {
+static struct port_conf port_conf_of(const struct ports *ports, const struct port_spec *spec) {
 	return (struct port_conf){
 		.interface = spec->kind == PORT_INTERFACE ? spec->device : NULL,
 		.vdev = spec->kind == PORT_VIRTUAL ? spec->device : NULL,
@@ -86,16 +86,16 @@ static struct port_conf plan_port(const struct ports *ports, const struct port_s
 
 static int open_port(struct ports *ports, size_t position, struct error *error) {
 	struct served_port *port = &ports->list[position];
-	struct port_conf plan = plan_port(ports, port->spec);
+	struct port_conf conf = port_conf_of(ports, port->spec);
 	port->addresses = port->spec->addresses;
-	port->interface = plan.interface;
-	port->interface_index = plan.interface != NULL ? if_nametoindex(plan.interface) : 0;
-	int status = port_open(&port->dpdk, &plan, error);
+	port->interface = conf.interface;
+	port->interface_index = conf.interface != NULL ? if_nametoindex(conf.interface) : 0;
+	int status = port_open(&port->dpdk, &conf, error);
 	if (status < 0)
 		return status;
 	ports->open_count++;
-	if (plan.pci != NULL)
-		log_info("UDP checksums on %s are checked by %s and made by %s", plan.pci,
+	if (conf.pci != NULL)
+		log_info("UDP checksums on %s are checked by %s and made by %s", conf.pci,
 			 port->dpdk.rx_checksum_offload ? "the NIC" : "software",
 			 port->dpdk.tx_checksum_offload ? "the NIC" : "software");
 	if (!port->spec->has_exception)

@@ -203,7 +203,7 @@ static void general_path_serve(struct responder *responder, struct frame *frames
 // deletes go to a new one. Either way our values may be stale, so we answer nothing (invariant 2).
 static bool store_is_current(const struct responder *responder) {
 	const struct reader *reader = &responder->reader;
-	return !store_is_retired(reader->store) &&
+	return !store_is_discarded(reader->store) &&
 	       store_silence_ms(reader->store, reader->now_ms) <=
 		       responder->service->silence_limit_ms;
 }

@@ -125,8 +125,7 @@ static void check_iommu_group(struct doctor *doctor, const char *name) {
 		if (!is_a_port(doctor, other.pci) && !driver_suits_vfio(other.driver))
 			report(doctor, VERDICT_FAULT,
 			       "%s shares its IOMMU group with %s, which is bound to %s; unbind "
-			       "that "
-			       "if the host can spare it, or plan again with --interface",
+			       "that if the host can spare it, or plan again with --interface",
 			       name, other.pci, other.driver);
 	}
 	globfree(&found);
@@ -164,8 +163,7 @@ static void check_listeners(struct doctor *doctor, const struct network_list *ad
 		if (!control_settings_listen_at(&doctor->control, &addresses->networks[i].address))
 			report(doctor, VERDICT_ADVICE,
 			       "writes and leases at %s need the control plane; add it to listen "
-			       "in "
-			       "[memlane]",
+			       "in [memlane]",
 			       address_format(&addresses->networks[i].address).text);
 }
 
@@ -204,8 +202,7 @@ static void check_old_store(struct doctor *doctor, const struct stat *file, int 
 		 !cache->discard_unusable)
 		report(doctor, VERDICT_FAULT,
 		       "the store's file has %llu MiB, and memory-limit is %llu MiB; stop both "
-		       "planes "
-		       "and remove the file, which empties the cache",
+		       "planes and remove the file, which empties the cache",
 		       (uint64_t)file->st_size / MEBIBYTE, cache->size_bytes / MEBIBYTE);
 }
 
@@ -226,8 +223,7 @@ static void check_store_size(struct doctor *doctor, uint64_t page_bytes) {
 	if (page_bytes != 0 && size_bytes % page_bytes != 0)
 		report(doctor, VERDICT_FAULT,
 		       "the store's file system has pages of %llu MiB; make memory-limit a "
-		       "multiple "
-		       "of that",
+		       "multiple of that",
 		       page_bytes / MEBIBYTE);
 	uint32_t lane_count = store_geometry_of(size_bytes).lane_count;
 	if (doctor->map.lcores.count > lane_count)

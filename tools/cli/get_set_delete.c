@@ -10,9 +10,10 @@
 #include "common/base/log.h"
 #include "common/net/remote.h"
 #include "common/store/bounds.h"
-#include "libmemlane/transport/tcp_stream.h"
+#include "libmemlane/transport/command.h"
 
 #include <limits.h>
+#include <netdb.h>
 #include <stdlib.h>
 
 // The exit status when the key is absent. Any other failure gives EXIT_USAGE, as with grep.
@@ -40,19 +41,26 @@ struct key_command {
 	int (*run)(struct invocation *invocation, struct error *error);
 };
 
+static int socket_type(const struct invocation *invocation) {
+	return invocation->udp ? SOCK_DGRAM : SOCK_STREAM;
+}
+
 // With --server, people want to see what that one server does. So the client waits patiently, does
 // not hide a UDP failure by trying TCP, and uses only commands that any proxy passes on.
 static int open_server(struct invocation *invocation, struct error *error) {
 	struct cluster_session *session = &invocation->session;
-	struct host_port name;
 	union socket_address address;
-	// The library would take a host with a space or a comma for a list of servers.
-	if (remote_resolve(invocation->server, &name, &address, error) < 0)
-		return -EINVAL;
+	int status =
+		remote_find_address(invocation->server, socket_type(invocation), &address, error);
+	if (status < 0)
+		return status;
+	struct host_port name = {.port = ntohs(address.ipv4.sin_port)};
+	getnameinfo(&address.any, sizeof(address), name.host, sizeof(name.host), NULL, 0,
+		    NI_NUMERICHOST);
 	struct memlane_error cause;
-	char *normalised = host_port_format(&name);
-	session->config = memlane_config_of_servers(normalised, &cause);
-	free(normalised);
+	char *numeric = host_port_format(&name);
+	session->config = memlane_config_of_servers(numeric, &cause);
+	free(numeric);
 	if (session->config == NULL)
 		return error_set(error, -EINVAL, "%s", cause.text);
 	struct client_settings *settings = &session->config->settings;
@@ -61,7 +69,6 @@ static int open_server(struct invocation *invocation, struct error *error) {
 	settings->udp_reply_bytes = VALUE_LIMIT_BYTES;
 	settings->replays_deletes = REPLAYS_NO;
 	settings->udp_only = settings->caller_checks_keys = true;
-	session->config->endpoints[0]->address = address;
 	session->config->endpoints[0]->dialect = dialect_of(DIALECT_CLASSIC);
 	session->client = memlane_client_open(session->config, NULL, &cause);
 	return session->client != NULL ? 0 : error_set(error, -EIO, "%s", cause.text);
@@ -73,7 +80,7 @@ static int explain_failure(const struct invocation *invocation, const struct mem
 	const char *server = invocation->server;
 	const char *separator = strstr(result->message, ": ");
 	const char *cause = separator != NULL ? separator + 2 : result->message;
-	int type = invocation->udp ? SOCK_DGRAM : SOCK_STREAM;
+	int type = socket_type(invocation);
 	if (result->status == MEMLANE_LOST || strcmp(cause, FAULT_SILENT) == 0)
 		return remote_failed(server, type, EAGAIN, error);
 	if (strcmp(cause, FAULT_MALFORMED) == 0)
@@ -81,6 +88,8 @@ static int explain_failure(const struct invocation *invocation, const struct mem
 				 "unexpected reply from %s: it is malformed, is for another key, "
 				 "or announces a value of over 1 GB",
 				 server);
+	if (result->status == MEMLANE_REFUSED)
+		return error_set(error, -EREMOTEIO, "%s refused the write", server);
 	if (result->status == MEMLANE_UNAVAILABLE)
 		return error_set(error, -EHOSTDOWN, "cannot reach %s over %s: %s; %s", server,
 				 invocation->udp ? "UDP" : "TCP", cause, remote_cure(type));
@@ -222,6 +231,8 @@ static int store(struct invocation *invocation, struct span value, struct error 
 					  .flags = invocation->flags,
 					  .ttl_s = (uint32_t)invocation->ttl_s),
 			  &result, error);
+	if (status == 0)
+		return error_set(error, -EPROTO, "unexpected reply: the value was not stored");
 	return MIN(status, 0);
 }
 

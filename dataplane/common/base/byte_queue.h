@@ -7,7 +7,8 @@
 
 #include "common/base/buffer.h"
 
-// Add bytes with the buffer functions, on `bytes`. End a queue with byte_queue_free().
+// Add bytes with the buffer functions, on `bytes`. Those never reuse the space of taken bytes, so a
+// queue that lives long calls byte_queue_reserve() first. End a queue with byte_queue_free().
 struct byte_queue {
 	struct buffer bytes;
 	size_t start; // those before it have been taken
@@ -27,7 +28,8 @@ static inline struct span byte_queue_span(const struct byte_queue *queue) {
 			     byte_queue_length(queue)};
 }
 
-// Takes bytes off the front. Nothing moves, so a span of them lasts until the next reserve.
+// Takes bytes off the front. Nothing moves, so a span of them lasts until the queue is added
+// to, reserved in or resized.
 static inline void byte_queue_consume(struct byte_queue *queue, size_t count) {
 	queue->start += count;
 }

@@ -5,8 +5,8 @@
 // keep its letters and long names.
 //
 // To add one, add an OPTION row. The row declares the field of struct control_settings, and feeds
-// the parser, the default, --help, --check-config, the manual pages and reloads. A test then asks
-// for its line in docs/configuration.md.
+// the parser, the default, --help, --check-config, the manual pages and reloads. Tests then ask for
+// its line in docs/configuration.md, and for a RELOAD key also in that page's list of those.
 
 #pragma once
 

@@ -114,7 +114,7 @@ bool udp_acl_refuse_keys(const struct udp_acl *acl, struct reader *reader, struc
 void udp_acl_limit_reply(const struct udp_acl *acl, struct reader *reader, struct span body,
 			 struct buffer *reply);
 
-// The same for a get of one key, whose text the reply may have overwritten.
+// The same for a get of one key, where no part of the reply can be kept.
 void udp_acl_limit_value(const struct udp_acl *acl, struct counters *counters,
 			 struct buffer *reply);
 

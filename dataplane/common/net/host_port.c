@@ -69,23 +69,16 @@ static bool is_partial_address(const char *host) {
 	return host[strspn(host, "0123456789.")] == '\0' && inet_pton(AF_INET, host, &unused) != 1;
 }
 
-static int copy_addresses(const struct addrinfo *found, int family, uint16_t port,
-			  union socket_address *addresses, int limit) {
-	int count = 0;
-	for (; found != NULL && count < limit; found = found->ai_next) {
-		if (found->ai_family != family)
-			continue;
-		memcpy(&addresses[count], found->ai_addr, found->ai_addrlen);
-		// Both families keep the port in the same place.
-		addresses[count++].ipv4.sin_port = htons(port);
-	}
-	return count;
+static union socket_address address_of_entry(const struct addrinfo *entry, uint16_t port) {
+	union socket_address address = {0};
+	memcpy(&address, entry->ai_addr, entry->ai_addrlen);
+	// Both families keep the port in the same place.
+	address.ipv4.sin_port = htons(port);
+	return address;
 }
 
-int host_port_resolve_all(const struct host_port *name, union socket_address *addresses, int limit,
-			  struct error *error) {
-	if (is_partial_address(name->host))
-		return error_set(error, -EINVAL, "'%s' is not a host; write HOST:PORT", name->host);
+int host_port_resolve_all(const struct host_port *name,
+			  union socket_address addresses[HOST_ADDRESS_LIMIT], struct error *error) {
 	struct addrinfo *found;
 	int status = getaddrinfo(name->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_DGRAM},
 				 &found);
@@ -93,11 +86,29 @@ int host_port_resolve_all(const struct host_port *name, union socket_address *ad
 		return error_set(error, -EHOSTUNREACH,
 				 "cannot find host '%s': %s; correct it, or give its address",
 				 name->host, gai_strerror(status));
-	// A name with both families is most often "localhost", and servers listen on 127.0.0.1.
-	int count = copy_addresses(found, AF_INET, name->port, addresses, limit);
-	count += copy_addresses(found, AF_INET6, name->port, addresses + count, limit - count);
+	int count = 0;
+	const struct addrinfo *entry = found;
+	do {
+		addresses[count++] = address_of_entry(entry, name->port);
+	} while ((entry = entry->ai_next) != NULL && count < HOST_ADDRESS_LIMIT);
 	freeaddrinfo(found);
 	return count;
+}
+
+int host_port_resolve(const struct host_port *name, union socket_address *address,
+		      struct error *error) {
+	if (is_partial_address(name->host))
+		return error_set(error, -EINVAL, "'%s' is not a host; write HOST:PORT", name->host);
+	union socket_address addresses[HOST_ADDRESS_LIMIT] = {0};
+	int count = host_port_resolve_all(name, addresses, error);
+	if (count < 0)
+		return count;
+	// A name with both families is most often "localhost", and servers listen on 127.0.0.1.
+	int chosen = 0;
+	while (chosen < count && addresses[chosen].any.sa_family != AF_INET)
+		chosen++;
+	*address = addresses[chosen < count ? chosen : 0];
+	return 0;
 }
 
 bool socket_address_parse(union socket_address *address, const char *text) {
@@ -105,10 +116,14 @@ bool socket_address_parse(union socket_address *address, const char *text) {
 	if (!set_port(&name, span_of(text)) &&
 	    (!host_port_parse(&name, span_of(text), 0) || name.port == 0))
 		return false;
-	*address = (union socket_address){.ipv6 = {.sin6_port = htons(name.port)}};
-	address->any.sa_family = strchr(name.host, ':') != NULL ? AF_INET6 : AF_INET;
-	return inet_pton(AF_INET, name.host, &address->ipv4.sin_addr) == 1 ||
-	       inet_pton(AF_INET6, name.host, &address->ipv6.sin6_addr) == 1;
+	struct addrinfo *found;
+	if (is_partial_address(name.host) ||
+	    getaddrinfo(name.host, NULL, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &found) !=
+		    0)
+		return false;
+	*address = address_of_entry(found, name.port);
+	freeaddrinfo(found);
+	return true;
 }
 
 union socket_address socket_address_widen(const union socket_address *address) {

@@ -11,6 +11,7 @@
 #include <netinet/in.h>
 
 #define HOST_LIMIT_BYTES 255
+#define HOST_ADDRESS_LIMIT 64
 #define MEMCACHED_PORT 11211
 
 struct host_port {
@@ -33,15 +34,13 @@ bool host_port_parse(struct host_port *parsed, struct span text, uint16_t defaul
 // "HOST:PORT" or "[IPV6]:PORT", from malloc(). NULL if memory is short.
 char *host_port_format(const struct host_port *name);
 
-// Finds up to `limit` addresses, IPv4 ones first. Returns their number, or a negative errno.
-int host_port_resolve_all(const struct host_port *name, union socket_address *addresses, int limit,
-			  struct error *error);
+// Finds the addresses in the resolver's order. Returns their number, or a negative errno.
+int host_port_resolve_all(const struct host_port *name,
+			  union socket_address addresses[HOST_ADDRESS_LIMIT], struct error *error);
 
-static inline int host_port_resolve(const struct host_port *name, union socket_address *address,
-				    struct error *error) {
-	int count = host_port_resolve_all(name, address, 1, error);
-	return count < 0 ? count : 0;
-}
+// Finds one address, and of a name with both families the IPv4 one.
+int host_port_resolve(const struct host_port *name, union socket_address *address,
+		      struct error *error);
 
 // Reads PORT, which means loopback, IPV4:PORT or [IPV6]:PORT. No name is resolved.
 bool socket_address_parse(union socket_address *address, const char *text);

@@ -11,7 +11,6 @@
 
 // A long reply over UDP arrives all at once. The kernel trims this to net.core.rmem_max.
 #define DATAGRAM_QUEUE_BYTES (8 * MEBIBYTE)
-#define ADDRESS_LIMIT 16
 #define READ_BYTES (64 * KIBIBYTE)
 #define LINE_LIMIT_BYTES (64 * KIBIBYTE)
 // Of an unexpected line, in a message.
@@ -37,25 +36,22 @@ static int connect_to(const union socket_address *address, int type) {
 	return -code;
 }
 
-static bool accepts_connections(const union socket_address *address) {
-	int handle = connect_to(address, SOCK_STREAM);
-	return handle >= 0 && close(handle) == 0;
+// A name may have several addresses, of which the server listens on one.
+static int connect_to_any(const union socket_address *addresses, int count, int type) {
+	int handle = -EHOSTUNREACH;
+	for (int i = 0; i < count && handle < 0; i++)
+		handle = connect_to(&addresses[i], type);
+	return handle;
 }
 
-int remote_resolve(const char *server, struct host_port *name, union socket_address *address,
+// Returns the number of addresses, or a negative errno.
+static int resolve(const char *server, union socket_address addresses[HOST_ADDRESS_LIMIT],
 		   struct error *error) {
-	if (!host_port_parse(name, span_of(server), MEMCACHED_PORT))
+	struct host_port name;
+	if (!host_port_parse(&name, span_of(server), MEMCACHED_PORT))
 		return error_set(error, -EINVAL,
 				 "a server is HOST:PORT or [ADDRESS]:PORT, not '%s'", server);
-	union socket_address addresses[ADDRESS_LIMIT];
-	int count = host_port_resolve_all(name, addresses, ADDRESS_LIMIT, error);
-	if (count < 0)
-		return count;
-	int chosen = 0;
-	while (count > 1 && chosen < count && !accepts_connections(&addresses[chosen]))
-		chosen++;
-	*address = addresses[chosen < count ? chosen : 0];
-	return 0;
+	return host_port_resolve_all(&name, addresses, error);
 }
 
 int remote_check_key(const char *key, struct error *error) {
@@ -81,13 +77,28 @@ int remote_failed(const char *server, int type, int code, struct error *error) {
 }
 
 int remote_open_socket(const char *server, int type, struct error *error) {
-	struct host_port name;
-	union socket_address address;
-	int status = remote_resolve(server, &name, &address, error);
-	if (status < 0)
-		return status;
-	int handle = connect_to(&address, type);
+	union socket_address addresses[HOST_ADDRESS_LIMIT];
+	int count = resolve(server, addresses, error);
+	if (count < 0)
+		return count;
+	int handle = connect_to_any(addresses, count, type);
 	return handle >= 0 ? handle : remote_failed(server, type, -handle, error);
+}
+
+int remote_find_address(const char *server, int type, union socket_address *address,
+			struct error *error) {
+	union socket_address addresses[HOST_ADDRESS_LIMIT];
+	int count = resolve(server, addresses, error);
+	if (count < 0)
+		return count;
+	// With one address there is nothing to choose, and a UDP socket connects without sending.
+	int handle = connect_to_any(addresses, count, count > 1 ? type : SOCK_DGRAM);
+	if (handle < 0)
+		return remote_failed(server, type, -handle, error);
+	// The kernel has also turned 0.0.0.0 into the address from which replies will come.
+	getpeername(handle, &address->any, &(socklen_t){sizeof(*address)});
+	close(handle);
+	return 0;
 }
 
 int remote_open(struct remote *remote, const char *server, enum remote_transport transport,

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A plain blocking TCP connection to one server, for the tools that read stats or must choose every
+// A plain blocking connection to one server, for the tools that read stats or must choose every
 // byte that they send. No call waits longer than REMOTE_TIMEOUT_S for progress.
 
 #pragma once
@@ -31,10 +31,10 @@ struct remote {
 	struct byte_queue input;
 };
 
-// Reads the value of --server: "HOST", "HOST:PORT" or "[ADDRESS]:PORT". Of a name with several
-// addresses it gives the first that accepts a connection, since a server may listen on one alone.
-int remote_resolve(const char *server, struct host_port *name, union socket_address *address,
-		   struct error *error);
+// `server` is the value of --server: "HOST", "HOST:PORT" or "[ADDRESS]:PORT". This finds the
+// address that a socket of `type` would be connected to.
+int remote_find_address(const char *server, int type, union socket_address *address,
+			struct error *error);
 
 // Refuses a key that would not be one word of a command.
 int remote_check_key(const char *key, struct error *error);

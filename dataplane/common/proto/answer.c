@@ -25,7 +25,7 @@ void answer_keys(struct reader *reader, struct span *keys, bool with_cas, size_t
 			DEBUG_ASSERT(span_equal(item_key(item), lookups.keys[answered]));
 			reply_value(&text, store, item, with_cas);
 		}
-	} while (++answered < count && text.length < pause_bytes);
+	} while (++answered < count && text.length < pause_bytes && !text.overflowed);
 	*output = text;
 
 	reader_record_batch(reader, &lookups, answered);

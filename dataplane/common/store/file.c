@@ -208,7 +208,7 @@ int store_attach(struct store *store, const char *path, struct error *error) {
 	int status = open_and_map(store, path, ROLE_DATA_PLANE, true, error);
 	if (status < 0)
 		return status;
-	if (store_is_retired(store) || !store_clock_is_current(store) ||
+	if (store_is_discarded(store) || !store_clock_is_current(store) ||
 	    store_is_abandoned(store)) {
 		store_close(store);
 		return error_set(error, -EAGAIN,

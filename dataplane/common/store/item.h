@@ -41,7 +41,7 @@ enum item_place {
 	PLACE_DELETED,
 	PLACE_SMALL,
 	PLACE_MAIN,
-	PLACE_LAST,
+	PLACE_PROTECTED,
 	PLACE_LINK, // no queue: a later chunk of a chained item
 };
 

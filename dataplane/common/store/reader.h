@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Lookups as both planes make them: no lock, no allocation, no system call (invariant 3). Every
-// get, in any protocol and on either plane, finds its keys through this file.
+// Lookups as both planes make them: no lock, no allocation, no system call (invariant 3).
 //
 // While another thread may write, the caller must be an online RCU reader, and an item is valid
 // only until the caller's next quiescent state.

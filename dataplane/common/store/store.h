@@ -44,7 +44,7 @@ struct store {
 
 struct store_geometry store_geometry_of(uint64_t size_bytes);
 
-static inline bool store_is_retired(const struct store *store) {
+static inline bool store_is_discarded(const struct store *store) {
 	return atomic_load_explicit(&store->header->identity.retired, memory_order_relaxed) != 0;
 }
 

@@ -36,8 +36,37 @@ def test_a_name_leads_to_the_address_at_which_the_server_listens(server, tmp_pat
                    hosts, program("memlane"), *words, "-s", f"cache.test:{server.port}",
                    env={**os.environ, "RESOLV_MULTI": "on"}).stdout
     by_name("set", "key", "value")
-    assert by_name("get", "key") == by_name("get", "--udp", "key") == "value"
+    assert by_name("get", "key") == "value"
     assert "curr_items 1" in by_name("stats")
+
+
+def test_the_unspecified_address_means_this_host(server):
+    server.connect().set("key", "value")
+    assert run(program("memlane"), "get", "-u", "-s", f"0.0.0.0:{server.port}",
+               "key").stdout == "value"
+
+
+def test_a_closed_udp_port_is_named_as_such():
+    result = run(program("memlane"), "get", "-u", "-s", f"127.0.0.1:{free_port()}", "key", status=2)
+    assert "over UDP: Connection refused" in result.stderr
+
+
+def test_a_broken_reply_over_udp_is_named_as_such():
+    with MockServer(lambda *_: hit(b"other", b"value")) as mock:
+        assert "unexpected reply" in memlane(mock, "get", "--udp", "key", status=2).stderr
+
+
+@pytest.mark.parametrize("words, reply", [
+    (("set", "key", "value"), b"NOT_FOUND"), (("set", "key", "value"), b"DELETED"),
+    (("set", "key", "value"), b"NOT_STORED"), (("delete", "key"), b"STORED")])
+def test_a_write_with_another_commands_reply_has_failed(words, reply):
+    class Confused(MockServer):
+        def _reply(self, stream, command, *_):
+            if command == b"set":
+                stream.readline()
+            return reply + b"\r\n"
+    with Confused(None) as mock:
+        memlane(mock, *words, status=2)
 
 
 def test_an_absent_key_gives_status_1(server):

@@ -104,6 +104,13 @@ def test_what_takes_a_restart_is_named_and_the_rest_applies(start):
     assert server.stats("pools")["a:share_bytes"] == 4 << 20
 
 
+def test_a_reload_with_other_pools_keeps_the_rules_of_the_last_one(start):
+    server = start(POOLS.format("", ""))
+    server.reload(POOLS.format("max-value = 4", ""))
+    assert "keep their old rules" in server.reload("")
+    assert b"max-value of pool a" in server.connect().command("set a:key 0 0 5", "large")
+
+
 def test_rules_for_new_pools_do_not_fall_on_the_old_ones(start):
     server = start("")
     log = server.reload("strict-pools = yes\n" + POOLS.format("", "")

@@ -3,6 +3,7 @@
 
 #include "common/net/host_port.h"
 
+#include <net/if.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -47,7 +48,10 @@ static void a_socket_address_needs_a_port_and_takes_no_name(UNUSED void **state)
 	assert_true(socket_address_parse(&bare, "9150"));
 	assert_true(socket_address_parse(&spelled, "[::ffff:127.0.0.1]:9150"));
 	assert_true(socket_address_equal(&bare, &spelled));
-	static const char *const cases[] = {"0", "65536", "127.0.0.1", "::1", "localhost:9150"};
+	assert_true(socket_address_parse(&spelled, "[fe80::1%lo]:9150"));
+	assert_int_equal(spelled.ipv6.sin6_scope_id, if_nametoindex("lo"));
+	static const char *const cases[] = {"0",   "65536",          "127.0.0.1",
+					    "::1", "localhost:9150", "10.1:9150"};
 	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
 		assert_false(socket_address_parse(&bare, cases[i]));
 }

@@ -45,6 +45,10 @@ def folder_of(path):
                default=None)
 
 
+def may_use(user, used):
+    return folder_of(used) in (folder_of(user), *MAY_INCLUDE[folder_of(user)])
+
+
 def includes(sources, path):
     """The project's headers that a file includes. Generated ones are left out."""
     for name in re.findall(r'^\s*#\s*include\s*["<]([^">]+)', sources[path], re.MULTILINE):
@@ -63,7 +67,7 @@ def violations(sources):
         if folder not in MAY_USE_DPDK and re.search(r'#\s*include\s*["<]rte_', text):
             yield f"{path} may not use DPDK"
         for header in includes(sources, path):
-            if folder_of(header) not in (folder, *MAY_INCLUDE[folder]):
+            if not may_use(path, header):
                 yield f"{path} may not include {header}"
 
 
@@ -104,9 +108,13 @@ def link_edges():
             used.append((sources[name[:-1]], symbol))
         else:
             defined.setdefault(symbol, set()).add(sources[name[:-1]])
-    # Two programs may each define a name.
-    return {(user, definer) for user, symbol in used for definer in defined.get(symbol, ())
-            if folder_of(definer) in (folder_of(user), *MAY_INCLUDE[folder_of(user)])}
+    edges = set()
+    for user, symbol in used:
+        definers = defined.get(symbol, set())
+        # Two programs may each define a name.
+        edges |= {(user, definer) for definer in
+                  [definer for definer in definers if may_use(user, definer)] or definers}
+    return edges
 
 
 def test_every_include_follows_the_layout():
@@ -116,6 +124,11 @@ def test_every_include_follows_the_layout():
 @pytest.mark.parametrize("node_of", [os.path.dirname, module_of])
 def test_includes_make_no_cycle(node_of):
     assert " uses ".join(cycle_in(include_edges(product_sources(), node_of))) == ""
+
+
+def test_every_call_follows_the_layout():
+    """A file could declare a function for itself, with no include."""
+    assert [edge for edge in link_edges() if not may_use(*edge)] == []
 
 
 def test_calls_make_no_cycle():

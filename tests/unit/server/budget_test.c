@@ -41,8 +41,8 @@ static void reservations_are_granted_in_order_of_arrival(UNUSED void **state) {
 	for (size_t i = 0; i < ARRAY_LENGTH(units); i++)
 		budget_request(&fixture.budget, &accounts[i], REQUEST_VALUE, units[i] * UNIT_BYTES);
 	assert_true(budget_grant(&fixture.budget, 0));
-	assert_int_equal(accounts[0].reservation, RESERVATION_GRANTED);
-	assert_int_equal(accounts[2].reservation, RESERVATION_WAITING);
+	assert_int_equal(accounts[0].grant, GRANT_GIVEN);
+	assert_int_equal(accounts[2].grant, GRANT_WAITING);
 	budget_release(&fixture.budget, &accounts[0]);
 	assert_false(budget_grant(&fixture.budget, 0));
 	assert_int_equal(fixture.budget.held_bytes, 7 * UNIT_BYTES);
@@ -68,7 +68,7 @@ static void random_reservations_stay_within_the_limit_and_add_up(UNUSED void **s
 	uint64_t seed = 1;
 	for (int step = 0; step < 100000; step++) {
 		struct budget_account *account = &fixture.accounts[random_below(&seed, ACCOUNTS)];
-		if (account->reservation == RESERVATION_NONE)
+		if (account->grant == GRANT_NONE)
 			budget_request(&fixture.budget, account, REQUEST_VALUE,
 				       1 + random_below(&seed, LIMIT_BYTES / 2));
 		else
@@ -77,8 +77,8 @@ static void random_reservations_stay_within_the_limit_and_add_up(UNUSED void **s
 		size_t granted_bytes = 0;
 		bool any_waits = false;
 		for (account = fixture.accounts; account < fixture.accounts + ACCOUNTS; account++) {
-			any_waits |= account->reservation == RESERVATION_WAITING;
-			if (account->reservation == RESERVATION_GRANTED)
+			any_waits |= account->grant == GRANT_WAITING;
+			if (account->grant == GRANT_GIVEN)
 				granted_bytes += account->reserved_bytes;
 		}
 		assert_int_equal(fixture.budget.held_bytes, granted_bytes);

@@ -38,18 +38,18 @@ static int start_dpdk(const struct dpdk_settings *settings, size_t queue_count,
 		return error_set(error, -EINVAL, "give --interface or --vdev, not both");
 	if (settings->interface == NULL && settings->vdev == NULL && settings->eal.count == 0)
 		return error_set(error, -EINVAL, "DPDK needs a port; see its options in --help");
-	struct eal_conf plan = {
+	struct eal_conf conf = {
 		.mbuf_count = queue_count * MBUF_COUNT,
 		.arguments = (char **)settings->eal.values,
 		.argument_count = settings->eal.count,
 	};
-	return eal_start(&plan, error);
+	return eal_start(&conf, error);
 }
 
 int dpdk_port_open(struct port *port, const struct dpdk_settings *settings, size_t queue_count,
 		   const struct endpoint *own, unsigned port_count, struct error *error) {
 	struct network_list addresses = {.count = 1, .networks[0].address = own->address};
-	struct port_conf plan = {
+	struct port_conf conf = {
 		.interface = settings->interface,
 		.vdev = settings->vdev,
 		.queue_count = (uint16_t)queue_count,
@@ -59,7 +59,7 @@ int dpdk_port_open(struct port *port, const struct dpdk_settings *settings, size
 		.last_udp_port = (uint16_t)(ntohs(own->port) + port_count - 1),
 	};
 	int status = start_dpdk(settings, queue_count, error);
-	return status < 0 ? status : port_open(port, &plan, error);
+	return status < 0 ? status : port_open(port, &conf, error);
 }
 
 // Finds the load that a reply is for by its destination port alone. That load checks the rest.

@@ -15,7 +15,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-// A blocking call spends at most this fraction of its timeout on servers that are down.
+// A blocking call waits for servers that are down for at most this part of its own timeout, or of
+// udp-timeout-ms if that is less.
 #define RECOVERY_SHARE 10
 
 // Connecting a UDP socket sends nothing, and has the kernel choose our address.

@@ -14,7 +14,7 @@ enum overflow {
 	OVERFLOW_FLUSH,
 };
 
-enum replay_claim {
+enum replay_promise {
 	REPLAYS_AUTO,
 	REPLAYS_YES,
 	REPLAYS_NO,
@@ -33,7 +33,7 @@ struct client_settings {
 	uint64_t probe_interval_ms;
 	uint64_t queue_keys;
 	uint64_t when_queue_full; // enum overflow
-	uint64_t replays_deletes; // enum replay_claim
+	uint64_t replays_deletes; // enum replay_promise
 	uint64_t late_bytes;
 	bool load_when_down;
 	uint64_t fill_ttl_s;
@@ -43,7 +43,10 @@ struct client_settings {
 	uint64_t local_ttl_ms;
 
 	// No file sets these two. They are for `memlane get --server`, which inspects one server.
-	bool udp_only; // a get that UDP cannot serve fails, where it would be sent again over TCP
+	// A get that was sent over UDP and not answered there fails, where it would be sent again
+	// over TCP. Later gets may still take TCP, so the caller asks for one key at a time and
+	// stops.
+	bool udp_only;
 	bool caller_checks_keys; // so that a key with control characters can be asked for
 };
 

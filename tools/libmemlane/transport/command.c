@@ -227,6 +227,11 @@ static bool can_answer(const struct parsed_reply *reply, const struct command *c
 		return command->kind == COMMAND_PING;
 	case REPLY_NOOP:
 		return false;
+	case REPLY_STORED:
+		// It would pass for the delivery of a delete that may not have run.
+		return !reads && command->kind != COMMAND_PING && command->kind != COMMAND_DELETE;
+	case REPLY_DELETED:
+		return command->kind == COMMAND_DELETE || command->kind == COMMAND_RELEASE;
 	case REPLY_SERVER_ERROR:
 	case REPLY_CLIENT_ERROR:
 		return true;

@@ -15,6 +15,10 @@
 // The protocol reads a larger number of seconds as a date.
 #define RELATIVE_LIMIT_S (30U * 24 * 3600)
 
+// Two causes of failure that the memlane command recognises in a result's message.
+#define FAULT_SILENT "no answer over TCP within tcp-timeout-ms"
+#define FAULT_MALFORMED "its reply is not memcached's"
+
 enum command_kind {
 	// These may be sent again after a connection breaks, since running one twice does no harm.
 	COMMAND_PING,

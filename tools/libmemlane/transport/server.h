@@ -22,17 +22,17 @@
 #define EVENT_UDP (1ULL << 32)
 
 // How far a connection is with telling the server that we replay the deletes that it misses.
-enum claim_state {
-	CLAIM_NONE,
-	CLAIM_SENT,
-	CLAIM_ANSWERED,
+enum promise_state {
+	PROMISE_NONE,
+	PROMISE_SENT,
+	PROMISE_ANSWERED,
 };
 
 // The TCP connection, which tcp_stream.c runs. Answers come in the order of `sent`.
 struct tcp_stream {
 	int socket; // -1 while there is none
 	const struct dialect *dialect; // NULL until the peer has answered the opening `version`
-	enum claim_state claim;
+	enum promise_state promise;
 	struct command_list unsent, sent;
 	struct byte_queue input, output;
 	bool blocked; // waiting for the socket to become writable
@@ -56,7 +56,7 @@ struct server {
 	TAILQ_ENTRY(server) active_link;
 
 	struct tcp_stream stream;
-	bool refused_claim; // on the last connection
+	bool refused_promise; // on the last connection
 	struct delete_queue delete_queue;
 	bool has_unqueued_writes; // it has had writes whose loss would not queue a delete
 

@@ -10,7 +10,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#define CLAIM_LINE "mn replays-deletes\r\n"
+#define PROMISE_LINE "mn replays-deletes\r\n"
 #define FAULT_CLOSED "it closed the connection"
 #define FAULT_NO_NOOP "it refuses `mn`"
 #define READ_BYTES (16 * KIBIBYTE)
@@ -28,7 +28,7 @@ void tcp_stream_close(struct server *server) {
 	byte_queue_free(&stream->output);
 	stream->socket = -1;
 	stream->dialect = NULL;
-	stream->claim = CLAIM_NONE;
+	stream->promise = PROMISE_NONE;
 	stream->blocked = stream->has_served = false;
 }
 
@@ -74,9 +74,10 @@ static void stream_reconnect(struct server *server, const char *cause) {
 static void handle_fault(struct server *server, const char *cause) {
 	const struct tcp_stream *stream = &server->stream;
 	// A router that is listed as a server may refuse `mn`. twemproxy does so by closing.
-	server->refused_claim = stream->claim == CLAIM_SENT && (strcmp(cause, FAULT_CLOSED) == 0 ||
-								strcmp(cause, FAULT_NO_NOOP) == 0);
-	if (stream->has_served || server->refused_claim ||
+	server->refused_promise =
+		stream->promise == PROMISE_SENT &&
+		(strcmp(cause, FAULT_CLOSED) == 0 || strcmp(cause, FAULT_NO_NOOP) == 0);
+	if (stream->has_served || server->refused_promise ||
 	    (stream->dialect != NULL && TAILQ_EMPTY(&stream->sent) && TAILQ_EMPTY(&stream->unsent)))
 		stream_reconnect(server, cause);
 	else
@@ -96,10 +97,10 @@ static void stream_connect(struct server *server) {
 	DEBUG_ASSERT(stream->socket < 0 && TAILQ_EMPTY(&stream->sent));
 	server->transport->counters.tcp_connects++;
 	stream->progress_ms = server->transport->now_ms;
-	if (!server->endpoint->public.is_router && !server->refused_claim &&
+	if (!server->endpoint->public.is_router && !server->refused_promise &&
 	    delete_queue_covers_all_writes(server)) {
-		buffer_append(&stream->output.bytes, SPAN(CLAIM_LINE));
-		stream->claim = CLAIM_SENT;
+		buffer_append(&stream->output.bytes, SPAN(PROMISE_LINE));
+		stream->promise = PROMISE_SENT;
 	}
 	// A router is sent `version` although its dialect is known, to see that it answers. The one
 	// server of `memlane get --server` is sent nothing but the user's command.
@@ -116,14 +117,15 @@ static void stream_connect(struct server *server) {
 		stream_fail(server, strerror(errno));
 }
 
-// A claim cannot be taken back, so a write that would make it false needs a new connection.
-static bool claim_is_outdated(const struct server *server) {
-	return server->stream.claim == CLAIM_ANSWERED && !delete_queue_covers_all_writes(server);
+// A promise cannot be taken back, so a write that would make it false needs a new connection.
+static bool promise_is_outdated(const struct server *server) {
+	return server->stream.promise == PROMISE_ANSWERED &&
+	       !delete_queue_covers_all_writes(server);
 }
 
 static void stream_encode(struct server *server) {
 	struct tcp_stream *stream = &server->stream;
-	for (struct command *command; stream->dialect != NULL && !claim_is_outdated(server) &&
+	for (struct command *command; stream->dialect != NULL && !promise_is_outdated(server) &&
 				      stream->output.bytes.length < BUFFER_BYTES &&
 				      (command = command_pop(&stream->unsent)) != NULL;) {
 		bool is_overdue = command_is_overdue(command, server->transport->now_ms);
@@ -172,7 +174,7 @@ static bool stream_write(struct server *server) {
 
 void tcp_stream_send(struct server *server) {
 	struct tcp_stream *stream = &server->stream;
-	if (claim_is_outdated(server) && TAILQ_EMPTY(&stream->sent))
+	if (promise_is_outdated(server) && TAILQ_EMPTY(&stream->sent))
 		tcp_stream_close(server);
 	if (stream->socket < 0 && !TAILQ_EMPTY(&stream->unsent)) {
 		stream_connect(server);
@@ -202,14 +204,14 @@ static const struct dialect *dialect_from(const struct server *server,
 }
 
 // Returns what is wrong with the answer, or NULL.
-static const char *parse_claim_reply(struct tcp_stream *stream, struct span *input) {
+static const char *parse_promise_reply(struct tcp_stream *stream, struct span *input) {
 	struct command_reply reply;
 	enum reply_progress progress = command_read_any_reply(input, &reply);
 	if (progress == REPLY_INCOMPLETE)
 		return NULL;
 	if (progress == REPLY_MALFORMED || reply.type != REPLY_NOOP)
 		return FAULT_NO_NOOP;
-	stream->claim = CLAIM_ANSWERED;
+	stream->promise = PROMISE_ANSWERED;
 	return NULL;
 }
 
@@ -218,9 +220,9 @@ static const char *parse_claim_reply(struct tcp_stream *stream, struct span *inp
 static const char *stream_parse(struct server *server, struct span *input) {
 	static const struct command opening_version = {.kind = COMMAND_PING};
 	struct tcp_stream *stream = &server->stream;
-	if (stream->claim == CLAIM_SENT) {
-		const char *fault = parse_claim_reply(stream, input);
-		if (stream->claim == CLAIM_SENT)
+	if (stream->promise == PROMISE_SENT) {
+		const char *fault = parse_promise_reply(stream, input);
+		if (stream->promise == PROMISE_SENT)
 			return fault;
 	}
 	while (input->length > 0) {

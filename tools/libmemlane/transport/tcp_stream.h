@@ -4,18 +4,14 @@
 // The TCP connection to one server or router. It opens with `version`, whose answer tells the
 // peer's dialect, and then pipelines commands.
 //
-// Ahead of `version`, a server is sent a claim if we replay the deletes that it misses. memlane
-// then keeps its cache through a crash, where another client would make it start empty. The claim
+// Ahead of `version`, a server is sent a promise if we replay the deletes that it misses. memlane
+// then keeps its cache through a crash, where another client would make it start empty. The promise
 // must be the first line, because memlane also reads it from the connections that were made while
 // it was away.
 
 #pragma once
 
 #include "libmemlane/transport/server.h"
-
-// Two causes of failure that the memlane command recognises in a result's message.
-#define FAULT_SILENT "no answer over TCP within tcp-timeout-ms"
-#define FAULT_MALFORMED "its reply is not memcached's"
 
 // Connects if need be, and writes as many of the unsent commands as the socket takes.
 void tcp_stream_send(struct server *server);

@@ -265,7 +265,7 @@ static void burst_send(struct transport *transport, struct udp_request *requests
 		int sent = sendmmsg(udp->socket, &udp->burst.headers[done],
 				    (unsigned)(count - done), 0);
 		if (sent <= 0 && failed_before) {
-			udp_request_move_to_tcp(requests[done]);
+			udp_request_move_to_tcp(requests[done], strerror(errno));
 			end_request(transport, requests[done]);
 			sent = 1;
 		}
@@ -312,7 +312,7 @@ static void take_refusal(struct transport *transport, struct udp_request *refuse
 		struct udp_request *request = next;
 		next = TAILQ_NEXT(request, link);
 		if (request->server == server) {
-			udp_request_move_to_tcp(request);
+			udp_request_move_to_tcp(request, strerror(ECONNREFUSED));
 			end_request(transport, request);
 		}
 	}

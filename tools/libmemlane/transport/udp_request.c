@@ -69,9 +69,8 @@ static void give_up(struct udp_request *request, const struct answer *reason) {
 	}
 }
 
-void udp_request_move_to_tcp(struct udp_request *request) {
-	struct span cause = SPAN("the request was refused, or the reply is damaged");
-	give_up(request, &(struct answer){MEMLANE_UNAVAILABLE, .message = cause});
+void udp_request_move_to_tcp(struct udp_request *request, const char *cause) {
+	give_up(request, &(struct answer){MEMLANE_UNAVAILABLE, .message = span_of(cause)});
 }
 
 // The server splits its replies in a way that this request did not allow for.
@@ -112,7 +111,7 @@ static void read_replies(struct udp_request *request, struct span message) {
 	static const struct answer miss = {.status = MEMLANE_MISS};
 	for (struct command_reply reply; message.length > 0;) {
 		if (command_read_any_reply(&message, &reply) != REPLY_COMPLETE) {
-			udp_request_move_to_tcp(request);
+			udp_request_move_to_tcp(request, FAULT_MALFORMED);
 			return;
 		}
 		if (reply.answer.status == MEMLANE_SERVER_ERROR) {
@@ -126,7 +125,7 @@ static void read_replies(struct udp_request *request, struct span message) {
 			if (command != NULL)
 				answer_command(request, command, &reply.answer);
 			else if (!request->expects_split || reply.answer.key.length == 0)
-				udp_request_move_to_tcp(request);
+				udp_request_move_to_tcp(request, FAULT_MALFORMED);
 		}
 		while (reply.type == REPLY_END && !request->as_meta &&
 		       !TAILQ_EMPTY(&request->commands))
@@ -141,9 +140,9 @@ static void read_message(struct udp_request *request, struct span message) {
 		request->server->splits_replies &= !whole;
 		read_replies(request, message);
 		// Nothing more will come for any key that the reply has left open.
-		udp_request_move_to_tcp(request);
+		udp_request_move_to_tcp(request, FAULT_MALFORMED);
 	} else if (span_starts_with(message, SPAN("SERVER_ERROR"))) {
-		udp_request_move_to_tcp(request);
+		udp_request_move_to_tcp(request, FAULT_MALFORMED);
 	} else if (request->expects_split) {
 		read_replies(request, message);
 	} else {
@@ -186,7 +185,7 @@ static void reassemble(struct udp_request *request, struct datagram_header heade
 		       struct span body) {
 	if ((request->message == NULL && !allocate_message(request, header.total)) ||
 	    !store_datagram(request, header, body))
-		udp_request_move_to_tcp(request);
+		udp_request_move_to_tcp(request, FAULT_MALFORMED);
 	else if (request->received == request->total)
 		read_message(request, (struct span){request->message, request->message_bytes});
 }

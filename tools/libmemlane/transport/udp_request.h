@@ -49,4 +49,4 @@ void udp_request_accept(struct udp_request *request, struct datagram_header head
 			struct span body);
 
 // Gives up on UDP for the commands that have no answer yet.
-void udp_request_move_to_tcp(struct udp_request *request);
+void udp_request_move_to_tcp(struct udp_request *request, const char *cause);

@@ -4,8 +4,8 @@
 // One queue of changes for each cache server, and how far in the log each server has come. With a
 // queue each, a server that is down delays no other.
 //
-// The source's thread and the scan's add changes, the main thread sends and removes them
-// (sender.c), and the checkpoint's thread saves the positions. One lock guards every field below
+// The source thread and the scan thread add changes, the main thread sends and removes them
+// (sender.c), and the checkpoint thread saves the positions. One lock guards every field below
 // that changes, apart from the atomic ones. It is the daemon's only lock.
 
 #pragma once
