@@ -89,6 +89,7 @@ def test_a_port_that_dpdk_drives_keeps_to_a_small_mtu(appliance, link):
     appliance.await_counters(answered_dataplane=1, replies_fragmented=1)
 
 
+@pytest.mark.root
 def test_the_kernel_answers_while_the_driver_refuses_xdp_at_a_jumbo_mtu(store_path, spawn):
     """No veth refuses for its MTU any longer, so this one does for its peer's queues."""
     with Link(2) as link:

@@ -158,6 +158,7 @@ def test_the_doctor_names_each_fault_with_its_cure_and_changes_nothing(host):
     assert report.count("FAULT") == 4 and host.snapshot() == before
 
 
+@pytest.mark.root
 def test_a_ready_host_has_no_fault(host):
     host.set_huge_pages(1, 100, 100)
     host.write("sys/devices/system/cpu/isolated", "8-15")
@@ -167,6 +168,7 @@ def test_a_ready_host_has_no_fault(host):
     assert {line.split()[0] for line in report.splitlines()[1:]} == {"ok"}
 
 
+@pytest.mark.root
 def test_the_doctor_sees_what_would_stop_the_control_plane_serving(host):
     host.set_huge_pages(1, 100, 100)
     host.write("dev/shm/none", (2 << 20) * "x")
@@ -180,6 +182,7 @@ def test_the_doctor_sees_what_would_stop_the_control_plane_serving(host):
     ("/dev/hugepages", "is not a regular file"),
     ("/dev/hugepages/file/store", "cannot examine the store"),
 ])
+@pytest.mark.root
 def test_the_doctor_sees_a_path_that_can_hold_no_store(host, store, message):
     host.set_huge_pages(1, 100, 100)
     host.write("dev/hugepages/file", "")
@@ -187,6 +190,7 @@ def test_the_doctor_sees_a_path_that_can_hold_no_store(host, store, message):
     assert message in report and report.count("FAULT") == 1
 
 
+@pytest.mark.root
 def test_gibibyte_pages_serve_the_buffers_but_not_a_store_on_smaller_ones(host):
     host.set_huge_pages(1, 8, 8, size_kib=1 << 20)
     flags = "--pci", FAR, *ADDRESS, "--cores", 9, "--store-node", 1
@@ -200,6 +204,7 @@ def test_gibibyte_pages_serve_the_buffers_but_not_a_store_on_smaller_ones(host):
     (("--cores", 9, "-m", 33, "--store", "/dev/hugepages/store"), "pages of 2 MiB"),
     (("--cores", "9-13", "-m", 32), "lanes for 4 polling CPUs"),
 ])
+@pytest.mark.root
 def test_the_doctor_sees_a_store_of_the_wrong_size(host, flags, message):
     for node in 0, 1:
         host.set_huge_pages(node, 500, 500)
@@ -207,6 +212,7 @@ def test_the_doctor_sees_a_store_of_the_wrong_size(host, flags, message):
     assert message in report and report.count("FAULT") == 1
 
 
+@pytest.mark.root
 def test_the_doctor_sees_a_kernel_driver_in_the_iommu_group(host):
     host.set_huge_pages(1, 100, 100)
     flags = "--pci", FAR, *ADDRESS, "--cores", 9

@@ -128,7 +128,8 @@ def test_deletes_go_through_twemproxy(primary, region, spawn):
     routes = region.directory / "routes.yml"
     routes.write_text(f"p:\n  listen: 127.0.0.1:{port}\n  hash: md5\n  distribution: ketama\n"
                       "  servers:\n" + "".join(f"   - {s.endpoint}:1\n" for s in region.servers))
-    router = spawn("nutcracker", "-c", routes, "-a", "127.0.0.1", "-s", stats_port, "-i", 50)
+    router = spawn("nutcracker", "-c", routes, "-a", "127.0.0.1", "-s", stats_port, "-i", 50,
+                   "-o", routes.with_suffix(".log"))
 
     def requests():
         try:
