@@ -189,7 +189,13 @@ int store_check_space(const struct store *old, const struct cache_settings *sett
 	return status;
 }
 
-int store_give_name(const struct store *store, const char *path, struct error *error) {
+int store_give_name(const struct store *store, const char *path, uid_t owner_id,
+		    struct error *error) {
+	// A data plane that runs as the owner may open the file as soon as it has a name.
+	if (owner_id != 0 && fchown(store->descriptor, owner_id, -1) < 0)
+		return error_set(error, -errno,
+				 "cannot give the store to user %u: %m; start as that user",
+				 owner_id);
 	char source[64];
 	snprintf(source, sizeof(source), "/proc/self/fd/%d", store->descriptor);
 	if (linkat(AT_FDCWD, source, AT_FDCWD, path, AT_SYMLINK_FOLLOW) < 0)

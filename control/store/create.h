@@ -13,7 +13,9 @@ int store_check_placement(const struct store_placement *placement, struct error 
 
 // Makes and maps a store that has no name yet, so that a kill leaves no half-made file behind.
 int store_create(struct store *store, const struct cache_settings *settings, struct error *error);
-int store_give_name(const struct store *store, const char *path, struct error *error);
+// An `owner_id` of 0 leaves the file to this process's user.
+int store_give_name(const struct store *store, const char *path, uid_t owner_id,
+		    struct error *error);
 
 // Fails unless a new store would fit in place of the file that `old` has open.
 int store_check_space(const struct store *old, const struct cache_settings *settings,

@@ -277,7 +277,7 @@ static int create(struct store *store, const struct cache_settings *settings, st
 	if (status == 0)
 		status = store_bind_memory(&settings->placement, store, true, error);
 	if (status == 0 && settings->store_path != NULL)
-		status = store_give_name(store, settings->store_path, error);
+		status = store_give_name(store, settings->store_path, settings->owner_id, error);
 	return status;
 }
 

@@ -171,6 +171,13 @@ def test_an_unknown_user_touches_no_store(store_path):
     assert "there is no user 'no-such-user'" in line and not store_path.exists()
 
 
+def test_a_new_store_is_the_users_from_its_first_moment(nobodys_directory, store_path):
+    """A start that fails on its pid file ends just after the store has got its name."""
+    refusal("-u", "nobody", "-p", free_port(), "-m", 4, "--store", store_path,
+            "-P", nobodys_directory / "absent/pid", status=EXIT_FAILURE)
+    assert store_path.stat().st_uid == NOBODY.pw_uid
+
+
 def test_the_user_owns_the_store_and_can_serve_it_without_root(start_memlane, spawn, store_path,
                                                                nobodys_directory, tmp_path):
     first = start_memlane("-u", "nobody", "-k", "-r", "-m", 4, "--store", store_path)
