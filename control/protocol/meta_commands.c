@@ -256,7 +256,7 @@ void meta_debug(struct session *session, const struct request *request) {
 		item_total_bytes(match.item));
 }
 
-void meta_noop(struct session *session, UNUSED const struct request *request) {
+void meta_noop(struct session *session, const struct request *request) {
 	session->replays_deletes |= span_starts_with(session->input, SPAN(REPLAYS_DELETES_REQUEST));
-	reply_line(session->output, "MN");
+	answer_request(session->reader, request, session->output);
 }

@@ -91,8 +91,9 @@ static void text_lease_get(struct session *session, const struct request *reques
 			    cache_lease_get(session->worker, request->key));
 }
 
-static void text_metaget(struct session *session, const struct request *request) {
-	answer_metaget(session->reader, request->key, session->output);
+// For the commands that never need a write, which both planes answer alike.
+static void text_answer(struct session *session, const struct request *request) {
+	answer_request(session->reader, request, session->output);
 }
 
 static void text_reply(struct session *session, const struct cache_result *result,
@@ -285,10 +286,6 @@ static void text_verbosity(struct session *session, const struct request *reques
 		reply_line(session->output, "OK");
 	else
 		text_reject(session, ERROR_BAD_FORMAT);
-}
-
-static void text_version(struct session *session, UNUSED const struct request *request) {
-	reply_line(session->output, VERSION_LINE);
 }
 
 static void text_slabs(struct session *session, UNUSED const struct request *request) {

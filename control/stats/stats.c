@@ -55,10 +55,10 @@ struct stats *stats_create(void) {
 	return stats;
 }
 
-void stats_start(struct stats *stats, struct cache *cache, const struct server_stats_hooks *facts) {
+void stats_start(struct stats *stats, struct cache *cache, const struct server_stats_hooks *hooks) {
 	struct stats_source *source = &stats->source;
 	source->cache = cache;
-	source->server = *facts;
+	source->server = *hooks;
 	source->started_ms = clock_steady_ms();
 	baseline_start(&source->baseline, cache);
 	pthread_mutex_init(&source->hot_lock, NULL);

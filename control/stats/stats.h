@@ -15,7 +15,7 @@ struct stats;
 struct stats *stats_create(void);
 void stats_note_eviction(void *stats, struct span key);
 // Call it once before any session runs. Counting starts from here.
-void stats_start(struct stats *stats, struct cache *cache, const struct server_stats_hooks *facts);
+void stats_start(struct stats *stats, struct cache *cache, const struct server_stats_hooks *hooks);
 void stats_destroy(struct stats *stats);
 struct stats_source *stats_source(struct stats *stats);
 

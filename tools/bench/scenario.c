@@ -67,10 +67,8 @@ void bench_report_faults(struct bench *bench) {
 
 int bench_resolve(const char *server, union socket_address *address, struct error *error) {
 	struct host_port name;
-	if (!host_port_parse(&name, span_of(server), MEMCACHED_PORT))
-		return error_set(error, -EINVAL,
-				 "a server is HOST:PORT or [ADDRESS]:PORT, not '%s'", server);
-	return host_port_resolve(&name, address, error);
+	int status = remote_parse_server(server, &name, error);
+	return status < 0 ? status : host_port_resolve(&name, address, error);
 }
 
 int endpoint_parse_mac(struct endpoint *endpoint, const char *option, const char *text,

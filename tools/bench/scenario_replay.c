@@ -104,8 +104,7 @@ static int refuse_text(const char *what, struct span text, struct error *error) 
 
 static const struct verb *find_verb(struct span name) {
 	for (size_t i = 0; i < ARRAY_LENGTH(verbs); i++)
-		if (name.length == strlen(verbs[i].name) &&
-		    strncasecmp(name.data, verbs[i].name, name.length) == 0)
+		if (span_equal_caseless(name, span_of(verbs[i].name)))
 			return &verbs[i];
 	return NULL;
 }

@@ -7,8 +7,9 @@
 
 #include "common/base/buffer.h"
 
-// Add bytes with the buffer functions, on `bytes`. Those never reuse the space of taken bytes, so a
-// queue that lives long calls byte_queue_reserve() first. End a queue with byte_queue_free().
+// Add bytes with the buffer functions, on `bytes`. Those reuse the space of taken bytes only once
+// the queue has emptied, so one that may never empty calls byte_queue_reserve() first. End a queue
+// with byte_queue_free().
 struct byte_queue {
 	struct buffer bytes;
 	size_t start; // those before it have been taken
@@ -32,6 +33,8 @@ static inline struct span byte_queue_span(const struct byte_queue *queue) {
 // to, reserved in or resized.
 static inline void byte_queue_consume(struct byte_queue *queue, size_t count) {
 	queue->start += count;
+	if (byte_queue_length(queue) == 0)
+		queue->start = queue->bytes.length = 0;
 }
 
 // Makes space for at least `count` more bytes, reusing that of taken ones, and returns where it

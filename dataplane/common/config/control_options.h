@@ -89,8 +89,8 @@
 	       "answer UDP from these networks, in place of the interface's own") \
 	NESTED("udp-source-limit", 0, BYTES, udp.source_limit_bytes, RELOAD, "BYTES", "0", 0, 0, \
 	       "UDP reply bytes a second for each source address; 0 for no limit") \
-	NESTED("udp-reply-limit", 0, BYTES, udp.reply_limit_bytes, RELOAD, "BYTES", "120k", 2 * \
-	       KIBIBYTE, UDP_REPLY_CEILING_BYTES, \
+	NESTED("udp-reply-limit", 0, BYTES, udp.reply_limit_bytes, RELOAD, "BYTES", "120k", \
+	       2 * KIBIBYTE, UDP_REPLY_CEILING_BYTES, \
 	       "the longest UDP reply") \
 	NESTED("udp-key-limit", 0, NUMBER, udp.key_limit, RELOAD, "KEYS", "1024", 1, 32768, \
 	       "the most keys in one UDP request") \
@@ -110,8 +110,8 @@
 	       0, \
 	       "memory for all unfinished requests and unsent replies (default: 64m, an eighth " \
 	       "of the store or four of the largest values, whichever is most)") \
-	OPTION("idle-timeout", 0, SECONDS, idle_timeout_s, RELOAD, "SECONDS", "0", 0, 365 * \
-	       DAY_S, \
+	OPTION("idle-timeout", 0, SECONDS, idle_timeout_s, RELOAD, "SECONDS", "0", 0, \
+	       365 * DAY_S, \
 	       "close a connection that has been silent for this long; 0 for never") \
  \
 	OPTION("daemon", 'd', FLAG, daemon, RESTART, NULL, NULL, 0, 0, \

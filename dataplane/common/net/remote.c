@@ -44,14 +44,19 @@ static int connect_to_any(const union socket_address *addresses, int count, int 
 	return handle;
 }
 
+int remote_parse_server(const char *server, struct host_port *name, struct error *error) {
+	if (!host_port_parse(name, span_of(server), MEMCACHED_PORT))
+		return error_set(error, -EINVAL,
+				 "a server is HOST:PORT or [ADDRESS]:PORT, not '%s'", server);
+	return 0;
+}
+
 // Returns the number of addresses, or a negative errno.
 static int resolve(const char *server, union socket_address addresses[HOST_ADDRESS_LIMIT],
 		   struct error *error) {
 	struct host_port name;
-	if (!host_port_parse(&name, span_of(server), MEMCACHED_PORT))
-		return error_set(error, -EINVAL,
-				 "a server is HOST:PORT or [ADDRESS]:PORT, not '%s'", server);
-	return host_port_resolve_all(&name, addresses, error);
+	int status = remote_parse_server(server, &name, error);
+	return status < 0 ? status : host_port_resolve_all(&name, addresses, error);
 }
 
 int remote_check_key(const char *key, struct error *error) {

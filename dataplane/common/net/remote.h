@@ -31,8 +31,10 @@ struct remote {
 	struct byte_queue input;
 };
 
-// `server` is the value of --server: "HOST", "HOST:PORT" or "[ADDRESS]:PORT". This finds the
-// address that a socket of `type` would be connected to.
+// `server` is the value of --server: "HOST", "HOST:PORT" or "[ADDRESS]:PORT".
+int remote_parse_server(const char *server, struct host_port *name, struct error *error);
+
+// Finds the address of the server that a socket of `type` would be connected to.
 int remote_find_address(const char *server, int type, union socket_address *address,
 			struct error *error);
 

@@ -99,8 +99,8 @@ static void answer_get(struct reader *reader, const struct request *request,
 	reply_end(output);
 }
 
-// mcrouter reads the exptime as a Unix time, and 0 as none.
-void answer_metaget(struct reader *reader, struct span key, struct buffer *output) {
+// mcrouter's metaget, which is not meta's mg. It reads the exptime as a Unix time, and 0 as none.
+static void answer_metaget(struct reader *reader, struct span key, struct buffer *output) {
 	const struct item *item = reader_peek(reader, key, store_hash(reader->store, key)).item;
 	if (item != NULL) {
 		int64_t ttl_s = reader_ttl_s(reader, item);

@@ -15,9 +15,6 @@
 void answer_keys(struct reader *reader, struct span *keys, bool with_cas, size_t pause_bytes,
 		 struct buffer *output);
 
-// mcrouter's metaget, which is not meta's mg.
-void answer_metaget(struct reader *reader, struct span key, struct buffer *output);
-
 // The rest return false, with nothing written or counted, if the request needs a write.
 
 // False if a lease is to be granted, or one that mg won is to be given a time limit.

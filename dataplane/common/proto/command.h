@@ -61,8 +61,8 @@ struct command_row {
 	X(REPLACE, text_store, "replace", ACCESS_WRITE, SYNTAX_KEY, 4, 4, true)                  \
 	X(APPEND, text_store, "append", ACCESS_WRITE, SYNTAX_KEY, 4, 4, true)                    \
 	X(PREPEND, text_store, "prepend", ACCESS_WRITE, SYNTAX_KEY, 4, 4, true)                  \
-	X(METAGET, text_metaget, "metaget", ACCESS_READ, SYNTAX_KEY, 1, 0, false)                \
-	X(VERSION, text_version, "version", ACCESS_READ, SYNTAX_WORDS, 0, 0, false)              \
+	X(METAGET, text_answer, "metaget", ACCESS_READ, SYNTAX_KEY, 1, 0, false)                 \
+	X(VERSION, text_answer, "version", ACCESS_READ, SYNTAX_WORDS, 0, 0, false)               \
 	X(FLUSH_ALL, text_flush_all, "flush_all", ACCESS_WRITE, SYNTAX_WORDS, 0, 0, true)        \
 	X(META_DEBUG, meta_debug, "me", ACCESS_STREAM, SYNTAX_KEY, 1, 0, false)                  \
 	X(STATS, text_stats, "stats", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, false)                  \

@@ -147,6 +147,18 @@ static void a_queue_gives_its_bytes_back_in_order(UNUSED void **state) {
 	byte_queue_free(&queue);
 }
 
+static void an_emptied_queue_reuses_its_space(UNUSED void **state) {
+	struct byte_queue queue = byte_queue_growing(8);
+	for (int i = 0; i < 3; i++) {
+		buffer_append(&queue.bytes, SPAN("sixsix"));
+		struct span front = byte_queue_span(&queue);
+		assert_int_equal(front.length, 6);
+		byte_queue_consume(&queue, front.length);
+		assert_true(span_equal(front, SPAN("sixsix")));
+	}
+	byte_queue_free(&queue);
+}
+
 int main(void) {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(numbers_print_and_read_as_libc_has_them),
@@ -154,6 +166,7 @@ int main(void) {
 		cmocka_unit_test(words_taken_together_are_those_taken_one_by_one),
 		cmocka_unit_test(a_buffer_stops_at_its_limit_and_says_so),
 		cmocka_unit_test(a_queue_gives_its_bytes_back_in_order),
+		cmocka_unit_test(an_emptied_queue_reuses_its_space),
 		cmocka_unit_test(control_bytes_are_escaped),
 		cmocka_unit_test(options_take_units_and_choices),
 		cmocka_unit_test(a_bad_option_is_named),

@@ -255,11 +255,9 @@ static int tcp_send(struct transport *transport, struct load *load, unsigned cou
 		return remote_failed(tcp->server, SOCK_STREAM, EAGAIN, error);
 	// Reusing an id would count its request as lost, so an open loop pauses before it must.
 	if (byte_queue_length(&tcp->output) == 0 &&
-	    load->waiting <= LOAD_REQUEST_LIMIT - 2 * LOAD_BURST) {
-		byte_queue_reserve(&tcp->output, 1); // reuses the space of what has been sent
+	    load->waiting <= LOAD_REQUEST_LIMIT - 2 * LOAD_BURST)
 		while (count-- > 0)
 			load_append_get(load, &tcp->output.bytes);
-	}
 	if (tcp->output.bytes.overflowed)
 		return error_set(error, -ENOMEM, "no memory for the requests");
 	struct span unsent = byte_queue_span(&tcp->output);

@@ -143,14 +143,10 @@ static void stream_encode(struct server *server) {
 	}
 }
 
-// Once a queue is empty, starts it again from the front, or frees it if a large value made it grow.
+// Frees an empty queue that a large value made grow.
 static void trim(struct byte_queue *queue) {
-	if (byte_queue_length(queue) > 0)
-		return;
-	if (queue->bytes.capacity > 2 * BUFFER_BYTES)
+	if (byte_queue_length(queue) == 0 && queue->bytes.capacity > 2 * BUFFER_BYTES)
 		byte_queue_free(queue);
-	buffer_truncate(&queue->bytes, 0);
-	queue->start = 0;
 }
 
 // True if the whole buffer has gone.
