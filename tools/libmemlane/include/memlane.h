@@ -23,6 +23,8 @@ extern "C" {
 #endif
 
 #define MEMLANE_KEY_LIMIT_BYTES 250
+// A CAS that no value has.
+#define MEMLANE_NO_CAS UINT64_MAX
 
 struct memlane_config;
 struct memlane_client;
@@ -43,6 +45,7 @@ enum memlane_status {
 	MEMLANE_INVALID, // a bad key or argument; nothing was sent
 	MEMLANE_NO_MEMORY,
 	MEMLANE_PENDING, // the request has not ended yet
+	MEMLANE_NOT_NUMERIC, // incr, decr: the value is not a decimal number
 };
 
 // One lower-case word or two, such as "lost".
@@ -67,6 +70,21 @@ enum memlane_verb {
 	MEMLANE_MARK, // sets the key's remote marker; does nothing in a region without markers
 	MEMLANE_UNMARK, // clears it
 	MEMLANE_FLUSH, // empties `server`; takes no key
+	// The next six change the value that the key's first replica holds, and never fail over.
+	MEMLANE_CAS, // stores if the value still has `cas`
+	MEMLANE_REPLACE,
+	MEMLANE_APPEND,
+	MEMLANE_PREPEND,
+	MEMLANE_INCR, // by `delta`
+	MEMLANE_DECR,
+	MEMLANE_TOUCH, // gives the value a new TTL
+	MEMLANE_GAT, // a touch that also returns the value
+	MEMLANE_META, // sends `meta` to the key's first replica, and returns its reply
+	// A fetch in steps, for a caller that has no loader to give.
+	MEMLANE_LEASE, // a get that takes the lease on a miss, or waits for the client that has it
+	MEMLANE_FILL, // stores if the lease in `cas` and `lease_server` still holds
+	MEMLANE_RELEASE, // gives that lease back unused
+	MEMLANE_FLUSH_ALL, // empties every server that the client may read, after `ttl_s`
 };
 
 enum memlane_option {
@@ -76,6 +94,15 @@ enum memlane_option {
 	MEMLANE_SKIP_LOCAL = 1 << 3, // get, fetch: pass by the in-process cache
 	MEMLANE_WHOLE_REGION = 1 << 4, // set, delete: in every cluster of the region
 	MEMLANE_DIRECT = 1 << 5, // pass by a router that only carries writes
+	MEMLANE_WITH_CAS = 1 << 6, // get, lease: report the CAS, from the key's first replica
+	// get: as in memcached, a value that `md I` marked stale and the empty one of `mg N` are
+	// hits
+	MEMLANE_AS_STORED = 1 << 7,
+	// The key may have any byte but a space, a line feed or NUL; for MEMLANE_META, any at all.
+	MEMLANE_ANY_KEY = 1 << 8,
+	// `ttl_s` is memcached's exptime: past 30 days a Unix time, and as a negative int32_t,
+	// over.
+	MEMLANE_EXPTIME = 1 << 9,
 };
 
 struct memlane_result;
@@ -104,6 +131,11 @@ struct memlane_request {
 	const struct memlane_server *server;
 	memlane_then *then;
 	void *context; // comes back in the result and in the load
+	uint64_t cas; // cas, fill, release: from the result of a get or a lease
+	const struct memlane_server *lease_server; // fill, release: that result's `server`
+	uint64_t delta; // incr, decr
+	// A meta command without its key and length, such as "ms T60 c". It may not have q or b.
+	const char *meta;
 };
 
 #define MEMLANE_REQUEST(...) \
@@ -129,10 +161,19 @@ struct memlane_result {
 	uint64_t flags;
 	uint64_t version; // with MEMLANE_WITH_DETAILS; 0 for none
 	uint32_t ttl_s; // with MEMLANE_WITH_DETAILS; 0 for no expiry
-	bool stale; // only with MEMLANE_ALLOW_STALE
+	bool stale; // with MEMLANE_ALLOW_STALE; or meta's X, with MEMLANE_AS_STORED and details
 	const struct memlane_server *server; // that answered or failed; may be NULL
 	const char *message; // what went wrong, in printable ASCII; never NULL
 	void *context;
+	// With MEMLANE_WITH_CAS, and of a gat. From any server but the first replica it is
+	// MEMLANE_NO_CAS. Of a lease that is MEMLANE_MISS it is the token, or 0 if none was
+	// granted.
+	uint64_t cas;
+	uint64_t number; // of an incr or a decr that is MEMLANE_OK
+	bool won_lease, lease_is_taken; // meta's W and Z, with MEMLANE_AS_STORED and details
+	// The server's line without its CRLF, for MEMLANE_META and for an error; else NULL.
+	const char *reply;
+	size_t reply_length;
 };
 
 // ---- The cluster file ----
@@ -141,6 +182,10 @@ struct memlane_result {
 struct memlane_config *memlane_config_load(const char *path, struct memlane_error *error);
 // The same for one pool, given as "HOST:PORT[:WEIGHT]" words with spaces or commas between them.
 struct memlane_config *memlane_config_of_servers(const char *servers, struct memlane_error *error);
+// Has the config's clients keep missed deletes in files in `directory`, which must exist, and
+// records where the config puts keys there. Call it before opening a client. False on failure.
+bool memlane_config_use_spool(struct memlane_config *config, const char *directory,
+			      struct memlane_error *error);
 // Close its clients first.
 void memlane_config_free(struct memlane_config *config);
 
@@ -226,6 +271,11 @@ const char *memlane_counter_name(size_t index);
 // 0 for an unknown name.
 uint64_t memlane_client_counter(const struct memlane_client *client, const char *name);
 
+// The same two for what a client counts of each server.
+const char *memlane_server_counter_name(size_t index);
+uint64_t memlane_client_server_counter(const struct memlane_client *client,
+				       const struct memlane_server *server, const char *name);
+
 // ---- Loaders ----
 
 // A key that the cache could not supply.
@@ -260,6 +310,9 @@ struct memlane_batch_options {
 	memlane_loader *loader; // for MEMLANE_FETCH
 	memlane_done *done; // for memlane_batch_start()
 	void *context; // for both
+	// 0 for no limit. Once the values of the batch's gets, leases and gats take this much, any
+	// further one but its first request's ends in MEMLANE_NO_MEMORY.
+	size_t value_limit_bytes;
 };
 
 #define MEMLANE_BATCH_OPTIONS(...) \
