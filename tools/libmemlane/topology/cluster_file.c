@@ -7,6 +7,7 @@
 
 #include "libmemlane/abi.h"
 #include "libmemlane/topology/assemble.h"
+#include "libmemlane/topology/placed_servers.h"
 
 #include <stdlib.h>
 
@@ -457,6 +458,16 @@ struct memlane_config *memlane_config_of_servers(const char *servers, struct mem
 	return config_make(read_servers, servers, error);
 }
 
+struct memlane_config *config_of_placed_servers(const char *servers, const char *placement,
+						struct memlane_error *public_error) {
+	if (placement == NULL || strcmp(placement, PLACEMENT_NAMES) == 0)
+		return memlane_config_of_servers(servers, public_error);
+	struct error error;
+	error_describe(&error, "'%.60s' is not a placement; use " PLACEMENT_NAMES, placement);
+	error_export(public_error, &error);
+	return NULL;
+}
+
 void memlane_config_free(struct memlane_config *config) {
 	if (config == NULL)
 		return;
@@ -473,6 +484,7 @@ void memlane_config_free(struct memlane_config *config) {
 		free(config->endpoints[i]);
 	}
 	config_free(&config->file);
+	free(config->spool_directory);
 	free(config->path);
 	free(config);
 }

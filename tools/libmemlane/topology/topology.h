@@ -19,6 +19,7 @@
 #define SERVER_POOL_LIMIT 1024
 #define REPLICA_LIMIT 16
 #define ENDPOINT_LIMIT 4096
+#define FORMER_OWNER_LIMIT ENDPOINT_LIMIT
 #define MARKER_PREFIX "marker:"
 // A delete in a cold cluster refuses adds for this long, so that the deleted value is not copied
 // back from a warm cluster that has yet to get the same delete.
@@ -100,6 +101,7 @@ struct cluster {
 
 struct memlane_config {
 	char *path;
+	char *spool_directory; // NULL if missed deletes are kept only in memory
 	struct config file; // owns the names and the prefixes
 	struct client_settings settings;
 	size_t cluster_count, server_pool_count, endpoint_count;
@@ -161,6 +163,14 @@ const struct endpoint *server_pool_owner(const struct server_pool *server_pool, 
 const struct endpoint *server_pool_write_router(const struct server_pool *server_pool,
 						const struct memlane_request *request,
 						bool is_cold);
+
+// Finds the servers of this config that held the key under an earlier one, in `home` or elsewhere
+// in its region, and do not own it now. A write must delete the key there, or the old value would
+// be read if the key moved back. Stores up to `capacity`, each once, and returns how many it
+// stored.
+size_t config_former_owners(const struct memlane_config *config, const struct cluster *home,
+			    struct hashed_key *key, const struct endpoint **owners,
+			    size_t capacity);
 
 // Names the key's remote marker in `storage`.
 struct span marker_key(struct span key, char storage[MEMLANE_KEY_LIMIT_BYTES]);

@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// A plain list of servers with a placement, for programs that take both as flags.
+
+#pragma once
+
+#include <memlane.h>
+
+#define PLACEMENT_NAMES "ketama"
+
+// As memlane_config_of_servers(). `placement` is one of PLACEMENT_NAMES, or NULL for the first.
+struct memlane_config *config_of_placed_servers(const char *servers, const char *placement,
+						struct memlane_error *error);
