@@ -91,7 +91,7 @@ static int load_settings(struct settings *settings, int argc, char **argv, struc
 		return error_set(
 			error, -EINVAL,
 			"--store is missing; name the file that memlane-control was given");
-	uint64_t first = control->udp_port != 0 ? control->udp_port : control->tcp_port;
+	uint64_t first = control->udp_port != 0 ? control->udp_port : control->serving.tcp_port;
 	uint64_t last = first + control->udp.port_count - 1;
 	if (first == 0 || last > UINT16_MAX)
 		return error_set(error, -EINVAL,
@@ -389,7 +389,8 @@ static void block_signals(struct daemon *daemon) {
 }
 
 static int run(struct daemon *daemon, struct error *error) {
-	int status = privileges_find_user(daemon->settings.control.user, &daemon->owner_id, error);
+	int status = privileges_find_user(daemon->settings.control.serving.user, &daemon->owner_id,
+					  error);
 	if (status == 0)
 		status = await_interface(daemon, error);
 	if (status == 0)

@@ -74,6 +74,19 @@ def start_memlane(spawn):
 
 
 @pytest.fixture
+def start_router(spawn, tmp_path):
+    """start_router(*flags, port=None, spool=None, wrapper=()) starts memlane-router.
+
+    The spool is named after the port, so a router that is started again there finds it.
+    """
+    def start(*flags, port=None, spool=None, **options):
+        port = port or free_port()
+        return _server_starter(spawn, program("memlane-router"))(
+            "--spool", spool or tmp_path / f"spool-{port}", *flags, port=port, **options)
+    return start
+
+
+@pytest.fixture
 def start_memcached(spawn):
     """As start_memlane, for the memcached on PATH."""
     return _server_starter(spawn, "memcached", "-u", getpass.getuser())

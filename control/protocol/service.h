@@ -6,12 +6,7 @@
 #pragma once
 
 #include "cache/cache.h"
-
-enum session_protocol {
-	PROTOCOL_AUTO, // the first byte decides
-	PROTOCOL_ASCII,
-	PROTOCOL_BINARY,
-};
+#include "common/server/session_kind.h"
 
 // A client sends this to promise that it repeats every delete that was not acknowledged.
 #define REPLAYS_DELETES_REQUEST "mn replays-deletes"

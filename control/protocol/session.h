@@ -9,24 +9,6 @@
 #include "common/base/buffer.h"
 #include "protocol/service.h"
 
-enum session_status {
-	SESSION_NEEDS_INPUT, // what is left of the input is less than a request
-	SESSION_PAUSED, // it used up its turn; call again once the output has drained
-	SESSION_CLOSED, // send the output, then close
-};
-
-// What one call may do before it pauses.
-struct session_turn {
-	size_t output_bytes; // it starts no further reply or key once the output is this long
-	size_t requests;
-};
-
-struct session_outcome {
-	enum session_status status;
-	size_t consumed_bytes; // the caller drops these from the front of its input
-	size_t wanted_bytes; // with SESSION_NEEDS_INPUT: the request's length, or 0 if unknown
-};
-
 struct session;
 
 // A session for datagrams refuses stats and dumps, and writes unless the service allows them.

@@ -4,13 +4,16 @@
 // memlane-control: starts the control plane's parts in order, serves until a signal says to stop,
 // and stops them. server.h says which threads there are.
 
+#include "cache/value_ref.h"
 #include "common/base/fd_store.h"
 #include "common/base/futex.h"
 #include "common/config/last_good.h"
-#include "server/acceptor.h"
+#include "common/server/acceptor.h"
+#include "common/server/process.h"
+#include "server/client_session.h"
 #include "server/maintenance.h"
 #include "server/monitoring.h"
-#include "server/process.h"
+#include "server/reload.h"
 #include "server/restart.h"
 #include "server/server_stats.h"
 #include "server/udp_socket.h"
@@ -19,7 +22,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <systemd/sd-daemon.h>
 
 // Gives the workers the clients that have waited through a restart. None is refused at
 // --conn-limit, since the requests that it has already sent would be lost.
@@ -27,8 +29,8 @@ static int assign_waiting_clients(struct server *server, struct error *error) {
 	struct suspended_list waiting = {0};
 	int status = restart_collect_clients(server, &waiting, error);
 	for (struct suspended_connection *next; (next = suspended_list_pop(&waiting)) != NULL;) {
-		struct worker *worker =
-			&server->workers[server->connection_count++ % server->settings->threads];
+		struct worker *worker = &server->workers[server->front.connection_count++ %
+							 server->settings->serving.threads];
 		outage_watch_add_connection(&server->outage_watch, next->descriptor);
 		SLIST_INSERT_HEAD(&worker->suspended, next, link);
 	}
@@ -37,13 +39,13 @@ static int assign_waiting_clients(struct server *server, struct error *error) {
 
 static int start_workers(struct server *server, struct error *error) {
 	int status = 0;
-	for (size_t i = 0; i < server->settings->threads; i++)
+	for (size_t i = 0; i < server->settings->serving.threads; i++)
 		worker_init(&server->workers[i], server);
-	for (size_t i = 0; i < server->settings->threads && status == 0; i++)
+	for (size_t i = 0; i < server->settings->serving.threads && status == 0; i++)
 		status = worker_open(&server->workers[i], error);
 	if (status == 0)
 		status = assign_waiting_clients(server, error);
-	for (size_t i = 0; i < server->settings->threads && status == 0; i++)
+	for (size_t i = 0; i < server->settings->serving.threads && status == 0; i++)
 		status = thread_start(&server->workers[i].thread, "memlane-worker", error);
 	return status;
 }
@@ -51,12 +53,12 @@ static int start_workers(struct server *server, struct error *error) {
 static void save_connections(struct server *server) {
 	struct suspended_list all = {0};
 	struct error error;
-	for (size_t i = 0; i < server->settings->threads; i++)
+	for (size_t i = 0; i < server->settings->serving.threads; i++)
 		for (struct suspended_connection *next;
 		     (next = suspended_list_pop(&server->workers[i].suspended)) != NULL;)
 			SLIST_INSERT_HEAD(&all, next, link);
 	struct suspended_ids ids = {cache_store(server->service.cache)->hash_seed,
-				    listeners_id(&server->listeners, false)};
+				    listeners_id(&server->front.listeners, false)};
 	if (suspended_list_save(&all, ids, &error) < 0)
 		log_warning("%s", error.text);
 	suspended_list_clear(&all);
@@ -65,21 +67,40 @@ static void save_connections(struct server *server) {
 // For `stats conns` a worker reads the others' lists of connections, so all workers end before any
 // is closed.
 static void stop_workers(struct server *server, bool has_served) {
-	for (size_t i = 0; i < server->settings->threads; i++)
+	for (size_t i = 0; i < server->settings->serving.threads; i++)
 		worker_stop(&server->workers[i]);
-	for (size_t i = 0; i < server->settings->threads; i++)
+	for (size_t i = 0; i < server->settings->serving.threads; i++)
 		thread_join(&server->workers[i].thread);
 	if (has_served && !server->failed && fd_store_exists())
 		save_connections(server);
-	for (size_t i = 0; i < server->settings->threads; i++)
+	for (size_t i = 0; i < server->settings->serving.threads; i++)
 		worker_close(&server->workers[i]);
 }
 
-static void log_listeners(const struct listeners *listeners) {
-	for (size_t i = 0; i < listeners->count; i++)
-		log_info("serving %s",
-			 socket_name_of(&listeners->sockets[i].address, listeners->sockets[i].type)
-				 .text);
+static struct event_loop *loop_of(void *server, size_t worker) {
+	return &((struct server *)server)->workers[worker].loop;
+}
+
+static void note_connection(void *server, int descriptor) {
+	outage_watch_add_connection(&((struct server *)server)->outage_watch, descriptor);
+}
+
+static void reload(void *server) {
+	reload_run(server);
+}
+
+static int accept_clients(struct server *server, struct process *process, struct error *error) {
+	// This thread reads no item. It joins the cache only to have counters.
+	struct cache_worker *cache_worker = cache_worker_join(server->service.cache);
+	if (cache_worker == NULL)
+		return error_set(error, -ENOMEM, "out of memory");
+	last_good_started(server->config_copy);
+	acceptor_announce(&server->front, process);
+	acceptor_run(&server->front,
+		     &(struct acceptor_hooks){loop_of, note_connection, reload, server},
+		     cache_worker_reader(cache_worker)->counters, process->signals);
+	cache_worker_leave(cache_worker);
+	return 0;
 }
 
 static int run_threads(struct server *server, struct process *process, struct error *error) {
@@ -88,17 +109,10 @@ static int run_threads(struct server *server, struct process *process, struct er
 		status = thread_start(server->maintenance, "memlane-maint", error);
 	if (status == 0 && server->settings->cache.store_path != NULL)
 		status = thread_start(server->handoffs, "memlane-handoff", error);
-	if (status == 0 && server->settings->metrics != NULL)
+	if (status == 0 && server->settings->serving.metrics != NULL)
 		status = thread_start(server->monitoring, "memlane-monitor", error);
-	if (status == 0) {
-		if (server->settings->verbosity > 0)
-			log_listeners(&server->listeners);
-		listeners_keep(&server->listeners);
-		control_settings_log_default_listen(server->settings);
-		process_announce_ready(process);
-		status = acceptor_run(server, process->signals, error);
-		sd_notify(false, "STOPPING=1");
-	}
+	if (status == 0)
+		status = accept_clients(server, process, error);
 	server->monitoring->stopping = true;
 	server->handoffs->stopping = true;
 	store_wake_handoff_consumer(cache_store(server->service.cache));
@@ -123,9 +137,10 @@ static int run_cache(struct server *server, struct process *process, struct erro
 	if (status < 0)
 		return status;
 	const struct store *store = cache_store(server->service.cache);
-	outage_watch_init(&server->outage_watch, &server->listeners, &store->header->run);
-	status = process_drop_privileges(process, store->descriptor, server->listeners.unix_path,
-					 error);
+	outage_watch_init(&server->outage_watch, &server->front.listeners, &store->header->run);
+	status = process_drop_privileges(process,
+					 settings.store_path != NULL ? store->descriptor : -1,
+					 server->front.listeners.unix_path, error);
 	if (status == 0) {
 		server_stats_start(server);
 		status = run_threads(server, process, error);
@@ -134,17 +149,42 @@ static int run_cache(struct server *server, struct process *process, struct erro
 	return status;
 }
 
+// An exception port gets its addresses from the data plane, which starts after us. So a socket on
+// one of them must be bound with IP_FREEBIND, before the address exists.
+static int read_dataplane_addresses(struct listeners *listeners, const struct config *config,
+				    struct error *error) {
+	for (const struct config_entry *entry = config->entries; entry; entry = entry->next)
+		if (strcmp(entry->section, "dataplane") == 0 &&
+		    strcmp(entry->key, "address") == 0 &&
+		    network_list_parse(&listeners->dataplane_addresses, entry->value, error) < 0)
+			return config_blame(config, entry->line, error);
+	return 0;
+}
+
 // The sockets are opened before the store. Clients can then queue while the store is rebuilt, and
 // a server that finds its port taken leaves the store untouched.
 static int open_sockets(struct server *server, struct monitoring *monitoring, struct error *error) {
-	int status = listeners_open(&server->listeners, server->settings, error);
+	const struct control_settings *settings = server->settings;
+	server->front.listeners.udp =
+		(struct udp_ports){settings->udp_port, settings->udp.port_count};
+	int status = settings->serving.unix_path == NULL
+			     ? read_dataplane_addresses(&server->front.listeners, &settings->config,
+							error)
+			     : 0;
 	if (status == 0)
-		status = listeners_udp_networks(&server->listeners, &server->udp_networks, error);
-	if (status == 0 && server->settings->metrics != NULL)
+		status = listeners_open(&server->front.listeners, &settings->serving, error);
+	if (status == 0)
+		status = listeners_udp_networks(&server->front.listeners, &server->udp_networks,
+						error);
+	if (status == 0 && server->settings->serving.metrics != NULL)
 		status = monitoring_open(monitoring, error);
 	return status < 0 ? status
 			  : udp_acl_init(&server->acl, &server->settings->udp,
 					 &server->udp_networks, error);
+}
+
+static size_t copied_bytes(const struct front_end *front) {
+	return value_refs_copied_bytes(((const struct server *)front)->service.cache);
 }
 
 static int run_server(struct control_settings *settings, struct process *process,
@@ -152,12 +192,18 @@ static int run_server(struct control_settings *settings, struct process *process
 	struct server server = {
 		.settings = settings,
 		.service.stats = stats_create(),
-		.service.protocol = settings->protocol,
+		.service.protocol = settings->serving.protocol,
 		.workers = aligned_alloc(alignof(struct worker),
-					 settings->threads * sizeof(struct worker)),
-		.connection_limit = process->connection_limit,
-		.accepting = true,
-		.reload_failed = last_good_in_use() >= 0,
+					 settings->serving.threads * sizeof(struct worker)),
+		.config_copy = last_good_copy(settings->config_path),
+		.front.session_kind = &client_session_kind,
+		.front.value_limit_bytes = settings->cache.value_limit_bytes,
+		.front.output_limit_bytes = settings->cache.value_limit_bytes + LONG_LINE_BYTES,
+		.front.copied_bytes = copied_bytes,
+		.front.settings = &settings->serving,
+		.front.connection_limit = process->connection_limit,
+		.front.accepting = true,
+		.front.reload_failed = last_good_in_use() >= 0,
 	};
 	struct server_thread maintenance = thread_of(&server, maintenance_run);
 	struct server_thread handoffs = thread_of(&server, udp_socket_run_handoffs);
@@ -167,7 +213,8 @@ static int run_server(struct control_settings *settings, struct process *process
 	server.monitoring = &monitoring.thread;
 	// Copies for slow readers may take as much memory as the store has before writes wait.
 	// memcached pins such values in its cache, so by then it could not store a write either.
-	budget_init(&server.budget, settings->buffer_limit_bytes, settings->cache.size_bytes);
+	budget_init(&server.front.budget, settings->serving.buffer_limit_bytes,
+		    settings->cache.size_bytes);
 	server_apply_settings(&server);
 	int status = server.service.stats != NULL && server.workers != NULL
 			     ? open_sockets(&server, &monitoring, error)
@@ -177,7 +224,7 @@ static int run_server(struct control_settings *settings, struct process *process
 	monitoring_close(&monitoring);
 	config_free(&server.reloaded_config);
 	udp_acl_free(&server.acl);
-	listeners_close(&server.listeners);
+	listeners_close(&server.front.listeners);
 	free(server.workers);
 	if (server.service.stats != NULL)
 		stats_destroy(server.service.stats);
@@ -192,7 +239,9 @@ static int run(struct control_settings *settings, struct error *error) {
 		control_settings_print(settings, stdout);
 	} else {
 		struct process process;
-		status = process_begin(&process, settings, error);
+		if (settings->cache.lock_memory)
+			process_raise_limit(RLIMIT_MEMLOCK, RLIM_INFINITY);
+		status = process_begin(&process, &settings->serving, error);
 		if (status == 0)
 			status = run_server(settings, &process, error);
 		process_end(&process);

@@ -10,8 +10,6 @@
 #include <errno.h>
 #include <event2/event.h>
 
-// How long the thread may take to notice that it should stop.
-#define STOP_CHECK_MS 100
 // The spaces keep it apart from clients' keys, which cannot have any in the text protocol.
 #define PROBE_KEY " memlane health check"
 #define PROBE_TTL_S 1
@@ -107,8 +105,8 @@ int monitoring_open(struct monitoring *monitoring, struct error *error) {
 							 .print_health = print_health,
 							 .context = &monitoring->thread};
 	return metrics_endpoint_open(&monitoring->endpoint, monitoring->events,
-				     monitoring->thread.server->settings->metrics, "--metrics",
-				     error);
+				     monitoring->thread.server->settings->serving.metrics,
+				     "--metrics", error);
 }
 
 void monitoring_close(struct monitoring *monitoring) {
@@ -120,12 +118,8 @@ void monitoring_close(struct monitoring *monitoring) {
 // libevent does the sleeping here, so the thread works only while it prints a page.
 int monitoring_run(struct server_thread *thread) {
 	struct event_base *events = ((struct monitoring *)thread)->events;
-	const struct timeval interval = {.tv_usec = STOP_CHECK_MS * 1000L};
-	int status = 0;
 	thread_end_work(thread);
-	while (!thread->stopping && status == 0)
-		if (event_base_loopexit(events, &interval) < 0 || event_base_dispatch(events) < 0)
-			status = -ENOMEM;
+	int status = metrics_endpoint_serve(events, &thread->stopping);
 	thread_begin_work(thread);
 	return status;
 }

@@ -12,7 +12,7 @@
 
 #include "cache/cache.h"
 #include "common/base/buffer.h"
-#include "server/listeners.h"
+#include "common/server/listeners.h"
 
 #include <pthread.h>
 

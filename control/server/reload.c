@@ -11,7 +11,7 @@
 #include "common/base/options.h"
 #include "common/config/last_good.h"
 #include "common/config/pool_config.h"
-#include "server/process.h"
+#include "common/server/process.h"
 #include "server/worker.h"
 
 #include <errno.h>
@@ -72,14 +72,14 @@ static int prepare(struct reload *reload, const struct server *server, struct er
 	if (status == 0)
 		status = udp_acl_init(&reload->acl, &fresh->udp, &server->udp_networks, error);
 	if (status == 0)
-		status = process_fit_connections(running, fresh->connection_limit,
-						 &reload->connection_limit, error);
+		status = process_fit_connections(&running->serving, fresh->serving.connection_limit,
+						 0, &reload->connection_limit, error);
 	if (status < 0)
 		return status;
 	// The new --buffer-limit may have been chosen for a smaller --max-item-size, which takes a
 	// restart. It must still hold two values of the size that is in force.
-	fresh->buffer_limit_bytes =
-		MAX(fresh->buffer_limit_bytes, 2 * running->cache.value_limit_bytes);
+	fresh->serving.buffer_limit_bytes =
+		MAX(fresh->serving.buffer_limit_bytes, 2 * running->cache.value_limit_bytes);
 	reload->same_pools = assign_keys_alike(&running->cache.plan, &fresh->cache.plan);
 	if (!reload->same_pools)
 		fresh->cache.plan = cache_settings(server->service.cache)->plan;
@@ -107,10 +107,10 @@ static void retune_cache(struct cache *cache, const struct control_settings *fre
 
 // Moves what the server keeps out of `reload`, so that the caller can free the rest.
 static void apply(struct reload *reload, struct server *server) {
-	ASSERT(server->maintenance->pausing); // which is paused last
+	ASSERT(server->maintenance->work_lock.pausing); // which is paused last
 	copy_reloadable(server->settings, &reload->fresh);
 	server->settings->has_dataplane_section = reload->fresh.has_dataplane_section;
-	server->connection_limit = reload->connection_limit;
+	server->front.connection_limit = reload->connection_limit;
 	server_apply_settings(server);
 	retune_cache(server->service.cache, &reload->fresh);
 
@@ -123,7 +123,7 @@ static void apply(struct reload *reload, struct server *server) {
 }
 
 static void for_each_thread(struct server *server, void (*act)(struct server_thread *thread)) {
-	for (size_t i = 0; i < server->settings->threads; i++)
+	for (size_t i = 0; i < server->settings->serving.threads; i++)
 		act(&server->workers[i].thread);
 	act(server->handoffs);
 	act(server->monitoring);
@@ -139,8 +139,8 @@ static int reload_from_file(struct reload *reload, struct server *server, struct
 	apply(reload, server);
 	for_each_thread(server, thread_unpause);
 	// A worker that sleeps without a timeout would never see a new --idle-timeout.
-	for (size_t i = 0; i < server->settings->threads; i++)
-		worker_wake(&server->workers[i]);
+	for (size_t i = 0; i < server->settings->serving.threads; i++)
+		event_loop_wake(&server->workers[i].loop);
 	// The reloadable keys now agree, so any difference that is left takes a restart.
 	options_report_changes(&control_options, (const char *const[]){NULL}, server->settings,
 			       &reload->fresh);
@@ -156,8 +156,8 @@ void reload_run(struct server *server) {
 	struct reload reload = {0};
 	struct error error;
 	sd_notify(false, "RELOADING=1");
-	server->reload_failed = reload_from_file(&reload, server, &error) < 0;
-	if (server->reload_failed) {
+	server->front.reload_failed = reload_from_file(&reload, server, &error) < 0;
+	if (server->front.reload_failed) {
 		log_error("%s; the old settings stay in force", error.text);
 	} else {
 		log_info("reloaded %s", server->settings->config_path);

@@ -4,7 +4,7 @@
 #include "server/restart.h"
 
 #include "common/base/assertions.h"
-#include "server/stream_socket.h"
+#include "common/server/stream_socket.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -135,7 +135,7 @@ static bool has_stock_writes(const struct cache *cache) {
 // NULL, or the way in which deletes may have been lost.
 static const char *gather_clients(struct server *server, struct suspended_list *connections) {
 	const struct cache *cache = server->service.cache;
-	const struct listeners *listeners = &server->listeners;
+	const struct listeners *listeners = &server->front.listeners;
 	const char *loss = NULL;
 	struct suspended_ids ids = suspended_list_peek_ids();
 	if (ids.store != 0 && ids.listeners != listeners_id(listeners, true))
@@ -147,8 +147,8 @@ static const char *gather_clients(struct server *server, struct suspended_list *
 		return loss;
 	for (size_t i = 0; i < listeners->count; i++)
 		if (listeners->sockets[i].type == SOCK_STREAM &&
-		    !accept_waiting(listeners->sockets[i].descriptor, server->settings->backlog + 1,
-				    connections))
+		    !accept_waiting(listeners->sockets[i].descriptor,
+				    server->settings->serving.backlog + 1, connections))
 			loss = "more clients came during the restart than could wait";
 	unblock_clients(connections);
 	if (close_abandoned(connections, has_stock_writes(cache) || !cache_was_adopted(cache)))

@@ -4,21 +4,18 @@
 #include "server/server.h"
 
 #include "common/base/assertions.h"
-#include "common/base/futex.h"
 #include "common/store/grace.h"
 
 #include <errno.h>
 #include <signal.h>
-
-// The calling thread while it has its own work_lock, and otherwise NULL.
-static _Thread_local const struct server_thread *working_thread;
+#include <unistd.h>
 
 bool thread_is_main(void) {
 	return gettid() == getpid();
 }
 
 bool thread_is_working(const struct server_thread *thread) {
-	return working_thread == thread;
+	return work_is_begun(&thread->work_lock);
 }
 
 void server_apply_settings(struct server *server) {
@@ -27,12 +24,12 @@ void server_apply_settings(struct server *server) {
 	server->service.flush_disabled = settings->flush_disabled;
 	server->service.dumps_disabled = settings->dumps_disabled;
 	server->service.udp_writes = settings->udp.writes;
-	server->budget.limit_bytes = settings->buffer_limit_bytes;
+	server->front.budget.limit_bytes = settings->serving.buffer_limit_bytes;
 }
 
 struct server_thread thread_of(struct server *server, int (*run)(struct server_thread *thread)) {
 	return (struct server_thread){
-		.server = server, .run = run, .work_lock = PTHREAD_MUTEX_INITIALIZER};
+		.server = server, .run = run, .work_lock = WORK_LOCK_INITIALIZER};
 }
 
 static void *thread_main(void *argument) {
@@ -71,31 +68,22 @@ void thread_join(struct server_thread *thread) {
 }
 
 void thread_pause(struct server_thread *thread) {
-	ASSERT(thread_is_main() && !thread->pausing);
-	thread->pausing = true;
-	pthread_mutex_lock(&thread->work_lock);
+	ASSERT(thread_is_main());
+	work_pause(&thread->work_lock);
 }
 
 void thread_unpause(struct server_thread *thread) {
-	ASSERT(thread_is_main() && thread->pausing);
-	thread->pausing = false;
-	pthread_mutex_unlock(&thread->work_lock);
-	futex_wake(&thread->pausing);
+	ASSERT(thread_is_main());
+	work_unpause(&thread->work_lock);
 }
 
 void thread_end_work(struct server_thread *thread) {
 	// A thread that slept while online would hold up every grace period.
-	ASSERT(thread_is_working(thread) && !thread_is_online());
-	working_thread = NULL;
-	pthread_mutex_unlock(&thread->work_lock);
+	ASSERT(!thread_is_online());
+	work_end(&thread->work_lock);
 }
 
 void thread_begin_work(struct server_thread *thread) {
-	ASSERT(working_thread == NULL && !thread_is_online());
-	// A mutex is not fair: without this wait, a busy thread would always take the lock back
-	// before the main thread got it.
-	while (UNLIKELY(thread->pausing))
-		futex_wait(&thread->pausing, true, CACHE_TICK_MS);
-	pthread_mutex_lock(&thread->work_lock);
-	working_thread = thread;
+	ASSERT(!thread_is_online());
+	work_begin(&thread->work_lock);
 }

@@ -3,7 +3,7 @@
 
 // What the control plane's threads share, and what each of them has in common.
 //
-// The main thread starts and stops the others (main.c), accepts connections (acceptor.c) and
+// The main thread starts and stops the others (main.c), accepts connections and
 // reloads the settings (reload.c). Workers serve the connections and the UDP sockets (worker.c).
 // One more thread each does the cache's periodic work (maintenance.c), answers the lcores'
 // hand-offs (udp_socket.c) and serves HTTP (monitoring.c).
@@ -14,10 +14,11 @@
 
 #pragma once
 
+#include "common/config/control_settings.h"
 #include "common/net/acl.h"
+#include "common/server/front_end.h"
+#include "common/server/work_lock.h"
 #include "protocol/session.h"
-#include "server/budget.h"
-#include "server/listeners.h"
 #include "server/outage.h"
 
 // Any thread but the main one. It is a worker of the cache, and so an RCU reader, while it runs.
@@ -29,18 +30,19 @@ struct server_thread {
 	pthread_t id;
 	bool started;
 	_Atomic uint32_t stopping; // a futex
-	_Atomic uint32_t pausing; // a futex: the main thread wants work_lock, or has it
 
 	// Writer: the thread itself.
 	struct cache_worker *cache_worker;
 	struct counters *counters;
-	pthread_mutex_t work_lock;
+	struct work_lock work_lock;
 };
 
 struct server {
+	struct front_end front; // first, so that its copied_bytes() finds the rest
+
 	// These do not change once the threads run.
-	struct listeners listeners;
 	struct network_list udp_networks; // that the UDP sockets are on
+	int config_copy; // for last_good_started()
 	struct worker *workers; // one for each of the settings' threads
 	struct server_thread *maintenance;
 	struct server_thread *handoffs;
@@ -50,14 +52,9 @@ struct server {
 	struct control_settings *settings;
 	struct config reloaded_config; // owns the texts of the settings that were reloaded
 	struct service service;
-	uint64_t connection_limit;
 	struct udp_acl acl;
 
-	struct budget budget;
 	struct outage_watch outage_watch;
-	_Atomic uint64_t connection_count; // writers: the main thread adds, workers subtract
-	_Atomic bool accepting; // writer: the main thread
-	_Atomic bool reload_failed; // writer: the main thread
 	_Atomic bool failed; // writer: any thread that cannot go on
 };
 

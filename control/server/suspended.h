@@ -9,8 +9,10 @@
 
 #pragma once
 
+#include "common/server/send_queue.h"
 #include "protocol/session.h"
-#include "server/send_queue.h"
+
+#include <sys/queue.h>
 
 // A connection that no worker is serving.
 struct suspended_connection {

@@ -290,8 +290,9 @@ static union socket_address client_of(const struct handoff_route *route) {
 // client knows of, and other clients would wait for that lease to expire.
 static void serve_handoff(struct udp_socket_path *path, const struct handoff *handoff) {
 	const struct handoff_route *route = &handoff->route;
-	const struct listener *listener = listeners_find_udp(
-		&path->thread->server->listeners, &route->service_address, route->service_port);
+	const struct listener *listener =
+		listeners_find_udp(&path->thread->server->front.listeners, &route->service_address,
+				   route->service_port);
 	if (listener != NULL && handoff->length >= DATAGRAM_HEADER_BYTES) {
 		struct reply_address to = {listener->descriptor, client_of(route),
 					   route->service_address};

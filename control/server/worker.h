@@ -6,20 +6,20 @@
 
 #pragma once
 
-#include "server/connection.h"
+#include "common/server/event_loop.h"
+#include "server/server.h"
+#include "server/suspended.h"
 
 struct worker {
 	alignas(CACHE_LINE_BYTES) struct server_thread
 		thread; // first, so that its run() finds the rest
-	int pipe[2]; // carries new connections' descriptors, and -1 for a mere wake-up
 	// The main thread adds the connections to resume before the worker starts, and takes those
 	// to save after it has ended.
 	struct suspended_list suspended;
 
 	// Writer: this worker.
-	struct connection_set connections;
-	uint64_t next_retry_ms;
-	uint64_t next_timeout_check_ms;
+	struct event_loop loop;
+	struct udp_socket_path *udp;
 };
 
 // All of these are for the main thread. After worker_init(), a worker can be stopped and closed
@@ -29,8 +29,3 @@ int worker_open(struct worker *worker, struct error *error);
 // Asks the thread to end. Once every worker's thread has ended, worker_close() frees what is left.
 void worker_stop(struct worker *worker);
 void worker_close(struct worker *worker);
-
-// Makes the thread go round its loop once.
-void worker_wake(struct worker *worker);
-// False if the worker's pipe is full.
-bool worker_add_connection(struct worker *worker, int descriptor);

@@ -11,8 +11,8 @@
 #pragma once
 
 #include "cache/inspect.h"
+#include "common/server/stat_writer.h"
 #include "stats/prefix_stats.h"
-#include "stats/writer.h"
 
 #include <pthread.h>
 

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "cache/cache.h"
-#include "stats/writer.h"
+#include "common/server/stat_writer.h"
 
 // What is known of the data plane at one moment. Its status stays in the store after it has ended.
 struct dataplane_view {

@@ -3,36 +3,11 @@
 
 #include "stats/groups.h"
 
-#include "common/proto/reply.h"
+#include "common/server/front_stats.h"
 #include "stats/slab_ids.h"
-
-#include <sys/resource.h>
-#include <unistd.h>
 
 struct dataplane_view stats_source_dataplane(const struct stats_source *source) {
 	return dataplane_view_of(cache_store(source->cache), source->started_ms);
-}
-
-static void print_seconds(const struct stat_writer *writer, const char *name, struct timeval time) {
-	stat_format(writer, name, "%ld.%06ld", (long)time.tv_sec, (long)time.tv_usec);
-}
-
-static void print_process(const struct stats_source *source, const struct stat_writer *writer) {
-	const struct stat_row rows[] = {
-		{"pid", (uint64_t)getpid(), NO_METRIC},
-		{"uptime", (clock_steady_ms() - source->started_ms) / 1000,
-		 GAUGE_METRIC("uptime_seconds", "time since the control plane started")},
-		{"time", clock_wall_ms() / 1000, NO_METRIC},
-		{0},
-	};
-	stat_rows(writer, rows);
-	struct rusage usage = {0};
-	getrusage(RUSAGE_SELF, &usage);
-	stat_text(writer, "version", PROTOCOL_VERSION);
-	stat_text(writer, "memlane_version", MEMLANE_VERSION);
-	stat_number(writer, "pointer_size", 8 * sizeof(void *));
-	print_seconds(writer, "rusage_user", usage.ru_utime);
-	print_seconds(writer, "rusage_system", usage.ru_stime);
 }
 
 static void print_counters(struct stats_source *source, const struct stat_writer *writer) {
@@ -83,7 +58,7 @@ static void print_cache(const struct stats_source *source, const struct stat_wri
 
 static void print_general(struct stats_source *source, struct cache_worker *worker UNUSED,
 			  const struct stat_writer *writer) {
-	print_process(source, writer);
+	front_stats_print_process(source->started_ms, writer);
 	source->server.general(source->server.server, writer);
 	print_counters(source, writer);
 	print_cache(source, writer);

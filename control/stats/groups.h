@@ -6,7 +6,7 @@
 // Where a new stat goes, so that both `stats` and /metrics have it:
 // - a count of events: a row of the counter tables, which common/store/counters.h gathers;
 // - a figure of the cache: a row in print_cache() of groups.c;
-// - a figure of the sockets or the threads: a row in print_general() of server/server_stats.c;
+// - a figure of the sockets or the threads: a row in common/server/front_stats.c;
 // - a figure of each pool: a row in pool_stats_of() of groups.c;
 // - a figure of each queue or port: a row in next_queue() or next_port() of dataplane_stats.c.
 

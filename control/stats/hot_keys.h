@@ -6,9 +6,9 @@
 
 #pragma once
 
+#include "common/server/stat_writer.h"
 #include "common/store/lane.h"
 #include "stats/sketch.h"
-#include "stats/writer.h"
 
 #define HOT_HALF_LIFE_MS 5000
 #define HOT_KEYS_SHOWN 100

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "cache/inspect.h"
-#include "stats/writer.h"
+#include "common/server/stat_writer.h"
 
 // Sizes round up to memcached's 32 bytes as far as a mebibyte, and to whole mebibytes after.
 #define SIZE_FINE_BYTES 32

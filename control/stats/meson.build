@@ -10,9 +10,8 @@ stats_sources = files(
   'stats.c',
   'sketch.c',
   'totals.c',
-  'writer.c',
 )
-stats_dependencies = [cache, compiler.find_library('m'), compiler.find_library('resolv')]
+stats_dependencies = [cache, front_end, compiler.find_library('m'), compiler.find_library('resolv')]
 stats = declare_dependency(
   link_with: static_library('stats', stats_sources, dependencies: stats_dependencies),
   dependencies: stats_dependencies,

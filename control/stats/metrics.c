@@ -89,7 +89,8 @@ void metrics_print(struct stats_source *source, struct cache_worker *worker, boo
 	metric_begin_sample(&(struct metric_family){page, .metric = &health});
 	buffer_append_format(page, " %d\n", healthy);
 
-	struct stat_writer writer = stat_writer_of_metrics(page);
+	struct metric_family pattern = {.page = page};
+	struct stat_writer writer = stat_writer_of_metrics(&pattern);
 	stats_find_group(SPAN(""))(source, worker, &writer);
 	struct totals totals = totals_since(&source->baseline, source->cache);
 	print_counters(&totals, page);

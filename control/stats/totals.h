@@ -11,7 +11,7 @@
 #pragma once
 
 #include "cache/inspect.h"
-#include "stats/writer.h"
+#include "common/server/stat_writer.h"
 
 #include <pthread.h>
 

@@ -56,9 +56,9 @@ static const char *find_fault(const struct up *up) {
 		return "give either --interface NAME or --sandbox";
 	if (!up->sandbox && up->dataplane.cores == NULL && up->dataplane.map.count == 0)
 		return "--cores is missing; name a CPU for each queue, as in --cores 2-3";
-	if (control->daemon)
+	if (control->serving.daemon)
 		return "memlane up stays in the foreground; leave out --daemon";
-	if (control->unix_path != NULL || control->tcp_port == 0)
+	if (control->serving.unix_path != NULL || control->serving.tcp_port == 0)
 		return "memlane up takes its writes over TCP; leave out --unix-socket and -p 0";
 	return NULL;
 }
@@ -113,7 +113,7 @@ static int choose_addresses(struct up *up, struct error *error) {
 	if (status < 0)
 		return status;
 	for (size_t i = 0; i < own.count; i++)
-		if (up->control.listen.count == 0 ||
+		if (up->control.serving.listen.count == 0 ||
 		    control_settings_listen_at(&up->control, &own.networks[i].address))
 			up->addresses.networks[up->addresses.count++] = own.networks[i];
 	if (up->addresses.count == 0)
@@ -140,15 +140,15 @@ static void add_shared_arguments(const struct up *up, struct program *program) {
 		free(words[i]);
 	}
 	uint64_t udp_port = up->control.udp_port;
-	program_add_argument(program, "-p%" PRIu64, up->control.tcp_port);
+	program_add_argument(program, "-p%" PRIu64, up->control.serving.tcp_port);
 	program_add_argument(program, "-U%" PRIu64,
-			     udp_port != 0 ? udp_port : up->control.tcp_port);
+			     udp_port != 0 ? udp_port : up->control.serving.tcp_port);
 	program_add_argument(program, "--store=%s", up->control.cache.store_path);
 }
 
 static void add_control_arguments(const struct up *up, struct program *program) {
 	add_shared_arguments(up, program);
-	if (up->control.listen.count == 0)
+	if (up->control.serving.listen.count == 0)
 		add_addresses(up, "listen", program);
 	if (up->control.cache.store_path == up->temporary_store)
 		program_add_argument(program, "--temporary-store");
@@ -198,7 +198,7 @@ static int supervise(const struct up *up, struct error *error) {
 	bool is_ipv4 = address_is_ipv4(address);
 	snprintf(supervisor.announcement, sizeof(supervisor.announcement),
 		 "memlane is up at %s%s%s:%u", is_ipv4 ? "" : "[", address_format(address).text,
-		 is_ipv4 ? "" : "]", (unsigned)up->control.tcp_port);
+		 is_ipv4 ? "" : "]", (unsigned)up->control.serving.tcp_port);
 	int status = program_init(&supervisor.control, "memlane-control", error);
 	if (status == 0)
 		status = program_init(&supervisor.data, "memlane-dataplane", error);

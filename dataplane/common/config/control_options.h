@@ -10,36 +10,24 @@
 
 #pragma once
 
-#define DEFAULT_LISTEN "127.0.0.1"
-#define DAY_S 86400
+#include "common/config/serving_settings.h"
 
 // OPTION(name, letter, type, field, change, argument, default, minimum, maximum, help)
 //   type: an enum option_type without its prefix. It gives the field's C type.
 //   change: RELOAD if SIGHUP applies a new value, RESTART if only a start does, and FLAG_ONLY if a
 //   file may not have the key.
-// NESTED is the same, for a field that struct cache_settings or struct udp_settings declares.
+// NESTED is the same, for a field that struct serving_settings, cache_settings or udp_settings has.
 // MEMCACHED_ONLY(name, letter, IGNORED or REFUSED, argument, reason) is a flag that memlane lacks.
 //
 // The default of udp-reply-limit, 89 datagrams, fits Linux's default receive buffer, which PHP
 // uses.
 // clang-format off
 #define CONTROL_OPTIONS(OPTION, NESTED, MEMCACHED_ONLY) \
-	OPTION("listen", 'l', LIST, listen, RESTART, "HOST[:PORT],...", NULL, 0, 0, \
-	       "addresses to serve (default " DEFAULT_LISTEN ")") \
-	OPTION("port", 'p', NUMBER, tcp_port, RESTART, "PORT", NULL, 0, UINT16_MAX, \
+	LISTENING_OPTIONS(NESTED) \
+	NESTED("port", 'p', NUMBER, serving.tcp_port, RESTART, "PORT", NULL, 0, UINT16_MAX, \
 	       "TCP port; 0 for none (default: the UDP port if there is one, or else 11211)") \
 	OPTION("udp-port", 'U', NUMBER, udp_port, RESTART, "PORT", "0", 0, UINT16_MAX, \
 	       "UDP port; 0 for none") \
-	OPTION("unix-socket", 's', TEXT, unix_path, RESTART, "PATH", NULL, 0, 0, \
-	       "serve this Unix socket in place of the network") \
-	OPTION("unix-mask", 'a', OCTAL, unix_mode, RESTART, "MODE", "700", 0, 0777, \
-	       "permissions of the Unix socket, in octal") \
-	OPTION("listen-backlog", 'b', NUMBER, backlog, RESTART, "COUNT", "1024", 1, INT32_MAX, \
-	       "connections that may wait to be accepted") \
-	OPTION("protocol", 'B', CHOICE, protocol, RESTART, "auto|ascii|binary", "auto", 0, 0, \
-	       "protocol that clients must speak") \
-	OPTION("metrics", 0, TEXT, metrics, RESTART, "[ADDRESS:]PORT", NULL, 0, 0, \
-	       "serve /metrics and /health over HTTP here; a bare port is on 127.0.0.1") \
  \
 	NESTED("memory-limit", 'm', MEBIBYTES, cache.size_bytes, RESTART, "SIZE", "64", \
 	       STORE_MINIMUM_BYTES, STORE_LIMIT_BYTES, \
@@ -99,34 +87,15 @@
 	NESTED("udp-writes", 0, FLAG, udp.writes, RELOAD, NULL, NULL, 0, 0, \
 	       "accept writes over UDP, where a source address can be forged") \
  \
-	OPTION("threads", 't', NUMBER, threads, RESTART, "COUNT", "4", 1, 256, \
+	NESTED("threads", 't', NUMBER, serving.threads, RESTART, "COUNT", "4", 1, 256, \
 	       "threads that serve sockets and rebuild an adopted store") \
-	OPTION("conn-limit", 'c', NUMBER, connection_limit, RELOAD, "COUNT", "1024", 1, 1 << 24, \
-	       "connections open at once") \
-	OPTION("max-reqs-per-event", 'R', NUMBER, turn_requests, RELOAD, "COUNT", "128", 1, \
-	       INT32_MAX, \
-	       "requests of one connection before the others have their turn") \
-	OPTION("buffer-limit", 0, MEBIBYTES, buffer_limit_bytes, RELOAD, "SIZE", NULL, MEBIBYTE, \
-	       0, \
+	CONNECTION_OPTIONS(NESTED) \
+	NESTED("buffer-limit", 0, MEBIBYTES, serving.buffer_limit_bytes, RELOAD, "SIZE", NULL, \
+	       MEBIBYTE, 0, \
 	       "memory for all unfinished requests and unsent replies (default: 64m, an eighth " \
 	       "of the store or four of the largest values, whichever is most)") \
-	OPTION("idle-timeout", 0, SECONDS, idle_timeout_s, RELOAD, "SECONDS", "0", 0, \
-	       365 * DAY_S, \
-	       "close a connection that has been silent for this long; 0 for never") \
  \
-	OPTION("daemon", 'd', FLAG, daemon, RESTART, NULL, NULL, 0, 0, \
-	       "go into the background once serving") \
-	OPTION("pidfile", 'P', TEXT, pid_path, RESTART, "PATH", NULL, 0, 0, \
-	       "write the process id here") \
-	OPTION("user", 'u', TEXT, user, RESTART, "NAME", NULL, 0, 0, \
-	       "when started by root, run as this user") \
-	OPTION("enable-coredumps", 'r', FLAG, core_dumps, RESTART, NULL, NULL, 0, 0, \
-	       "allow core dumps, which leave the store out") \
-	OPTION("verbose", 'v', COUNT, verbosity, RELOAD, NULL, NULL, 0, 0, \
-	       "log start and stop; given twice, every connection") \
-	OPTION("extended", 'o', LIST, extended, RELOAD, "NAME[=VALUE],...", NULL, 0, 0, \
-	       "memcached's extended options; idle_timeout and read_buf_mem_limit have an " \
-	       "effect") \
+	PROCESS_OPTIONS(NESTED) \
 	OPTION("config", 0, TEXT, config_path, FLAG_ONLY, "FILE", NULL, 0, 0, \
 	       "read options and pools from this INI file; flags override it, and SIGHUP reads " \
 	       "it again") \
@@ -148,12 +117,5 @@
 	MEMCACHED_ONLY("memory-file", 'e', IGNORED, "PATH", \
 	       "to keep the cache across restarts, give --store") \
  \
-	MEMCACHED_ONLY("enable-ssl", 'Z', REFUSED, NULL, \
-	       "memlane has no TLS and would serve in the clear; put a TLS proxy in front") \
-	MEMCACHED_ONLY("enable-sasl", 'S', REFUSED, NULL, \
-	       "memlane has no authentication and would serve anyone; restrict the network " \
-	       "instead") \
-	MEMCACHED_ONLY("auth-file", 'Y', REFUSED, "PATH", \
-	       "memlane has no authentication and would serve anyone; restrict the network " \
-	       "instead")
+	REFUSED_OPTIONS(MEMCACHED_ONLY)
 // clang-format on

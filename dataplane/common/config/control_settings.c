@@ -10,7 +10,6 @@
 #include "common/net/network.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -18,7 +17,6 @@
 #define ITEM_OVERHEAD_BYTES 24
 #define SMALLEST_CHUNK_BYTES 64
 #define PORT_NOT_GIVEN UINT64_MAX
-#define DEFAULT_BUFFER_LIMIT_BYTES (64 * MEBIBYTE)
 #define COLD_AFTER_LIMIT_S (365ULL * DAY_S)
 // A client that replays its deletes keeps them in memory, and may not outlive a longer outage.
 #define AUTO_COLD_AFTER_S 60
@@ -117,66 +115,6 @@ static int apply_file(struct control_settings *settings,
 	return status;
 }
 
-// memcached's -o list. The first pattern that matches decides. With neither an option nor a
-// refusal, it is ignored.
-static const struct extended_row {
-	const char *pattern; // for fnmatch()
-	const char *option; // our name for it
-	const char *refusal;
-} extended_rows[] = {
-	{"idle_timeout", .option = "idle-timeout"},
-	{"read_buf_mem_limit", .option = "buffer-limit"},
-	{"ssl_*", .refusal = "memlane has no TLS; put a TLS proxy in front"},
-	{"ext_*", .refusal = "memlane keeps no values on disk; size --memory-limit to hold them"},
-	{"proxy_*", .refusal = "memlane is no proxy; keep memcached for that job"},
-	{"sock_cookie_id",
-	 .refusal = "firewall rules that look for the mark would not match; match the port"},
-	{.pattern = "?(no_)@(maxconns_fast|modern|hashexpand|inline_ascii_resp|chunked_items)"},
-	{.pattern = "?(no_)@(lru|slab|hash)*"},
-	{.pattern = "?(no_)@(drop|relaxed)_privileges"},
-	{.pattern = "@(hot|warm)_@(lru_pct|max_factor)"},
-	{.pattern = "@(watcher|worker)_logbuf_size"},
-	{.pattern = "@(tail_repair_time|temporary_ttl|track_sizes|resp_obj_mem_limit)"},
-};
-
-static int apply_extended_option(struct control_settings *settings, char *word, bool warn,
-				 struct error *error) {
-	const char *name = strsep(&word, "=");
-	const struct extended_row *row = extended_rows;
-	const struct extended_row *end = row + ARRAY_LENGTH(extended_rows);
-	while (row < end && fnmatch(row->pattern, name, FNM_EXTMATCH) != 0)
-		row++;
-	if (row == end)
-		return error_set(error, -EINVAL, "-o %s is not an option of memcached's; remove it",
-				 name);
-	if (row->refusal != NULL)
-		return error_set(error, -ENOTSUP, "-o %s is refused: %s", name, row->refusal);
-	// To memcached, 0 turns these off. The timeout is off by default, and the limit never is.
-	if (row->option != NULL && (word == NULL || strcmp(word, "0") != 0))
-		return option_assign(option_find(&control_options, row->option), settings,
-				     word ? word : "", error);
-	if (warn)
-		log_warning("-o %s has no effect: it tunes a part of memcached that memlane lacks",
-			    name);
-	return 0;
-}
-
-// Those that have no meaning here draw a warning if `warn` is set.
-static int apply_extended_options(struct control_settings *settings, bool warn,
-				  struct error *error) {
-	int status = 0;
-	for (size_t i = 0; i < settings->extended.count && status == 0; i++) {
-		char *list = strdup(settings->extended.values[i]);
-		if (list == NULL)
-			return error_set(error, -ENOMEM, "out of memory");
-		char *rest = list;
-		for (char *word; status == 0 && (word = strtok_r(NULL, ", ", &rest)) != NULL;)
-			status = apply_extended_option(settings, word, warn, error);
-		free(list);
-	}
-	return status;
-}
-
 // The ACL reads the list again. This is so that --check-config finds a mistake in it.
 static int check_allow_list(const struct control_settings *settings, struct error *error) {
 	const struct option_list *allow = &settings->udp.allow;
@@ -185,15 +123,6 @@ static int check_allow_list(const struct control_settings *settings, struct erro
 		if (network_list_parse(&networks, allow->values[i], error) < 0)
 			return config_blame_value(&settings->config, allow->values[i], error);
 	return 0;
-}
-
-static int check_metrics_address(struct control_settings *settings, struct error *error) {
-	const char *text = settings->metrics;
-	union socket_address address;
-	if (text == NULL || socket_address_parse(&address, text))
-		return 0;
-	error_describe(error, "--metrics takes PORT, IPV4:PORT or [IPV6]:PORT, not '%s'", text);
-	return config_blame_value(&settings->config, text, error);
 }
 
 static int derive_placement(struct control_settings *settings, struct error *error) {
@@ -243,24 +172,21 @@ static int check_store_path(const struct control_settings *settings, struct erro
 }
 
 static int derive_socket_settings(struct control_settings *settings, struct error *error) {
-	if (settings->tcp_port == PORT_NOT_GIVEN)
-		settings->tcp_port = settings->udp_port != 0 ? settings->udp_port : MEMCACHED_PORT;
-	uint64_t value_bytes = settings->cache.value_limit_bytes;
-	uint64_t ample_bytes = MAX(settings->cache.size_bytes / 8, 4 * value_bytes);
-	if (settings->buffer_limit_bytes == 0)
-		settings->buffer_limit_bytes = MAX(ample_bytes, DEFAULT_BUFFER_LIMIT_BYTES);
-	if (settings->buffer_limit_bytes < 2 * value_bytes)
-		return error_set(
-			error, -EINVAL,
-			"--buffer-limit must hold twice --max-item-size; give %llum or more",
-			howmany(2 * value_bytes, MEBIBYTE));
-	int status = check_allow_list(settings, error);
-	return status < 0 ? status : check_metrics_address(settings, error);
+	if (settings->serving.tcp_port == PORT_NOT_GIVEN)
+		settings->serving.tcp_port =
+			settings->udp_port != 0 ? settings->udp_port : MEMCACHED_PORT;
+	int status = serving_fit_buffer_limit(&settings->serving, settings->cache.value_limit_bytes,
+					      settings->cache.size_bytes / 8, error);
+	if (status == 0)
+		status = check_allow_list(settings, error);
+	if (status == 0 && serving_check_metrics(&settings->serving, error) < 0)
+		return config_blame_value(&settings->config, settings->serving.metrics, error);
+	return status;
 }
 
 static int derive_cache_settings(struct control_settings *settings, struct error *error) {
 	struct cache_settings *cache = &settings->cache;
-	cache->recovery_threads = settings->threads;
+	cache->recovery_threads = settings->serving.threads;
 	cache->smallest_chunk_bytes =
 		MAX(ITEM_OVERHEAD_BYTES + settings->smallest_payload_bytes, SMALLEST_CHUNK_BYTES);
 	if (cache->growth_factor <= 1)
@@ -290,7 +216,7 @@ static void fit_sizes(struct cache_settings *cache, bool warn) {
 
 static int apply_all(struct control_settings *settings, const struct supervisor_options *supervisor,
 		     bool warn, struct error *error) {
-	settings->tcp_port = PORT_NOT_GIVEN;
+	settings->serving.tcp_port = PORT_NOT_GIVEN;
 	options_set_defaults(&control_options, settings);
 	int status = apply_file(settings, supervisor, error);
 	if (status == 0 && supervisor != NULL)
@@ -299,7 +225,8 @@ static int apply_all(struct control_settings *settings, const struct supervisor_
 	if (status == 0)
 		status = options_apply(&settings->line, &control_options, settings, error);
 	if (status == 0)
-		status = apply_extended_options(settings, warn, error);
+		status = serving_apply_extended(&settings->serving, &control_options, settings,
+						warn, error);
 	if (status < 0)
 		return status;
 	fit_sizes(&settings->cache, warn);
@@ -330,22 +257,11 @@ void control_settings_free(struct control_settings *settings) {
 	config_free(&settings->config);
 }
 
-static bool listens_by_default(const struct control_settings *settings) {
-	return settings->listen.count == 0 && settings->unix_path == NULL;
-}
-
-void control_settings_log_default_listen(const struct control_settings *settings) {
-	if (listens_by_default(settings))
-		log_info("serving only this host, at " DEFAULT_LISTEN
-			 "; for others, give -l ADDRESS "
-			 "or -l 0.0.0.0");
-}
-
 // The options of -o and --temporary-store show in the keys that they set.
 void control_settings_print(const struct control_settings *settings, FILE *stream) {
 	struct control_settings shown = *settings;
-	if (listens_by_default(settings))
-		shown.listen = (struct option_list){1, {DEFAULT_LISTEN}};
+	if (serving_listens_by_default(&settings->serving))
+		shown.serving.listen = (struct option_list){1, {DEFAULT_LISTEN}};
 	struct option_number seconds =
 		option_format_number(&cold_after_seconds, settings->cache.cold_after_s);
 	shown.cold_after = settings->cache.cold_after_lost_delete ? "auto" : seconds.text;
@@ -380,7 +296,7 @@ static bool list_has_word(const struct option_list *list, const char *word) {
 
 bool control_settings_listen_at(const struct control_settings *settings,
 				const struct in6_addr *address) {
-	const struct option_list *listen = &settings->listen;
+	const struct option_list *listen = &settings->serving.listen;
 	return list_has_word(listen, address_format(address).text) ||
 	       list_has_word(listen, address_is_ipv4(address) ? "0.0.0.0" : "::") ||
 	       list_has_word(listen, "*");

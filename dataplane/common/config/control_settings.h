@@ -18,6 +18,7 @@
 
 struct control_settings {
 	CONTROL_OPTIONS(DECLARE_FIELD, DECLARE_NOTHING, DECLARE_NOTHING)
+	struct serving_settings serving;
 	struct cache_settings cache;
 	struct udp_settings udp;
 
@@ -49,9 +50,6 @@ int control_settings_load(struct control_settings *settings,
 int control_settings_reload(struct control_settings *fresh, const struct control_settings *running,
 			    const struct supervisor_options *supervisor, struct error *error);
 void control_settings_free(struct control_settings *settings);
-
-// memcached serves every address by default, so a server without --listen says that it does not.
-void control_settings_log_default_listen(const struct control_settings *settings);
 
 // Prints every setting in force, as a file that would give the same.
 void control_settings_print(const struct control_settings *settings, FILE *stream);

@@ -15,6 +15,8 @@
 #include <event2/listener.h>
 #include <poll.h>
 
+// How long a thread may take to notice that it should stop.
+#define STOP_CHECK_MS 100
 #define CLIENT_TIMEOUT_S 10
 #define HEADERS_LIMIT_BYTES 8192
 #define PAGE_LIMIT_BYTES (64 * MEBIBYTE)
@@ -159,4 +161,12 @@ void metrics_endpoint_close(struct metrics_endpoint *endpoint) {
 		event_free(endpoint->recount);
 	if (endpoint->http != NULL)
 		evhttp_free(endpoint->http);
+}
+
+int metrics_endpoint_serve(struct event_base *events, const _Atomic uint32_t *stopping) {
+	const struct timeval interval = {.tv_usec = STOP_CHECK_MS * 1000L};
+	while (!*stopping)
+		if (event_base_loopexit(events, &interval) < 0 || event_base_dispatch(events) < 0)
+			return -ENOMEM;
+	return 0;
 }

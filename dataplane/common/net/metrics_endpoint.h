@@ -32,3 +32,6 @@ struct metrics_endpoint {
 int metrics_endpoint_open(struct metrics_endpoint *endpoint, struct event_base *events,
 			  const char *address, const char *option, struct error *error);
 void metrics_endpoint_close(struct metrics_endpoint *endpoint);
+
+// Runs the loop until another thread sets `stopping`. Returns 0 or a negative errno.
+int metrics_endpoint_serve(struct event_base *events, const _Atomic uint32_t *stopping);

@@ -45,7 +45,7 @@ struct connection;
 struct session_kind {
 	// NULL if memory is short.
 	void *(*create)(void *service, struct connection *connection);
-	// A waiting session is destroyed only if memory is short or the process is ending.
+	// A waiting session is destroyed if its connection fails, or the process is ending.
 	void (*destroy)(void *session);
 	// Runs requests from the front of `input`, which may have moved since the last call. If
 	// `output` is left overflowed, the connection is closed.

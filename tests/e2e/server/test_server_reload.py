@@ -161,7 +161,8 @@ def test_a_daemon_finds_its_file_after_leaving_the_directory(tmp_path):
 
 
 def test_the_manual_lists_what_is_reloaded():
-    options = (ROOT / "dataplane/common/config/control_options.h").read_text()
+    options = "".join((ROOT / "dataplane/common/config" / name).read_text()
+                      for name in ("control_options.h", "serving_settings.h"))
     table = " ".join(re.findall(r'\(("[\w-]+"),[^"]*\bRELOAD,', options))
     row = re.search(r"\| Take effect \|(.*?);", (ROOT / "docs/configuration.md").read_text())[1]
     assert set(re.findall(r"`(.*?)`", row)) == set(re.findall(r'"(.*?)"', table)) - {"extended"}

@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 from harness import ROOT, built_program, run
 
-COMMON = [f"dataplane/common/{name}" for name in "base store proto net config topology".split()]
+COMMON = [f"dataplane/common/{name}" for name in
+          "base store proto net config topology server".split()]
 CONTROL = [f"control/{name}" for name in "store cache stats protocol server".split()]
 
 # The folders that each folder may include from, besides itself and the folders inside it.
@@ -25,6 +26,8 @@ MAY_INCLUDE = {
     "tools/libmemlane": COMMON,
     "tools/libmemlane/examples": ["tools/libmemlane"],
     "tools/sync": [*COMMON, "tools/libmemlane"],
+    "tools/router/protocol": [*COMMON, "tools/libmemlane"],
+    "tools/router": [*COMMON, "tools/libmemlane", "tools/router/protocol"],
     "tools/bench": [*COMMON, "tools/libmemlane"],
     "tools/bench/dpdk": [*COMMON, "tools/bench", "dataplane/port"],
     "tools/cli": [*COMMON, "tools/libmemlane", "tools/bench"],

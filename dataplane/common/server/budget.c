@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "server/budget.h"
+#include "common/server/budget.h"
 
 #include "common/base/assertions.h"
 

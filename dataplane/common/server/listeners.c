@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "server/listeners.h"
+#include "common/server/listeners.h"
 
 #include "common/base/fd_store.h"
 #include "common/base/log.h"
@@ -62,11 +62,13 @@ static void configure(const struct listener *listener) {
 	}
 }
 
-static const char *advice_for(int failure, const struct listener *listener) {
+static const char *advice_for(int failure, bool has_udp, const struct listener *listener) {
 	if (listener->address.any.sa_family == AF_UNIX)
 		return "choose another --unix-socket";
 	if (failure == EADDRINUSE)
-		return "stop the server that has it, or choose another port with -p and -U";
+		return has_udp ? "stop the server that has it, or choose another port with -p and "
+				 "-U"
+			       : "stop the server that has it, or choose another port with -p";
 	if (failure == EACCES)
 		return "choose a port above 1023, or start as root with -u";
 	return "give --listen an address of this host";
@@ -78,18 +80,6 @@ static bool is_dataplane_address(const struct listeners *listeners,
 		return false;
 	struct in6_addr address = address_from_socket(&listener->address.any);
 	return network_list_has_address(&listeners->dataplane_addresses, &address);
-}
-
-// An exception port gets its addresses from the data plane, which starts after us. So a socket on
-// one of them must be bound with IP_FREEBIND, before the address exists.
-static int read_dataplane_addresses(struct listeners *listeners, const struct config *config,
-				    struct error *error) {
-	for (const struct config_entry *entry = config->entries; entry; entry = entry->next)
-		if (strcmp(entry->section, "dataplane") == 0 &&
-		    strcmp(entry->key, "address") == 0 &&
-		    network_list_parse(&listeners->dataplane_addresses, entry->value, error) < 0)
-			return config_blame(config, entry->line, error);
-	return 0;
 }
 
 static bool is_same(const struct listener *left, const struct listener *right) {
@@ -180,7 +170,7 @@ static int add_socket(struct listeners *listeners, struct listener listener, int
 		close(listener.descriptor);
 	return error_set(error, -failure, "cannot listen on %s: %s; %s",
 			 socket_name_of(&listener.address, listener.type).text, strerror(failure),
-			 advice_for(failure, &listener));
+			 advice_for(failure, listeners->udp.count > 0, &listener));
 }
 
 // Listens on every address of `host`. A name such as localhost may have an address of a family that
@@ -210,11 +200,11 @@ static int add_host(struct listeners *listeners, const char *host, uint64_t port
 }
 
 // `text` is one value of --listen: a list of HOST or HOST:PORT.
-static int add_hosts(struct listeners *listeners, const struct control_settings *settings,
+static int add_hosts(struct listeners *listeners, const struct serving_settings *settings,
 		     const char *text, int type, struct error *error) {
 	uint16_t default_port =
-		(uint16_t)(type == SOCK_DGRAM ? settings->udp_port : settings->tcp_port);
-	uint64_t port_count = type == SOCK_DGRAM ? settings->udp.port_count : 1;
+		(uint16_t)(type == SOCK_DGRAM ? listeners->udp.first : settings->tcp_port);
+	uint64_t port_count = type == SOCK_DGRAM ? listeners->udp.count : 1;
 	int status = 0;
 	for (const char *next = text; status == 0 && *(next += strspn(next, ",; ")) != '\0';) {
 		struct span word = {next, strcspn(next, ",; ")};
@@ -233,7 +223,7 @@ static int add_hosts(struct listeners *listeners, const struct control_settings 
 	return status;
 }
 
-static int add_network_sockets(struct listeners *listeners, const struct control_settings *settings,
+static int add_network_sockets(struct listeners *listeners, const struct serving_settings *settings,
 			       int type, struct error *error) {
 	if (settings->listen.count == 0)
 		return add_hosts(listeners, settings, DEFAULT_LISTEN, type, error);
@@ -243,14 +233,14 @@ static int add_network_sockets(struct listeners *listeners, const struct control
 	return status;
 }
 
-static int add_unix_socket(struct listeners *listeners, const struct control_settings *settings,
+static int add_unix_socket(struct listeners *listeners, const struct serving_settings *settings,
 			   struct error *error) {
 	struct listener listener = {.type = SOCK_STREAM, .address.local.sun_family = AF_UNIX};
 	size_t length = strlen(settings->unix_path);
 	if (length == 0 || length >= sizeof(listener.address.local.sun_path))
 		return error_set(error, -EINVAL, "--unix-socket takes a path of 1 to %zu bytes",
 				 sizeof(listener.address.local.sun_path) - 1);
-	if (settings->listen.count > 0 || settings->udp_port != 0)
+	if (settings->listen.count > 0 || listeners->udp.first != 0)
 		log_warning("--listen and --udp-port have no effect: --unix-socket turns the "
 			    "network off");
 	memcpy(listener.address.local.sun_path, settings->unix_path, length);
@@ -262,14 +252,13 @@ static int add_unix_socket(struct listeners *listeners, const struct control_set
 	return status;
 }
 
-int listeners_open(struct listeners *listeners, const struct control_settings *settings,
+int listeners_open(struct listeners *listeners, const struct serving_settings *settings,
 		   struct error *error) {
-	*listeners = (struct listeners){0};
 	if (settings->unix_path != NULL)
 		return add_unix_socket(listeners, settings, error);
-	int status = read_dataplane_addresses(listeners, &settings->config, error);
+	int status = 0;
 	// UDP comes first, so that a client which can connect over TCP knows that UDP is open too.
-	if (status == 0 && settings->udp_port != 0)
+	if (listeners->udp.first != 0)
 		status = add_network_sockets(listeners, settings, SOCK_DGRAM, error);
 	if (status == 0)
 		status = add_network_sockets(listeners, settings, SOCK_STREAM, error);

@@ -6,7 +6,7 @@
 
 #pragma once
 
-#include "common/config/control_settings.h"
+#include "common/config/serving_settings.h"
 #include "common/net/host_port.h"
 #include "common/net/network.h"
 
@@ -28,16 +28,22 @@ struct listener {
 	union ip_or_unix_address address;
 };
 
-// It does not change once it is open.
+// Zero it to start. It does not change once it is open.
 struct listeners {
+	// The control plane sets these two before it opens the sockets.
+	struct udp_ports {
+		uint64_t first; // 0 for none
+		uint64_t count;
+	} udp;
+	struct network_list dataplane_addresses; // which may not exist yet
+
 	size_t count;
 	struct listener sockets[LISTENER_LIMIT];
-	struct network_list dataplane_addresses; // which may not exist yet
 	char *unix_path; // absolute; NULL unless we made the socket's file
 };
 
 // End with listeners_close(), also after a failure.
-int listeners_open(struct listeners *listeners, const struct control_settings *settings,
+int listeners_open(struct listeners *listeners, const struct serving_settings *settings,
 		   struct error *error);
 // Has the supervisor keep the sockets open, so that clients queue between this run and the next.
 void listeners_keep(const struct listeners *listeners);

@@ -1,29 +1,26 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "server/send_queue.h"
+#include "common/server/send_queue.h"
 
 #include "common/base/assertions.h"
-#include "common/store/grace.h"
 
-void send_queue_refer_to_value(struct send_queue *queue, struct cache *cache,
-			       const struct buffer *output) {
-	ASSERT(thread_is_online());
-	if (output->source != NULL && item_value_bytes(output->source) >= VALUE_REF_MINIMUM_BYTES)
-		value_ref_open(&queue->value, cache, output->source);
+static void close_value(struct send_queue *queue) {
+	if (queue->value != NULL)
+		queue->value->close(queue->value);
+	queue->value = NULL;
 }
 
 static void consume_value(struct send_queue *queue, size_t count) {
-	queue->value.remaining_bytes -= count;
-	if (queue->value.remaining_bytes == 0)
-		value_ref_close(&queue->value);
+	if (count > 0 && (queue->value->remaining_bytes -= count) == 0)
+		close_value(queue);
 }
 
 bool send_queue_keep_rest(struct send_queue *queue, const struct buffer *output,
 			  size_t sent_bytes) {
 	ASSERT(byte_queue_length(&queue->text) == 0);
-	size_t value_start = queue->value.value != NULL ? output->source_offset : 0;
-	size_t value_end = value_start + queue->value.remaining_bytes;
+	size_t value_start = queue->value != NULL ? output->source_offset : 0;
+	size_t value_end = value_start + send_queue_value_bytes(queue);
 	struct span lead =
 		span_skip((struct span){output->data, value_start}, MIN(sent_bytes, value_start));
 	struct span tail = span_skip(buffer_span(output), MAX(sent_bytes, value_end));
@@ -38,6 +35,13 @@ bool send_queue_keep_rest(struct send_queue *queue, const struct buffer *output,
 	return true;
 }
 
+bool send_queue_append(struct send_queue *queue, struct span bytes) {
+	if (!byte_queue_resize(&queue->text, byte_queue_length(&queue->text) + bytes.length))
+		return false;
+	buffer_append(&queue->text.bytes, bytes);
+	return true;
+}
+
 static void append_what_fits(struct buffer *scratch, struct span bytes) {
 	bytes.length = MIN(bytes.length, scratch->capacity - scratch->length);
 	buffer_append(scratch, bytes);
@@ -45,11 +49,11 @@ static void append_what_fits(struct buffer *scratch, struct span bytes) {
 
 struct span send_queue_peek(struct send_queue *queue, struct buffer scratch) {
 	struct span text = byte_queue_span(&queue->text);
-	if (queue->value.value == NULL)
+	if (queue->value == NULL)
 		return text;
 	append_what_fits(&scratch, (struct span){text.data, queue->lead_bytes});
-	size_t count = MIN(queue->value.remaining_bytes, scratch.capacity - scratch.length);
-	if (!value_ref_peek(&queue->value, buffer_extend(&scratch, count), count))
+	size_t count = MIN(send_queue_value_bytes(queue), scratch.capacity - scratch.length);
+	if (!queue->value->peek(queue->value, buffer_extend(&scratch, count), count))
 		return SPAN("");
 	append_what_fits(&scratch, span_skip(text, queue->lead_bytes));
 	return buffer_span(&scratch);
@@ -58,7 +62,7 @@ struct span send_queue_peek(struct send_queue *queue, struct buffer scratch) {
 void send_queue_consume(struct send_queue *queue, size_t count) {
 	ASSERT(count <= send_queue_length(queue));
 	size_t lead_bytes = MIN(count, queue->lead_bytes);
-	size_t value_bytes = MIN(count - lead_bytes, queue->value.remaining_bytes);
+	size_t value_bytes = MIN(count - lead_bytes, send_queue_value_bytes(queue));
 	queue->lead_bytes -= lead_bytes;
 	consume_value(queue, value_bytes);
 	byte_queue_consume(&queue->text, count - value_bytes);
@@ -68,6 +72,6 @@ void send_queue_consume(struct send_queue *queue, size_t count) {
 
 void send_queue_clear(struct send_queue *queue) {
 	byte_queue_free(&queue->text);
-	value_ref_close(&queue->value);
+	close_value(queue);
 	queue->lead_bytes = 0;
 }

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "server/process.h"
+#include "common/server/process.h"
 
 #include "common/base/log.h"
-#include "common/config/last_good.h"
 #include "common/net/metrics_endpoint.h"
 
 #include <errno.h>
@@ -50,8 +49,7 @@ static int find_user(struct process *process, struct error *error) {
 	return 0;
 }
 
-// Returns the limit that holds afterwards. Only a privileged process can pass the hard limit.
-static rlim_t raise_limit(int resource, rlim_t wanted) {
+rlim_t process_raise_limit(int resource, rlim_t wanted) {
 	struct rlimit limit;
 	getrlimit(resource, &limit);
 	if (limit.rlim_cur >= wanted ||
@@ -62,19 +60,20 @@ static rlim_t raise_limit(int resource, rlim_t wanted) {
 	return limit.rlim_max;
 }
 
-int process_fit_connections(const struct control_settings *settings, uint64_t wanted,
-			    uint64_t *allowed, struct error *error) {
-	uint64_t spare = SPARE_DESCRIPTORS + WORKER_DESCRIPTORS * settings->threads +
-			 2 * settings->listen.count + (settings->metrics ? METRICS_DESCRIPTORS : 0);
-	uint64_t descriptors = raise_limit(RLIMIT_NOFILE, wanted + spare);
+int process_fit_connections(const struct serving_settings *settings, uint64_t wanted,
+			    uint64_t other_descriptors, uint64_t *allowed, struct error *error) {
+	uint64_t spare = SPARE_DESCRIPTORS + other_descriptors +
+			 WORKER_DESCRIPTORS * settings->threads + 2 * settings->listen.count +
+			 (settings->metrics ? METRICS_DESCRIPTORS : 0);
+	uint64_t descriptors = process_raise_limit(RLIMIT_NOFILE, wanted + spare);
 	if (descriptors <= spare)
 		return error_set(error, -EMFILE,
 				 "%" PRIu64
 				 " open files are too few; raise ulimit -n, or lower --threads",
 				 descriptors);
 	// After a restart, the clients in the listen queue are accepted beside the resumed ones.
-	raise_limit(RLIMIT_NOFILE,
-		    descriptors + settings->backlog * MAX(settings->listen.count, 1));
+	process_raise_limit(RLIMIT_NOFILE,
+			    descriptors + settings->backlog * MAX(settings->listen.count, 1));
 	*allowed = descriptors - spare;
 	if (*allowed < wanted)
 		log_warning("the limit on open files leaves room for %" PRIu64
@@ -84,12 +83,10 @@ int process_fit_connections(const struct control_settings *settings, uint64_t wa
 }
 
 static int raise_limits(struct process *process, struct error *error) {
-	const struct control_settings *settings = process->settings;
+	const struct serving_settings *settings = process->settings;
 	if (settings->core_dumps)
-		raise_limit(RLIMIT_CORE, RLIM_INFINITY);
-	if (settings->cache.lock_memory)
-		raise_limit(RLIMIT_MEMLOCK, RLIM_INFINITY);
-	return process_fit_connections(settings, settings->connection_limit,
+		process_raise_limit(RLIMIT_CORE, RLIM_INFINITY);
+	return process_fit_connections(settings, settings->connection_limit, 0,
 				       &process->connection_limit, error);
 }
 
@@ -149,7 +146,7 @@ static void fill_standard_streams(void) {
 		close(null);
 }
 
-int process_begin(struct process *process, const struct control_settings *settings,
+int process_begin(struct process *process, const struct serving_settings *settings,
 		  struct error *error) {
 	*process = (struct process){.settings = settings, .parent_pipe = -1, .signals = -1};
 	fill_standard_streams();
@@ -159,7 +156,6 @@ int process_begin(struct process *process, const struct control_settings *settin
 		status = raise_limits(process, error);
 	if (status == 0 && settings->daemon)
 		status = fork_daemon(process, error);
-	process->config_copy = last_good_copy(settings->config_path);
 	return status < 0 ? status : catch_signals(process, error);
 }
 
@@ -183,8 +179,7 @@ static int become_user(const struct process *process, int store_descriptor, cons
 	const char *name = process->settings->user;
 	uid_t user = process->user_id;
 	gid_t group = process->group_id;
-	if ((process->settings->cache.store_path != NULL &&
-	     fchown(store_descriptor, user, group) < 0) ||
+	if ((store_descriptor >= 0 && fchown(store_descriptor, user, group) < 0) ||
 	    (unix_path != NULL && lchown(unix_path, user, group) < 0))
 		return error_set(error, -errno,
 				 "cannot give our files to %s: %m; start as that user", name);
@@ -216,7 +211,7 @@ int process_drop_privileges(struct process *process, int store_descriptor, const
 
 // As memcached does, a verbose daemon keeps its output, and one that may dump core stays in its
 // working directory.
-static void leave_terminal(const struct control_settings *settings) {
+static void leave_terminal(const struct serving_settings *settings) {
 	if (!settings->core_dumps && chdir("/") < 0)
 		log_warning("cannot leave the working directory: %m");
 	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -229,7 +224,6 @@ static void leave_terminal(const struct control_settings *settings) {
 }
 
 void process_announce_ready(struct process *process) {
-	last_good_started(process->config_copy);
 	sd_notifyf(false, "READY=1\nMAINPID=%d", getpid());
 	if (process->parent_pipe < 0)
 		return;

@@ -12,17 +12,31 @@
 
 #pragma once
 
-#include "server/server.h"
-#include "server/suspended.h"
+#include "common/server/front_end.h"
+#include "common/server/send_queue.h"
+#include "common/server/work_lock.h"
+#include "common/store/counters.h"
+
+// What a connection may buffer beside a value: enough for a get of 30,000 of the longest keys.
+#define LONG_LINE_BYTES (8 * MEBIBYTE)
+// A session starts no further reply once its turn has this much output.
+#define TURN_OUTPUT_BYTES (64 * KIBIBYTE)
 
 // One worker's connections, and what they share. Writer: that worker.
 struct connection_set {
-	struct server_thread *thread;
+	// The program sets these four before the first connection.
+	struct front_end *front;
+	void *service; // for the sessions' create()
+	struct work_lock *work_lock;
+	struct counters *counters;
+	bool is_draining; // sessions finish what is under way, and start nothing
+
 	int epoll;
 	pthread_mutex_t lock;
 	LIST_HEAD(, connection) all;
 	LIST_HEAD(, connection) buffering; // those that keep memory between turns, or wait for it
 	bool has_waiters; // some of those wait
+	TAILQ_HEAD(, connection) woken;
 	// A connection borrows these for its turn, and keeps only what is left over. So one whose
 	// requests arrive whole and whose replies are read at once allocates nothing.
 	char *input;
@@ -32,33 +46,39 @@ struct connection_set {
 // Writer: its worker. Other workers read only `link`, `descriptor` and the atomic fields.
 struct connection {
 	struct connection_set *set;
-	struct session *session;
+	void *session;
 	int descriptor;
 	enum session_status status; // of the session's last run
 	size_t wanted_bytes; // the length of the unfinished request, or 0 if unknown
 	struct byte_queue input; // has no memory while it is empty
 	struct send_queue output;
 	struct budget_account account;
+	size_t discarded_bytes; // of replies, since the client went
 	int queued_bytes; // in the kernel's send queue, at the last check for a stall
-	_Atomic uint32_t events; // what it waits for: EPOLLIN, EPOLLOUT, or else memory
-	_Atomic uint64_t active_ms; // when it last made progress, on the store's clock
+	_Atomic uint32_t events; // what it waits for: EPOLLIN, EPOLLOUT, or else memory or a wake
+	_Atomic uint64_t active_ms; // when it last made progress, on the steady clock
 	LIST_ENTRY(connection) link;
 	LIST_ENTRY(connection) buffering_link;
-	bool is_buffering; // it is on that list
+	TAILQ_ENTRY(connection) woken_link;
+	bool is_buffering, is_woken; // it is on those lists
 };
 
 // False, with errno set, on failure. End with connection_set_close() in either case.
-bool connection_set_open(struct connection_set *set, struct server_thread *thread);
+bool connection_set_open(struct connection_set *set);
 void connection_set_close(struct connection_set *set);
+// Runs the sessions that connection_wake() was called for. It may close their connections, so no
+// event from epoll may be left to handle.
+void connection_set_run_woken(struct connection_set *set);
 
-// Both take the descriptor over. If memory is short they close it, and the first returns NULL.
+// Takes the descriptor over. If memory is short it closes it, and returns NULL.
 struct connection *connection_open(struct connection_set *set, int descriptor);
-void connection_resume(struct connection_set *set, struct suspended_connection *suspended);
+// Goes on with the input and the output that the caller has put into a new connection, or closes
+// it.
+void connection_resume(struct connection *connection);
 
 void connection_close(struct connection *connection);
-// Ends the connection in this process without closing its socket. NULL if memory was short, and it
-// has been closed.
-struct suspended_connection *connection_suspend(struct connection *connection);
+// The same, but leaves the socket open.
+void connection_detach(struct connection *connection);
 
 // Each of the next three may close the connection. Call the first when epoll reports it.
 void connection_take_turn(struct connection *connection);

@@ -51,7 +51,7 @@ struct budget {
 	pthread_mutex_t lock;
 	size_t limit_bytes; // writer: the main thread, while the others are paused
 	// One request of each kind is granted even past limit_bytes, so that something can finish.
-	// A value is not while the copies kept for slow readers (cache/value_ref.h) are larger than
+	// A value is not while the copies kept for slow readers (see front_end.h) are larger than
 	// this.
 	size_t copy_limit_bytes;
 	// Writer of these: the holder of the lock.

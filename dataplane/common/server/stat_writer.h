@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/base/buffer.h"
+#include "common/base/options.h"
 
 // Where statistics go. `emit` puts one of them in the words of the client's protocol.
 struct stat_writer {
@@ -21,6 +22,9 @@ void stat_bytes(const struct stat_writer *writer, const char *name, struct span 
 void stat_text(const struct stat_writer *writer, const char *name, const char *value);
 PRINTF_LIKE(3)
 void stat_format(const struct stat_writer *writer, const char *name, const char *format, ...);
+// The values with commas between them, or `fallback` if there are none.
+void stat_list(const struct stat_writer *writer, const char *name, const struct option_list *list,
+	       const char *fallback);
 
 // A writer that puts a prefix, such as "items:3:", before each name and passes it on to `outer`.
 struct stat_scope {
@@ -56,9 +60,6 @@ struct stat_row {
 // The rows end at one with no name.
 void stat_rows(const struct stat_writer *writer, const struct stat_row *rows);
 
-// A writer that appends to a metrics page. It takes the rows that have a metric, and nothing else.
-struct stat_writer stat_writer_of_metrics(struct buffer *page);
-
 // All the samples of one metric. The format wants them together, after one HELP and one TYPE line.
 struct metric_family {
 	struct buffer *page;
@@ -66,6 +67,10 @@ struct metric_family {
 	const char *prefix; // between "memlane_" and the metric's name; may be NULL
 	bool is_described; // HELP and TYPE have been written
 };
+
+// A writer that appends to the page of `pattern`, with its prefix. It takes the rows that have a
+// metric, and nothing else.
+struct stat_writer stat_writer_of_metrics(struct metric_family *pattern);
 
 // Writes the name of one more sample. The caller appends its labels and its value.
 void metric_begin_sample(struct metric_family *family);

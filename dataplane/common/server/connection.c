@@ -4,10 +4,12 @@
 // take_turn() chooses what a turn does. It, and the steps of a turn that it calls, return false if
 // the connection must be closed.
 
-#include "server/connection.h"
+#include "common/server/connection.h"
 
 #include "common/base/assertions.h"
-#include "server/stream_socket.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/server/stream_socket.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -18,12 +20,7 @@
 #define READ_BYTES (64 * KIBIBYTE)
 // The worker's input buffer holds one read, and the rest of a value of a mebibyte.
 #define INPUT_BUFFER_BYTES (MEBIBYTE + 2 * READ_BYTES)
-// What a connection may buffer beside a value: enough for a get of 30,000 of the longest keys.
-#define LONG_LINE_BYTES (8 * MEBIBYTE)
 #define TURN_INPUT_BYTES (4 * MEBIBYTE)
-// A send queue can refer to one value only. With this limit, a value that is large enough to be
-// referred to ends its turn, so that no second one follows it.
-#define TURN_OUTPUT_BYTES VALUE_REF_MINIMUM_BYTES
 // An unfinished request up to this long is copied to the worker's buffer, to be continued there.
 #define CARRY_LIMIT_BYTES (READ_BYTES / 4)
 // A worker's output buffer that has grown past this is freed.
@@ -37,18 +34,11 @@
 // Asks epoll for nothing. It reports a hang-up all the same, but this way only once.
 #define NO_EVENTS EPOLLONESHOT
 
-// The most that one connection may buffer, of requests and again of replies.
-static size_t buffer_limit_bytes(const struct control_settings *settings) {
-	return settings->cache.value_limit_bytes + LONG_LINE_BYTES;
-}
-
-bool connection_set_open(struct connection_set *set, struct server_thread *thread) {
-	*set = (struct connection_set){
-		.thread = thread,
-		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.input = malloc(INPUT_BUFFER_BYTES),
-		.output = buffer_growing(buffer_limit_bytes(thread->server->settings)),
-	};
+bool connection_set_open(struct connection_set *set) {
+	pthread_mutex_init(&set->lock, NULL);
+	TAILQ_INIT(&set->woken);
+	set->input = malloc(INPUT_BUFFER_BYTES);
+	set->output = buffer_growing(set->front->output_limit_bytes);
 	set->epoll = epoll_create1(EPOLL_CLOEXEC);
 	return set->input != NULL && set->epoll >= 0;
 }
@@ -61,22 +51,18 @@ void connection_set_close(struct connection_set *set) {
 	buffer_free(&set->output);
 }
 
-static struct server *server_of(const struct connection *connection) {
-	return connection->set->thread->server;
-}
-
-static uint64_t now_ms(const struct connection *connection) {
-	return store_now_ms(cache_store(server_of(connection)->service.cache));
+static struct front_end *front_of(const struct connection *connection) {
+	return connection->set->front;
 }
 
 uint64_t connection_idle_ms(const struct connection *connection) {
 	uint64_t active_ms = atomic_load_explicit(&connection->active_ms, memory_order_relaxed);
-	uint64_t current_ms = now_ms(connection);
+	uint64_t current_ms = clock_steady_ms();
 	return current_ms - MIN(active_ms, current_ms);
 }
 
 static void note_activity(struct connection *connection) {
-	atomic_store_explicit(&connection->active_ms, now_ms(connection), memory_order_relaxed);
+	atomic_store_explicit(&connection->active_ms, clock_steady_ms(), memory_order_relaxed);
 }
 
 static bool wait_for_events(struct connection *connection, int operation, uint32_t events) {
@@ -86,26 +72,26 @@ static bool wait_for_events(struct connection *connection, int operation, uint32
 }
 
 struct connection *connection_open(struct connection_set *set, int descriptor) {
-	ASSERT(thread_is_working(set->thread));
-	struct server *server = set->thread->server;
+	ASSERT(work_is_begun(set->work_lock));
+	struct front_end *front = set->front;
 	struct connection *connection = malloc(sizeof(*connection));
 	if (connection == NULL) {
-		server->connection_count--;
+		front->connection_count--;
 		close(descriptor);
 		return NULL;
 	}
 	*connection = (struct connection){
 		.set = set,
-		.session = session_create(&server->service, set->thread->cache_worker, false),
 		.descriptor = descriptor,
 		.status = SESSION_NEEDS_INPUT,
 	};
+	connection->session = front->session_kind->create(set->service, connection);
 	note_activity(connection);
 	pthread_mutex_lock(&set->lock);
 	LIST_INSERT_HEAD(&set->all, connection, link);
 	pthread_mutex_unlock(&set->lock);
-	COUNT(set->thread->counters, total_connections);
-	if (server->settings->verbosity > 1)
+	COUNT(set->counters, total_connections);
+	if (front->settings->verbosity > 1)
 		log_info("connection %d opened", descriptor);
 	if (connection->session != NULL && wait_for_events(connection, EPOLL_CTL_ADD, EPOLLIN))
 		return connection;
@@ -117,7 +103,7 @@ struct connection *connection_open(struct connection_set *set, int descriptor) {
 // connection has. A reservation ends once the long request has left the input buffer, and covers
 // that buffer until then.
 static void update_account(struct connection *connection) {
-	struct budget *budget = &server_of(connection)->budget;
+	struct budget *budget = &front_of(connection)->budget;
 	struct budget_account *account = &connection->account;
 	size_t input_bytes = connection->input.bytes.capacity;
 	if (input_bytes < READ_BYTES)
@@ -125,8 +111,8 @@ static void update_account(struct connection *connection) {
 	if (account->grant == GRANT_GIVEN)
 		input_bytes = 0;
 	budget_charge(budget, account, input_bytes + connection->output.text.bytes.capacity);
-	bool is_buffering = account->bytes + account->reserved_bytes > 0 ||
-			    connection->output.value.value != NULL;
+	bool is_buffering =
+		account->bytes + account->reserved_bytes > 0 || connection->output.value != NULL;
 	if (is_buffering && !connection->is_buffering)
 		LIST_INSERT_HEAD(&connection->set->buffering, connection, buffering_link);
 	else if (!is_buffering && connection->is_buffering)
@@ -134,9 +120,8 @@ static void update_account(struct connection *connection) {
 	connection->is_buffering = is_buffering;
 }
 
-// Leaves the socket open.
-static void destroy(struct connection *connection) {
-	ASSERT(thread_is_working(connection->set->thread));
+void connection_detach(struct connection *connection) {
+	ASSERT(work_is_begun(connection->set->work_lock));
 	pthread_mutex_lock(&connection->set->lock);
 	LIST_REMOVE(connection, link);
 	pthread_mutex_unlock(&connection->set->lock);
@@ -144,17 +129,20 @@ static void destroy(struct connection *connection) {
 	send_queue_clear(&connection->output);
 	update_account(connection);
 	ASSERT(!connection->is_buffering && connection->account.grant == GRANT_NONE);
-	session_destroy(connection->session);
-	ASSERT(server_of(connection)->connection_count > 0);
-	server_of(connection)->connection_count--;
+	if (connection->session != NULL)
+		front_of(connection)->session_kind->destroy(connection->session);
+	if (connection->is_woken)
+		TAILQ_REMOVE(&connection->set->woken, connection, woken_link);
+	ASSERT(front_of(connection)->connection_count > 0);
+	front_of(connection)->connection_count--;
 	free(connection);
 }
 
 void connection_close(struct connection *connection) {
 	int descriptor = connection->descriptor;
-	if (server_of(connection)->settings->verbosity > 1)
+	if (front_of(connection)->settings->verbosity > 1)
 		log_info("connection %d closed", descriptor);
-	destroy(connection);
+	connection_detach(connection);
 	close(descriptor);
 }
 
@@ -164,26 +152,37 @@ static ssize_t receive(struct connection *connection, char *target, size_t capac
 	ssize_t count = recv(connection->descriptor, target, capacity, 0);
 	if (count <= 0)
 		return count < 0 && errno == EAGAIN ? 0 : -1;
-	COUNT_MANY(connection->set->thread->counters, bytes_read, (size_t)count);
+	COUNT_MANY(connection->set->counters, bytes_read, (size_t)count);
 	return count;
 }
 
 static ssize_t transmit(struct connection *connection, struct span bytes) {
 	ssize_t count = send(connection->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL);
-	if (count < 0)
-		return errno == EAGAIN ? 0 : -1;
-	COUNT_MANY(connection->set->thread->counters, bytes_written, (size_t)count);
+	if (count < 0 && errno == EAGAIN)
+		return 0;
+	if (count < 0) {
+		connection->discarded_bytes += bytes.length;
+		bool goes_on =
+			connection->discarded_bytes <= front_of(connection)->discard_limit_bytes;
+		return goes_on ? (ssize_t)bytes.length : -1;
+	}
+	COUNT_MANY(connection->set->counters, bytes_written, (size_t)count);
 	return count;
+}
+
+static bool send_or_queue(struct connection *connection, const struct buffer *output) {
+	if (UNLIKELY(byte_queue_length(&connection->output.text) > 0))
+		return send_queue_append(&connection->output, buffer_span(output));
+	ssize_t sent = transmit(connection, buffer_span(output));
+	return sent >= 0 && send_queue_keep_rest(&connection->output, output, (size_t)sent);
 }
 
 // Sends the worker's output, and keeps what the socket will not take yet.
 static bool send_output(struct connection *connection) {
 	struct buffer *output = &connection->set->output;
-	if (output->length == 0)
+	if (output->length == 0 && !output->overflowed)
 		return true;
-	ssize_t sent = transmit(connection, buffer_span(output));
-	bool is_intact = sent >= 0 && !output->overflowed &&
-			 send_queue_keep_rest(&connection->output, output, (size_t)sent);
+	bool is_intact = send_or_queue(connection, output) && !output->overflowed;
 	buffer_truncate(output, 0);
 	if (output->capacity > KEPT_OUTPUT_BYTES)
 		buffer_free(output);
@@ -194,41 +193,51 @@ static bool send_output(struct connection *connection) {
 // how many bytes the session is done with.
 static size_t run_session(struct connection *connection, struct span input, bool refuse) {
 	struct connection_set *set = connection->set;
-	struct cache_worker *cache_worker = set->thread->cache_worker;
+	const struct session_kind *kind = set->front->session_kind;
+	bool may_start = !set->is_draining && send_queue_length(&connection->output) == 0;
 	struct session_turn turn = {TURN_OUTPUT_BYTES,
-				    server_of(connection)->settings->turn_requests};
-	cache_worker_begin(cache_worker);
+				    may_start ? set->front->settings->turn_requests : 0};
 	struct session_outcome outcome =
-		refuse ? session_refuse(connection->session, input, &set->output)
-		       : session_run(connection->session, input, &set->output, turn);
-	atomic_store_explicit(&connection->active_ms, cache_worker_reader(cache_worker)->now_ms,
-			      memory_order_relaxed);
-	send_queue_refer_to_value(&connection->output, server_of(connection)->service.cache,
-				  &set->output);
-	cache_worker_end(cache_worker);
+		refuse ? kind->refuse(connection->session, input, &set->output)
+		       : kind->run(connection->session, input, &set->output, turn);
+	note_activity(connection);
 	connection->status = outcome.status;
 	connection->wanted_bytes = outcome.wanted_bytes;
 	if (refuse)
-		COUNT(set->thread->counters, buffer_refusals);
+		COUNT(set->counters, buffer_refusals);
 	if (outcome.status == SESSION_PAUSED)
-		COUNT(set->thread->counters, conn_yields);
+		COUNT(set->counters, conn_yields);
 	return outcome.consumed_bytes;
 }
 
-// Charges for what the turn has left over, and chooses the event that starts the next one. A paused
-// session waits for EPOLLOUT even with nothing to send. That event comes at once, but after those
-// of the worker's other connections.
+static uint32_t events_of(const struct connection *connection) {
+	return atomic_load_explicit(&connection->events, memory_order_relaxed);
+}
+
+// A paused session waits for EPOLLOUT even with nothing to send. That event comes at once, but
+// after those of the worker's other connections. A waiting session leaves EPOLLIN armed until it
+// fires, so that a client which waits for each reply costs no epoll_ctl().
+static uint32_t next_events(const struct connection *connection) {
+	if (connection->status == SESSION_PAUSED || send_queue_length(&connection->output) > 0)
+		return EPOLLOUT;
+	return connection->status == SESSION_WAITING && events_of(connection) == NO_EVENTS
+		       ? NO_EVENTS
+		       : EPOLLIN;
+}
+
+static bool change_events(struct connection *connection, uint32_t events) {
+	return events == events_of(connection) ||
+	       wait_for_events(connection, EPOLL_CTL_MOD, events);
+}
+
+// Charges for what the turn has left over, and chooses the event that starts the next one.
 static bool end_turn(struct connection *connection) {
 	if (connection->status == SESSION_CLOSED)
 		byte_queue_free(&connection->input);
 	update_account(connection);
-	bool has_output = send_queue_length(&connection->output) > 0;
-	if (connection->status == SESSION_CLOSED && !has_output)
+	if (connection->status == SESSION_CLOSED && send_queue_length(&connection->output) == 0)
 		return false;
-	uint32_t events =
-		connection->status == SESSION_NEEDS_INPUT && !has_output ? EPOLLIN : EPOLLOUT;
-	return events == atomic_load_explicit(&connection->events, memory_order_relaxed) ||
-	       wait_for_events(connection, EPOLL_CTL_MOD, events);
+	return change_events(connection, next_events(connection));
 }
 
 static bool run_buffered_input(struct connection *connection, bool refuse) {
@@ -243,7 +252,12 @@ static bool run_buffered_input(struct connection *connection, bool refuse) {
 }
 
 static size_t copied_bytes(const struct connection *connection) {
-	return value_refs_copied_bytes(server_of(connection)->service.cache);
+	return front_end_copied_bytes(front_of(connection));
+}
+
+bool connection_memory_is_short(const struct connection *connection) {
+	const struct budget *budget = &front_of(connection)->budget;
+	return budget->held_bytes + copied_bytes(connection) > budget->limit_bytes;
 }
 
 // A request whose missing bytes are all in the socket is over within its turn, and so needs no
@@ -251,7 +265,7 @@ static size_t copied_bytes(const struct connection *connection) {
 // large write may add another.
 static bool can_finish_now(const struct connection *connection, size_t missing_bytes) {
 	return missing_bytes <= TURN_INPUT_BYTES &&
-	       copied_bytes(connection) <= server_of(connection)->budget.copy_limit_bytes &&
+	       copied_bytes(connection) <= front_of(connection)->budget.copy_limit_bytes &&
 	       socket_unread_bytes(connection->descriptor) >= missing_bytes;
 }
 
@@ -302,12 +316,12 @@ static size_t missing_bytes(const struct connection *connection) {
 static size_t request_limit_bytes(const struct connection *connection) {
 	return missing_bytes(connection) != SIZE_MAX
 		       ? connection->wanted_bytes
-		       : buffer_limit_bytes(server_of(connection)->settings);
+		       : front_of(connection)->value_limit_bytes + LONG_LINE_BYTES;
 }
 
 // True once the unfinished request has its grant.
 static bool reserve(struct connection *connection) {
-	struct budget *budget = &server_of(connection)->budget;
+	struct budget *budget = &front_of(connection)->budget;
 	struct budget_account *account = &connection->account;
 	if (account->grant == GRANT_NONE) {
 		enum request_kind kind =
@@ -326,7 +340,7 @@ static bool reserve(struct connection *connection) {
 static bool wait_for_memory(struct connection *connection) {
 	socket_grow_receive_buffer(connection->descriptor,
 				   MIN(missing_bytes(connection), TURN_INPUT_BYTES));
-	COUNT(connection->set->thread->counters, buffer_waits);
+	COUNT(connection->set->counters, buffer_waits);
 	connection->set->has_waiters = true;
 	update_account(connection);
 	return wait_for_events(connection, EPOLL_CTL_MOD, NO_EVENTS);
@@ -377,6 +391,8 @@ static bool send_queued(struct connection *connection) {
 static bool take_turn(struct connection *connection) {
 	if (send_queue_length(&connection->output) > 0)
 		return send_queued(connection);
+	if (connection->status == SESSION_WAITING)
+		return change_events(connection, NO_EVENTS);
 	if (connection->status == SESSION_PAUSED)
 		return run_buffered_input(connection, false);
 	if (connection->status == SESSION_CLOSED)
@@ -387,15 +403,31 @@ static bool take_turn(struct connection *connection) {
 }
 
 static bool waits_for_memory(const struct connection *connection) {
-	return atomic_load_explicit(&connection->events, memory_order_relaxed) == NO_EVENTS;
+	return events_of(connection) == NO_EVENTS && connection->status != SESSION_WAITING;
 }
 
 // A connection that waits for memory asks for no event, so epoll reports it only if it was reset.
 void connection_take_turn(struct connection *connection) {
-	ASSERT(thread_is_working(connection->set->thread));
+	ASSERT(work_is_begun(connection->set->work_lock));
 	ASSERT(connection->set->output.length == 0); // or this client would get another's replies
 	if (waits_for_memory(connection) || !take_turn(connection))
 		connection_close(connection);
+}
+
+void connection_wake(struct connection *connection) {
+	if (!connection->is_woken)
+		TAILQ_INSERT_TAIL(&connection->set->woken, connection, woken_link);
+	connection->is_woken = true;
+}
+
+void connection_set_run_woken(struct connection_set *set) {
+	ASSERT(work_is_begun(set->work_lock));
+	for (struct connection *connection; (connection = TAILQ_FIRST(&set->woken)) != NULL;) {
+		TAILQ_REMOVE(&set->woken, connection, woken_link);
+		connection->is_woken = false;
+		if (connection->status == SESSION_WAITING && !run_buffered_input(connection, false))
+			connection_close(connection);
+	}
 }
 
 void connection_retry(struct connection *connection) {
@@ -429,13 +461,14 @@ static bool has_stalled(struct connection *connection) {
 // An unfinished request can be refused with an error, and the connection goes on. Unread replies
 // cannot be dropped without corrupting the stream, so that connection is closed.
 void connection_check_stall(struct connection *connection) {
+	struct queued_value *value = connection->output.value;
 	bool has_memory = connection->account.bytes + connection->account.reserved_bytes > 0 ||
-			  value_ref_has_copy(&connection->output.value);
-	if (!has_stalled(connection) || !has_memory ||
-	    !budget_grant(&server_of(connection)->budget, copied_bytes(connection)))
+			  (value != NULL && value->has_copy(value));
+	if (connection->status == SESSION_WAITING || !has_stalled(connection) || !has_memory ||
+	    !budget_grant(&front_of(connection)->budget, copied_bytes(connection)))
 		return;
-	if (atomic_load_explicit(&connection->events, memory_order_relaxed) == EPOLLOUT) {
-		COUNT(connection->set->thread->counters, buffer_kicks);
+	if (events_of(connection) == EPOLLOUT) {
+		COUNT(connection->set->counters, buffer_kicks);
 		// With no time to linger, the kernel frees the replies in its own buffer too.
 		struct linger none = {.l_onoff = true};
 		setsockopt(connection->descriptor, SOL_SOCKET, SO_LINGER, &none, sizeof(none));
@@ -445,35 +478,7 @@ void connection_check_stall(struct connection *connection) {
 	connection_close(connection);
 }
 
-struct suspended_connection *connection_suspend(struct connection *connection) {
-	struct suspended_connection *suspended = suspended_create(connection->descriptor);
-	if (suspended == NULL) {
-		connection_close(connection);
-		return NULL;
-	}
-	struct cache_worker *cache_worker = connection->set->thread->cache_worker;
-	cache_worker_begin(cache_worker);
-	suspended->session = session_suspend(connection->session, &suspended->input_start,
-					     &suspended->output_end);
-	cache_worker_end(cache_worker);
-	suspended->input = connection->input;
-	suspended->output = connection->output;
-	connection->input = (struct byte_queue){0};
-	connection->output = (struct send_queue){0};
-	destroy(connection);
-	return suspended;
-}
-
-void connection_resume(struct connection_set *set, struct suspended_connection *suspended) {
-	struct connection *connection = connection_open(set, suspended->descriptor);
-	suspended->descriptor = -1;
-	if (connection == NULL)
-		return;
-	session_resume(connection->session, &suspended->session);
-	connection->input = suspended->input;
-	connection->output = suspended->output;
-	suspended->input = (struct byte_queue){0};
-	suspended->output = (struct send_queue){0};
+void connection_resume(struct connection *connection) {
 	// As if paused, its first turn runs the buffered input without waiting for more.
 	connection->status = SESSION_PAUSED;
 	if (!end_turn(connection))

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "server/acceptor.h"
+#include "common/server/acceptor.h"
 
-#include "server/reload.h"
-#include "server/worker.h"
+#include "common/base/log.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 // While the process is out of descriptors a listener stays readable, and polling it would spin.
@@ -17,7 +17,8 @@
 #define ACCEPT_BATCH 64
 
 struct acceptor {
-	struct server *server;
+	struct front_end *front;
+	const struct acceptor_hooks *hooks;
 	struct counters *counters;
 	size_t next_worker;
 	struct log_limit warnings;
@@ -35,15 +36,17 @@ static void reject(struct acceptor *acceptor, int descriptor) {
 }
 
 static void assign_to_worker(struct acceptor *acceptor, int descriptor) {
-	struct server *server = acceptor->server;
-	struct worker *worker =
-		&server->workers[acceptor->next_worker++ % server->settings->threads];
-	outage_watch_add_connection(&server->outage_watch, descriptor);
-	if (server->connection_count < server->connection_limit) {
-		server->connection_count++;
-		if (worker_add_connection(worker, descriptor))
+	struct front_end *front = acceptor->front;
+	const struct acceptor_hooks *hooks = acceptor->hooks;
+	struct event_loop *loop =
+		hooks->loop_of(hooks->context, acceptor->next_worker++ % front->settings->threads);
+	if (hooks->note_connection != NULL)
+		hooks->note_connection(hooks->context, descriptor);
+	if (front->connection_count < front->connection_limit) {
+		front->connection_count++;
+		if (event_loop_add_connection(loop, descriptor))
 			return;
-		server->connection_count--;
+		front->connection_count--;
 	}
 	reject(acceptor, descriptor);
 }
@@ -68,7 +71,7 @@ static bool accept_from_all(struct acceptor *acceptor) {
 		if (log_limit_allows(&acceptor->warnings))
 			log_warning("cannot accept connections: %m; raise ulimit -n, or lower "
 				    "--conn-limit");
-		if (acceptor->server->accepting)
+		if (acceptor->front->accepting)
 			COUNT(acceptor->counters, listen_disabled_num);
 		return false;
 	}
@@ -81,36 +84,47 @@ static bool signal_says_stop(const struct acceptor *acceptor) {
 	    read(acceptor->polled[0].fd, &signal, sizeof(signal)) != sizeof(signal))
 		return false;
 	if (signal.ssi_signo == SIGHUP) {
-		reload_run(acceptor->server);
+		acceptor->hooks->reload(acceptor->hooks->context);
 		return false;
 	}
-	if (acceptor->server->settings->verbosity > 0)
+	if (acceptor->front->settings->verbosity > 0)
 		log_info("stopping on SIG%s", sigabbrev_np((int)signal.ssi_signo));
 	return true;
 }
 
-int acceptor_run(struct server *server, int signals, struct error *error) {
-	// This thread reads no item. It joins the cache only to have counters.
-	struct cache_worker *cache_worker = cache_worker_join(server->service.cache);
-	if (cache_worker == NULL)
-		return error_set(error, -ENOMEM, "out of memory");
+void acceptor_announce(const struct front_end *front, struct process *process) {
+	const struct listeners *listeners = &front->listeners;
+	for (size_t i = 0; i < listeners->count && front->settings->verbosity > 0; i++)
+		log_info("serving %s",
+			 socket_name_of(&listeners->sockets[i].address, listeners->sockets[i].type)
+				 .text);
+	listeners_keep(listeners);
+	// memcached serves every address by default, so we say that we do not.
+	if (serving_listens_by_default(front->settings))
+		log_info("serving only this host, at " DEFAULT_LISTEN
+			 "; for others, give -l ADDRESS or -l 0.0.0.0");
+	process_announce_ready(process);
+}
+
+void acceptor_run(struct front_end *front, const struct acceptor_hooks *hooks,
+		  struct counters *counters, int signals) {
 	struct acceptor acceptor = {
-		.server = server,
-		.counters = cache_worker_reader(cache_worker)->counters,
+		.front = front,
+		.hooks = hooks,
+		.counters = counters,
 		.count = 1,
 		.polled[0] = {.fd = signals, .events = POLLIN},
 	};
-	for (size_t i = 0; i < server->listeners.count; i++)
-		if (server->listeners.sockets[i].type == SOCK_STREAM)
+	for (size_t i = 0; i < front->listeners.count; i++)
+		if (front->listeners.sockets[i].type == SOCK_STREAM)
 			acceptor.polled[acceptor.count++] = (struct pollfd){
-				.fd = server->listeners.sockets[i].descriptor, .events = POLLIN};
+				.fd = front->listeners.sockets[i].descriptor, .events = POLLIN};
 	while (!signal_says_stop(&acceptor)) {
-		server->accepting = accept_from_all(&acceptor);
-		if (server->accepting)
+		front->accepting = accept_from_all(&acceptor);
+		if (front->accepting)
 			poll(acceptor.polled, acceptor.count, -1);
 		else
 			poll(acceptor.polled, 1, RETRY_MS);
 	}
-	cache_worker_leave(cache_worker);
-	return 0;
+	sd_notify(false, "STOPPING=1");
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-#include "stats/writer.h"
+#include "common/server/stat_writer.h"
 
 #include "common/store/bounds.h"
 
@@ -61,6 +61,18 @@ void stat_bytes(const struct stat_writer *writer, const char *name, struct span 
 	writer->emit(writer->context, span_of(name), buffer_span(&escaped));
 }
 
+void stat_list(const struct stat_writer *writer, const char *name, const struct option_list *list,
+	       const char *fallback) {
+	char storage[1024];
+	struct buffer text = buffer_fixed(storage, sizeof(storage));
+	for (size_t i = 0; i < list->count; i++) {
+		buffer_append(&text, i > 0 ? SPAN(",") : SPAN(""));
+		buffer_append_escaped(&text, span_of(list->values[i]));
+	}
+	writer->emit(writer->context, span_of(name),
+		     text.length > 0 ? buffer_span(&text) : span_of(fallback));
+}
+
 void metric_begin_sample(struct metric_family *family) {
 	const struct metric *metric = family->metric;
 	char name[NAME_BYTES];
@@ -85,11 +97,11 @@ void metric_begin_labelled(struct metric_family *family, const char *label, cons
 }
 
 // The `emit` of a metrics page, by which stat_rows() also recognises one.
-static void skip_stat(void *page UNUSED, struct span name UNUSED, struct span value UNUSED) {
+static void skip_stat(void *pattern UNUSED, struct span name UNUSED, struct span value UNUSED) {
 }
 
-struct stat_writer stat_writer_of_metrics(struct buffer *page) {
-	return (struct stat_writer){skip_stat, page};
+struct stat_writer stat_writer_of_metrics(struct metric_family *pattern) {
+	return (struct stat_writer){skip_stat, pattern};
 }
 
 void stat_rows(const struct stat_writer *writer, const struct stat_row *rows) {
@@ -97,9 +109,10 @@ void stat_rows(const struct stat_writer *writer, const struct stat_row *rows) {
 		if (writer->emit != skip_stat) {
 			stat_number(writer, row->name, row->value);
 		} else if (row->metric.name != NULL) {
-			metric_begin_sample(
-				&(struct metric_family){writer->context, .metric = &row->metric});
-			buffer_append_format(writer->context, " %" PRIu64 "\n", row->value);
+			struct metric_family family = *(struct metric_family *)writer->context;
+			family.metric = &row->metric;
+			metric_begin_sample(&family);
+			buffer_append_format(family.page, " %" PRIu64 "\n", row->value);
 		}
 	}
 }

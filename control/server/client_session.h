@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// The cache's sessions as a connection sees them. Each run happens inside RCU's read side, a large
+// value is sent from the store, and a connection can be handed to the next control plane.
+
+#pragma once
+
+#include "common/server/connection.h"
+#include "server/suspended.h"
+
+// Its service is the worker's struct server_thread.
+extern const struct session_kind client_session_kind;
+
+// Ends the connection in this process without closing its socket. NULL if memory was short, and it
+// has been closed.
+struct suspended_connection *client_session_suspend(struct connection *connection);
+// Takes the descriptor over, and closes it if memory is short.
+void client_session_resume(struct connection_set *set, struct suspended_connection *suspended);
