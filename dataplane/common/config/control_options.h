@@ -106,10 +106,7 @@
  \
 	MEMCACHED_ONLY("enable-largepages", 'L', IGNORED, NULL, \
 	       "the store takes huge pages wherever it can have them") \
-	MEMCACHED_ONLY("enable-shutdown", 'A', IGNORED, NULL, \
-	       "there is no shutdown command; send SIGTERM") \
-	MEMCACHED_ONLY("disable-watch", 'W', IGNORED, NULL, \
-	       "there is no watch command") \
+	ABSENT_COMMAND_OPTIONS(MEMCACHED_ONLY) \
 	MEMCACHED_ONLY("prefix-delimiter", 'D', IGNORED, "CHARACTER", \
 	       "memlane audit finds key prefixes by itself") \
 	MEMCACHED_ONLY("napi-ids", 'N', IGNORED, "COUNT", \

@@ -78,6 +78,12 @@ struct serving_settings {
 	       "memcached's extended options; idle_timeout and read_buf_mem_limit have an " \
 	       "effect")
 
+#define ABSENT_COMMAND_OPTIONS(MEMCACHED_ONLY) \
+	MEMCACHED_ONLY("enable-shutdown", 'A', IGNORED, NULL, \
+	       "there is no shutdown command; send SIGTERM") \
+	MEMCACHED_ONLY("disable-watch", 'W', IGNORED, NULL, \
+	       "there is no watch command")
+
 #define REFUSED_OPTIONS(MEMCACHED_ONLY) \
 	MEMCACHED_ONLY("enable-ssl", 'Z', REFUSED, NULL, \
 	       "memlane has no TLS and would serve in the clear; put a TLS proxy in front") \

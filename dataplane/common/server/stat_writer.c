@@ -9,7 +9,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#define NAME_BYTES 128
+#define NAME_BYTES (STAT_PREFIX_BYTES + 64)
 #define VALUE_BYTES 1024
 
 _Static_assert(VALUE_BYTES > 4 * KEY_LIMIT_BYTES, "room for a key with every byte escaped");

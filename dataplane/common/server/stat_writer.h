@@ -8,6 +8,8 @@
 #include "common/base/buffer.h"
 #include "common/base/options.h"
 
+#define STAT_PREFIX_BYTES 288 // enough for a host name and a port
+
 // Where statistics go. `emit` puts one of them in the words of the client's protocol.
 struct stat_writer {
 	void (*emit)(void *context, struct span name, struct span value);
@@ -30,7 +32,7 @@ void stat_list(const struct stat_writer *writer, const char *name, const struct 
 struct stat_scope {
 	struct stat_writer writer;
 	const struct stat_writer *outer;
-	char prefix[64];
+	char prefix[STAT_PREFIX_BYTES];
 };
 
 // The writer that it returns lives as long as `scope`.
