@@ -1,5 +1,6 @@
 client_includes = include_directories('include')
 libmd = dependency('libmd')
+zlib = dependency('zlib')
 
 client_objects = static_library('client',
   files(
@@ -17,8 +18,11 @@ client_objects = static_library('client',
     'topology/assemble.c',
     'topology/cluster_file.c',
     'topology/history.c',
-    'topology/ketama.c',
+    'topology/history_format.c',
+    'topology/key_hashes.c',
+    'topology/placement.c',
     'topology/settings.c',
+    'topology/spool_directory.c',
     'topology/topology.c',
     'transport/command.c',
     'transport/delete_queue.c',
@@ -30,13 +34,13 @@ client_objects = static_library('client',
   ),
   c_args: '-fno-semantic-interposition',
   include_directories: client_includes,
-  dependencies: [common_headers, tool_headers, libmd, xxhash],
+  dependencies: [common_headers, tool_headers, libmd, zlib, xxhash],
 )
 # For the memlane command and the units, which also use what the library does not export.
 client_internals = declare_dependency(
   link_with: client_objects,
   include_directories: client_includes,
-  dependencies: [ini, net, tool_headers, libmd],
+  dependencies: [ini, net, tool_headers, libmd, zlib],
 )
 
 # The common sources are compiled again with a section for each function, so that the linker can
@@ -48,7 +52,7 @@ client_library = shared_library('memlane', base_sources, ini_sources, host_port_
   link_args: ['-Wl,--gc-sections',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',
-  dependencies: [common_headers, libmd],
+  dependencies: [common_headers, libmd, zlib],
   version: meson.project_version(),
   # Left to follow the release, this would cut off every existing program at 1.0.
   soversion: '0',

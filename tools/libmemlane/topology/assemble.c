@@ -113,11 +113,16 @@ static int compare_routes(const void *left_pointer, const void *right_pointer) {
 	return order != 0 ? order : (int)left->server_pool->line - (int)right->server_pool->line;
 }
 
+void cluster_sort_routes(struct cluster *cluster) {
+	if (cluster->route_count > 0)
+		qsort(cluster->routes, cluster->route_count, sizeof(*cluster->routes),
+		      compare_routes);
+}
+
 static int sort_routes(const struct config *file, struct cluster *cluster, struct error *error) {
 	struct prefix_route *routes = cluster->routes;
 	size_t count = cluster->route_count;
-	if (count > 0)
-		qsort(routes, count, sizeof(*routes), compare_routes);
+	cluster_sort_routes(cluster);
 	for (size_t i = 1; i < count; i++) {
 		if (!span_equal(routes[i - 1].prefix, routes[i].prefix))
 			continue;

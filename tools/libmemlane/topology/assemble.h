@@ -10,3 +10,6 @@
 
 // After a failure the config is still fit to be freed.
 int topology_assemble(struct memlane_config *config, struct error *error);
+
+// Puts the routes in the order that cluster_server_pool() needs.
+void cluster_sort_routes(struct cluster *cluster);

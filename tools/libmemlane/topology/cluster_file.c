@@ -7,11 +7,11 @@
 
 #include "libmemlane/abi.h"
 #include "libmemlane/topology/assemble.h"
+#include "libmemlane/topology/history.h"
 #include "libmemlane/topology/placed_servers.h"
 
 #include <stdlib.h>
 
-#define WEIGHT_LIMIT 1000000
 #define HOST_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:%"
 #define SEPARATORS " \t,"
 #define PREFIXES_LIMIT 1024
@@ -21,7 +21,7 @@
 // The values of any section but [client]. `servers`, `replica` and `prefix` may be repeated, so
 // read_lists() takes those from the entries, and `list` is never read.
 struct section_values {
-	const char *cluster, *region, *warm_from, *fallback, *router, *list;
+	const char *cluster, *region, *warm_from, *fallback, *router, *placement, *list;
 	uint64_t mode, transport, router_type, ttl_s;
 };
 
@@ -48,12 +48,18 @@ static const struct option_row cluster_rows[] = {
 static const struct option_row server_pool_rows[] = {
 	SERVER_ROWS,
 	TEXT("cluster", cluster),
+	TEXT("placement", placement),
 	TEXT("replica", list),
 	TEXT("prefix", list),
 	TEXT("router", router),
 	CHOICE("router-type", router_type, ROUTER_TYPES),
 };
-static const struct option_row gutter_rows[] = {SERVER_ROWS, TEXT("cluster", cluster), TTL("10s")};
+static const struct option_row gutter_rows[] = {
+	SERVER_ROWS,
+	TEXT("cluster", cluster),
+	TEXT("placement", placement),
+	TTL("10s"),
+};
 static const struct option_row markers_rows[] = {SERVER_ROWS, TTL("60s")};
 
 static const struct section_kind {
@@ -153,6 +159,7 @@ static int read_member(struct memlane_config *config, struct span word,
 	int status = parse_server(&member->name, &member->weight, word, error);
 	if (status < 0 || (status = host_port_resolve(&member->name, &address, error)) < 0)
 		return status;
+	member->address = address;
 	size_t i = 0;
 	while (i < config->endpoint_count &&
 	       !socket_address_equal(&config->endpoints[i]->address, &address))
@@ -168,14 +175,31 @@ static int read_member(struct memlane_config *config, struct span word,
 	return 0;
 }
 
-static bool server_pool_has(const struct server_pool *server_pool,
-			    const struct endpoint *endpoint) {
-	for (const struct ring *ring = server_pool->replicas;
-	     ring < server_pool->replicas + REPLICA_LIMIT; ring++)
-		for (size_t i = 0; i < ring->member_count; i++)
-			if (ring->members[i].endpoint == endpoint)
-				return true;
+static bool ring_has(const struct ring *ring, const struct endpoint *endpoint) {
+	for (size_t i = 0; i < ring->member_count; i++)
+		if (ring->members[i].endpoint == endpoint)
+			return true;
 	return false;
+}
+
+// Whether the member may join the server pool's last replica.
+static int check_member(const struct server_pool *server_pool, const struct ring_member *member,
+			struct error *error) {
+	const struct placement *placement = server_pool->placement;
+	const char *name = member->endpoint->public.name;
+	for (size_t i = 0; i < server_pool->replica_count - placement->allows_repeats; i++)
+		if (ring_has(&server_pool->replicas[i], member->endpoint))
+			return error_set(error, -EEXIST, "%s is in this pool twice; %s", name,
+					 placement->weight_limit > 1 ? "give it a :WEIGHT instead"
+								     : "remove one");
+	if (member->weight <= placement->weight_limit)
+		return 0;
+	if (placement->weight_limit == 1)
+		return error_set(error, -EINVAL,
+				 "placement %s has no weights; remove the :%u from %s",
+				 placement->name, member->weight, name);
+	return error_set(error, -EINVAL, "placement %s takes weights up to %u, and %s has %u",
+			 placement->name, placement->weight_limit, name, member->weight);
 }
 
 static int add_servers(struct memlane_config *config, struct server_pool *server_pool,
@@ -183,22 +207,15 @@ static int add_servers(struct memlane_config *config, struct server_pool *server
 	if (replica == REPLICA_LIMIT)
 		return error_set(error, -E2BIG, "a pool has %d replicas at most", REPLICA_LIMIT);
 	struct ring *ring = &server_pool->replicas[replica];
+	ring->placement = server_pool->placement;
 	server_pool->replica_count = replica + 1;
 	for (struct span word; (word = take_list_word(&words)).length > 0;) {
-		struct ring_member member;
+		struct ring_member member = {0};
 		int status = read_member(config, word, NULL, &member, error);
-		if (status < 0)
+		if (status < 0 || (status = check_member(server_pool, &member, error)) < 0)
 			return status;
-		if (server_pool_has(server_pool, member.endpoint))
-			return error_set(error, -EEXIST,
-					 "%s is in this pool twice; give it a :WEIGHT instead",
-					 member.endpoint->public.name);
-		struct ring_member *members =
-			reallocarray(ring->members, ring->member_count + 1, sizeof(*members));
-		if (members == NULL)
+		if (!ring_add_member(ring, &member))
 			return out_of_memory(error);
-		ring->members = members;
-		ring->members[ring->member_count++] = member;
 	}
 	return ring->member_count > 0 ? 0 : error_set(error, -EINVAL, "list a server as HOST:PORT");
 }
@@ -336,8 +353,14 @@ static int read_router(const struct section *section, struct server_pool *server
 	if (values->router_type == DIALECT_TWEMPROXY && server_pool->replica_count > 1)
 		return section_refuse(section, "router", error,
 				      "twemproxy cannot write to replicas; remove the router");
-	struct ring_member member;
 	const struct dialect *dialect = dialect_of((enum dialect_name)values->router_type);
+	if (server_pool->placement != placement_ketama())
+		return section_refuse(
+			section, "placement", error,
+			"%s places keys %s, not as %s does; remove the placement or the router",
+			dialect->name, dialect->ketama ? "by ketama" : "in its own way",
+			server_pool->placement->name);
+	struct ring_member member;
 	if (read_member(section->config, span_of(values->router), dialect, &member, error) < 0)
 		return section_blame(section, "router", error);
 	server_pool->router = member.endpoint;
@@ -364,6 +387,8 @@ static int read_server_pool(const struct section *section, enum server_pool_kind
 	server_pool->region = values->region;
 	server_pool->tcp_only = values->transport != 0;
 	server_pool->ttl_s = (uint32_t)values->ttl_s;
+	if (placement_choose(values->placement, &server_pool->placement, error) < 0)
+		return section_blame(section, "placement", error);
 	int status = read_lists(section, server_pool, error);
 	return status < 0 ? status : read_router(section, server_pool, error);
 }
@@ -427,22 +452,28 @@ static int read_file(struct memlane_config *config, const char *path, struct err
 	return status < 0 ? status : read_sections(config, error);
 }
 
-static int read_servers(struct memlane_config *config, const char *servers, struct error *error) {
+static int read_servers(struct memlane_config *config, const char *servers, const char *placement,
+			struct error *error) {
 	struct server_pool *server_pool;
 	config->file.path = "servers";
 	int status = add_server_pool(config, DEFAULT_NAME, &server_pool, error);
-	return status < 0 ? status : add_servers(config, server_pool, 0, servers, error);
+	if (status < 0 ||
+	    (status = placement_choose(placement, &server_pool->placement, error)) < 0)
+		return status;
+	return add_servers(config, server_pool, 0, servers, error);
 }
 
-static struct memlane_config *config_make(int (*read)(struct memlane_config *config,
-						      const char *source, struct error *error),
-					  const char *source, struct memlane_error *public_error) {
+// Reads the file at `path`, or the list if that is NULL.
+static struct memlane_config *config_make(const char *path, const char *servers,
+					  const char *placement,
+					  struct memlane_error *public_error) {
 	struct error error = {"out of memory"};
 	struct memlane_config *config = calloc(1, sizeof(*config));
 	if (config != NULL) {
 		options_set_defaults(&client_option_table, &config->settings);
-		if (read(config, source != NULL ? source : "", &error) == 0 &&
-		    topology_assemble(config, &error) == 0)
+		int status = path != NULL ? read_file(config, path, &error)
+					  : read_servers(config, servers, placement, &error);
+		if (status == 0 && topology_assemble(config, &error) == 0)
 			return config;
 	}
 	memlane_config_free(config);
@@ -451,21 +482,16 @@ static struct memlane_config *config_make(int (*read)(struct memlane_config *con
 }
 
 struct memlane_config *memlane_config_load(const char *path, struct memlane_error *error) {
-	return config_make(read_file, path, error);
-}
-
-struct memlane_config *memlane_config_of_servers(const char *servers, struct memlane_error *error) {
-	return config_make(read_servers, servers, error);
+	return config_make(path != NULL ? path : "", NULL, NULL, error);
 }
 
 struct memlane_config *config_of_placed_servers(const char *servers, const char *placement,
-						struct memlane_error *public_error) {
-	if (placement == NULL || strcmp(placement, PLACEMENT_NAMES) == 0)
-		return memlane_config_of_servers(servers, public_error);
-	struct error error;
-	error_describe(&error, "'%.60s' is not a placement; use " PLACEMENT_NAMES, placement);
-	error_export(public_error, &error);
-	return NULL;
+						struct memlane_error *error) {
+	return config_make(NULL, servers != NULL ? servers : "", placement, error);
+}
+
+struct memlane_config *memlane_config_of_servers(const char *servers, struct memlane_error *error) {
+	return config_of_placed_servers(servers, NULL, error);
 }
 
 void memlane_config_free(struct memlane_config *config) {
@@ -473,17 +499,14 @@ void memlane_config_free(struct memlane_config *config) {
 		return;
 	for (size_t i = 0; i < config->cluster_count; i++)
 		free(config->clusters[i].routes);
-	for (size_t i = 0; i < config->server_pool_count; i++) {
-		for (size_t replica = 0; replica < REPLICA_LIMIT; replica++)
-			ring_free(&config->server_pools[i]->replicas[replica]);
-		free(config->server_pools[i]->prefixes);
-		free(config->server_pools[i]);
-	}
+	for (size_t i = 0; i < config->server_pool_count; i++)
+		server_pool_free(config->server_pools[i]);
 	for (size_t i = 0; i < config->endpoint_count; i++) {
 		free((char *)config->endpoints[i]->public.name);
 		free(config->endpoints[i]);
 	}
 	config_free(&config->file);
+	history_free(config->history);
 	free(config->spool_directory);
 	free(config->path);
 	free(config);

@@ -6,6 +6,7 @@
 #include "libmemlane/abi.h"
 
 #include <md5.h>
+#include <stdlib.h>
 
 const struct dialect *dialect_of(enum dialect_name name) {
 	static const struct dialect dialects[] = {
@@ -61,12 +62,16 @@ const struct endpoint *server_pool_owner(const struct server_pool *server_pool, 
 					 struct hashed_key *key) {
 	if (server_pool_is_behind_router(server_pool))
 		return server_pool->router;
-	const struct ring *ring = &server_pool->replicas[copy];
-	if (ring->member_count == 1)
-		return ring->members[0].endpoint;
-	if (!key->has_position)
-		*key = (struct hashed_key){key->text, true, ring_position(key->text)};
-	return ring_find(ring, key->position)->endpoint;
+	return ring_find(&server_pool->replicas[copy], key)->endpoint;
+}
+
+void server_pool_free(struct server_pool *server_pool) {
+	if (server_pool == NULL)
+		return;
+	for (size_t replica = 0; replica < REPLICA_LIMIT; replica++)
+		ring_free(&server_pool->replicas[replica]);
+	free(server_pool->prefixes);
+	free(server_pool);
 }
 
 // twemproxy is the only router that gets writes but no reads. It closes the connection on a

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "common/config/config.h"
-#include "libmemlane/topology/ketama.h"
+#include "libmemlane/topology/placement.h"
 #include "libmemlane/topology/settings.h"
 
 #include <errno.h>
@@ -47,7 +47,7 @@ struct dialect {
 	bool holdoff;
 	bool versions;
 	bool wide_flags; // of 64 bits
-	bool ketama; // a router that places keys as we do, so that reads can bypass it
+	bool ketama; // a router that places keys as our ketama does, so that reads can bypass it
 };
 
 // A server or a router. Two names of one address are one endpoint.
@@ -65,7 +65,7 @@ enum server_pool_kind {
 	SERVER_POOL_MARKERS,
 };
 
-// A [pool], [gutter] or [markers] section: servers that share keys by consistent hashing.
+// A [pool], [gutter] or [markers] section: servers that share keys.
 struct server_pool {
 	const char *name;
 	enum server_pool_kind kind;
@@ -74,6 +74,7 @@ struct server_pool {
 	const char *region;
 	size_t prefix_count; // 0 if it takes the keys that match no prefix
 	struct span *prefixes;
+	const struct placement *placement;
 	size_t replica_count;
 	struct ring replicas[REPLICA_LIMIT];
 	const struct endpoint *router;
@@ -102,19 +103,13 @@ struct cluster {
 struct memlane_config {
 	char *path;
 	char *spool_directory; // NULL if missed deletes are kept only in memory
+	struct history *history; // of that directory; NULL if there is none
 	struct config file; // owns the names and the prefixes
 	struct client_settings settings;
 	size_t cluster_count, server_pool_count, endpoint_count;
 	struct cluster clusters[CLUSTER_LIMIT];
 	struct server_pool *server_pools[SERVER_POOL_LIMIT];
 	struct endpoint *endpoints[ENDPOINT_LIMIT];
-};
-
-// A key and its position on the ketama rings, which is computed on first use since MD5 is slow.
-struct hashed_key {
-	struct span text;
-	bool has_position;
-	uint32_t position;
 };
 
 static inline const struct endpoint *endpoint_of(const struct memlane_server *server) {
@@ -158,6 +153,9 @@ static inline size_t server_pool_copies(const struct server_pool *server_pool) {
 // The server or router that holds one of those copies.
 const struct endpoint *server_pool_owner(const struct server_pool *server_pool, size_t copy,
 					 struct hashed_key *key);
+
+// Also of NULL.
+void server_pool_free(struct server_pool *server_pool);
 
 // The router that forwards this write to the key's owner, or NULL if it goes straight there.
 const struct endpoint *server_pool_write_router(const struct server_pool *server_pool,
