@@ -16,11 +16,15 @@
 // name, Prometheus type, help, the value for `queue`
 #define SERVER_METRICS(ROW)                                                                     \
 	ROW(server_up, "gauge", "Whether the last delivery worked", !queue->is_down)            \
-	ROW(backlog_changes, "gauge", "Changes that wait", queue->added - queue->completed)     \
-	ROW(backlog_bytes, "gauge", "Their size", byte_queue_length(&queue->changes))           \
+	ROW(backlog_changes, "gauge", "Changes that wait",                                      \
+	    queue->added - queue->completed + queue->deferred_count)                            \
+	ROW(deferred_changes, "gauge", "Of those, deletes that were answered with an error",    \
+	    queue->deferred_count)                                                              \
+	ROW(backlog_bytes, "gauge", "The size of all that wait",                                \
+	    byte_queue_length(&queue->changes) + byte_queue_length(&queue->deferred))           \
 	ROW(backlog_age_seconds, "gauge", "How long the first has waited", oldest_age_s(queue)) \
 	ROW(delivered_total, "counter", "Changes delivered, or superseded by a flush",          \
-	    queue->completed)                                                                   \
+	    queue->completed - queue->deferred_count)                                           \
 	ROW(unstored_total, "counter", "Updates that became deletes at this server",            \
 	    queue->unstored)                                                                    \
 	ROW(flushes_total, "counter", "Flushes delivered", queue->flushes)
@@ -91,8 +95,8 @@ static void add_due_checks(struct stage *stage, const struct queues *queues) {
 		size_t index = memlane_batch_count(stage->batch);
 		if (index == BATCH_CHECKS || sample->read_ms + stage->delay_s * 1000 > now_ms)
 			return;
-		stage->checks[index] = (struct check){*sample, queue->completed >= sample->added &&
-								       !queue->owes_flush};
+		stage->checks[index] = (struct check){
+			*sample, queue_delivered(queue) >= sample->added && !queue->owes_flush};
 		memlane_batch_add(
 			stage->batch,
 			MEMLANE_REQUEST(.verb = MEMLANE_GET, .key = sample->key,
@@ -138,7 +142,8 @@ void monitor_close(struct monitor *monitor) {
 }
 
 static double oldest_age_s(const struct server_queue *queue) {
-	struct span changes = byte_queue_span(&queue->changes);
+	struct span changes =
+		byte_queue_span(queue->deferred_count > 0 ? &queue->deferred : &queue->changes);
 	struct change first;
 	return change_unpack(&changes, &first) ? (double)(clock_steady_ms() - first.read_ms) / 1000
 					       : 0;

@@ -55,13 +55,17 @@ int queues_open(struct queues *queues, struct error *error) {
 		queue->server = server;
 		queue->changes =
 			byte_queue_growing(2 * queues->settings->backlog_limit_bytes + GIBIBYTE);
+		queue->deferred =
+			byte_queue_growing(4 * queues->settings->backlog_limit_bytes + GIBIBYTE);
 	}
 	return 0;
 }
 
 void queues_close(struct queues *queues) {
-	for (size_t i = 0; i < queues->count; i++)
+	for (size_t i = 0; i < queues->count; i++) {
 		byte_queue_free(&queues->each[i].changes);
+		byte_queue_free(&queues->each[i].deferred);
+	}
 	free(queues->each);
 	free(queues->by_index);
 	if (queues->wake_descriptor > 0)
@@ -92,11 +96,33 @@ void queue_complete(struct server_queue *queue, size_t count, size_t bytes) {
 		byte_queue_free(&queue->changes);
 }
 
+bool queue_defer(struct server_queue *queue, const struct change *change) {
+	ASSERT(holds_lock);
+	if (byte_queue_reserve(&queue->deferred, change_packed_bytes(change)) == NULL)
+		return false;
+	change_pack(&queue->deferred.bytes, change);
+	if (queue->deferred_count++ == 0)
+		queue->first_deferred = queue->completed;
+	return true;
+}
+
+void queue_drop_deferred(struct server_queue *queue, size_t bytes) {
+	ASSERT(holds_lock && queue->deferred_count > 0);
+	byte_queue_consume(&queue->deferred, bytes);
+	if (--queue->deferred_count == 0)
+		byte_queue_free(&queue->deferred);
+}
+
+uint64_t queue_delivered(const struct server_queue *queue) {
+	ASSERT(holds_lock);
+	return queue->deferred_count > 0 ? queue->first_deferred : queue->completed;
+}
+
 // Only one position is pending at a time, not one for each commit, so that an outage of any length
 // costs the same memory. The second round lets an empty queue reach the reader's position at once.
 void queue_update_progress(struct server_queue *queue, const struct queues *queues) {
 	ASSERT(holds_lock);
-	for (int round = 0; round < 2 && queue->completed >= queue->pending_added; round++) {
+	for (int round = 0; round < 2 && queue_delivered(queue) >= queue->pending_added; round++) {
 		ASSERT(queue->reached.step <= queue->pending.step);
 		queue->reached.step = queue->pending.step;
 		position_copy(&queue->reached.position, &queue->pending.position);
@@ -108,6 +134,8 @@ void queue_update_progress(struct server_queue *queue, const struct queues *queu
 
 static void replace_with_flush(struct server_queue *queue) {
 	queue_complete(queue, queue->added - queue->completed, byte_queue_length(&queue->changes));
+	byte_queue_free(&queue->deferred);
+	queue->deferred_count = 0;
 	queue->generation++;
 	queue->owes_flush = !queue->server->is_router;
 	queue->needs_scan = true;
@@ -136,7 +164,7 @@ static int apply_loss_policy(struct queues *queues, const char *advice, struct e
 }
 
 // A full queue makes the caller wait if its server is up. If the server is down, waiting would
-// stall all the others, so the queue's changes are lost.
+// stall all the others, so the queue's changes are lost. So they are if too many are deferred.
 static int wait_for_space(struct queues *queues, struct server_queue *queue, bool is_scanned,
 			  struct error *error) {
 	ASSERT(holds_lock);
@@ -148,9 +176,11 @@ static int wait_for_space(struct queues *queues, struct server_queue *queue, boo
 			return -ECANCELED;
 		pthread_cond_wait(&queues->changed, &queues->lock);
 	}
-	if (is_scanned || byte_queue_length(&queue->changes) < limit_bytes)
+	bool defers_too_many = byte_queue_length(&queue->deferred) >= limit_bytes;
+	if (is_scanned || (byte_queue_length(&queue->changes) < limit_bytes && !defers_too_many))
 		return 0;
-	error_describe(error, "%s is down and its backlog is full", queue->server->name);
+	error_describe(error, "%s %s and its backlog is full", queue->server->name,
+		       defers_too_many ? "refuses deletes" : "is down");
 	if (apply_loss_policy(queues, "bring it back, raise backlog-limit, or ", error) < 0)
 		return -ENODATA;
 	schedule_flush(queues, queue);

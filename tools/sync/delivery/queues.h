@@ -31,7 +31,12 @@ struct server_queue {
 	const struct memlane_server *server;
 	struct byte_queue changes;
 	uint64_t added; // changes ever added
-	uint64_t completed; // of those, how many were delivered, or replaced by a flush
+	uint64_t completed; // of those, how many were delivered, deferred, or replaced by a flush
+	// Deletes that were answered with an error, as a router answers those for a dead server
+	// behind it. They are tried again apart from `changes`, so that they delay no other key.
+	struct byte_queue deferred;
+	uint64_t deferred_count;
+	uint64_t first_deferred; // `completed` when `deferred` stopped being empty
 	uint64_t generation; // rises when a flush replaces the changes
 	bool owes_flush;
 
@@ -45,7 +50,7 @@ struct server_queue {
 	json_t *changed_keys; // the set of keys that the log changed during a scan's chunk
 
 	// The checkpoint writes these. The server has had everything up to `reached`, and will be
-	// at `pending` once `completed` is as high as `pending_added`.
+	// at `pending` once queue_delivered() is as high as `pending_added`.
 	struct progress reached;
 	struct progress pending;
 	uint64_t pending_added;
@@ -62,7 +67,7 @@ struct sample {
 	uint64_t version;
 	uint64_t read_ms;
 	const struct server_queue *queue;
-	uint64_t added; // it is delivered once the queue's `completed` is this high
+	uint64_t added; // it is delivered once queue_delivered() is this high
 };
 
 struct queues {
@@ -103,10 +108,16 @@ bool queues_are_locked(void);
 // The request that carries a change to every cluster of the region, and not through a router.
 struct memlane_request change_request(const struct change *change);
 
-// These two need the lock.
+// These need the lock.
 
 // Removes the first `count` changes, which take `bytes`.
 void queue_complete(struct server_queue *queue, size_t count, size_t bytes);
+// Adds a change to `deferred`. False if memory is short.
+bool queue_defer(struct server_queue *queue, const struct change *change);
+// Removes the first deferred change, which takes `bytes`.
+void queue_drop_deferred(struct server_queue *queue, size_t bytes);
+// How many changes have been delivered with none missing before them.
+uint64_t queue_delivered(const struct server_queue *queue);
 // Brings the queue's `reached` up to date.
 void queue_update_progress(struct server_queue *queue, const struct queues *queues);
 

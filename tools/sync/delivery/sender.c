@@ -20,6 +20,7 @@
 enum batch_kind {
 	BATCH_NONE,
 	BATCH_OF_CHANGES,
+	BATCH_OF_DEFERRED,
 	BATCH_FLUSH,
 	BATCH_PROBE, // one get, to learn whether the server answers
 };
@@ -32,6 +33,8 @@ struct sender {
 	struct buffer changes; // a copy of the queue's front, since the queue moves when it grows
 	uint64_t generation; // the queue's, when the copy was made
 	uint64_t retry_ms;
+	uint64_t deferred_due_ms;
+	bool sent_deferred; // in the last batch; new changes then have the next turn
 	bool as_delete[BATCH_CHANGES]; // which of the queue's first changes are sent as deletes
 	bool used_router;
 	bool avoids_router; // after a failure, which may have been the router's
@@ -88,6 +91,20 @@ static void copy_front(struct sender *sender, uint64_t now_ms) {
 	buffer_append(&sender->changes, batch);
 }
 
+static void copy_deferred(struct sender *sender) {
+	struct span rest = byte_queue_span(&sender->queue->deferred), batch = {rest.data, 0};
+	struct change change;
+	for (size_t count = 0; count < BATCH_CHANGES && change_unpack(&rest, &change); count++)
+		batch.length += change_packed_bytes(&change);
+	buffer_truncate(&sender->changes, 0);
+	buffer_append(&sender->changes, batch);
+}
+
+static bool deferred_have_turn(const struct sender *sender, uint64_t now_ms) {
+	return sender->queue->deferred_count > 0 && now_ms >= sender->deferred_due_ms &&
+	       (!sender->sent_deferred || byte_queue_length(&sender->queue->changes) == 0);
+}
+
 static enum batch_kind choose_batch(struct sender *sender, uint64_t now_ms) {
 	struct server_queue *queue = sender->queue;
 	ASSERT(queues_are_locked());
@@ -100,8 +117,13 @@ static enum batch_kind choose_batch(struct sender *sender, uint64_t now_ms) {
 		return BATCH_PROBE;
 	if (queue->owes_flush)
 		return BATCH_FLUSH;
+	sender->sent_deferred = deferred_have_turn(sender, now_ms);
+	if (sender->sent_deferred) {
+		copy_deferred(sender);
+		return BATCH_OF_DEFERRED;
+	}
 	copy_front(sender, now_ms);
-	if (queue->needs_scan && !queue->is_down) {
+	if (queue->needs_scan && !queue->is_down && queue->deferred_count == 0) {
 		queue->needs_scan = false;
 		sender->queues->scan_epoch++;
 	}
@@ -116,10 +138,11 @@ static void add_changes(struct sender *sender) {
 	struct change change;
 	for (size_t i = 0; memlane_batch_count(sender->batch) == i && change_unpack(&rest, &change);
 	     i++) {
-		if (sender->as_delete[i])
+		bool is_deferred = sender->in_flight == BATCH_OF_DEFERRED;
+		if (!is_deferred && sender->as_delete[i])
 			change = change_as_delete(&change);
 		struct memlane_request request = change_request(&change);
-		request.server = next_hop(sender, request);
+		request.server = is_deferred ? sender->queue->server : next_hop(sender, request);
 		sender->used_router |= request.server != sender->queue->server;
 		memlane_batch_add(sender->batch, &request);
 	}
@@ -130,7 +153,7 @@ static void start_batch(struct sender *sender) {
 	struct memlane_batch *batch = sender->batch;
 	memlane_batch_clear(batch);
 	sender->used_router = false;
-	if (sender->in_flight == BATCH_OF_CHANGES)
+	if (sender->in_flight == BATCH_OF_CHANGES || sender->in_flight == BATCH_OF_DEFERRED)
 		add_changes(sender);
 	else if (sender->in_flight == BATCH_FLUSH)
 		memlane_batch_add(batch, MEMLANE_REQUEST(.verb = MEMLANE_FLUSH, .server = server));
@@ -154,8 +177,29 @@ static bool is_rejected_value(const struct change *change, const struct memlane_
 	       (result->status == MEMLANE_SERVER_ERROR || result->status == MEMLANE_UNSUPPORTED);
 }
 
-// Completes the changes before the first that was not delivered. All after it are sent again, to
-// keep their order. Returns the first failure other than a rejected value, or NULL.
+// Whether the batch's change at `index` was sent as a delete, and answered with an error. Only a
+// delete may be overtaken, since the worst that it can do later is to cause a miss. After an error
+// from a router that the daemon can bypass, the server is tried directly instead.
+static bool may_defer(const struct sender *sender, size_t index, const struct change *change) {
+	return memlane_batch_result(sender->batch, index)->status == MEMLANE_SERVER_ERROR &&
+	       !sender->used_router && (change->kind == CHANGE_DELETE || sender->as_delete[index]);
+}
+
+static bool try_to_defer(struct sender *sender, size_t index, const struct change *change) {
+	const struct memlane_result *result = memlane_batch_result(sender->batch, index);
+	struct change delete = change_as_delete(change);
+	if (!may_defer(sender, index, change) || !queue_defer(sender->queue, &delete))
+		return false;
+	sender->queue->needs_scan |= change->kind == CHANGE_SCANNED;
+	if (log_limit_allows(&sender->warnings))
+		log_warning(
+			"%s did not delete '%s' (%s); trying again, and going on with other keys",
+			sender->queue->server->name, result->key, result->message);
+	return true;
+}
+
+// Completes the changes before the first that was neither delivered nor deferred. All after it are
+// sent again, to keep their order. Returns the first failure other than a rejected value, or NULL.
 static const struct memlane_result *complete_changes(struct sender *sender) {
 	struct span rest = buffer_span(&sender->changes);
 	const struct memlane_result *failure = NULL;
@@ -163,7 +207,7 @@ static const struct memlane_result *complete_changes(struct sender *sender) {
 	struct change change;
 	for (size_t i = 0; i < total && change_unpack(&rest, &change); i++) {
 		const struct memlane_result *result = memlane_batch_result(sender->batch, i);
-		if (is_delivered(result) && count == i) {
+		if (count == i && (is_delivered(result) || try_to_defer(sender, i, &change))) {
 			count++;
 			bytes += change_packed_bytes(&change);
 			sender->queue->unstored += sender->as_delete[i];
@@ -173,7 +217,8 @@ static const struct memlane_result *complete_changes(struct sender *sender) {
 				log_warning("%s will not store '%s' (%s), so the key is deleted",
 					    sender->queue->server->name, result->key,
 					    result->message);
-		} else if (!is_delivered(result)) {
+		} else if (!is_delivered(result) &&
+			   (count == i || !may_defer(sender, i, &change))) {
 			sender->as_delete[i] |= change.value.length > RETRIED_VALUE_LIMIT_BYTES;
 			failure = failure != NULL ? failure : result;
 		}
@@ -182,6 +227,25 @@ static const struct memlane_result *complete_changes(struct sender *sender) {
 	memset(sender->as_delete + BATCH_CHANGES - count, 0, count);
 	queue_complete(sender->queue, count, bytes);
 	return failure;
+}
+
+// Deletes that fail again go to the back, so that those for one dead server cannot hide those for
+// another that has returned. Returns a failure of the server as a whole, or NULL.
+static const struct memlane_result *complete_deferred(struct sender *sender) {
+	struct span rest = buffer_span(&sender->changes);
+	size_t total = memlane_batch_count(sender->batch);
+	struct change change;
+	sender->deferred_due_ms = clock_steady_ms() + RETRY_MS;
+	for (size_t i = 0; i < total && change_unpack(&rest, &change); i++) {
+		const struct memlane_result *result = memlane_batch_result(sender->batch, i);
+		if (is_delivered(result))
+			sender->deferred_due_ms = 0;
+		else if (result->status != MEMLANE_SERVER_ERROR ||
+			 !queue_defer(sender->queue, &change))
+			return result;
+		queue_drop_deferred(sender->queue, change_packed_bytes(&change));
+	}
+	return NULL;
 }
 
 // A failure through a router says nothing of the server, which is then tried directly at once.
@@ -210,6 +274,11 @@ static void on_batch_done(void *context, struct memlane_batch *batch) {
 	bool is_current = sender->generation == queue->generation;
 	if (is_current && sender->in_flight == BATCH_OF_CHANGES)
 		failure = complete_changes(sender);
+	if (is_current && sender->in_flight == BATCH_OF_DEFERRED)
+		failure = complete_deferred(sender);
+	// A router answers with an error if the probe's key belongs to a dead server behind it.
+	if (sender->in_flight == BATCH_PROBE && first->status == MEMLANE_SERVER_ERROR)
+		failure = NULL;
 	if (is_current && sender->in_flight == BATCH_FLUSH && failure == NULL) {
 		queue->owes_flush = false;
 		queue->needs_scan = true;

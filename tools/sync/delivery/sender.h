@@ -3,6 +3,7 @@
 
 // Sends each server's queue to it, one batch at a time, on the main thread. A change leaves its
 // queue only when the server has acknowledged it, so it is delivered at least once, and in order.
+// The exception is a delete that is answered with an error: it is deferred, and others overtake it.
 
 #pragma once
 
