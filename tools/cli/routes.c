@@ -131,7 +131,10 @@ static json_t *ring_route(json_t *server_pools, const struct server_pool *server
 				      json_real((double)ring->members[i].weight / heaviest));
 	}
 	json_object_set_new(server_pools, name, json_pack("{s:o}", "servers", servers));
-	json_t *route = json_pack("{s:s,s:s}", "type", "PoolRoute", "pool", name);
+	// With its asynclog, mcrouter answers NOT_FOUND to a delete that the server missed, and
+	// writes it to a file that nothing replays.
+	json_t *route =
+		json_pack("{s:s,s:s,s:b}", "type", "PoolRoute", "pool", name, "asynclog", false);
 	if (lightest != heaviest)
 		json_object_set_new(
 			route, "hash",
@@ -140,35 +143,68 @@ static json_t *ring_route(json_t *server_pools, const struct server_pool *server
 	return route;
 }
 
-// Writes go to all replicas and reads to the first that answers. A lease belongs to the replica
-// that granted it, so lease-set is routed like a read.
-static json_t *replicas_route(json_t *server_pools, const struct server_pool *server_pool) {
+// `type` is FailoverRoute, for the first replica that answers, or AllSyncRoute, for all of them and
+// the worst answer.
+static json_t *replicas_route(json_t *server_pools, const struct server_pool *server_pool,
+			      const char *type) {
 	if (server_pool->replica_count == 1)
 		return ring_route(server_pools, server_pool, 0);
 	json_t *children = json_array();
 	for (size_t replica = 0; replica < server_pool->replica_count; replica++)
 		json_array_append_new(children, ring_route(server_pools, server_pool, replica));
-	json_t *first = json_pack("{s:s,s:O}", "type", "FailoverRoute", "children", children);
-	return json_pack("{s:s,s:{s:s,s:o},s:{s:O,s:O,s:o}}", "type", "OperationSelectorRoute",
-			 "default_policy", "type", "AllSyncRoute", "children", children,
-			 "operation_policies", "get", first, "lease-get", first, "lease-set",
-			 first);
+	return json_pack("{s:s,s:o}", "type", type, "children", children);
 }
 
-// Deletes go to the gutter as well as, not instead of, the key's server: one that only the gutter
-// took must not pass for delivered.
-static json_t *server_pool_route(json_t *server_pools, const struct cluster *cluster,
-				 const struct server_pool *server_pool) {
-	json_t *normal = replicas_route(server_pools, server_pool);
-	const struct server_pool *gutter = cluster_gutter(cluster, server_pool);
+static json_t *error_route(const char *message) {
+	return json_pack("{s:s,s:s}", "type", "ErrorRoute", "response", message);
+}
+
+static json_t *gutter_route(json_t *normal, json_t *failover, const struct server_pool *gutter) {
+	return json_pack("{s:s,s:o,s:o,s:i}", "type", "FailoverWithExptimeRoute", "normal", normal,
+			 "failover", failover, "failover_exptime", (int)gutter->ttl_s);
+}
+
+static json_t *read_route(json_t *server_pools, const struct server_pool *server_pool,
+			  const struct server_pool *gutter) {
+	json_t *normal = replicas_route(server_pools, server_pool, "FailoverRoute");
+	return gutter == NULL ? normal
+			      : gutter_route(normal, ring_route(server_pools, gutter, 0), gutter);
+}
+
+// A write that its server missed goes to the gutter, which reads now use. It is answered with an
+// error all the same, since the server may return with the old value.
+static json_t *write_route(json_t *server_pools, const struct server_pool *server_pool,
+			   const struct server_pool *gutter) {
+	json_t *normal = replicas_route(server_pools, server_pool, "AllSyncRoute");
 	if (gutter == NULL)
 		return normal;
-	json_t *spare = ring_route(server_pools, gutter, 0);
-	return json_pack("{s:s,s:{s:s,s:O,s:O,s:i},s:{s:{s:s,s:[o,o]}}}", "type",
-			 "OperationSelectorRoute", "default_policy", "type",
-			 "FailoverWithExptimeRoute", "normal", normal, "failover", spare,
-			 "failover_exptime", (int)gutter->ttl_s, "operation_policies", "delete",
-			 "type", "AllSyncRoute", "children", normal, spare);
+	json_t *failover = json_pack("{s:s,s:[o,o]}", "type", "AllSyncRoute", "children",
+				     ring_route(server_pools, gutter, 0),
+				     error_route("the key's server missed the write"));
+	return gutter_route(normal, failover, gutter);
+}
+
+// A lease belongs to the server that granted it, so lease-set is routed like a read. That leaves
+// replicas with different keys, so a write that depends on the present value, such as add or incr,
+// would leave them with different values. No route of mcrouter can delete the other copies.
+static json_t *server_pool_route(json_t *server_pools, const struct cluster *cluster,
+				 const struct server_pool *server_pool) {
+	const struct server_pool *gutter = cluster_gutter(cluster, server_pool);
+	bool has_replicas = server_pool->replica_count > 1;
+	if (gutter == NULL && !has_replicas)
+		return ring_route(server_pools, server_pool, 0);
+	json_t *reads = read_route(server_pools, server_pool, gutter);
+	json_t *others = write_route(server_pools, server_pool, gutter);
+	json_t *policies =
+		json_pack("{s:O,s:O,s:o}", "get", reads, "lease-get", reads, "lease-set", reads);
+	if (has_replicas) {
+		json_object_update_new(policies,
+				       json_pack("{s:O,s:O,s:O,s:o}", "gets", reads, "set", others,
+						 "touch", others, "delete", others));
+		others = error_route("a pool with replicas takes only set, touch and delete");
+	}
+	return json_pack("{s:s,s:o,s:o}", "type", "OperationSelectorRoute", "default_policy",
+			 others, "operation_policies", policies);
 }
 
 static void print_mcrouter(const struct routing *routing) {
@@ -177,6 +213,10 @@ static void print_mcrouter(const struct routing *routing) {
 	routing_note(routing, "It has no ketama, so gets must cross it too, and cannot use UDP.");
 	routing_note(routing,
 		     "It cannot carry versions or meta commands, so nothing warms from it.");
+	routing_note(routing,
+		     "It cannot keep a delete for a server that is down: the client gets an "
+		     "error.");
+	routing_note(routing, "A pool with replicas refuses add, cas, incr and the like.");
 	routing_note(routing,
 		     "Fallback, warm-up and markers are libmemlane's, and are not in here.");
 	json_t *server_pools = json_object(), *policies = json_object();
@@ -232,8 +272,7 @@ static void print_lua_route(const struct cluster *cluster, const struct prefix_r
 	puts("},");
 }
 
-// Prints the cluster as Lua tables, and then proxy_routes.lua, which routes by them. A lease
-// belongs to the replica that granted it, so that script routes a fill (ms with C) like a read.
+// Prints the cluster as Lua tables, and then proxy_routes.lua, which routes by them.
 static void print_memcached_proxy(const struct routing *routing) {
 	const struct cluster *cluster = routing->cluster;
 	routing_note(routing, "Run: memcached -p PORT -o proxy_config=FILE");

@@ -214,7 +214,7 @@ def test_routes_say_what_each_router_cannot_do():
     settings = json.loads("".join(line for line in text.splitlines() if not line.startswith("//")))
     assert set(settings["route"]["policies"]) == {"config:", "flag:", "video:"}
     assert settings["pools"]["east-a-config.2"] == {"servers": ["192.0.2.5:11211"]}
-    wildcard = settings["route"]["wildcard"]["default_policy"]
+    wildcard = settings["route"]["wildcard"]["operation_policies"]["get"]
     assert wildcard["normal"]["hash"]["weights"] == [0.5, 0.5, 1]
     assert (wildcard["failover"]["pool"], wildcard["failover_exptime"]) == ("east-a-gutter", 10)
 
