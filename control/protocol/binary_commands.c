@@ -8,9 +8,6 @@
 #include <endian.h>
 #include <errno.h>
 
-// As the exptime of an increment: fail on a miss rather than store the initial value.
-#define EXPTIME_DO_NOT_CREATE UINT32_MAX
-
 static void binary_fail(struct session *session, enum binary_status status, const char *text) {
 	binary_append_error(session->output, &session->binary, status, text);
 }
@@ -45,35 +42,15 @@ static struct optional compare_cas(const struct binary_request *request) {
 	return optional_if(request->cas != 0, request->cas);
 }
 
-static struct span echoed_key(const struct binary_request *request) {
-	return request->traits & TRAIT_ECHOES_KEY ? request->key : SPAN("");
-}
-
 static void binary_reply_hit(struct session *session, const struct item *item) {
 	const struct store *store = session->reader->store;
 	bool with_value = session->binary.command != COMMAND_TOUCH;
-	uint32_t flags = htobe32((uint32_t)item_flags(item));
-	struct binary_reply reply = {
-		.cas = item_cas(store, item),
-		.extras = {(const char *)&flags, sizeof(flags)},
-		.key = echoed_key(&session->binary),
-		.later_bytes = with_value ? item_value_bytes(item) : 0,
-	};
-	binary_append_reply(session->output, &session->binary, &reply);
-	char *target = buffer_extend(session->output, reply.later_bytes);
+	size_t value_bytes = with_value ? item_value_bytes(item) : 0;
+	binary_append_hit(session->output, &session->binary, item_cas(store, item),
+			  item_flags(item), value_bytes);
+	char *target = buffer_extend(session->output, value_bytes);
 	if (with_value && target != NULL)
 		put_value(session->output, target, store, item);
-}
-
-static void binary_reply_miss(struct session *session) {
-	const struct binary_request *request = &session->binary;
-	if (request->traits & TRAIT_QUIET)
-		return;
-	struct binary_reply reply = {.status = BINARY_NOT_FOUND, .key = request->key};
-	if (request->traits & TRAIT_ECHOES_KEY)
-		binary_append_reply(session->output, request, &reply);
-	else
-		binary_fail(session, BINARY_NOT_FOUND, NULL);
 }
 
 static void binary_get(struct session *session, const struct binary_request *request) {
@@ -82,7 +59,7 @@ static void binary_get(struct session *session, const struct binary_request *req
 	if (item != NULL)
 		binary_reply_hit(session, item);
 	else
-		binary_reply_miss(session);
+		binary_append_miss(session->output, request);
 }
 
 static void binary_touch(struct session *session, const struct binary_request *request) {
@@ -91,7 +68,7 @@ static void binary_touch(struct session *session, const struct binary_request *r
 	if (result.status == CACHE_OK)
 		binary_reply_hit(session, result.item);
 	else if (result.status == CACHE_NOT_FOUND)
-		binary_reply_miss(session);
+		binary_append_miss(session->output, request);
 	else
 		binary_reply_result(session, &result, SPAN(""));
 }

@@ -127,14 +127,13 @@ void text_reject(struct session *session, const char *error) {
 bool text_reply_failure(struct session *session, const struct cache_result *result) {
 	switch (result->status) {
 	case CACHE_NOT_NUMERIC:
-		reply_line(session->output,
-			   "CLIENT_ERROR cannot increment or decrement non-numeric value");
+		reply_line(session->output, ERROR_NOT_NUMERIC);
 		return true;
 	case CACHE_TOO_LARGE:
-		reply_line(session->output, "SERVER_ERROR object too large for cache");
+		reply_line(session->output, ERROR_TOO_LARGE);
 		return true;
 	case CACHE_NO_MEMORY:
-		reply_line(session->output, "SERVER_ERROR out of memory storing object");
+		reply_line(session->output, ERROR_NO_MEMORY);
 		return true;
 	case CACHE_REJECTED:
 		buffer_append(session->output, SPAN("SERVER_ERROR "));
@@ -159,6 +158,6 @@ bool text_receive(struct session *session, const struct request *request,
 		return false;
 	if (memcmp(write->value.data + write->value.length, "\r\n", 2) == 0)
 		return true;
-	text_reject(session, "CLIENT_ERROR bad data chunk");
+	text_reject(session, ERROR_BAD_CHUNK);
 	return false;
 }

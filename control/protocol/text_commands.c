@@ -11,7 +11,6 @@
 #include "protocol/meta_commands.h"
 #include "stats/stats.h"
 
-#include <ctype.h>
 #include <errno.h>
 
 // This many batches of a multiget's keys count as one request of a turn.
@@ -108,67 +107,37 @@ static void text_reply(struct session *session, const struct cache_result *resul
 			   result->status == CACHE_OK ? success : words[result->status]);
 }
 
-static bool take_number(struct span *words, uint64_t *number) {
-	return request_read_number(span_take_word(words), number);
-}
-
-// The V<n> that may end a lease-set.
-static bool read_version(struct span word, struct optional *version) {
-	version->given = span_starts_with(word, SPAN("V"));
-	return !version->given || span_to_unsigned(span_skip(word, 1), &version->value);
-}
-
-// [TOKEN] FLAGS EXPTIME LENGTH [CAS|V<n>]. Further words are ignored, since memcached's proxy turns
-// noreply into an unknown word when it wants the reply.
-static bool read_storage_line(struct session *session, const struct request *request,
-			      struct write_request *write) {
-	struct span words = request->arguments;
-	int32_t exptime = 0;
-	if (write->mode == WRITE_LEASE_FILL && !take_number(&words, &write->lease_token))
-		return false;
-	if (!take_number(&words, &write->flags) ||
-	    !request_read_exptime(span_take_word(&words), &exptime))
-		return false;
-	write->deadline_s = cache_deadline_s(session->worker, exptime);
-	span_take_word(&words);
-	if (write->mode == WRITE_LEASE_FILL)
-		return read_version(span_take_word(&words), &write->version);
-	write->compare_cas.given = request->command == COMMAND_CAS;
-	return !write->compare_cas.given || take_number(&words, &write->compare_cas.value);
-}
-
 static void text_store(struct session *session, const struct request *request) {
-	struct write_request write = {.key = request->key, .mode = write_mode_of(request->command)};
-	if (!read_storage_line(session, request, &write)) {
+	struct storage_line line;
+	if (!request_read_storage_line(request, &line)) {
 		text_reject(session, ERROR_BAD_FORMAT);
-	} else if (text_receive(session, request, &write, request->command == COMMAND_SET)) {
+		return;
+	}
+	struct write_request write = {
+		.key = request->key,
+		.mode = write_mode_of(request->command),
+		.flags = line.flags,
+		.deadline_s = cache_deadline_s(session->worker, line.exptime),
+		.lease_token = line.lease_token,
+		.compare_cas = optional_if(request->command == COMMAND_CAS, line.cas),
+		.version = optional_if(line.has_version, line.version),
+	};
+	if (text_receive(session, request, &write, request->command == COMMAND_SET)) {
 		struct cache_result result = counted_write(session, &write);
 		text_reply(session, &result, "STORED");
 	}
 }
 
-// [SECONDS], and perhaps the word that memcached's proxy puts in place of noreply. A hold-off that
-// cannot be read is an error. If it were ignored, the client would believe that it had one.
-static bool read_holdoff(struct session *session, struct span words, uint32_t *holdoff_s) {
-	struct span word = span_take_word(&words);
-	uint64_t seconds = 0;
-	if (request_read_number(word, &seconds))
-		word = span_take_word(&words);
-	if (seconds > INT32_MAX || words.length > 0 ||
-	    (word.length > 0 && !isalpha((unsigned char)word.data[0])))
-		return false;
-	if (seconds > 0) {
-		uint32_t deadline_s = cache_deadline_s(session->worker, (int64_t)seconds);
-		*holdoff_s = deadline_s - MIN(deadline_s, session->reader->now_s);
-	}
-	return true;
-}
-
 static void text_delete(struct session *session, const struct request *request) {
 	struct delete_request delete = {.key = request->key};
-	if (!read_holdoff(session, request->arguments, &delete.holdoff_s)) {
-		text_reject(session, "CLIENT_ERROR usage: delete KEY [SECONDS] [noreply]");
+	int32_t holdoff_exptime;
+	if (!request_read_holdoff(request, &holdoff_exptime)) {
+		text_reject(session, ERROR_BAD_DELETE);
 		return;
+	}
+	if (holdoff_exptime > 0) {
+		uint32_t deadline_s = cache_deadline_s(session->worker, holdoff_exptime);
+		delete.holdoff_s = deadline_s - MIN(deadline_s, session->reader->now_s);
 	}
 	struct cache_result result = counted_delete(session, &delete);
 	text_reply(session, &result, "DELETED");
@@ -178,8 +147,8 @@ static void text_incr_decr(struct session *session, const struct request *reques
 	struct span words = request->arguments;
 	struct incr_decr_request change = {.key = request->key,
 					   .decrement = request->command == COMMAND_DECR};
-	if (!take_number(&words, &change.delta)) {
-		text_reject(session, "CLIENT_ERROR invalid numeric delta argument");
+	if (!request_read_number(span_take_word(&words), &change.delta)) {
+		text_reject(session, ERROR_BAD_DELTA);
 		return;
 	}
 	struct cache_result result = counted_incr_decr(session, &change);
@@ -208,7 +177,7 @@ static void text_flush_all(struct session *session, const struct request *reques
 	else if (counted_flush(session, exptime))
 		reply_line(session->output, "OK");
 	else
-		reply_line(session->output, "CLIENT_ERROR flush_all not allowed");
+		reply_line(session->output, ERROR_FLUSH_DISABLED);
 }
 
 static struct span without_leading_spaces(struct span words) {
@@ -315,17 +284,8 @@ static void text_run(struct session *session, const struct request *request) {
 		handlers[request->command](session, request);
 }
 
-// A web page can make a browser post to any port. The connection is closed at the HTTP request
-// line, or the lines of the post's body would be run as commands.
-static bool line_is_http(struct span line) {
-	const char *space = memrchr(line.data, ' ', line.length);
-	return space != NULL &&
-	       span_starts_with(span_skip(line, (size_t)(space - line.data)), SPAN(" HTTP/"));
-}
-
 static void text_answer_invalid(struct session *session, const struct request *request) {
-	session->closing = request->command == COMMAND_UNKNOWN &&
-			   line_is_http((struct span){session->input.data, request->line_bytes});
+	session->closing = request_is_http(request, session->input);
 	if (!session->closing)
 		text_reject(session, request->error);
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/base/span.h"
 
 #include <memlane.h>
 
@@ -20,3 +21,11 @@ bool request_import(struct memlane_request *ours, const struct memlane_request *
 
 // Copies the text with control bytes escaped. `theirs` may be NULL.
 void error_export(struct memlane_error *theirs, const struct error *ours);
+
+// Whether only the meta commands can name the key, by writing it in base64.
+static inline bool key_needs_base64(struct span key) {
+	bool found = false;
+	for (size_t i = 0; i < key.length; i++)
+		found |= key.data[i] == ' ' || key.data[i] == '\n' || key.data[i] == '\0';
+	return found;
+}

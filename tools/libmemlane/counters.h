@@ -10,6 +10,8 @@
 #define CLIENT_COUNTERS(X)     \
 	X(hits)                \
 	X(misses)              \
+	X(reads_udp)           \
+	X(reads_tcp)           \
 	X(lost)                \
 	X(unavailable)         \
 	X(timeouts)            \
@@ -42,6 +44,8 @@
 	X(stale_values)        \
 	X(warm_copies)         \
 	X(warm_copies_refused) \
+	X(replica_repairs)     \
+	X(writes_pending)      \
 	X(late_bytes)          \
 	X(late_refusals)       \
 	X(local_hits)          \
@@ -50,4 +54,19 @@
 struct client_counters {
 #define COUNTER_FIELD(name) uint64_t name;
 	CLIENT_COUNTERS(COUNTER_FIELD)
+};
+
+// And of each server.
+#define SERVER_COUNTERS(X)   \
+	X(up)                \
+	X(failures)          \
+	X(reads_udp)         \
+	X(reads_tcp)         \
+	X(udp_requests)      \
+	X(udp_requests_lost) \
+	X(spool_bytes)       \
+	X(needs_flush)
+
+struct server_counters {
+	SERVER_COUNTERS(COUNTER_FIELD)
 };

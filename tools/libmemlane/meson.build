@@ -1,5 +1,6 @@
 client_includes = include_directories('include')
 libmd = dependency('libmd')
+libresolv = compiler.find_library('resolv')
 zlib = dependency('zlib')
 
 client_objects = static_library('client',
@@ -9,11 +10,14 @@ client_objects = static_library('client',
     'policy/batch.c',
     'policy/blocking_calls.c',
     'policy/client.c',
+    'policy/counters.c',
+    'policy/delivery.c',
     'policy/local_cache.c',
     'policy/operation.c',
     'policy/read.c',
     'policy/route.c',
     'policy/write.c',
+    'policy/write_plan.c',
     'spool.c',
     'topology/assemble.c',
     'topology/cluster_file.c',
@@ -24,7 +28,8 @@ client_objects = static_library('client',
     'topology/settings.c',
     'topology/spool_directory.c',
     'topology/topology.c',
-    'transport/command.c',
+    'transport/command_read.c',
+    'transport/command_write.c',
     'transport/delete_queue.c',
     'transport/server.c',
     'transport/tcp_stream.c',
@@ -40,7 +45,7 @@ client_objects = static_library('client',
 client_internals = declare_dependency(
   link_with: client_objects,
   include_directories: client_includes,
-  dependencies: [ini, net, tool_headers, libmd, zlib],
+  dependencies: [ini, net, tool_headers, libmd, libresolv, zlib],
 )
 
 # The common sources are compiled again with a section for each function, so that the linker can
@@ -52,7 +57,7 @@ client_library = shared_library('memlane', base_sources, ini_sources, host_port_
   link_args: ['-Wl,--gc-sections',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',
-  dependencies: [common_headers, libmd, zlib],
+  dependencies: [common_headers, libmd, libresolv, zlib],
   version: meson.project_version(),
   # Left to follow the release, this would cut off every existing program at 1.0.
   soversion: '0',

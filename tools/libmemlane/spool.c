@@ -27,7 +27,8 @@ enum lock_byte {
 };
 
 struct __attribute__((packed)) record {
-	uint32_t holdoff_s;
+	uint64_t version;
+	uint32_t ttl_s, holdoff_s;
 	uint8_t key_bytes;
 	char key[MEMLANE_KEY_LIMIT_BYTES]; // the file has only `key_bytes` of it
 };
@@ -99,10 +100,12 @@ static bool note_unsynced_records(struct spool *spool) {
 	       (read_boot_id(spool->header->boot_id) && fdatasync(spool->descriptor) == 0);
 }
 
-static bool write_record(struct spool *spool, struct span key, uint32_t holdoff_s,
+static bool write_record(struct spool *spool, const struct missed_delete *missed,
 			 uint64_t limit_bytes) {
 	struct spool_header *header = spool->header;
-	struct record record = {.holdoff_s = holdoff_s, .key_bytes = (uint8_t)key.length};
+	struct span key = missed->key;
+	struct record record = {missed->version, missed->ttl_s, missed->holdoff_s,
+				.key_bytes = (uint8_t)key.length};
 	memcpy(record.key, key.data, key.length);
 	size_t bytes = RECORD_HEAD_BYTES + key.length;
 	if (header->tail == 0)
@@ -116,9 +119,9 @@ static bool write_record(struct spool *spool, struct span key, uint32_t holdoff_
 	return true;
 }
 
-bool spool_add(struct spool *spool, struct span key, uint32_t holdoff_s, uint64_t limit_bytes) {
+bool spool_add(struct spool *spool, const struct missed_delete *missed, uint64_t limit_bytes) {
 	lock_header(spool);
-	bool is_written = write_record(spool, key, holdoff_s, limit_bytes);
+	bool is_written = write_record(spool, missed, limit_bytes);
 	if (!is_written)
 		replace_records_by_flush(spool);
 	unlock_header(spool);
@@ -135,7 +138,8 @@ static size_t visit_records(struct span bytes, spool_visitor *visit, void *conte
 		if (key.length == 0 || key.length > MEMLANE_KEY_LIMIT_BYTES ||
 		    RECORD_HEAD_BYTES + key.length > rest.length)
 			break;
-		visit(context, key, record.holdoff_s);
+		visit(context,
+		      &(struct missed_delete){key, record.version, record.ttl_s, record.holdoff_s});
 		rest = span_skip(rest, RECORD_HEAD_BYTES + key.length);
 	}
 	return bytes.length - rest.length;

@@ -31,6 +31,13 @@ struct spool_header {
 	_Atomic uint64_t head, tail; // in bytes, from the end of the header
 };
 
+// A delete that a server has missed. With a version it leaves a tombstone, for `ttl_s`.
+struct missed_delete {
+	struct span key;
+	uint64_t version;
+	uint32_t ttl_s, holdoff_s;
+};
+
 struct spool {
 	int descriptor;
 	struct spool_header *header; // NULL while it is closed
@@ -50,12 +57,17 @@ static inline bool spool_is_empty(const struct spool *spool) {
 	return spool->header->tail == 0 && !spool_needs_flush(spool);
 }
 
+static inline uint64_t spool_length_bytes(const struct spool *spool) {
+	uint64_t head = spool->header->head, tail = spool->header->tail;
+	return tail - MIN(head, tail);
+}
+
 // Has the server emptied before it is next read. That covers every record, so they are dropped.
 void spool_require_flush(struct spool *spool);
 
 // If the record would take the file past `limit_bytes`, or cannot be written, this requires a flush
 // instead and returns false.
-bool spool_add(struct spool *spool, struct span key, uint32_t holdoff_s, uint64_t limit_bytes);
+bool spool_add(struct spool *spool, const struct missed_delete *missed, uint64_t limit_bytes);
 
 // Takes the replay lock. False if another client has it, or forbids replays.
 bool spool_begin_replay(struct spool *spool);
@@ -71,7 +83,7 @@ struct spool_part {
 	uint64_t end;
 };
 
-typedef void spool_visitor(void *context, struct span key, uint32_t holdoff_s);
+typedef void spool_visitor(void *context, const struct missed_delete *missed);
 
 // These two are for the holder of the replay lock. The first visits the records of the next part,
 // if it has any. The second drops that part once the server has acknowledged it.

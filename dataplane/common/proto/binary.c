@@ -157,8 +157,31 @@ void binary_append_error(struct buffer *output, const struct binary_request *req
 		[BINARY_FORBIDDEN] = "Auth failure.",
 		[BINARY_UNKNOWN_COMMAND] = "Unknown command",
 		[BINARY_NO_MEMORY] = "Out of memory",
+		[BINARY_TEMPORARY_FAILURE] = "Temporary failure",
 	};
 	struct span value = span_of(text != NULL ? text : usual_texts[status]);
 	binary_append_reply(output, request,
 			    &(struct binary_reply){.status = status, .value = value});
+}
+
+void binary_append_hit(struct buffer *output, const struct binary_request *request, uint64_t cas,
+		       uint64_t flags, size_t value_bytes) {
+	uint32_t low_flags = htobe32((uint32_t)flags);
+	struct binary_reply reply = {
+		.cas = cas,
+		.extras = {(const char *)&low_flags, sizeof(low_flags)},
+		.key = request->traits & TRAIT_ECHOES_KEY ? request->key : SPAN(""),
+		.later_bytes = value_bytes,
+	};
+	binary_append_reply(output, request, &reply);
+}
+
+void binary_append_miss(struct buffer *output, const struct binary_request *request) {
+	if (request->traits & TRAIT_QUIET)
+		return;
+	struct binary_reply reply = {.status = BINARY_NOT_FOUND, .key = request->key};
+	if (request->traits & TRAIT_ECHOES_KEY)
+		binary_append_reply(output, request, &reply);
+	else
+		binary_append_error(output, request, BINARY_NOT_FOUND, NULL);
 }

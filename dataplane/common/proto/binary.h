@@ -10,6 +10,8 @@
 
 #define BINARY_REQUEST_MAGIC 0x80
 #define BINARY_REPLY_MAGIC 0x81
+// As the exptime of an increment: fail on a miss rather than store the initial value.
+#define EXPTIME_DO_NOT_CREATE UINT32_MAX
 
 // On the wire, numbers are big-endian.
 struct binary_header {
@@ -35,6 +37,7 @@ enum binary_status {
 	BINARY_FORBIDDEN = 0x20,
 	BINARY_UNKNOWN_COMMAND = 0x81,
 	BINARY_NO_MEMORY = 0x82,
+	BINARY_TEMPORARY_FAILURE = 0x86,
 };
 
 enum binary_trait {
@@ -77,3 +80,8 @@ void binary_append_reply(struct buffer *output, const struct binary_request *req
 // `text` may be NULL for the status's usual words.
 void binary_append_error(struct buffer *output, const struct binary_request *request,
 			 enum binary_status status, const char *text);
+
+// These two heed the request's traits. A hit's value is left to the caller, who gives its length.
+void binary_append_hit(struct buffer *output, const struct binary_request *request, uint64_t cas,
+		       uint64_t flags, size_t value_bytes);
+void binary_append_miss(struct buffer *output, const struct binary_request *request);

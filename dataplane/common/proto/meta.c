@@ -163,7 +163,7 @@ static void append_fact(struct buffer *output, char letter, const struct meta_fa
 	}
 }
 
-static void append_key(struct buffer *output, const struct meta *meta) {
+void meta_reply_key(struct buffer *output, const struct meta *meta) {
 	buffer_append(output, SPAN(" k"));
 	buffer_append(output, meta->written_key);
 	if (meta_has(meta, 'b'))
@@ -181,7 +181,7 @@ void meta_reply_flags(struct buffer *output, const struct meta *meta,
 			buffer_append(output, SPAN(" "));
 			buffer_append(output, flag);
 		} else if (letter == 'k') {
-			append_key(output, meta);
+			meta_reply_key(output, meta);
 		} else if (letter == 'T' || (letter == 'N' && facts->created)) {
 			bool is_last = !facts->created ||
 				       !meta_precedes(meta, letter, letter == 'T' ? 'N' : 'T');

@@ -66,6 +66,9 @@ struct meta_facts {
 // What mg reports of an item that it leaves as it is.
 struct meta_facts meta_facts_of(const struct reader *reader, const struct item *item);
 
+// Appends the flag k, with the key as the request wrote it.
+void meta_reply_key(struct buffer *output, const struct meta *meta);
+
 // Appends the flags that follow a reply's code, and the line's end.
 void meta_reply_flags(struct buffer *output, const struct meta *meta,
 		      const struct meta_facts *facts);

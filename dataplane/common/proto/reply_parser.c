@@ -35,6 +35,8 @@ static const struct first_word {
 	FIRST_WORD("STALE_STORED", REPLY_NOT_STORED),
 	FIRST_WORD("EXISTS", REPLY_EXISTS),
 	FIRST_WORD("EX", REPLY_EXISTS),
+	FIRST_WORD("TOUCHED", REPLY_TOUCHED),
+	FIRST_WORD("ME", REPLY_META_DEBUG),
 	FIRST_WORD("OK", REPLY_OK),
 	FIRST_WORD("VERSION", REPLY_VERSION),
 	FIRST_WORD("SERVER_ERROR", REPLY_SERVER_ERROR),
@@ -56,7 +58,8 @@ static bool take_type(struct span *words, enum reply_type *type) {
 			*type = first_words[i].type;
 			return true;
 		}
-	return false;
+	*type = REPLY_NUMBER;
+	return span_to_unsigned(word, &(uint64_t){0}) && words->length == 0;
 }
 
 // Finds the number's end without memchr(), whose call costs more than a few digits do.

@@ -31,6 +31,9 @@ enum __attribute__((packed)) reply_type {
 	REPLY_EXISTS, // also EX
 	REPLY_NOT_FOUND, // also NF
 	REPLY_DELETED,
+	REPLY_TOUCHED,
+	REPLY_NUMBER, // the whole line, which answers incr or decr
+	REPLY_META_DEBUG, // ME KEY ...
 	REPLY_OK,
 	REPLY_VERSION,
 	REPLY_SERVER_ERROR, // also END_PARTIAL, which ends a reply that was cut short for UDP

@@ -3,6 +3,8 @@
 
 #include "common/proto/request.h"
 
+#include <ctype.h>
+
 #define VALUE_LENGTH_LIMIT (INT32_MAX - 2)
 // Enough for the name of any command that takes many keys, and the space after it.
 #define NAME_SEARCH_BYTES 8
@@ -31,6 +33,48 @@ bool request_read_exptime(struct span word, int32_t *exptime) {
 		return false;
 	*exptime = (int32_t)(uint32_t)(negative ? -magnitude : magnitude);
 	return true;
+}
+
+static bool take_number(struct span *words, uint64_t *number) {
+	return request_read_number(span_take_word(words), number);
+}
+
+// Further words are ignored, since memcached's proxy turns noreply into an unknown word when it
+// wants the reply.
+bool request_read_storage_line(const struct request *request, struct storage_line *line) {
+	struct span words = request->arguments;
+	bool is_fill = request->command == COMMAND_LEASE_SET;
+	*line = (struct storage_line){0};
+	if ((is_fill && !take_number(&words, &line->lease_token)) ||
+	    !take_number(&words, &line->flags) ||
+	    !request_read_exptime(span_take_word(&words), &line->exptime))
+		return false;
+	span_take_word(&words);
+	if (request->command == COMMAND_CAS)
+		return take_number(&words, &line->cas);
+	struct span last = span_take_word(&words);
+	line->has_version = is_fill && span_starts_with(last, SPAN("V"));
+	return !line->has_version || span_to_unsigned(span_skip(last, 1), &line->version);
+}
+
+// [SECONDS], and perhaps the word that memcached's proxy puts in place of noreply. A hold-off that
+// cannot be read is an error. If it were ignored, the client would believe that it had one.
+bool request_read_holdoff(const struct request *request, int32_t *exptime) {
+	struct span words = request->arguments;
+	struct span word = span_take_word(&words);
+	uint64_t seconds = 0;
+	if (request_read_number(word, &seconds))
+		word = span_take_word(&words);
+	*exptime = (int32_t)seconds;
+	return seconds <= INT32_MAX && words.length == 0 &&
+	       (word.length == 0 || isalpha((unsigned char)word.data[0]));
+}
+
+bool request_is_http(const struct request *request, struct span input) {
+	struct span line = {input.data, request->line_bytes};
+	const char *space = memrchr(line.data, ' ', line.length);
+	return request->command == COMMAND_UNKNOWN && space != NULL &&
+	       span_starts_with(span_skip(line, (size_t)(space - line.data)), SPAN(" HTTP/"));
 }
 
 static enum parse_status request_fail(struct request *request, const char *error) {

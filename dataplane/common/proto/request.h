@@ -11,9 +11,19 @@
 // Lengths include the line's end. The longer limit holds 30,000 keys of the greatest length.
 #define LINE_LIMIT_BYTES (8 * KIBIBYTE)
 #define KEYS_LINE_LIMIT_BYTES (8 * MEBIBYTE)
+// A larger exptime is a Unix time.
+#define EXPTIME_RELATIVE_LIMIT_S (30 * 24 * 3600)
 
 #define ERROR_BAD_FORMAT "CLIENT_ERROR bad command line format"
 #define ERROR_BAD_EXPTIME "CLIENT_ERROR invalid exptime argument"
+#define ERROR_BAD_DELTA "CLIENT_ERROR invalid numeric delta argument"
+#define ERROR_BAD_DELETE "CLIENT_ERROR usage: delete KEY [SECONDS] [noreply]"
+#define ERROR_BAD_CHUNK "CLIENT_ERROR bad data chunk"
+#define ERROR_NOT_NUMERIC "CLIENT_ERROR cannot increment or decrement non-numeric value"
+#define ERROR_FLUSH_DISABLED "CLIENT_ERROR flush_all not allowed"
+#define ERROR_TOO_LARGE "SERVER_ERROR object too large for cache"
+#define ERROR_NO_MEMORY "SERVER_ERROR out of memory storing object"
+#define ERROR_NO_BUFFER "SERVER_ERROR out of memory reading request"
 
 enum parse_status {
 	PARSE_OK,
@@ -57,6 +67,23 @@ bool request_read_number(struct span word, uint64_t *number);
 
 // Reads an exptime as memcached does: a signed number, cut to 32 bits.
 bool request_read_exptime(struct span word, int32_t *exptime);
+
+// What a storage command gives after its key: [TOKEN] FLAGS EXPTIME LENGTH [CAS|V<n>].
+struct storage_line {
+	uint64_t lease_token, flags, cas, version;
+	int32_t exptime;
+	bool has_version; // only lease-set may have one
+};
+
+bool request_read_storage_line(const struct request *request, struct storage_line *line);
+
+// Reads what may follow the key of a delete. 0 seconds is no hold-off.
+bool request_read_holdoff(const struct request *request, int32_t *exptime);
+
+// For a request at the front of `input` that is PARSE_INVALID. A web page can make a browser post
+// to any port. Its connection must be closed at the HTTP request line, or the lines of the post's
+// body would be run as commands.
+bool request_is_http(const struct request *request, struct span input);
 
 // The error for a command that may not come by UDP, or NULL if it may.
 static inline const char *udp_refusal(enum access access, bool writes_are_allowed) {

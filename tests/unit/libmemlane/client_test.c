@@ -62,7 +62,7 @@ static void a_reply_is_read_whole_or_waited_for(UNUSED void **state) {
 		assert_int_equal(command_read_reply(&command, &input, &reply), REPLY_COMPLETE);
 		assert_int_equal(input.length, 0);
 		assert_int_equal(reply.answer.status, replies[i].status);
-		assert_int_equal(reply.answer.token, replies[i].token);
+		assert_int_equal(reply.answer.won_lease ? reply.answer.cas : 0, replies[i].token);
 		assert_true(span_equal(reply.answer.value, span_of(replies[i].value)));
 	}
 }

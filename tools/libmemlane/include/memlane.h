@@ -98,7 +98,7 @@ enum memlane_option {
 	// get: as in memcached, a value that `md I` marked stale and the empty one of `mg N` are
 	// hits
 	MEMLANE_AS_STORED = 1 << 7,
-	// The key may have any byte but a space, a line feed or NUL; for MEMLANE_META, any at all.
+	// The key may have any bytes. With a space, a line feed or NUL it has at most 186.
 	MEMLANE_ANY_KEY = 1 << 8,
 	// `ttl_s` is memcached's exptime: past 30 days a Unix time, and as a negative int32_t,
 	// over.
@@ -171,7 +171,7 @@ struct memlane_result {
 	uint64_t cas;
 	uint64_t number; // of an incr or a decr that is MEMLANE_OK
 	bool won_lease, lease_is_taken; // meta's W and Z, with MEMLANE_AS_STORED and details
-	// The server's line without its CRLF, for MEMLANE_META and for an error; else NULL.
+	// The server's line without its CRLF, for MEMLANE_META and for a server's error; else NULL.
 	const char *reply;
 	size_t reply_length;
 };

@@ -30,7 +30,8 @@ static void set_deadline(struct memlane_batch *batch, uint64_t deadline_ms) {
 }
 
 static bool is_read(const struct operation *operation) {
-	return operation->request.verb == MEMLANE_GET || operation->request.verb == MEMLANE_FETCH;
+	enum memlane_verb verb = operation->request.verb;
+	return verb == MEMLANE_GET || verb == MEMLANE_FETCH || verb == MEMLANE_LEASE;
 }
 
 static void begin_round(struct memlane_batch *batch) {
@@ -68,10 +69,12 @@ static void abandon_round(struct memlane_batch *batch, enum memlane_status statu
 		struct operation *operation = batch->operations[i];
 		operation_set_result(operation, status);
 		operation->batch = NULL;
-		if (is_read(operation))
+		if (is_read(operation)) {
+			stop_waiting_for_writes(operation);
 			read_abandon(operation);
-		else
+		} else {
 			write_abandon(operation);
+		}
 	}
 	for (struct memlane_load *load; (load = take_load(batch)) != NULL;)
 		memlane_load_failed(load);
@@ -176,6 +179,7 @@ void memlane_batch_clear(struct memlane_batch *batch) {
 	for (size_t i = 0; i < batch->count; i++)
 		operation_release(batch->operations[i]);
 	batch->count = batch->round_start = batch->round_end = batch->rounds = 0;
+	batch->value_bytes = 0;
 }
 
 void memlane_batch_free(struct memlane_batch *batch) {
@@ -205,8 +209,8 @@ enum memlane_status memlane_batch_add(struct memlane_batch *batch,
 	if (!request_import(&copy, request,
 			    !batch->client->transport.settings.caller_checks_keys) ||
 	    (copy.verb == MEMLANE_FETCH && batch->options.loader == NULL) ||
-	    (copy.server != NULL &&
-	     copy.server != memlane_config_server(batch->client->config, copy.server->index)))
+	    (copy.server != NULL && !client_has_server(batch->client, copy.server)) ||
+	    (copy.lease_server != NULL && !client_has_server(batch->client, copy.lease_server)))
 		return MEMLANE_INVALID;
 	// On flush_all twemproxy would close the connection, and other routers would empty every
 	// server.

@@ -5,6 +5,9 @@
 
 #include "libmemlane/policy/operation.h"
 
+// Longer than a commit takes, or the value would expire and be filled again before it.
+#define UPDATE_TTL_S 10
+
 // Switches to the other batch. The previous call's results must last until this call's requests,
 // which may point into them, have been copied.
 static struct memlane_batch *call_begin(struct memlane_client *client) {
@@ -104,6 +107,19 @@ static enum memlane_status run_deletes(struct memlane_batch *batch) {
 	return status;
 }
 
+// If the process dies between its commit and its deletes, the old values then expire soon. This is
+// no more than a precaution, so the update goes on whatever becomes of it.
+static void shorten_lives(struct memlane_client *client, const char *const *keys, size_t count) {
+	struct memlane_batch *batch = memlane_batch_new(client, NULL);
+	if (batch == NULL)
+		return;
+	for (size_t i = 0; i < count; i++)
+		memlane_batch_add(batch, MEMLANE_REQUEST(.verb = MEMLANE_TOUCH, .key = keys[i],
+							 .ttl_s = UPDATE_TTL_S));
+	memlane_batch_run(batch);
+	memlane_batch_free(batch);
+}
+
 // The deletes are built first, so that a bad key is found before the commit and not after it. They
 // run even if the writer failed, since it may have committed all the same.
 enum memlane_status memlane_update(struct memlane_client *client, const char *const *keys,
@@ -117,6 +133,7 @@ enum memlane_status memlane_update(struct memlane_client *client, const char *co
 	    (status = add_keys(markers, MEMLANE_MARK, keys, count)) == MEMLANE_OK)
 		status = memlane_batch_run(markers);
 	if (status == MEMLANE_OK) {
+		shorten_lives(client, keys, count);
 		bool committed = writer(context);
 		status = run_deletes(deletes);
 		status = committed ? status : MEMLANE_CALLBACK_FAILED;

@@ -63,7 +63,6 @@ static int client_init(struct memlane_client *client, const struct memlane_confi
 		       const struct memlane_client_options *options, struct error *error) {
 	client->config = config;
 	client->transport.epoll = -1;
-	client->hash_seed = clock_steady_ns() ^ (uintptr_t)client;
 	TAILQ_INIT(&client->live);
 	TAILQ_INIT(&client->runnable);
 	TAILQ_INIT(&client->sleeping);
@@ -192,7 +191,8 @@ int memlane_client_timeout_ms(const struct memlane_client *client) {
 }
 
 static bool client_is_settled(const struct memlane_client *client) {
-	return client->write_count == 0 && !transport_has_queued_deletes(&client->transport);
+	return client->transport.counters.writes_pending == 0 &&
+	       !transport_has_queued_deletes(&client->transport);
 }
 
 enum memlane_status memlane_client_settle(struct memlane_client *client, uint32_t timeout_ms) {
@@ -218,27 +218,6 @@ enum memlane_status memlane_client_set_mode(struct memlane_client *client, const
 
 bool memlane_client_server_is_up(const struct memlane_client *client,
 				 const struct memlane_server *server) {
-	return server != NULL && server == memlane_config_server(client->config, server->index) &&
-	       server_is_readable(client_server(client, endpoint_of(server)));
-}
-
-#define COUNTER_ROW(name) {#name, offsetof(struct client_counters, name)},
-static const struct {
-	const char *name;
-	size_t offset;
-} counter_rows[] = {CLIENT_COUNTERS(COUNTER_ROW)};
-
-const char *memlane_counter_name(size_t index) {
-	return index < ARRAY_LENGTH(counter_rows) ? counter_rows[index].name : NULL;
-}
-
-uint64_t memlane_client_counter(const struct memlane_client *client, const char *name) {
-	struct client_counters counters = client->transport.counters;
-	counters.local_bytes = client->local.used_bytes;
-	uint64_t value = 0;
-	for (size_t i = 0; i < ARRAY_LENGTH(counter_rows); i++)
-		if (strcmp(counter_rows[i].name, name) == 0)
-			memcpy(&value, (const char *)&counters + counter_rows[i].offset,
-			       sizeof(value));
-	return value;
+	return client_has_server(client, server) &&
+	       server_is_current(client_server(client, endpoint_of(server)));
 }

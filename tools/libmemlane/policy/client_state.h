@@ -9,6 +9,8 @@
 #include "libmemlane/policy/local_cache.h"
 #include "libmemlane/transport/server.h"
 
+#define VAIN_WAIT_SLOTS 256
+
 TAILQ_HEAD(operation_list, operation);
 TAILQ_HEAD(batch_list, memlane_batch);
 
@@ -17,15 +19,16 @@ struct memlane_client {
 	const struct memlane_config *config;
 	const struct cluster *home; // the cluster that the client is in
 	enum memlane_mode modes[CLUSTER_LIMIT];
-	uint64_t hash_seed;
 	uint32_t replica_choice; // modulo the number of replicas, the one that it reads first
-	uint64_t substitute_until_ms; // the latest of any server's
 
 	struct operation_list live; // all that have begun and not ended
 	struct operation_list runnable; // their next step is due
 	struct operation_list sleeping; // in the order of waking
 	struct keyset last_writes; // for each key, the latest write that is still under way
-	size_t write_count;
+	// By their hash, keys whose lease holder a MEMLANE_LEASE has lately waited for in vain.
+	struct vain_wait {
+		uint64_t hash, until_ms;
+	} vain_waits[VAIN_WAIT_SLOTS];
 
 	struct batch_list running; // the earliest deadline first
 	struct batch_list ready; // those that may have a callback due
@@ -45,6 +48,7 @@ struct memlane_batch {
 	struct operation **operations;
 	size_t round_start, round_end; // the present round's range of `operations`
 	size_t rounds;
+	size_t value_bytes; // that its reads have kept
 	size_t pending; // operations of this round that have not ended
 	size_t delaying_loads; // of those, the ones that may soon need the loader too
 	struct operation_list loads; // those that wait for the loader to be called
@@ -63,4 +67,9 @@ static inline enum memlane_mode client_mode(const struct memlane_client *client,
 static inline struct server *client_server(const struct memlane_client *client,
 					   const struct endpoint *endpoint) {
 	return &client->transport.servers[endpoint->public.index];
+}
+
+static inline bool client_has_server(const struct memlane_client *client,
+				     const struct memlane_server *server) {
+	return server != NULL && server == memlane_config_server(client->config, server->index);
 }

@@ -7,16 +7,14 @@
 
 #include <stdlib.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #define MESSAGE_BYTES 256
 
 struct operation *operation_new(struct memlane_client *client,
 				const struct memlane_request *request) {
 	size_t key_length = request->key_length;
+	size_t meta_bytes = request->meta != NULL ? strlen(request->meta) + 1 : 0;
 	struct operation *operation =
-		malloc(sizeof(*operation) + key_length + 1 + request->value_length);
+		malloc(sizeof(*operation) + key_length + 1 + request->value_length + meta_bytes);
 	if (operation == NULL)
 		return NULL;
 	char *key = operation->bytes;
@@ -35,8 +33,10 @@ struct operation *operation_new(struct memlane_client *client,
 		memcpy(key + key_length + 1, request->value, request->value_length);
 	operation->request.key = key;
 	operation->request.value = key + key_length + 1;
-	operation->entry.key = operation->key.text;
-	operation->entry.hash = XXH3_64bits_withSeed(key, key_length, client->hash_seed);
+	if (request->meta != NULL)
+		operation->request.meta = memcpy(key + key_length + 1 + request->value_length,
+						 request->meta, meta_bytes);
+	operation->entry = transport_key_entry(&client->transport, operation->key.text);
 	TAILQ_INIT(&operation->writing.waiters);
 	return operation;
 }
@@ -44,6 +44,7 @@ struct operation *operation_new(struct memlane_client *client,
 void operation_free(struct operation *operation) {
 	free(operation->value);
 	free(operation->message);
+	free(operation->reply);
 	free(operation->marker);
 	free(operation);
 }
@@ -80,7 +81,7 @@ void operations_run(struct memlane_client *client) {
 }
 
 static const char *plain_message(enum memlane_status status) {
-	static const char *const messages[MEMLANE_PENDING] = {
+	static const char *const messages[MEMLANE_NOT_NUMERIC + 1] = {
 		[MEMLANE_LOST] = "no whole reply over UDP within udp-timeout-ms",
 		[MEMLANE_REFUSED] = "the key has a value, a hold-off or a higher version",
 		[MEMLANE_UNAVAILABLE] = "every server that could hold the key is down or drained",
@@ -104,18 +105,31 @@ void operation_set_result(struct operation *operation, enum memlane_status statu
 	counters->timeouts += status == MEMLANE_TIMED_OUT;
 }
 
+static void keep_reply(struct operation *operation, const struct answer *answer) {
+	bool is_wanted = answer->is_reply && (operation->request.verb == MEMLANE_META ||
+					      answer->status == MEMLANE_SERVER_ERROR);
+	if (!is_wanted && operation->reply == NULL)
+		return;
+	free(operation->reply);
+	operation->reply = is_wanted ? strndup(answer->message.data, answer->message.length) : NULL;
+	operation->result.reply = operation->reply;
+	operation->result.reply_length = operation->reply != NULL ? strlen(operation->reply) : 0;
+}
+
 void operation_note_answer(struct operation *operation, const struct server *server,
 			   const struct answer *answer) {
 	if (operation_has_result(operation))
 		return;
 	operation->result.server = &server->endpoint->public;
+	keep_reply(operation, answer);
 	if (answer->status == MEMLANE_OK || answer->status == MEMLANE_MISS)
 		return;
 	char storage[MESSAGE_BYTES];
 	struct buffer text = buffer_fixed(storage, sizeof(storage));
 	buffer_append_format(&text, "%.100s: ", server->endpoint->public.name);
 	if (answer->status == MEMLANE_UNSUPPORTED)
-		buffer_append(&text, SPAN("it has no versions, hold-offs or 64-bit flags"));
+		buffer_append(&text,
+			      SPAN("it has no versions, hold-offs, meta commands or 64-bit flags"));
 	else if (answer->status == MEMLANE_LOST || answer->status == MEMLANE_REFUSED)
 		buffer_append(&text, span_of(plain_message(answer->status)));
 	else
@@ -133,6 +147,32 @@ bool operation_keep_value(struct operation *operation, struct span value) {
 		memcpy(operation->value, value.data, value.length);
 	operation->value[value.length] = '\0';
 	return true;
+}
+
+// The first request's value is always kept, so that a caller who asks again for the others gets on.
+bool operation_admit_value(struct operation *operation, struct span value) {
+	struct memlane_batch *batch = operation->batch;
+	if (batch == NULL || batch->options.value_limit_bytes == 0)
+		return true;
+	if (batch->value_bytes >= batch->options.value_limit_bytes &&
+	    batch->operations[0] != operation)
+		return false;
+	batch->value_bytes += value.length;
+	return true;
+}
+
+void operation_note_value(struct operation *operation, const struct answer *answer,
+			  enum memlane_source source) {
+	struct memlane_result *result = &operation->result;
+	result->source = source;
+	result->value = operation->value;
+	result->value_length = answer->value.length;
+	result->flags = answer->flags;
+	result->version = answer->version;
+	result->ttl_s = answer->ttl_s;
+	result->stale = answer->is_stale;
+	result->won_lease = answer->won_lease;
+	result->lease_is_taken = answer->lease_is_taken;
 }
 
 struct span operation_marker(struct operation *operation) {

@@ -15,11 +15,12 @@
 struct operation;
 typedef void operation_step(struct operation *operation);
 
-// The state of a get or a fetch, for read.c.
+// The state of a get, a fetch or a lease, for read.c.
 struct reading {
 	struct command command; // it has one under way at a time
 	struct route route;
 	struct server *server; // the one that is being read, and is to be filled
+	struct server *sent_to; // the one that has `command`
 	uint64_t asked_ms; // when the last get was submitted
 	uint64_t wait_until_ms; // for another client's fill; 0 until we start to wait
 	uint64_t token; // of the lease, while we hold one
@@ -27,17 +28,24 @@ struct reading {
 	unsigned rereads;
 	bool over_tcp;
 	bool lost; // a datagram of some get was lost
+	bool asked_first_replica; // after a miss at another
 	bool deleted_outdated; // we have deleted a value whose version was too low
 	struct memlane_load load;
 	bool awaits_loader;
 	enum memlane_status load_status;
 };
 
-// The state of any other request, for write.c.
+// The state of any other request, for write.c, write_plan.c and delivery.c.
 struct writing {
 	struct delivery *deliveries; // one for each server
 	size_t outstanding; // those without an answer
+	operation_step *after_answers; // runs when that comes to 0
 	enum memlane_status status; // the worst answer so far
+	// The server pool whose replicas are to be compared, if that is yet to be done.
+	const struct server_pool *replicated;
+	bool replicas_differ;
+	bool only_queues; // every server gets a queued delete, and nothing is sent
+	bool then_queues; // a later write of the key was not admitted, so it ends with that
 	bool is_last; // it is in the client's last_writes
 	bool is_late;
 	struct operation_list waiters; // later requests for the key
@@ -45,7 +53,7 @@ struct writing {
 
 struct operation {
 	struct memlane_result result;
-	struct memlane_request request; // its key and value are in `bytes`
+	struct memlane_request request; // its key, value and meta are in `bytes`
 	struct memlane_client *client;
 	struct memlane_batch *batch; // while the batch waits for it
 	bool owned; // its batch has not been cleared yet
@@ -53,11 +61,12 @@ struct operation {
 	bool allows_loads; // it no longer counts in the batch's delaying_loads
 	TAILQ_ENTRY(operation) live_link;
 	TAILQ_ENTRY(operation) link; // in whichever list it waits
+	struct operation *waits_for; // the write in whose `waiters` it is
 	operation_step *resume; // its next step
 	uint64_t wake_ms;
 	struct keyset_entry entry;
 	struct hashed_key key;
-	char *value, *message, *marker; // on the heap
+	char *value, *message, *reply, *marker; // on the heap
 	struct reading reading;
 	struct writing writing;
 	char bytes[];
@@ -104,6 +113,11 @@ void operation_stop_delaying_loads(struct operation *operation);
 
 // Copies a value into operation->value. False if memory is short.
 bool operation_keep_value(struct operation *operation, struct span value);
+// False if the batch's value_limit_bytes leaves no space for this operation's value.
+bool operation_admit_value(struct operation *operation, struct span value);
+// Describes operation->value, which is a copy of the answer's, in the result.
+void operation_note_value(struct operation *operation, const struct answer *answer,
+			  enum memlane_source source);
 // The key's remote marker, kept in operation->marker. Empty if memory is short.
 struct span operation_marker(struct operation *operation);
 

@@ -3,6 +3,8 @@
 
 #include "libmemlane/policy/read.h"
 
+#include "libmemlane/abi.h"
+
 #include <stdlib.h>
 
 // A value from the warm cluster may predate a delete. It must reach the cold server while that
@@ -12,8 +14,12 @@
 // How often a fetch starts again because a value arrived between its get and its lease.
 #define REREAD_LIMIT 2
 
+// A lease whose holder finds no row stays open this long, with no fill to wait for.
+#define VAIN_WAIT_MEMORY_MS 10000
+
 // The steps to which later ones go back.
 static operation_step read_again, read_elsewhere, fetch_missed;
+static command_done get_done;
 
 static struct operation *operation_of(struct command *command) {
 	return CONTAINER_OF(command, struct operation, reading.command);
@@ -24,44 +30,63 @@ static bool read_wants_details(const struct operation *operation) {
 	       operation->request.version != 0;
 }
 
+static bool has_option(const struct operation *operation, enum memlane_option option) {
+	return operation->request.options & option;
+}
+
+static bool takes_lease(const struct operation *operation) {
+	return operation->request.verb != MEMLANE_GET;
+}
+
 // Sends `command`, for the operation's key unless it names another.
 static void read_send(struct operation *operation, struct server *server, struct command command) {
 	operation->reading.command = command;
 	if (command.key.length == 0)
 		operation->reading.command.key = operation->key.text;
+	operation->reading.command.is_direct = operation->request.server != NULL;
+	operation->reading.sent_to = server;
 	server_submit(server, &operation->reading.command);
 }
 
 // `server_pool` is NULL for a request that names its server.
 static bool read_may_use_udp(const struct operation *operation,
 			     const struct server_pool *server_pool) {
-	if (operation->reading.over_tcp)
+	if (operation->reading.over_tcp ||
+	    (has_option(operation, MEMLANE_ANY_KEY) && key_needs_base64(operation->key.text)))
 		return false;
 	return server_pool != NULL
 		       ? !server_pool->tcp_only && !server_pool_is_behind_router(server_pool)
 		       : !operation->request.server->is_router;
 }
 
+// Each server numbers its values for itself, so another's CAS could match the wrong value.
+static bool gives_usable_cas(struct operation *operation) {
+	if (operation->request.server != NULL)
+		return true;
+	const struct server_pool *deciding =
+		client_deciding_server_pool(operation->client, operation->key.text);
+	return deciding != NULL && server_pool_owner(deciding, 0, &operation->key) ==
+					   operation->reading.server->endpoint;
+}
+
 // Sets the result to the value in operation->value, which `answer` describes.
 static void set_value_result(struct operation *operation, const struct answer *answer,
 			     enum memlane_source source) {
-	struct memlane_result *result = &operation->result;
 	if (operation_has_result(operation))
 		return;
-	result->source = source;
-	result->value = operation->value;
-	result->value_length = answer->value.length;
-	result->flags = answer->flags;
-	result->version = answer->version;
-	result->ttl_s = answer->ttl_s;
-	result->stale = answer->has_stale;
+	operation_note_value(operation, answer, source);
+	if (has_option(operation, MEMLANE_WITH_CAS))
+		operation->result.cas = source != MEMLANE_FROM_LOADER && gives_usable_cas(operation)
+						? answer->cas
+						: MEMLANE_NO_CAS;
 	operation_set_result(operation, MEMLANE_OK);
 }
 
 // Copies the value, makes it the result, and ends the operation.
 static void read_finish(struct operation *operation, const struct answer *answer,
 			enum memlane_source source) {
-	if (operation_keep_value(operation, answer->value))
+	if (operation_admit_value(operation, answer->value) &&
+	    operation_keep_value(operation, answer->value))
 		set_value_result(operation, answer, source);
 	else
 		operation_set_result(operation, MEMLANE_NO_MEMORY);
@@ -186,9 +211,15 @@ static void marker_done(struct command *command, const struct answer *answer) {
 	queue_load(operation_of(command), answer->status != MEMLANE_MISS);
 }
 
-// Looks for the key's remote marker, if the region has any, and then queues the load.
+// Looks for the key's remote marker, if the region has any, and then queues the load. The caller of
+// a MEMLANE_LEASE loads for itself.
 static void load(struct operation *operation) {
 	const struct server_pool *markers = operation->client->home->markers;
+	if (operation->request.verb == MEMLANE_LEASE) {
+		operation->result.cas = operation->reading.token;
+		operation_finish(operation, MEMLANE_MISS);
+		return;
+	}
 	if (markers == NULL) {
 		queue_load(operation, false);
 		return;
@@ -207,17 +238,18 @@ static void load(struct operation *operation) {
 }
 
 // No server has said that the key is absent, so nothing may be filled.
-static void fetch_without_cache(struct operation *operation, enum memlane_status status) {
-	if (operation->client->transport.settings.load_when_down)
+static void read_failed(struct operation *operation, enum memlane_status status) {
+	if (operation->request.verb == MEMLANE_FETCH &&
+	    operation->client->transport.settings.load_when_down)
 		load(operation);
 	else
 		operation_finish(operation, status);
 }
 
-// Another client has filled the key since our get. The reply to lease-get has neither version nor
-// TTL, so a request that needs those must read again.
+// Another client has filled the key since our get. The reply to lease-get has no version, TTL
+// or CAS, so a request that needs those must read again.
 static void take_lease_hit(struct operation *operation, const struct answer *answer) {
-	if (!read_wants_details(operation))
+	if (!read_wants_details(operation) && !has_option(operation, MEMLANE_WITH_CAS))
 		read_finish(operation, answer,
 			    route_source(operation->client, &operation->reading.route));
 	else if (operation->reading.rereads++ < REREAD_LIMIT)
@@ -226,12 +258,35 @@ static void take_lease_hit(struct operation *operation, const struct answer *ans
 		load(operation);
 }
 
+static struct vain_wait *vain_wait_of(const struct operation *operation) {
+	return &operation->client->vain_waits[operation->entry.hash % VAIN_WAIT_SLOTS];
+}
+
+// The holder of a MEMLANE_LEASE may never say that it found no row. Every read of that key would
+// then wait for lease-wait-ms until the lease ends, so after one has, the others do not.
+static bool wait_is_over(struct operation *operation) {
+	uint64_t now_ms = operation->client->transport.now_ms;
+	struct vain_wait *vain = vain_wait_of(operation);
+	bool is_over = now_ms >= operation->reading.wait_until_ms;
+	if (operation->request.verb != MEMLANE_LEASE)
+		return is_over;
+	if (is_over)
+		*vain = (struct vain_wait){operation->entry.hash, now_ms + VAIN_WAIT_MEMORY_MS};
+	return vain->hash == operation->entry.hash && now_ms < vain->until_ms;
+}
+
+static void forget_vain_wait(const struct operation *operation) {
+	if (operation->request.verb == MEMLANE_LEASE &&
+	    vain_wait_of(operation)->hash == operation->entry.hash)
+		vain_wait_of(operation)->until_ms = 0;
+}
+
 // Another client holds the lease. It may have died, so after lease-wait-ms we load for ourselves.
 static void wait_for_holder(struct operation *operation, const struct answer *answer) {
 	const struct transport *transport = &operation->client->transport;
 	struct reading *reading = &operation->reading;
-	if (answer->has_stale && (operation->request.options & MEMLANE_ALLOW_STALE) &&
-	    operation->request.version == 0) {
+	if (answer->is_stale && answer->value.length > 0 &&
+	    (operation->request.options & MEMLANE_ALLOW_STALE) && operation->request.version == 0) {
 		counters_of(operation)->stale_values++;
 		read_finish(operation, answer, route_source(operation->client, &reading->route));
 		return;
@@ -240,7 +295,7 @@ static void wait_for_holder(struct operation *operation, const struct answer *an
 		reading->wait_until_ms = transport->now_ms + transport->settings.lease_wait_ms;
 		counters_of(operation)->lease_waits++;
 	}
-	if (transport->now_ms >= reading->wait_until_ms) {
+	if (wait_is_over(operation)) {
 		load(operation);
 		return;
 	}
@@ -250,7 +305,8 @@ static void wait_for_holder(struct operation *operation, const struct answer *an
 
 static void lease_done(struct command *command, const struct answer *answer) {
 	struct operation *operation = operation_of(command);
-	operation->reading.token = answer->status == MEMLANE_MISS ? answer->token : 0;
+	operation->reading.token =
+		answer->status == MEMLANE_MISS && answer->won_lease ? answer->cas : 0;
 	operation_note_answer(operation, operation->reading.server, answer);
 	if (operation_has_result(operation))
 		end_unfilled(operation);
@@ -259,8 +315,8 @@ static void lease_done(struct command *command, const struct answer *answer) {
 	else if (answer->status == MEMLANE_UNAVAILABLE)
 		read_elsewhere(operation);
 	else if (answer->status != MEMLANE_MISS)
-		fetch_without_cache(operation, answer->status);
-	else if (answer->token != 0)
+		read_failed(operation, answer->status);
+	else if (operation->reading.token != 0)
 		load(operation);
 	else
 		wait_for_holder(operation, answer);
@@ -297,16 +353,9 @@ static void fetch_outdated(struct operation *operation) {
 		  (struct command){.kind = COMMAND_DELETE, .done = outdated_deleted});
 }
 
-static void read_failed(struct operation *operation, enum memlane_status status) {
-	if (operation->request.verb == MEMLANE_FETCH)
-		fetch_without_cache(operation, status);
-	else
-		operation_finish(operation, status);
-}
-
 // The server has no value, and there is nowhere else to look.
 static void read_missed(struct operation *operation) {
-	if (operation->request.verb == MEMLANE_FETCH)
+	if (takes_lease(operation))
 		fetch_missed(operation);
 	else
 		operation_finish(operation, MEMLANE_MISS);
@@ -325,7 +374,11 @@ static void add_done(struct command *command, const struct answer *answer) {
 		return;
 	}
 	struct answer copy = answer_from(command);
-	set_value_result(operation, &copy, MEMLANE_FROM_WARM);
+	copy.cas = answer->cas != 0 ? answer->cas : MEMLANE_NO_CAS;
+	if (operation_admit_value(operation, copy.value))
+		set_value_result(operation, &copy, MEMLANE_FROM_WARM);
+	else
+		operation_set_result(operation, MEMLANE_NO_MEMORY);
 	operation_end(operation);
 }
 
@@ -347,6 +400,7 @@ static void warm_get_done(struct command *command, const struct answer *answer) 
 				   .version = answer->version,
 				   .ttl_s = answer->ttl_s,
 				   .send_by_ms = reading->asked_ms + COPY_AGE_LIMIT_MS,
+				   .with_cas = has_option(operation, MEMLANE_WITH_CAS),
 				   .needs_holdoff = true,
 				   .done = add_done});
 }
@@ -370,7 +424,8 @@ static void warm_begin(struct operation *operation, const struct server_pool *wa
 
 static bool uses_local_cache(const struct operation *operation) {
 	return operation->client->local.limit_bytes > 0 && operation->request.server == NULL &&
-	       !(operation->request.options & MEMLANE_SKIP_LOCAL) && !read_wants_details(operation);
+	       !has_option(operation, MEMLANE_SKIP_LOCAL | MEMLANE_WITH_CAS) &&
+	       !read_wants_details(operation);
 }
 
 // The in-process copy's age counts from when we asked, which is before the server looked.
@@ -379,11 +434,44 @@ static void take_hit(struct operation *operation, const struct answer *answer) {
 	const struct reading *reading = &operation->reading;
 	enum memlane_source source = route_source(client, &reading->route);
 	counters_of(operation)->hits++;
+	forget_vain_wait(operation);
 	if (source == MEMLANE_FROM_POOL && uses_local_cache(operation))
 		local_cache_offer(&client->local, &operation->entry, reading->write_stamp,
 				  answer->value, answer->flags,
 				  reading->asked_ms + client->transport.settings.local_ttl_ms);
 	read_finish(operation, answer, source);
+}
+
+static void send_get(struct operation *operation) {
+	struct reading *reading = &operation->reading;
+	reading->asked_ms = operation->client->transport.now_ms;
+	read_send(operation, reading->server,
+		  (struct command){.kind = COMMAND_GET,
+				   .details = read_wants_details(operation),
+				   .with_cas = has_option(operation, MEMLANE_WITH_CAS),
+				   .as_stored = has_option(operation, MEMLANE_AS_STORED) &&
+						!takes_lease(operation),
+				   .over_udp =
+					   read_may_use_udp(operation, reading->route.server_pool),
+				   .done = get_done});
+}
+
+// After an incr, an append and the like, only the first replica has the value. So a get that has
+// missed at another asks that one too. False if there is none to ask.
+static bool ask_first_replica(struct operation *operation) {
+	struct reading *reading = &operation->reading;
+	const struct server_pool *server_pool = reading->route.server_pool;
+	if (takes_lease(operation) || server_pool == NULL || server_pool_copies(server_pool) == 1 ||
+	    reading->asked_first_replica)
+		return false;
+	struct server *first = client_server(operation->client,
+					     server_pool_owner(server_pool, 0, &operation->key));
+	if (first == reading->server || !server_is_readable(first))
+		return false;
+	reading->server = first;
+	reading->asked_first_replica = true;
+	send_get(operation);
+	return true;
 }
 
 // `is_outdated` means that the server has a value, but of a lower version than the request accepts.
@@ -394,7 +482,9 @@ static void take_miss(struct operation *operation, bool is_outdated) {
 	const struct server_pool *warm_server_pool =
 		at_home ? client_warm_server_pool(client, operation->key.text) : NULL;
 	counters_of(operation)->misses++;
-	if (is_outdated && operation->request.verb == MEMLANE_FETCH)
+	if (ask_first_replica(operation))
+		return;
+	if (is_outdated && takes_lease(operation))
 		fetch_outdated(operation);
 	else if (!is_outdated && warm_server_pool != NULL)
 		warm_begin(operation, warm_server_pool);
@@ -430,23 +520,14 @@ static void get_done(struct command *command, const struct answer *answer) {
 		take_hit(operation, answer);
 	else if (answer->status == MEMLANE_OK || answer->status == MEMLANE_MISS)
 		take_miss(operation, answer->status == MEMLANE_OK);
+	else if (operation->reading.asked_first_replica && answer->status == MEMLANE_UNAVAILABLE)
+		read_missed(operation);
 	else if (answer->status == MEMLANE_LOST)
 		take_loss(operation);
 	else if (answer->status == MEMLANE_UNAVAILABLE)
 		read_elsewhere(operation);
 	else
 		read_failed(operation, answer->status);
-}
-
-static void send_get(struct operation *operation) {
-	struct reading *reading = &operation->reading;
-	reading->asked_ms = operation->client->transport.now_ms;
-	read_send(operation, reading->server,
-		  (struct command){.kind = COMMAND_GET,
-				   .details = read_wants_details(operation),
-				   .over_udp =
-					   read_may_use_udp(operation, reading->route.server_pool),
-				   .done = get_done});
 }
 
 // Asks the same server again, over TCP.
@@ -465,13 +546,29 @@ static void report_owner_down(struct operation *operation) {
 		operation_note_answer(operation, owner, &answer);
 }
 
+// If the key's own server is back and there is no other, the get waits until that is current.
+static bool wait_for_owner(struct operation *operation) {
+	struct memlane_client *client = operation->client;
+	struct server *owner = client_home_server(client, &operation->key);
+	struct route route = route_from(client->home, operation->key.text);
+	if (owner->down || !route_is_open(client, &route, operation->key.text))
+		return false;
+	operation->reading.route = route;
+	operation->reading.server = owner;
+	send_get(operation);
+	return true;
+}
+
 // Moves on to the next server of the route.
 static void read_elsewhere(struct operation *operation) {
 	struct memlane_client *client = operation->client;
 	struct reading *reading = &operation->reading;
 	bool is_routed = operation->request.server == NULL;
+	bool is_first = is_routed && reading->server == NULL;
 	reading->server =
 		is_routed ? route_next_server(client, &reading->route, &operation->key) : NULL;
+	if (is_first && reading->server == NULL && wait_for_owner(operation))
+		return;
 	if (reading->server == NULL) {
 		if (is_routed)
 			report_owner_down(operation);
@@ -505,12 +602,15 @@ void read_begin(struct operation *operation) {
 		send_get(operation);
 	} else {
 		reading->route = route_from(client->home, operation->key.text);
+		reading->route.from_first = has_option(operation, MEMLANE_WITH_CAS);
 		read_elsewhere(operation);
 	}
 }
 
 void read_abandon(struct operation *operation) {
 	struct command *command = &operation->reading.command;
-	if (command->kind == COMMAND_GET || command->kind == COMMAND_LEASE)
-		command->send_by_ms = operation->client->transport.now_ms;
+	if (!operation->live || (command->kind != COMMAND_GET && command->kind != COMMAND_LEASE))
+		return;
+	command->send_by_ms = operation->client->transport.now_ms;
+	server_note_abandoned(operation->reading.sent_to);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Gets and fetches. Each step sends one command, whose answer starts the next step:
+// Gets, fetches and leases. Each step sends one command, whose answer starts the next step:
 //
 //   1. the in-process cache, and then each server on the route until one answers;
 //   2. after a miss in a cold cluster, a get from the warm one and an add of its value;

@@ -3,9 +3,6 @@
 
 #include "libmemlane/policy/route.h"
 
-// For this long after using another cluster we keep deleting there, in case ours fails again.
-#define FALLBACK_MEMORY_S 60
-
 struct route route_from(const struct cluster *cluster, struct span key) {
 	return (struct route){cluster, cluster_server_pool(cluster, key),
 			      .visited = 1ULL << cluster->index};
@@ -28,9 +25,10 @@ bool route_advance(struct route *route, struct span key) {
 		route->server_pool = gutter;
 		route->copies_tried = 0;
 	} else if (next != NULL) {
-		uint64_t visited = route->visited;
-		*route = route_from(next, key);
-		route->visited |= visited;
+		struct route rest = route_from(next, key);
+		rest.visited |= route->visited;
+		rest.from_first = route->from_first;
+		*route = rest;
 	}
 	return gutter != NULL || next != NULL;
 }
@@ -71,7 +69,8 @@ struct server *route_next_copy(const struct memlane_client *client, struct route
 			       struct hashed_key *key) {
 	size_t copies = server_pool_copies(route->server_pool);
 	while (route->copies_tried < copies) {
-		size_t copy = (client->replica_choice + route->copies_tried++) % copies;
+		size_t first = route->from_first ? 0 : client->replica_choice;
+		size_t copy = (first + route->copies_tried++) % copies;
 		struct server *server =
 			client_server(client, server_pool_owner(route->server_pool, copy, key));
 		if (server_is_readable(server))
@@ -99,15 +98,11 @@ enum memlane_source route_source(const struct memlane_client *client, const stru
 
 void route_note_substitute(struct memlane_client *client, const struct route *route,
 			   struct server *server) {
-	enum memlane_source source = route_source(client, route);
-	if (source == MEMLANE_FROM_POOL)
+	if (route_source(client, route) != MEMLANE_FROM_GUTTER)
 		return;
 	// A server counts TTLs in whole seconds, so a value may live one second longer.
-	uint64_t duration_s =
-		source == MEMLANE_FROM_GUTTER ? route->server_pool->ttl_s + 1 : FALLBACK_MEMORY_S;
-	uint64_t until_ms = client->transport.now_ms + 1000 * duration_s;
+	uint64_t until_ms = client->transport.now_ms + 1000 * (route->server_pool->ttl_s + 1ULL);
 	server->substitute_until_ms = MAX(server->substitute_until_ms, until_ms);
-	client->substitute_until_ms = MAX(client->substitute_until_ms, until_ms);
 }
 
 struct server *client_home_server(const struct memlane_client *client, struct hashed_key *key) {
@@ -122,4 +117,13 @@ const struct server_pool *client_warm_server_pool(const struct memlane_client *c
 	    cluster_server_pool(home, key)->cluster == NULL)
 		return NULL;
 	return cluster_server_pool(home->warm, key);
+}
+
+const struct server_pool *client_deciding_server_pool(const struct memlane_client *client,
+						      struct span key) {
+	struct route route = route_from(client->home, key);
+	while (route.server_pool->kind != SERVER_POOL_DATA || !route_is_open(client, &route, key))
+		if (!route_advance(&route, key))
+			return NULL;
+	return route.server_pool;
 }

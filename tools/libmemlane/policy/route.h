@@ -14,6 +14,7 @@ struct route {
 	const struct server_pool *server_pool;
 	uint64_t visited; // a bit for each cluster
 	size_t copies_tried;
+	bool from_first; // it tries the replicas from the first, not from the client's own
 };
 
 struct route route_from(const struct cluster *cluster, struct span key);
@@ -38,12 +39,12 @@ struct server *route_next_server(const struct memlane_client *client, struct rou
 
 enum memlane_source route_source(const struct memlane_client *client, const struct route *route);
 
-// If `server` is a gutter's or another cluster's, remembers that it may now hold the key. Our later
-// writes then delete the key there too, or the next failover would find the old value.
+// If `server` is a gutter's, remembers that it may now hold the key. With gutter-deletes =
+// after-use, our later writes then delete the key there too.
 void route_note_substitute(struct memlane_client *client, const struct route *route,
 			   struct server *server);
 
-// Other clients' deletes do not reach a gutter, so its values must be short-lived.
+// Not every delete reaches a gutter, so its values must be short-lived.
 static inline uint32_t server_pool_limit_ttl(const struct server_pool *server_pool,
 					     uint32_t ttl_s) {
 	bool bounds = server_pool != NULL && server_pool->kind == SERVER_POOL_GUTTER;
@@ -56,3 +57,9 @@ struct server *client_home_server(const struct memlane_client *client, struct ha
 // The server pool that the client copies this key from, or NULL if its own is not cold.
 const struct server_pool *client_warm_server_pool(const struct memlane_client *client,
 						  struct span key);
+
+// The first server pool on the route that is neither a gutter nor drained, or NULL. Its first
+// replica decides whatever depends on a key's present value, so that all clients get the same
+// outcome.
+const struct server_pool *client_deciding_server_pool(const struct memlane_client *client,
+						      struct span key);

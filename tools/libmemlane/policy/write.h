@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Every request but gets and fetches. A write goes to each copy in the key's own server pool, and
-// to wherever this client may read the key instead. A failure can change where that is, so the plan
-// is made again each time that all answers are in.
+// The life of every request but gets, fetches and leases: its place among the client's other
+// requests for its key, and its memory. write_plan.h says where it goes.
 //
 // A write is *late* once its batch has stopped waiting for it. It carries on, as dropping it could
-// leave an old value. To bound the memory of late writes, new ones are refused instead.
+// leave an old value. To bound the memory of late writes, new ones turn into queued deletes.
 
 #pragma once
 
@@ -16,6 +15,9 @@
 // Otherwise a datagram could overtake a write on TCP, or a direct write one that goes through a
 // router.
 void schedule_after_writes(struct operation *operation, operation_step *step);
+
+// Schedules that step at once, for a read that has been abandoned and so will only end.
+void stop_waiting_for_writes(struct operation *operation);
 
 // Takes a new write, and schedules its first step.
 void write_submit(struct operation *operation);

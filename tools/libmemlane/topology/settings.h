@@ -20,6 +20,16 @@ enum replay_promise {
 	REPLAYS_NO,
 };
 
+enum loss_handling {
+	LOSS_REPORT,
+	LOSS_TCP,
+};
+
+enum gutter_deletes {
+	GUTTER_DELETES_ALWAYS,
+	GUTTER_DELETES_AFTER_USE,
+};
+
 struct client_settings {
 	const char *cluster;
 	uint64_t timeout_ms;
@@ -27,6 +37,7 @@ struct client_settings {
 	uint64_t tcp_timeout_ms;
 	uint64_t udp_keys;
 	uint64_t udp_reply_bytes;
+	uint64_t when_lost; // enum loss_handling
 	bool window;
 	uint64_t window_keys;
 	uint64_t error_percent;
@@ -34,6 +45,9 @@ struct client_settings {
 	uint64_t queue_keys;
 	uint64_t when_queue_full; // enum overflow
 	uint64_t replays_deletes; // enum replay_promise
+	uint64_t spool_bytes;
+	uint64_t rejoin_delay_ms;
+	uint64_t gutter_deletes; // enum gutter_deletes
 	uint64_t late_bytes;
 	bool load_when_down;
 	uint64_t fill_ttl_s;
@@ -42,8 +56,8 @@ struct client_settings {
 	uint64_t local_bytes;
 	uint64_t local_ttl_ms;
 
-	// No file sets these two. They are for `memlane get --server`, which inspects one server.
-	// A get that was sent over UDP and not answered there fails, where it would be sent again
+	// No file sets these two. They are for `memlane get --server`, which inspects one server. A
+	// get that was sent over UDP and not answered there fails, where it would be sent again
 	// over TCP. Later gets may still take TCP, so the caller asks for one key at a time and
 	// stops.
 	bool udp_only;

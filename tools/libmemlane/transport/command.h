@@ -23,12 +23,22 @@ enum command_kind {
 	// These may be sent again after a connection breaks, since running one twice does no harm.
 	COMMAND_PING,
 	COMMAND_GET,
+	COMMAND_TOUCH,
+	COMMAND_GAT,
 	COMMAND_DELETE,
 	// These may not, except for a set with a version.
 	COMMAND_FLUSH,
 	COMMAND_LEASE,
+	COMMAND_INCR,
+	COMMAND_DECR,
+	COMMAND_META,
+	// These have a value.
 	COMMAND_SET,
 	COMMAND_ADD,
+	COMMAND_CAS,
+	COMMAND_REPLACE,
+	COMMAND_APPEND,
+	COMMAND_PREPEND,
 	COMMAND_FILL,
 	COMMAND_RELEASE, // gives a lease back unused
 };
@@ -38,10 +48,12 @@ enum command_kind {
 struct answer {
 	enum memlane_status status;
 	struct span key, value, message;
-	uint64_t flags, version;
+	uint64_t flags, version, number;
+	uint64_t cas; // or with `won_lease`, the lease's token
 	uint32_t ttl_s;
-	uint64_t token; // with a lease's miss: the lease, or 0 if another client holds it
-	bool has_stale; // with a lease's miss: `value` is the one that was deleted
+	bool is_reply; // `message` is the server's own line
+	bool has_value; // if the status is a miss, `value` is stale or stands for a lease
+	bool is_stale, won_lease, lease_is_taken;
 };
 
 struct command;
@@ -51,15 +63,23 @@ struct command {
 	TAILQ_ENTRY(command) link;
 	enum command_kind kind;
 	struct span key, value;
-	uint64_t flags, version, token;
+	struct span meta; // COMMAND_META: the command's name, and then its flags
+	uint64_t flags, version, delta;
+	uint64_t token; // of a lease, or the CAS to compare
 	uint32_t ttl_s, holdoff_s;
 	uint64_t send_by_ms; // if it has not left by then, it is MEMLANE_TIMED_OUT; 0 for any time
+	bool is_exptime; // `ttl_s` is sent as it is
+	bool is_late; // nobody waits for it, so it does not wait for the server to be current
+	bool is_direct; // the same, for a request that names its server
 	bool details; // get: ask for the TTL and the version
+	bool with_cas; // get, or a command with a value: ask for the CAS
+	bool as_stored; // get: whatever the key holds is a hit
 	bool needs_holdoff; // add: unsafe on a server without hold-offs
 	bool over_udp;
 	command_done *done; // called exactly once, and never from inside server_submit()
 
 	// The transport writes these.
+	bool is_sent; // on a connection, which will match a reply to its kind
 	bool retried; // it has been sent on two connections
 	bool alone; // UDP: it needs a request of its own
 	bool as_meta; // UDP: it needs mg, not get
@@ -70,6 +90,10 @@ TAILQ_HEAD(command_list, command);
 static inline bool command_may_repeat(const struct command *command) {
 	return command->kind <= COMMAND_DELETE ||
 	       (command->kind == COMMAND_SET && command->version != 0);
+}
+
+static inline bool command_has_value(const struct command *command) {
+	return command->kind >= COMMAND_SET || span_starts_with(command->meta, SPAN("ms"));
 }
 
 static inline bool command_is_overdue(const struct command *command, uint64_t now_ms) {
@@ -84,14 +108,15 @@ static inline struct command *command_pop(struct command_list *commands) {
 	return command;
 }
 
+// command_write.c has these three.
 bool command_is_supported(const struct dialect *dialect, const struct command *command);
 void command_write(struct buffer *output, const struct dialect *dialect,
 		   const struct command *command);
-
 // The line that reads one key, and names it in the reply.
 void command_write_meta_get(struct buffer *output, const struct command *command,
 			    bool has_versions);
 
+// And command_read.c the rest.
 struct command_reply {
 	enum reply_type type;
 	struct answer answer;
@@ -104,3 +129,9 @@ enum reply_progress command_read_any_reply(struct span *input, struct command_re
 // that command is malformed.
 enum reply_progress command_read_reply(const struct command *command, struct span *input,
 				       struct command_reply *reply);
+
+// Completes the answer to a command that reads, once it is known which command that is.
+void command_adjust_answer(const struct command *command, struct answer *answer);
+
+// Whether the peer may have taken the command's value for further commands.
+bool command_broke_stream(const struct command *command, const struct command_reply *reply);

@@ -5,64 +5,120 @@
 
 #include "common/base/assertions.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 // The most deletes that are in flight at once.
 #define REPLAY_DEPTH 1024
+// How often we look whether another client has finished replaying the spool.
+#define SPOOL_POLL_MS 2
+// A server counts in whole seconds, so the notice lasts for at least one.
+#define NOTICE_TTL_S 2
 
-struct missed_delete {
+struct queued_delete {
 	struct command command;
 	struct keyset_entry entry;
 	struct server *server;
+	bool is_refused; // it is in refused_keys
 	char key[];
 };
 
-static void free_missed(struct missed_delete *missed) {
-	missed->server->transport->counters.deletes_waiting--;
-	free(missed);
+static command_done replay_done;
+
+static struct queued_delete *queued_of(struct command *command) {
+	return CONTAINER_OF(command, struct queued_delete, command);
 }
 
-// One delete of a key has the effect of any number. True if the key has one waiting already.
-static bool merge(struct delete_queue *queue, const struct keyset_entry *key, uint32_t holdoff_s) {
-	struct keyset_entry *known = keyset_find(&queue->keys, key);
+// NULL if memory is short.
+static struct queued_delete *queued_new(struct server *server, const struct missed_delete *missed) {
+	struct queued_delete *queued = malloc(sizeof(*queued) + missed->key.length);
+	if (queued == NULL)
+		return NULL;
+	struct span key = {queued->key, missed->key.length};
+	*queued = (struct queued_delete){.command = {.kind = COMMAND_DELETE,
+						     .key = key,
+						     .version = missed->version,
+						     .ttl_s = missed->ttl_s,
+						     .holdoff_s = missed->holdoff_s,
+						     .done = replay_done},
+					 .server = server};
+	memcpy(queued->key, missed->key.data, key.length);
+	queued->entry = transport_key_entry(server->transport, key);
+	server->delete_queue.count++;
+	server->transport->counters.deletes_waiting++;
+	return queued;
+}
+
+static void queued_free(struct queued_delete *queued) {
+	struct server *server = queued->server;
+	if (queued->is_refused)
+		keyset_remove(&server->delete_queue.refused_keys, &queued->entry);
+	server->delete_queue.count--;
+	server->transport->counters.deletes_waiting--;
+	free(queued);
+}
+
+// One plain delete of a key has the effect of any number. True if `keys` has one already.
+static bool merge(struct keyset *keys, const struct keyset_entry *key, uint32_t holdoff_s) {
+	struct keyset_entry *known = keyset_find(keys, key);
 	if (known == NULL)
 		return false;
-	struct command *command = &CONTAINER_OF(known, struct missed_delete, entry)->command;
-	command->holdoff_s = MAX(command->holdoff_s, holdoff_s);
+	struct queued_delete *queued = CONTAINER_OF(known, struct queued_delete, entry);
+	queued->command.holdoff_s = MAX(queued->command.holdoff_s, holdoff_s);
 	return true;
 }
 
-static void enqueue(struct delete_queue *queue, struct missed_delete *missed) {
-	keyset_add(&queue->keys, &missed->entry);
-	TAILQ_INSERT_TAIL(&queue->waiting, &missed->command, link);
+static void enqueue(struct delete_queue *queue, struct queued_delete *queued) {
+	bool is_plain = queued->command.version == 0;
+	if (is_plain && merge(&queue->keys, &queued->entry, queued->command.holdoff_s))
+		return queued_free(queued);
+	if (is_plain)
+		keyset_add(&queue->keys, &queued->entry);
+	TAILQ_INSERT_TAIL(&queue->waiting, &queued->command, link);
 }
 
 // NULL if none is waiting.
-static struct missed_delete *dequeue(struct delete_queue *queue) {
+static struct queued_delete *dequeue(struct delete_queue *queue) {
 	struct command *command = command_pop(&queue->waiting);
-	if (command == NULL)
-		return NULL;
-	struct missed_delete *missed = CONTAINER_OF(command, struct missed_delete, command);
-	keyset_remove(&queue->keys, &missed->entry);
-	return missed;
+	if (command != NULL && command->version == 0)
+		keyset_remove(&queue->keys, &queued_of(command)->entry);
+	return command != NULL ? queued_of(command) : NULL;
+}
+
+// It is tried again as a plain delete, since it may be its hold-off or tombstone that is refused.
+static void set_aside(struct server *server, struct queued_delete *queued) {
+	struct delete_queue *queue = &server->delete_queue;
+	const struct transport *transport = server->transport;
+	if (!queued->is_refused && merge(&queue->refused_keys, &queued->entry, 0))
+		return queued_free(queued);
+	if (!queued->is_refused)
+		keyset_add(&queue->refused_keys, &queued->entry);
+	if (TAILQ_EMPTY(&queue->refused))
+		queue->retry_ms = transport->now_ms + transport->settings.probe_interval_ms;
+	if (!server->down)
+		snprintf(server->cause, sizeof(server->cause),
+			 "it has refused a delete of this key");
+	queued->is_refused = true;
+	queued->command.version = queued->command.holdoff_s = 0;
+	TAILQ_INSERT_TAIL(&queue->refused, &queued->command, link);
 }
 
 static void replay_done(struct command *command, const struct answer *answer) {
-	struct missed_delete *missed = CONTAINER_OF(command, struct missed_delete, command);
-	struct server *server = missed->server;
-	struct client_counters *counters = &server->transport->counters;
-	DEBUG_ASSERT(server->delete_queue.in_flight > 0);
-	server->delete_queue.in_flight--;
+	struct queued_delete *queued = queued_of(command);
+	struct server *server = queued->server;
+	struct delete_queue *queue = &server->delete_queue;
+	bool is_unanswered = answer->status == MEMLANE_UNAVAILABLE;
+	DEBUG_ASSERT(queued->is_refused || queue->in_flight > 0);
+	queue->in_flight -= !queued->is_refused;
 	server_activate(server);
-	if (answer->status == MEMLANE_SERVER_ERROR) {
-		counters->deletes_dropped++;
-	} else if (answer->status != MEMLANE_UNAVAILABLE) {
-		counters->deletes_replayed++;
-	} else if (!merge(&server->delete_queue, &missed->entry, command->holdoff_s)) {
-		enqueue(&server->delete_queue, missed);
-		return;
+	if (answer->status == MEMLANE_SERVER_ERROR || (is_unanswered && queued->is_refused)) {
+		set_aside(server, queued);
+	} else if (is_unanswered) {
+		enqueue(queue, queued);
+	} else {
+		server->transport->counters.deletes_replayed++;
+		queued_free(queued);
 	}
-	free_missed(missed);
 }
 
 // A server that forbids flush_all stays out of use, since it may hold any number of old values.
@@ -71,76 +127,195 @@ static void flush_done(struct command *command, const struct answer *answer) {
 	server->delete_queue.in_flight--;
 	server->delete_queue.needs_flush |= answer->status != MEMLANE_OK;
 	server->transport->counters.overflow_flushes += answer->status == MEMLANE_OK;
-	if (answer->status == MEMLANE_SERVER_ERROR)
+	if (answer->status != MEMLANE_OK && answer->status != MEMLANE_UNAVAILABLE)
 		server_set_down(server, "it has missed deletes and refuses flush_all");
 	server_activate(server);
 }
 
-// True if a flush will make up for the delete. A router is never flushed, as it would empty every
-// server behind it.
+bool delete_queue_add_flush(struct server *server) {
+	if (server->endpoint->public.is_router)
+		return false;
+	if (server_has_spool(server))
+		spool_require_flush(&server->delete_queue.spool);
+	else
+		server->delete_queue.needs_flush = true;
+	server_activate(server);
+	return true;
+}
+
+// True if a flush will make up for the delete.
 static bool overflow(struct server *server) {
 	struct transport *transport = server->transport;
 	bool flushes = transport->settings.when_queue_full == OVERFLOW_FLUSH &&
-		       !server->endpoint->public.is_router;
-	server->delete_queue.needs_flush |= flushes;
+		       delete_queue_add_flush(server);
 	transport->counters.deletes_dropped += !flushes;
 	return flushes;
 }
 
+// A queue in memory ends with its process, so it cannot stand behind a promise unless the
+// application says that it does.
 bool delete_queue_covers_all_writes(const struct server *server) {
 	const struct client_settings *settings = &server->transport->settings;
 	if (settings->replays_deletes != REPLAYS_AUTO)
 		return settings->replays_deletes == REPLAYS_YES;
-	return settings->when_queue_full == OVERFLOW_FLUSH && !server->has_unqueued_writes;
+	return server_has_spool(server) && !server->has_unqueued_writes;
 }
 
-bool delete_queue_add(struct server *server, const struct keyset_entry *key, uint32_t holdoff_s) {
+static bool add_in_memory(struct server *server, const struct missed_delete *missed,
+			  bool is_refused) {
 	struct delete_queue *queue = &server->delete_queue;
 	struct transport *transport = server->transport;
+	struct keyset_entry entry = transport_key_entry(transport, missed->key);
 	server_activate(server);
-	if (merge(queue, key, holdoff_s))
+	if ((is_refused || missed->version == 0) &&
+	    merge(is_refused ? &queue->refused_keys : &queue->keys, &entry, missed->holdoff_s))
 		return true;
-	bool has_space = queue->keys.count + queue->in_flight < transport->settings.queue_keys;
-	struct missed_delete *missed = has_space ? malloc(sizeof(*missed) + key->key.length) : NULL;
-	if (missed == NULL)
+	struct queued_delete *queued =
+		queue->count < transport->settings.queue_keys ? queued_new(server, missed) : NULL;
+	if (queued == NULL)
 		return overflow(server);
-	struct span copy = {missed->key, key->key.length};
-	*missed = (struct missed_delete){
-		{.kind = COMMAND_DELETE, .key = copy, .holdoff_s = holdoff_s, .done = replay_done},
-		{.key = copy, .hash = key->hash},
-		server,
-	};
-	memcpy(missed->key, key->key.data, copy.length);
-	enqueue(queue, missed);
+	if (is_refused)
+		set_aside(server, queued);
+	else
+		enqueue(queue, queued);
 	transport->counters.deletes_queued++;
-	transport->counters.deletes_waiting++;
 	return true;
+}
+
+bool delete_queue_add(struct server *server, const struct missed_delete *missed) {
+	struct transport *transport = server->transport;
+	if (!server_has_spool(server))
+		return add_in_memory(server, missed, false);
+	server_activate(server);
+	transport->counters.deletes_queued +=
+		spool_add(&server->delete_queue.spool, missed, transport->settings.spool_bytes);
+	return true;
+}
+
+bool delete_queue_add_refused(struct server *server, const struct missed_delete *missed) {
+	return add_in_memory(server, missed, true);
+}
+
+// ---- Replaying a spool, a part at a time, through the queue ----
+
+static void load_record(void *context, const struct missed_delete *missed) {
+	struct server *server = context;
+	struct queued_delete *queued = queued_new(server, missed);
+	if (queued != NULL)
+		enqueue(&server->delete_queue, queued);
+	else
+		server->delete_queue.needs_flush = true;
+}
+
+static void notice_done(struct command *command, UNUSED const struct answer *answer) {
+	struct server *server = CONTAINER_OF(command, struct server, delete_queue.notice);
+	server->delete_queue.in_flight--;
+	server_activate(server);
+}
+
+// One part is replayed within the other clients' rejoin-delay-ms. For more, they must be told.
+static void load_part(struct server *server) {
+	struct delete_queue *queue = &server->delete_queue;
+	queue->role = SPOOL_REPLAYING;
+	queue->part = spool_read(&queue->spool, load_record, server);
+	queue->needs_flush |= queue->part.is_flush;
+	if (queue->part.is_flush || queue->spool.header->tail <= queue->part.end)
+		return;
+	queue->notice = (struct command){.kind = COMMAND_SET,
+					 .key = SPAN(REPLAY_NOTICE_KEY),
+					 .value = SPAN("1"),
+					 .ttl_s = NOTICE_TTL_S,
+					 .done = notice_done};
+	queue->in_flight++;
+	server_queue_tcp(server, &queue->notice);
+}
+
+static bool can_replay(const struct server *server) {
+	return !server->down && server->stream.draining_socket < 0;
+}
+
+static void advance_spool(struct server *server) {
+	struct delete_queue *queue = &server->delete_queue;
+	if (queue->in_flight > 0)
+		return;
+	bool has_rest = !TAILQ_EMPTY(&queue->waiting) || queue->needs_flush;
+	if (queue->role == SPOOL_REPLAYING && has_rest && can_replay(server))
+		return;
+	if (queue->role == SPOOL_REPLAYING && !has_rest)
+		spool_acknowledge(&queue->spool, queue->part);
+	// The rest of an unfinished part is still in the spool, where another client may take it.
+	for (struct queued_delete *queued; (queued = dequeue(queue)) != NULL;)
+		queued_free(queued);
+	queue->needs_flush = false;
+	if (can_replay(server) && !spool_is_empty(&queue->spool) &&
+	    spool_begin_replay(&queue->spool)) {
+		load_part(server);
+	} else if (queue->role == SPOOL_REPLAYING ||
+		   (queue->role == SPOOL_FORBIDDING && server->stream.draining_socket < 0)) {
+		spool_unlock_replay(&queue->spool);
+		queue->role = SPOOL_UNLOCKED;
+	}
+}
+
+void delete_queue_forbid_replays(struct server *server) {
+	if (server_has_spool(server) && spool_forbid_replays(&server->delete_queue.spool))
+		server->delete_queue.role = SPOOL_FORBIDDING;
+}
+
+static void retry_refused(struct server *server) {
+	struct delete_queue *queue = &server->delete_queue;
+	if (server->transport->now_ms < queue->retry_ms)
+		return;
+	for (struct command *command; (command = command_pop(&queue->refused)) != NULL;)
+		server_submit(server, command);
 }
 
 void delete_queue_replay(struct server *server) {
 	struct delete_queue *queue = &server->delete_queue;
-	for (struct missed_delete *missed;
-	     queue->in_flight < REPLAY_DEPTH && (missed = dequeue(queue)) != NULL;) {
+	if (server_has_spool(server))
+		advance_spool(server);
+	if (!can_replay(server))
+		return;
+	retry_refused(server);
+	for (struct queued_delete *queued;
+	     queue->in_flight < REPLAY_DEPTH && (queued = dequeue(queue)) != NULL;) {
 		queue->in_flight++;
-		server_submit(server, &missed->command);
+		server_submit(server, &queued->command);
 	}
 	if (queue->needs_flush && queue->in_flight == 0) {
 		queue->needs_flush = false;
 		queue->in_flight++;
 		queue->flush = (struct command){.kind = COMMAND_FLUSH, .done = flush_done};
-		server_submit(server, &queue->flush);
+		server_queue_tcp(server, &queue->flush);
 	}
+}
+
+uint64_t delete_queue_due_ms(const struct server *server) {
+	const struct delete_queue *queue = &server->delete_queue;
+	if (!can_replay(server))
+		return NEVER_MS;
+	// Another client's progress with the spool comes with no event.
+	if (server_has_spool(server) && queue->in_flight == 0 &&
+	    (!spool_is_empty(&queue->spool) || queue->role != SPOOL_UNLOCKED ||
+	     (server->rejoin == REJOIN_DONE && !TAILQ_EMPTY(&server->held))))
+		return server->transport->now_ms + SPOOL_POLL_MS;
+	return TAILQ_EMPTY(&queue->refused) ? NEVER_MS : queue->retry_ms;
 }
 
 static void free_replays_in(struct command_list *commands) {
 	for (struct command *command; (command = command_pop(commands)) != NULL;)
 		if (command->done == replay_done)
-			free_missed(CONTAINER_OF(command, struct missed_delete, command));
+			queued_free(queued_of(command));
 }
 
 void delete_queue_free(struct server *server) {
+	struct delete_queue *queue = &server->delete_queue;
 	free_replays_in(&server->stream.sent);
 	free_replays_in(&server->stream.unsent);
-	free_replays_in(&server->delete_queue.waiting);
-	keyset_free(&server->delete_queue.keys);
+	free_replays_in(&server->failing);
+	free_replays_in(&queue->waiting);
+	free_replays_in(&queue->refused);
+	keyset_free(&queue->keys);
+	keyset_free(&queue->refused_keys);
+	spool_close(&queue->spool);
 }

@@ -11,10 +11,24 @@
 
 // Keeps a delete until the server can take it. False if it is lost: the queue is full, and no flush
 // will make up for that.
-bool delete_queue_add(struct server *server, const struct keyset_entry *key, uint32_t holdoff_s);
+bool delete_queue_add(struct server *server, const struct missed_delete *missed);
+// The same for a delete that a router has answered with an error. It is kept in memory alone.
+bool delete_queue_add_refused(struct server *server, const struct missed_delete *missed);
+// The same for a flush. False for a router, which would empty every server behind it.
+bool delete_queue_add_flush(struct server *server);
 
-// Submits the next deletes, and after the last of them the flush, if one is needed.
+// Call it in every pass while the server is active. Submits the next deletes if it can take them,
+// and after the last of them the flush, if one is needed.
 void delete_queue_replay(struct server *server);
+// When that is next needed, whatever arrives. NEVER_MS if it is not.
+uint64_t delete_queue_due_ms(const struct server *server);
+
+// For a connection that is about to drain: no other client of the spool may replay until it has.
+void delete_queue_forbid_replays(struct server *server);
+
+static inline bool delete_queue_is_empty(const struct server *server) {
+	return server->delete_queue.count == 0 && !server_has_missed_deletes(server);
+}
 
 // Whether every delete that the server misses is sent again, or made up for by a flush.
 bool delete_queue_covers_all_writes(const struct server *server);

@@ -7,6 +7,9 @@
 // A server goes down on a refused or silent connection, or when too many of its recent requests got
 // no answer. While it is down, commands fail at once and a probe looks for its return.
 //
+// A server that is not down may still not be *current*: it may hold values that have been deleted,
+// because deletes have yet to be replayed to it. Commands wait in `held` until it is.
+//
 // A client belongs to one thread at a time, so nothing in the transport has a lock.
 
 #pragma once
@@ -14,12 +17,16 @@
 #include "common/base/byte_queue.h"
 #include "libmemlane/counters.h"
 #include "libmemlane/keyset.h"
+#include "libmemlane/spool.h"
 #include "libmemlane/transport/command.h"
 
 #define NEVER_MS UINT64_MAX
-// An epoll event names a TCP connection by its server's index, and a UDP socket by this plus its
-// descriptor.
+// An epoll event names a TCP connection by its server's index, a UDP socket by EVENT_UDP plus its
+// descriptor, and a draining connection by EVENT_DRAINING plus its server's index.
 #define EVENT_UDP (1ULL << 32)
+#define EVENT_DRAINING (2ULL << 32)
+// A client that is replaying many deletes stores this key, so that others wait until it has done.
+#define REPLAY_NOTICE_KEY "memlane-replaying"
 
 // How far a connection is with telling the server that we replay the deletes that it misses.
 enum promise_state {
@@ -33,20 +40,52 @@ struct tcp_stream {
 	int socket; // -1 while there is none
 	const struct dialect *dialect; // NULL until the peer has answered the opening `version`
 	enum promise_state promise;
+	bool lacks_meta_set; // memcached before 1.6.10, which would run the value of `ms` as
+			     // commands
 	struct command_list unsent, sent;
+	size_t sent_count;
 	struct byte_queue input, output;
 	bool blocked; // waiting for the socket to become writable
 	bool has_served; // it has answered a command, not only the opening `version`
 	uint64_t progress_ms; // when tcp-timeout-ms last started to run
+	// An earlier connection, which went silent with writes that the server may yet run; or -1.
+	int draining_socket;
+	uint64_t draining_until_ms; // 0 until the server answers again
+};
+
+enum spool_role {
+	SPOOL_UNLOCKED,
+	SPOOL_REPLAYING, // `part` is in the queue
+	SPOOL_FORBIDDING, // a replay must wait for our draining connection
 };
 
 // Deletes that the server has missed, which delete_queue.c replays.
 struct delete_queue {
 	struct command_list waiting;
-	struct keyset keys; // of those waiting
+	struct keyset keys; // of those waiting, except tombstones
+	size_t count; // waiting, in flight and refused
 	size_t in_flight;
 	bool needs_flush; // the queue overflowed, so the whole server is to be emptied
-	struct command flush;
+	struct command flush, notice;
+
+	// Deletes that a router has answered with an error, as it cannot reach their server. They
+	// are tried again and again, and meanwhile keep only their own keys from being read.
+	struct command_list refused;
+	struct keyset refused_keys;
+	uint64_t retry_ms;
+
+	// With a spool, that has the deletes, and the queue only those that we are replaying.
+	struct spool spool;
+	enum spool_role role;
+	struct spool_part part;
+};
+
+// A client with a spool keeps a connection to each server, so that it sees any restart. Other
+// clients may then have deletes to replay, so each new connection goes through these states.
+enum rejoin_state {
+	REJOIN_DONE,
+	REJOIN_UNANSWERED,
+	REJOIN_WAITING, // for rejoin-delay-ms, and then for REPLAY_NOTICE_KEY to be absent
 };
 
 struct server {
@@ -65,16 +104,24 @@ struct server {
 	TAILQ_ENTRY(server) udp_link;
 	bool splits_replies; // it numbers each key's datagrams afresh, as memcached does
 	uint64_t no_udp_until_ms;
+	uint16_t udp_failures; // as `failures`, where a lost get is asked again over TCP
 
 	uint16_t failures; // a bit for each recent request, set if that got no answer
 	bool down, probing;
 	char cause[96]; // of the last failure
 	uint64_t probe_ms; // when the next probe is due
+	uint64_t probed_ms; // when the last one ended, or the server went down
 	struct command probe;
 	struct command_list failing; // commands that came while it was down
+	struct command_list held; // commands that came while it was not current
+	bool is_returning; // it has been down, and has not been current since
+	enum rejoin_state rejoin;
+	// Commands that were abandoned since server_drop_overdue(), and those that it left.
+	size_t abandoned_count, kept_count;
+	struct server_counters counters;
 
 	// The policy writes these. The transport does not read them.
-	uint64_t substitute_until_ms; // until then it may hold values in a failed server's place
+	uint64_t substitute_until_ms; // until then it may hold values as a gutter
 	size_t late_bytes; // held by its keys' late writes
 	uint64_t within_late_limit_ms; // polling_time_ms when late_bytes was last within the limit
 };
@@ -85,6 +132,8 @@ struct transport {
 	struct client_settings settings;
 	struct client_counters counters;
 	int epoll;
+	uint64_t hash_seed; // of every keyset
+	uint64_t watch_ms; // with a spool, when every server is next looked at; else NEVER_MS
 	uint64_t now_ms;
 	uint64_t polled_ms; // all that had arrived by then has been read
 	uint64_t polling_time_ms; // a clock that leaves out the caller's long pauses between polls
@@ -96,14 +145,29 @@ struct transport {
 	struct udp_gets *udp;
 };
 
-static inline bool delete_queue_is_empty(const struct delete_queue *queue) {
-	return TAILQ_EMPTY(&queue->waiting) && queue->in_flight == 0 && !queue->needs_flush;
+static inline bool server_has_spool(const struct server *server) {
+	return server->delete_queue.spool.header != NULL;
 }
 
-// A server that has yet to get our deletes could answer with a value that we have deleted.
-static inline bool server_is_readable(const struct server *server) {
-	return !server->down && delete_queue_is_empty(&server->delete_queue);
+// Refused deletes are left out.
+static inline bool server_has_missed_deletes(const struct server *server) {
+	const struct delete_queue *queue = &server->delete_queue;
+	return !TAILQ_EMPTY(&queue->waiting) || queue->in_flight > 0 || queue->needs_flush ||
+	       (server_has_spool(server) && !spool_is_empty(&queue->spool));
 }
+
+static inline bool server_is_current(const struct server *server) {
+	return !server->down && server->rejoin == REJOIN_DONE && !server_has_missed_deletes(server);
+}
+
+// Whether reads should go to it. One that has not been down is soon current, and waiting for that
+// is better than a miss in the gutter.
+static inline bool server_is_readable(const struct server *server) {
+	return !server->is_returning || server_is_current(server);
+}
+
+// With the key's hash, for any keyset of this transport's client.
+struct keyset_entry transport_key_entry(const struct transport *transport, struct span key);
 
 void server_init(struct server *server, struct transport *transport,
 		 const struct endpoint *endpoint);
@@ -113,6 +177,14 @@ void server_activate(struct server *server);
 
 // While the server is down, the next transport_send() fails the command with MEMLANE_UNAVAILABLE.
 void server_submit(struct server *server, struct command *command);
+
+// Passes on the held commands that may go now, and fails them all if the server is down.
+void server_release_held(struct server *server);
+
+// Says that the `send_by_ms` of a command has been moved to now. Such commands are dropped in bulk,
+// wherever they wait, so that their memory does not depend on the server's speed.
+void server_note_abandoned(struct server *server);
+void server_drop_overdue(struct server *server);
 
 // These choose the protocol themselves, and ignore the server's health.
 void server_queue_tcp(struct server *server, struct command *command);
@@ -129,7 +201,15 @@ void server_fail_commands(struct server *server, struct command_list *commands);
 void server_note_answer(struct server *server);
 // Counts a request without an answer. True if the server has gone down because of it.
 bool server_note_failure(struct server *server, const char *cause);
+// The same where the get is asked again over TCP, which then decides whether the server is down.
+// True if too many have been lost to go on with UDP.
+bool server_note_udp_outcome(struct server *server, bool is_lost);
 // For a failure that leaves no doubt.
 void server_set_down(struct server *server, const char *cause);
-// For a server that is down.
+void server_note_read(struct server *server, bool over_udp);
+// Its connection has ended, so it may have restarted.
+void server_note_disconnect(struct server *server);
+
+// When the next probe is to be sent. NEVER_MS if none is.
+uint64_t server_probe_due_ms(const struct server *server);
 void server_probe_if_due(struct server *server);

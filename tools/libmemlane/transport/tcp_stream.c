@@ -4,9 +4,11 @@
 #include "libmemlane/transport/tcp_stream.h"
 
 #include "common/base/assertions.h"
+#include "libmemlane/abi.h"
 #include "libmemlane/transport/delete_queue.h"
 
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -16,28 +18,44 @@
 #define READ_BYTES (16 * KIBIBYTE)
 // Commands are encoded this far ahead of the socket. A larger buffer is given back once it is idle.
 #define BUFFER_BYTES (256 * KIBIBYTE)
+// A command that has been sent cannot be dropped, so this bounds the memory of abandoned ones.
+#define SENT_LIMIT 8192
+// A server that answers again gets this many times tcp-timeout-ms to finish with its old
+// connection.
+#define DRAINING_TIMEOUTS 4
 
-void tcp_stream_close(struct server *server) {
+// A reset discards what the kernel has yet to send, which could otherwise land after later writes.
+static void close_socket(const struct server *server, int *descriptor, bool resets) {
+	if (*descriptor < 0)
+		return;
+	if (resets)
+		setsockopt(*descriptor, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+			   sizeof(struct linger));
+	// If a forked child has the socket too, close() would leave it in epoll.
+	epoll_ctl(server->transport->epoll, EPOLL_CTL_DEL, *descriptor, NULL);
+	close(*descriptor);
+	*descriptor = -1;
+}
+
+static void stream_end(struct server *server, bool resets) {
 	struct tcp_stream *stream = &server->stream;
-	if (stream->socket >= 0) {
-		// If a forked child has the socket too, close() would leave it in epoll.
-		epoll_ctl(server->transport->epoll, EPOLL_CTL_DEL, stream->socket, NULL);
-		close(stream->socket);
-	}
+	close_socket(server, &stream->socket, resets);
 	byte_queue_free(&stream->input);
 	byte_queue_free(&stream->output);
-	stream->socket = -1;
 	stream->dialect = NULL;
 	stream->promise = PROMISE_NONE;
+	stream->sent_count = 0;
 	stream->blocked = stream->has_served = false;
 }
 
-// A reset discards what the kernel has yet to send, which could otherwise land after later writes.
+void tcp_stream_close(struct server *server) {
+	stream_end(server, false);
+	close_socket(server, &server->stream.draining_socket, false);
+}
+
 static void stream_reset(struct server *server) {
-	if (server->stream.socket >= 0)
-		setsockopt(server->stream.socket, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
-			   sizeof(struct linger));
-	tcp_stream_close(server);
+	stream_end(server, true);
+	server_note_disconnect(server);
 }
 
 // Takes the server down, and fails all its commands.
@@ -123,13 +141,24 @@ static bool promise_is_outdated(const struct server *server) {
 	       !delete_queue_covers_all_writes(server);
 }
 
+// False if the peer cannot take the command. Without `ms`, a store goes without its CAS.
+static bool fit_to_peer(const struct tcp_stream *stream, struct command *command) {
+	if (stream->lacks_meta_set && command_has_value(command)) {
+		command->with_cas = false;
+		if (command->kind == COMMAND_META || key_needs_base64(command->key))
+			return false;
+	}
+	return command_is_supported(stream->dialect, command);
+}
+
 static void stream_encode(struct server *server) {
 	struct tcp_stream *stream = &server->stream;
 	for (struct command *command; stream->dialect != NULL && !promise_is_outdated(server) &&
+				      stream->sent_count < SENT_LIMIT &&
 				      stream->output.bytes.length < BUFFER_BYTES &&
 				      (command = command_pop(&stream->unsent)) != NULL;) {
 		bool is_overdue = command_is_overdue(command, server->transport->now_ms);
-		if (is_overdue || !command_is_supported(stream->dialect, command)) {
+		if (is_overdue || !fit_to_peer(stream, command)) {
 			struct answer answer = {.status = is_overdue ? MEMLANE_TIMED_OUT
 								     : MEMLANE_UNSUPPORTED};
 			command->done(command, &answer);
@@ -139,6 +168,8 @@ static void stream_encode(struct server *server) {
 			stream->progress_ms = server->transport->now_ms;
 		command_write(&stream->output.bytes, stream->dialect, command);
 		TAILQ_INSERT_TAIL(&stream->sent, command, link);
+		stream->sent_count++;
+		command->is_sent = true;
 		server->transport->counters.tcp_commands++;
 	}
 }
@@ -171,7 +202,7 @@ static bool stream_write(struct server *server) {
 void tcp_stream_send(struct server *server) {
 	struct tcp_stream *stream = &server->stream;
 	if (promise_is_outdated(server) && TAILQ_EMPTY(&stream->sent))
-		tcp_stream_close(server);
+		stream_end(server, false);
 	if (stream->socket < 0 && !TAILQ_EMPTY(&stream->unsent)) {
 		stream_connect(server);
 		// Without an opening `version`, it is a command in `sent` that starts the timeout.
@@ -197,6 +228,13 @@ static const struct dialect *dialect_from(const struct server *server,
 	return dialect_of(memmem(text.data, text.length, "memlane", strlen("memlane"))
 				  ? DIALECT_MEMLANE
 				  : DIALECT_MEMCACHED);
+}
+
+static bool is_before_meta_set(struct span version_line) {
+	char text[32];
+	snprintf(text, sizeof(text), "%.*s", SPAN_FORMAT(version_line));
+	return span_starts_with(version_line, SPAN("VERSION 1.")) &&
+	       strverscmp(text, "VERSION 1.6.10") < 0;
 }
 
 // Returns what is wrong with the answer, or NULL.
@@ -231,16 +269,20 @@ static const char *stream_parse(struct server *server, struct span *input) {
 			return progress == REPLY_MALFORMED ? FAULT_MALFORMED : NULL;
 		if (next == &opening_version) {
 			stream->dialect = dialect_from(server, &reply);
+			stream->lacks_meta_set = is_before_meta_set(reply.answer.message);
 			if (stream->dialect == NULL)
 				return "it refuses `version`; it may have too many connections";
 			continue;
 		}
 		struct command *command = command_pop(&stream->sent);
+		bool is_broken = command_broke_stream(command, &reply);
+		stream->sent_count--;
 		stream->has_served = true;
 		server_note_answer(server);
+		if (command->kind == COMMAND_GET && command != &server->probe)
+			server_note_read(server, false);
 		command->done(command, &reply.answer);
-		// After such an error the peer may take a value for commands, and answer those.
-		if (reply.type == REPLY_CLIENT_ERROR)
+		if (is_broken)
 			return "it did not understand an earlier command";
 	}
 	return NULL;
@@ -277,7 +319,50 @@ void tcp_stream_handle(struct server *server, uint32_t events) {
 	server_activate(server);
 }
 
-uint64_t tcp_stream_due_ms(const struct server *server) {
+static bool may_yet_store(const struct tcp_stream *stream) {
+	const struct command *command;
+	TAILQ_FOREACH(command, &stream->sent, link) {
+		if (command_has_value(command) && !command->is_direct)
+			return true;
+	}
+	return false;
+}
+
+// A hung server runs what its kernel has received when it resumes, even after a reset. A set could
+// then come after the replayed delete that was meant to undo it. So we end our side in order, and
+// replay only once the server has ended its own, which it does after the last command.
+//
+// If it is the network that is silent, what we have sent is better discarded by a reset.
+static void begin_draining(struct server *server) {
+	struct tcp_stream *stream = &server->stream;
+	struct tcp_info state = {0};
+	struct epoll_event event = {EPOLLIN,
+				    {.u64 = EVENT_DRAINING + server->endpoint->public.index}};
+	getsockopt(stream->socket, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t){sizeof(state)});
+	if (stream->draining_socket >= 0 || !may_yet_store(stream) ||
+	    state.tcpi_state != TCP_ESTABLISHED || state.tcpi_retransmits > 0 ||
+	    shutdown(stream->socket, SHUT_WR) < 0 ||
+	    epoll_ctl(server->transport->epoll, EPOLL_CTL_MOD, stream->socket, &event) < 0)
+		return;
+	stream->draining_socket = stream->socket;
+	stream->draining_until_ms = 0;
+	stream->socket = -1;
+	delete_queue_forbid_replays(server);
+}
+
+static void end_draining(struct server *server) {
+	close_socket(server, &server->stream.draining_socket, true);
+	server_activate(server);
+}
+
+void tcp_stream_drain(struct server *server) {
+	// With MSG_TRUNC, TCP discards the bytes.
+	ssize_t count = recv(server->stream.draining_socket, NULL, BUFFER_BYTES, MSG_TRUNC);
+	if (count == 0 || (count < 0 && errno != EAGAIN))
+		end_draining(server);
+}
+
+static uint64_t answer_due_ms(const struct server *server) {
 	const struct tcp_stream *stream = &server->stream;
 	bool awaits_answer =
 		stream->socket >= 0 && (!stream->dialect || !TAILQ_EMPTY(&stream->sent));
@@ -286,7 +371,25 @@ uint64_t tcp_stream_due_ms(const struct server *server) {
 			     : NEVER_MS;
 }
 
+static uint64_t draining_due_ms(const struct server *server) {
+	return server->stream.draining_socket >= 0 && !server->down
+		       ? server->stream.draining_until_ms
+		       : NEVER_MS;
+}
+
+uint64_t tcp_stream_due_ms(const struct server *server) {
+	return MIN(answer_due_ms(server), draining_due_ms(server));
+}
+
 void tcp_stream_expire(struct server *server) {
-	if (tcp_stream_due_ms(server) <= server->transport->polled_ms)
+	const struct transport *transport = server->transport;
+	if (answer_due_ms(server) <= transport->polled_ms) {
+		begin_draining(server);
 		stream_fail(server, FAULT_SILENT);
+	}
+	if (draining_due_ms(server) == 0)
+		server->stream.draining_until_ms =
+			transport->now_ms + DRAINING_TIMEOUTS * transport->settings.tcp_timeout_ms;
+	else if (draining_due_ms(server) <= transport->polled_ms)
+		end_draining(server);
 }

@@ -16,11 +16,26 @@
 // A pause between polls adds at most this fraction of tcp-timeout-ms to polling_time_ms.
 #define PAUSE_SHARE 10
 
+static int open_spools(struct transport *transport, const char *directory, struct error *error) {
+	transport->watch_ms = 0;
+	for (size_t i = 0; i < transport->server_count; i++) {
+		struct server *server = &transport->servers[i];
+		server->rejoin = REJOIN_UNANSWERED;
+		int status = spool_open(&server->delete_queue.spool, directory,
+					&server->endpoint->address, error);
+		if (status < 0)
+			return status;
+	}
+	return 0;
+}
+
 int transport_open(struct transport *transport, const struct memlane_config *config,
 		   struct error *error) {
 	TAILQ_INIT(&transport->active);
 	TAILQ_INIT(&transport->udp_waiting);
 	transport->now_ms = transport->polled_ms = clock_steady_ms();
+	transport->hash_seed = clock_steady_ns() ^ (uintptr_t)transport;
+	transport->watch_ms = NEVER_MS;
 	transport->epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (transport->epoll < 0)
 		return error_set(error, -errno, "cannot make an epoll descriptor: %m");
@@ -30,7 +45,10 @@ int transport_open(struct transport *transport, const struct memlane_config *con
 	transport->server_count = config->endpoint_count;
 	for (size_t i = 0; i < transport->server_count; i++)
 		server_init(&transport->servers[i], transport, config->endpoints[i]);
-	return udp_gets_open(transport, error);
+	int status = udp_gets_open(transport, error);
+	return status < 0 || config->spool_directory == NULL
+		       ? status
+		       : open_spools(transport, config->spool_directory, error);
 }
 
 void transport_close(struct transport *transport) {
@@ -53,7 +71,9 @@ static int poll_once(struct transport *transport, uint64_t wait_ms) {
 	transport->now_ms = clock_steady_ms();
 	for (int i = 0; i < count; i++) {
 		uint64_t name = events[i].data.u64;
-		if (name >= EVENT_UDP)
+		if (name >= EVENT_DRAINING)
+			tcp_stream_drain(&transport->servers[name - EVENT_DRAINING]);
+		else if (name >= EVENT_UDP)
 			udp_gets_handle(transport, (int)(name - EVENT_UDP), events[i].events);
 		else
 			tcp_stream_handle(&transport->servers[name], events[i].events);
@@ -82,18 +102,30 @@ void transport_receive(struct transport *transport, uint64_t wait_ms) {
 
 // Does what is pending or due for one server. False once nothing more will be.
 static bool server_work(struct server *server) {
+	server_drop_overdue(server);
+	delete_queue_replay(server);
+	server_release_held(server);
 	server_fail_commands(server, &server->failing);
-	if (server->down)
-		server_probe_if_due(server);
-	else
-		delete_queue_replay(server);
+	server_probe_if_due(server);
 	tcp_stream_send(server);
-	return !server_is_readable(server) || !TAILQ_EMPTY(&server->failing) ||
+	return !server_is_current(server) || server->is_returning ||
+	       !delete_queue_is_empty(server) || server->stream.draining_socket >= 0 ||
+	       !TAILQ_EMPTY(&server->held) || !TAILQ_EMPTY(&server->failing) ||
 	       !TAILQ_EMPTY(&server->stream.unsent) || !TAILQ_EMPTY(&server->stream.sent);
+}
+
+// Servers that are not in use are probed too, and their spools looked at, since another client may
+// have added to one and then ended.
+static void watch_servers(struct transport *transport) {
+	transport->watch_ms = transport->now_ms + howmany(transport->settings.probe_interval_ms, 2);
+	for (size_t i = 0; i < transport->server_count; i++)
+		server_activate(&transport->servers[i]);
 }
 
 void transport_send(struct transport *transport) {
 	transport->now_ms = clock_steady_ms();
+	if (transport->now_ms >= transport->watch_ms)
+		watch_servers(transport);
 	transport->has_work = false;
 	udp_gets_send(transport);
 	for (struct server *next = TAILQ_FIRST(&transport->active); next != NULL;) {
@@ -108,7 +140,7 @@ void transport_send(struct transport *transport) {
 static bool is_recovering(const struct transport *transport) {
 	const struct server *server;
 	TAILQ_FOREACH(server, &transport->active, active_link) {
-		if (server->down ? server->probing : !delete_queue_is_empty(&server->delete_queue))
+		if (server->down ? server->probing : server_has_missed_deletes(server))
 			return true;
 	}
 	return false;
@@ -129,12 +161,13 @@ void transport_recover(struct transport *transport, uint64_t wait_ms) {
 uint64_t transport_due_ms(const struct transport *transport) {
 	if (transport->has_work)
 		return 0;
-	uint64_t due_ms = udp_gets_due_ms(transport);
+	uint64_t due_ms = MIN(udp_gets_due_ms(transport), transport->watch_ms);
 	const struct server *server;
 	TAILQ_FOREACH(server, &transport->active, active_link) {
 		uint64_t stream_ms = tcp_stream_due_ms(server);
-		uint64_t probe_ms = server->down && !server->probing ? server->probe_ms : NEVER_MS;
-		due_ms = MIN(due_ms, MIN(stream_ms, probe_ms));
+		uint64_t probe_ms = server_probe_due_ms(server);
+		uint64_t replay_ms = delete_queue_due_ms(server);
+		due_ms = MIN(MIN(due_ms, stream_ms), MIN(probe_ms, replay_ms));
 	}
 	return due_ms;
 }
@@ -142,7 +175,7 @@ uint64_t transport_due_ms(const struct transport *transport) {
 bool transport_has_queued_deletes(const struct transport *transport) {
 	const struct server *server;
 	TAILQ_FOREACH(server, &transport->active, active_link) {
-		if (!delete_queue_is_empty(&server->delete_queue))
+		if (!delete_queue_is_empty(server))
 			return true;
 	}
 	return false;

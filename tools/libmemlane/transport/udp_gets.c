@@ -23,6 +23,9 @@
 // A server that answers TCP but not UDP is read over TCP for this many probe intervals.
 #define SILENT_UDP_INTERVALS 10
 
+// A request that has had no answer for this part of udp-timeout-ms is probably lost.
+#define SUSPECT_SHARE 10
+
 #define WINDOW_FIRST_KEYS 64
 #define WINDOW_LEAST_KEYS 8
 // For each window's worth of answers.
@@ -196,6 +199,7 @@ static void start_request(struct transport *transport, struct udp_request *reque
 	udp->slots[request->id % SLOTS] = request;
 	TAILQ_INSERT_TAIL(&udp->requests, request, link);
 	transport->counters.udp_requests++;
+	server->counters.udp_requests++;
 	transport->counters.udp_keys += request->key_count;
 
 	datagram_header_write(burst->bytes[index], (struct datagram_header){request->id, 0, 1});
@@ -274,10 +278,23 @@ static void burst_send(struct transport *transport, struct udp_request *requests
 	}
 }
 
+// Lost requests keep their part of the window until they time out. With when-lost = tcp, the gets
+// that wait behind them are better sent that way at once. This gives the time for that.
+static uint64_t bypass_due_ms(const struct transport *transport) {
+	const struct udp_request *oldest = TAILQ_FIRST(&transport->udp->requests);
+	uint64_t timeout_ms = transport->settings.udp_timeout_ms;
+	if (oldest == NULL || transport->settings.when_lost != LOSS_TCP ||
+	    TAILQ_EMPTY(&transport->udp_waiting))
+		return NEVER_MS;
+	return oldest->deadline_ms - timeout_ms + timeout_ms / SUSPECT_SHARE;
+}
+
 void udp_gets_send(struct transport *transport) {
 	struct udp_request *requests[BURST];
 	for (size_t count; (count = burst_fill(transport, requests)) > 0;)
 		burst_send(transport, requests, count);
+	while (bypass_due_ms(transport) <= transport->polled_ms)
+		move_queue_to_tcp(TAILQ_FIRST(&transport->udp_waiting));
 }
 
 static struct udp_request *find_request(const struct udp_gets *udp, int socket,
@@ -298,6 +315,7 @@ static void take_reply(struct transport *transport, struct udp_request *request,
 	if (!TAILQ_EMPTY(&request->commands))
 		return;
 	server_note_answer(request->server);
+	server_note_udp_outcome(request->server, false);
 	window_note_answer(&transport->udp->window, request->key_count);
 	end_request(transport, request);
 }
@@ -356,13 +374,18 @@ void udp_gets_handle(struct transport *transport, int socket, uint32_t events) {
 static void lose_request(struct transport *transport, struct udp_request *request) {
 	static const struct answer lost = {.status = MEMLANE_LOST};
 	struct server *server = request->server;
+	bool retries = transport->settings.when_lost == LOSS_TCP;
 	transport->counters.udp_requests_lost++;
+	server->counters.udp_requests_lost++;
 	window_note_loss(&transport->udp->window, request->window_shrinks);
 	// A server that sent part of a reply is alive, so that loss does not count against it.
-	if (!request->heard && server_note_failure(server, "no answer over UDP"))
+	if (!request->heard && (retries ? server_note_udp_outcome(server, true)
+					: server_note_failure(server, "no answer over UDP")))
 		server->no_udp_until_ms =
 			transport->now_ms +
 			SILENT_UDP_INTERVALS * transport->settings.probe_interval_ms;
+	if (retries)
+		udp_request_move_to_tcp(request, "no answer over UDP");
 	for (struct command *command; (command = command_pop(&request->commands)) != NULL;)
 		command->done(command, &lost);
 	end_request(transport, request);
@@ -370,7 +393,7 @@ static void lose_request(struct transport *transport, struct udp_request *reques
 
 uint64_t udp_gets_due_ms(const struct transport *transport) {
 	const struct udp_request *oldest = TAILQ_FIRST(&transport->udp->requests);
-	return oldest != NULL ? oldest->deadline_ms : NEVER_MS;
+	return oldest != NULL ? MIN(oldest->deadline_ms, bypass_due_ms(transport)) : NEVER_MS;
 }
 
 void udp_gets_expire(struct transport *transport) {

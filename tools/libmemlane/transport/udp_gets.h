@@ -17,5 +17,5 @@ void udp_gets_handle(struct transport *transport, int socket, uint32_t epoll_eve
 
 // When the oldest request counts as lost. NEVER_MS if there is none.
 uint64_t udp_gets_due_ms(const struct transport *transport);
-// Ends the gets of every lost request with MEMLANE_LOST.
+// Ends the gets of every lost request with MEMLANE_LOST, or moves them to TCP.
 void udp_gets_expire(struct transport *transport);

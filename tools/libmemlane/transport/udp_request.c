@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 // The most that an mg line takes besides its key.
-#define KEY_OVERHEAD_BYTES (sizeof("mg  v f k t V\r\n") - 1)
+#define KEY_OVERHEAD_BYTES (sizeof("mg  v f k c t V\r\n") - 1)
 
 static bool wants_meta(const struct command *command) {
 	return command->details || command->as_meta;
@@ -28,6 +28,8 @@ static void take_gets(struct udp_request *request, size_t key_limit, size_t spac
 		TAILQ_INSERT_TAIL(&request->commands, next, link);
 		request->key_count++;
 		request->as_meta = as_meta;
+		request->details |= next->details;
+		request->with_cas |= next->with_cas;
 		if (next->alone)
 			return;
 	}
@@ -38,15 +40,19 @@ void udp_request_compose(struct udp_request *request, size_t key_limit, struct b
 	const struct dialect *dialect = server->stream.dialect;
 	TAILQ_INIT(&request->commands);
 	request->as_meta = request->expects_split = server->splits_replies;
-	take_gets(request, key_limit, text->capacity - strlen("mn\r\nget\r\n"));
+	take_gets(request, key_limit, text->capacity - strlen("mn\r\ngets\r\n"));
 	if (request->key_count > 1)
 		buffer_append(text, SPAN("mn\r\n"));
 	if (!request->as_meta)
-		buffer_append(text, SPAN("get"));
+		buffer_append(text, request->with_cas ? SPAN("gets") : SPAN("get"));
+	// Every key is asked for alike, so that two gets of one key can take either's answer.
+	struct command line = {
+		.kind = COMMAND_GET, .details = request->details, .with_cas = request->with_cas};
 	const struct command *command;
 	TAILQ_FOREACH(command, &request->commands, link) {
+		line.key = command->key;
 		if (request->as_meta) {
-			command_write_meta_get(text, command, dialect == NULL || dialect->versions);
+			command_write_meta_get(text, &line, dialect == NULL || dialect->versions);
 		} else {
 			buffer_append(text, SPAN(" "));
 			buffer_append(text, command->key);
@@ -64,7 +70,8 @@ static void give_up(struct udp_request *request, const struct answer *reason) {
 			command->done(command, reason);
 		} else {
 			transport->counters.udp_keys_to_tcp++;
-			server_queue_tcp(request->server, command);
+			command->over_udp = false;
+			server_submit(request->server, command);
 		}
 	}
 }
@@ -84,15 +91,17 @@ static void ask_again(struct udp_request *request) {
 }
 
 static void answer_command(struct udp_request *request, struct command *command,
-			   const struct answer *answer) {
+			   struct answer *answer) {
 	TAILQ_REMOVE(&request->commands, command, link);
 	// A meta lease is held as an empty item, which only mg can tell from an empty value.
 	const struct dialect *known = request->server->endpoint->dialect;
 	if (!request->as_meta && answer->value.length == 0 && answer->status == MEMLANE_OK &&
-	    (known == NULL || known->meta)) {
+	    !command->as_stored && (known == NULL || known->meta)) {
 		command->as_meta = true;
 		server_queue_udp(request->server, command);
 	} else {
+		command_adjust_answer(command, answer);
+		server_note_read(request->server, true);
 		command->done(command, answer);
 	}
 }
@@ -108,7 +117,6 @@ static struct command *find_command(const struct udp_request *request, struct sp
 
 // The reply to `get` says nothing of a miss, so the misses are the keys that are left at its END.
 static void read_replies(struct udp_request *request, struct span message) {
-	static const struct answer miss = {.status = MEMLANE_MISS};
 	for (struct command_reply reply; message.length > 0;) {
 		if (command_read_any_reply(&message, &reply) != REPLY_COMPLETE) {
 			udp_request_move_to_tcp(request, FAULT_MALFORMED);
@@ -129,7 +137,8 @@ static void read_replies(struct udp_request *request, struct span message) {
 		}
 		while (reply.type == REPLY_END && !request->as_meta &&
 		       !TAILQ_EMPTY(&request->commands))
-			answer_command(request, TAILQ_FIRST(&request->commands), &miss);
+			answer_command(request, TAILQ_FIRST(&request->commands),
+				       &(struct answer){.status = MEMLANE_MISS});
 	}
 }
 

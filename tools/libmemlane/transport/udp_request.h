@@ -24,6 +24,7 @@ struct udp_request {
 	struct command_list commands; // those without an answer
 	size_t key_count;
 	bool as_meta; // it asks with mg, not with get
+	bool details, with_cas; // one of its gets wants that
 	bool expects_split; // it was made for a server that splits its replies
 	bool heard; // some datagram of the reply has come
 
