@@ -15,7 +15,6 @@
 
 #include <ctype.h>
 
-#define RELATIVE_EXPTIME_LIMIT_S (30 * 24 * 3600)
 #define DEADLINE_PAST 1
 // Twenty digits, and the spaces that memcached allows around them.
 #define NUMBER_LIMIT_BYTES 256
@@ -23,7 +22,7 @@
 uint32_t cache_deadline_s(const struct cache_worker *worker, int64_t exptime) {
 	if (exptime == 0)
 		return DEADLINE_NEVER;
-	int64_t ttl_s = exptime > RELATIVE_EXPTIME_LIMIT_S
+	int64_t ttl_s = exptime > EXPTIME_RELATIVE_LIMIT_S
 				? exptime - (int64_t)(clock_wall_ms() / 1000)
 				: exptime;
 	if (ttl_s <= 0)

@@ -221,7 +221,7 @@ static int read_standard_input(struct buffer *value, struct error *error) {
 static int store(struct invocation *invocation, struct span value, struct error *error) {
 	// The library would silently shorten such a TTL.
 	if (invocation->ttl_s + clock_wall_ms() / 1000 > INT32_MAX &&
-	    invocation->ttl_s > RELATIVE_LIMIT_S)
+	    invocation->ttl_s > EXPTIME_RELATIVE_LIMIT_S)
 		return error_set(error, -ERANGE,
 				 "--ttl ends after 2038, the protocol's last date; 0 is no limit");
 	const struct memlane_result *result;

@@ -14,10 +14,8 @@ router = declare_dependency(
   dependencies: router_dependencies,
 )
 
-if import('fs').exists('protocol/meson.build')
-  subdir('protocol')
-  router_program = executable('memlane-router', 'main.c',
-    dependencies: [router, router_protocol],
-    install: true,
-  )
-endif
+subdir('protocol')
+router_program = executable('memlane-router', 'main.c',
+  dependencies: [router, router_protocol],
+  install: true,
+)

@@ -11,9 +11,6 @@
 // Lengths include the line's end. The longer limit holds 30,000 keys of the greatest length.
 #define LINE_LIMIT_BYTES (8 * KIBIBYTE)
 #define KEYS_LINE_LIMIT_BYTES (8 * MEBIBYTE)
-// A larger exptime is a Unix time.
-#define EXPTIME_RELATIVE_LIMIT_S (30 * 24 * 3600)
-
 #define ERROR_BAD_FORMAT "CLIENT_ERROR bad command line format"
 #define ERROR_BAD_EXPTIME "CLIENT_ERROR invalid exptime argument"
 #define ERROR_BAD_DELTA "CLIENT_ERROR invalid numeric delta argument"

@@ -12,6 +12,8 @@
 #define STORE_LIMIT_BYTES (256 * GIBIBYTE)
 
 #define KEY_LIMIT_BYTES 250
+// The protocol reads a larger exptime as a Unix time.
+#define EXPTIME_RELATIVE_LIMIT_S (30 * 24 * 3600)
 #define VALUE_LIMIT_BYTES (128 * MEBIBYTE)
 
 // Size classes are numbered from 1 and stay below this.

@@ -190,7 +190,7 @@ static void only_a_server_that_returns_is_flushed(UNUSED void **state) {
 
 static void spool_a_delete(const struct endpoint *endpoint) {
 	struct spool spool = open_spool(endpoint);
-	assert_true(spool_add(&spool, SPAN("key"), 0, KIBIBYTE));
+	assert_true(spool_add(&spool, &(struct missed_delete){.key = SPAN("key")}, KIBIBYTE));
 	spool_close(&spool);
 }
 

@@ -8,12 +8,10 @@
 
 #include "common/base/buffer.h"
 #include "common/proto/reply_parser.h"
+#include "common/store/bounds.h"
 #include "libmemlane/topology/topology.h"
 
 #include <sys/queue.h>
-
-// The protocol reads a larger number of seconds as a date.
-#define RELATIVE_LIMIT_S (30U * 24 * 3600)
 
 // Two causes of failure that the memlane command recognises in a result's message.
 #define FAULT_SILENT "no answer over TCP within tcp-timeout-ms"

@@ -31,8 +31,9 @@ static void put_field(struct buffer *output, struct span prefix, uint64_t number
 
 static void put_seconds(struct buffer *output, struct span prefix, uint32_t seconds) {
 	put_field(output, prefix,
-		  seconds <= RELATIVE_LIMIT_S ? seconds
-					      : MIN(clock_wall_ms() / 1000 + seconds, INT32_MAX));
+		  seconds <= EXPTIME_RELATIVE_LIMIT_S
+			  ? seconds
+			  : MIN(clock_wall_ms() / 1000 + seconds, INT32_MAX));
 }
 
 static void put_start(struct buffer *output, struct span word, const struct command *command) {
