@@ -18,6 +18,8 @@ import test_server_streams as streams  # noqa: E402
 from control_program import MIB, heap_bytes  # noqa: E402
 
 LARGE = overload.LARGE
+# A server that a test has frozen, or a busy host, must not pass for one that is down.
+PATIENT = ["--client", "timeout-ms=20000", "--client", "tcp-timeout-ms=20000"]
 
 
 @pytest.fixture
@@ -33,7 +35,7 @@ def backend(spawn):
 def start_memlane(start_router, backend):
     """The server's own tests, below, get a router where they ask for a server."""
     def start(*flags, udp=False, **options):
-        return start_router("--servers", backend.endpoint, "--client", "timeout-ms=20000", *flags,
+        return start_router("--servers", backend.endpoint, *PATIENT, *flags,
                             **options)
     return start
 

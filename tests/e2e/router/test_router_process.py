@@ -41,7 +41,7 @@ def is_served(peer):
 def write_cluster(path, *servers):
     fresh = path.with_suffix(".new")
     fresh.write_text(f"[pool main]\nservers = {' '.join(each.endpoint for each in servers)}\n"
-                     "[client]\ntimeout-ms = 20000\n")
+                     "[client]\ntimeout-ms = 20000\ntcp-timeout-ms = 20000\n")
     return fresh.rename(path)
 
 
@@ -192,8 +192,8 @@ def test_the_clients_descriptors_count_against_the_limit(start_router, start_mem
 
 
 @pytest.mark.sanitized
-def test_stopping_finishes_what_has_arrived(start_router, server, client):
-    router = start_router("--servers", server.endpoint, "--client", "timeout-ms=20000")
+def test_stopping_finishes_what_has_arrived(start_router, server, client, tmp_path):
+    router = start_router("--cluster", write_cluster(tmp_path / "cluster.ini", server))
     client.set("key", "old")
     user = router.connect()
     with server.frozen():
