@@ -10,6 +10,7 @@
 
 // A send queue can refer to one value only. A value that is large enough to be referred to ends its
 // turn, so that no second one follows it.
+// NOLINTNEXTLINE(misc-redundant-expression): the two are equal today
 _Static_assert(TURN_OUTPUT_BYTES <= VALUE_REF_MINIMUM_BYTES, "one referenced value a turn");
 
 struct client_session {
