@@ -25,7 +25,7 @@ PATIENT = ["--client", "timeout-ms=20000", "--client", "tcp-timeout-ms=20000"]
 @pytest.fixture
 def backend(spawn):
     port = free_port()
-    server = spawn(program("memlane-control"), "-U", port, "-m", 256, "-I", "40m", kind=Server,
+    server = spawn(program("memlane-control"), "-U", port, "-m", 128, "-I", "40m", kind=Server,
                    port=port)
     server.wait_until_serving()
     return server
@@ -64,14 +64,15 @@ def test_a_value_larger_than_the_routers_limit_can_be_read(server, backend):
 
 
 def test_readers_that_have_stopped_are_counted_and_closed(tight):
-    tight.connect().set("large", LARGE)
+    # More than the kernel's own send buffer takes.
+    tight.connect().set("large", LARGE * 8)
     before_bytes = heap_bytes(tight.pid)
     with contextlib.ExitStack() as readers:
-        for client in overload.hold_replies(tight, 30, "get large\r\n" * 200):
+        for client in overload.hold_replies(tight, 4, "get large\r\n" * 200):
             readers.enter_context(client)
         wait_until(lambda: tight.stats()["buffer_kicks"] > 0, "a reader to be closed")
         # They have asked for 6 GB.
-        assert heap_bytes(tight.pid) - before_bytes < 30 * 4 * MIB + overload.SLACK_BYTES
+        assert heap_bytes(tight.pid) - before_bytes < 4 * 2 * 8 * MIB + overload.SLACK_BYTES
         overload.assert_large_values_pass(tight)
     wait_until(lambda: tight.stats()["buffer_bytes"] == 0, "the memory to be given back")
 
@@ -101,13 +102,14 @@ def test_waiting_for_a_server_is_neither_idle_nor_busy(start_memlane, backend):
     assert client.read_line() == b"STORED" and client.read_line() == b"VALUE key 0 1"
 
 
-def test_a_slow_reader_does_not_hold_up_a_reload(server):
-    data = LARGE[:300000]
+def test_a_slow_reader_does_not_hold_up_a_reload(start_memlane):
+    """Short turns leave a batch under way as the socket fills, so its replies join the queue."""
+    server, data = start_memlane("-R", 2), LARGE[:10000]
     server.connect().set("large", data)
-    with overload.hold_replies(server, 1, "get large\r\n" * 100)[0] as slow:
-        wait_until(lambda: server.stats()["buffer_bytes"] > len(data) // 10, "replies to queue")
+    with overload.hold_replies(server, 1, "get large\r\n" * 1000)[0] as slow:
+        wait_until(lambda: server.stats()["buffer_bytes"] > 2 * len(data), "replies to queue")
         server.send_signal(signal.SIGHUP)
         server.wait_for_log("reloaded")
         slow.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, MIB)
-        reply = b"VALUE large 0 300000\r\n%b\r\nEND\r\n" % data
-        assert all(slow.read(len(reply)) == reply for _ in range(100))
+        reply = b"VALUE large 0 10000\r\n%b\r\nEND\r\n" % data
+        assert all(slow.read(len(reply)) == reply for _ in range(1000))

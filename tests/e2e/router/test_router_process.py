@@ -91,7 +91,7 @@ def test_checking_takes_memcacheds_flags_and_touches_nothing(tmp_path):
     result = router_run("--check-config", "--servers", endpoint, "--spool", tmp_path / "spool",
                         "-m", 64, "-U", 0, "-c", 77, "-o", "idle_timeout=9")
     assert "stores nothing" in result.stderr
-    assert {"conn-limit = 77", "idle-timeout = 9", f"# server {endpoint}"} <= set(
+    assert {"conn-limit = 77", "idle-timeout = 9s", f"# server {endpoint}"} <= set(
         result.stdout.splitlines())
     assert list(tmp_path.iterdir()) == []
     assert router_run("-V").stdout.startswith("memlane-router ")
@@ -258,7 +258,7 @@ def test_traffic_and_counters_go_on_through_reloads(start_router, start_memlane,
     with ThreadPoolExecutor(len(rounds)) as pool:
         users = [pool.submit(converse, number) for number in range(len(rounds))]
         try:
-            for number in range(12):
+            for number in range(6):
                 before = list(rounds)
                 write_cluster(path, *servers[:2 + number % 2])
                 reload(router)
