@@ -54,7 +54,7 @@ static bool is_printable(struct span text) {
 static void add_stat(const struct stats_group *group, json_t *report, struct span name,
 		     struct span value) {
 	json_t *object = report;
-	const char *colon = memchr(name.data, ':', name.length);
+	const char *colon = memrchr(name.data, ':', name.length);
 	if (colon != NULL) {
 		struct span scope = {name.data, (size_t)(colon - name.data)};
 		json_t *rows = group->rows_name ? json_object_get(report, group->rows_name) : NULL;

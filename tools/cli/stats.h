@@ -11,7 +11,8 @@
 #include <jansson.h>
 
 // "STAT 3:key k" becomes a field of the third object in the array `rows_name`, "STAT total:items 5"
-// one of the object "total", and a plain name one of the whole. Every string is printable ASCII.
+// one of the object "total", and a plain name one of the whole. An object's name may have colons,
+// as HOST:PORT does. Every string is printable ASCII.
 struct stats_group {
 	const char *name;
 	const char *rows_name;

@@ -23,14 +23,23 @@
 static const struct source {
 	const char *member;
 	struct stats_group group;
+	bool of_router; // a router is asked for these and the first, a server for the others
 } sources[] = {
-	{"general", {"", NULL, "version"}},   {"queues", {"queues", "rows", "port"}},
-	{"ports", {"ports", "rows", "port"}}, {"pools", {"pools", NULL, ""}},
-	{"hot", {"hot", "rows", "key"}},
+	{"general", .group = {"", NULL, "version"}},
+	{"queues", .group = {"queues", "rows", "port"}},
+	{"ports", .group = {"ports", "rows", "port"}},
+	{"pools", .group = {"pools", NULL, ""}},
+	{"hot", .group = {"hot", "rows", "key"}},
+	{"servers", .group = {"servers", NULL, ""}, .of_router = true},
 };
 
+// For a sample or a view.
+static bool is_router(const json_t *general) {
+	return field_number(general, "router") != 0;
+}
+
 // A sample has a member for each group of stats, and the time. A group that the server refuses
-// stays empty: memcached has only the first, and memlane's -X forbids the last.
+// stays empty: memcached has only the first, and memlane's -X forbids `hot`.
 static int take_sample(const char *server, json_t **sample, struct error *error) {
 	struct remote remote;
 	*sample = json_object();
@@ -38,6 +47,8 @@ static int take_sample(const char *server, json_t **sample, struct error *error)
 	if (status < 0)
 		return status;
 	for (size_t i = 0; i < ARRAY_LENGTH(sources) && status == 0; i++) {
+		if (i > 0 && sources[i].of_router != is_router(json_object_get(*sample, "general")))
+			continue;
 		json_t *report = json_object();
 		json_object_set_new(*sample, sources[i].member, report);
 		status = stats_group_read(&sources[i].group, &remote, report, error);
@@ -81,6 +92,11 @@ static void set_real(json_t *object, const char *name, double value) {
 	json_object_set_new(object, name, json_real(value));
 }
 
+static void set_share(json_t *object, const char *name, double part, double whole) {
+	json_object_set_new(object, name,
+			    whole > 0 ? json_real(MIN(part / whole, 1)) : json_null());
+}
+
 static json_t *copy_fields(const json_t *source, const char *const *names) {
 	json_t *copy = json_object();
 	for (; *names != NULL; names++)
@@ -91,8 +107,7 @@ static json_t *copy_fields(const json_t *source, const char *const *names) {
 static void set_gets(json_t *object, struct change change) {
 	double hits = rate(change, "get_hits"), gets = hits + rate(change, "get_misses");
 	set_real(object, "gets_per_second", gets);
-	json_object_set_new(object, "hit_ratio", gets > 0 ? json_real(hits / gets) : json_null());
-	set_real(object, "evictions_per_second", rate(change, "evictions"));
+	set_share(object, "hit_ratio", hits, gets);
 }
 
 // A queue or a port is known by its name, since a new core map changes the order of the rows. One
@@ -207,6 +222,7 @@ static json_t *view_of_pools(struct change pools) {
 					   (const char *[]){"items", "bytes", "share_bytes", NULL});
 		json_object_set_new(pool, "pool", json_string(name));
 		set_gets(pool, change_of(pools, name));
+		set_real(pool, "evictions_per_second", rate(change_of(pools, name), "evictions"));
 		json_array_append_new(views, pool);
 	}
 	return views;
@@ -225,21 +241,55 @@ static json_t *view_of_cache(struct change general) {
 		copy_fields(general.after, (const char *[]){"curr_items", "bytes", "limit_maxbytes",
 							    "curr_connections", NULL});
 	set_gets(cache, general);
+	set_real(cache, "evictions_per_second", rate(general, "evictions"));
 	set_real(cache, "dataplane_gets_per_second",
 		 rate(general, "dataplane_get_hits") + rate(general, "dataplane_get_misses"));
 	set_real(cache, "sets_per_second", rate(general, "cmd_set"));
 	return cache;
 }
 
-static json_t *make_view(const json_t *before, const json_t *after) {
-	struct change all = {before, after,
-			     field_number(after, "time_s") - field_number(before, "time_s")};
+// How a router's reads travelled, to one server or to all.
+static void set_reads(json_t *object, struct change change) {
+	double by_udp = rate(change, "reads_udp"), reads = by_udp + rate(change, "reads_tcp");
+	set_real(object, "reads_per_second", reads);
+	set_share(object, "udp_share", by_udp, reads);
+	set_share(object, "loss_share", rate(change, "udp_requests_lost"),
+		  rate(change, "udp_requests"));
+}
+
+// A server that a reload has just added shows no rates.
+static json_t *view_of_servers(struct change servers) {
+	json_t *views = json_array();
+	const char *name;
+	json_t *figures;
+	json_object_foreach((json_t *)servers.after, name, figures) {
+		struct change change = change_of(servers, name);
+		change.before = change.before != NULL ? change.before : figures;
+		json_t *server = json_pack("{s:s,s:b,s:b}", "server", name, "up",
+					   field_number(figures, "up") != 0, "needs_flush",
+					   field_number(figures, "needs_flush") != 0);
+		json_object_set(server, "spool_bytes", json_object_get(figures, "spool_bytes"));
+		set_reads(server, change);
+		set_real(server, "failures_per_second", rate(change, "failures"));
+		json_array_append_new(views, server);
+	}
+	return views;
+}
+
+static void add_router_figures(json_t *view, struct change all) {
 	struct change general = change_of(all, "general");
-	json_t *view = copy_fields(general.after,
-				   (const char *[]){"version", "memlane_version", "uptime", NULL});
+	json_t *clients = copy_fields(general.after, (const char *[]){"curr_connections", NULL});
+	set_gets(clients, general);
+	set_real(clients, "sets_per_second", rate(general, "cmd_set"));
+	set_reads(clients, general);
+	json_object_set_new(view, "clients", clients);
+	json_object_set_new(view, "servers", view_of_servers(change_of(all, "servers")));
+}
+
+static void add_server_figures(json_t *view, struct change all) {
+	struct change general = change_of(all, "general");
 	json_t *queues = view_of_rows(change_of(all, "queues"), view_of_queue);
 	json_t *cores = view_of_cores(queues);
-	set_real(view, "interval_seconds", all.seconds);
 	json_object_set_new(view, "dataplane_attached",
 			    json_boolean(field_number(general.after, "dataplane_attached") != 0));
 	json_object_set_new(view, "queues", queues);
@@ -250,7 +300,20 @@ static json_t *make_view(const json_t *before, const json_t *after) {
 	json_object_set_new(view, "drops_per_second", view_of_drops(general));
 	json_object_set_new(view, "cache", view_of_cache(general));
 	json_object_set_new(view, "pools", view_of_pools(change_of(all, "pools")));
-	json_object_set_new(view, "hot_keys", view_of_hot_keys(json_object_get(after, "hot")));
+	json_object_set_new(view, "hot_keys", view_of_hot_keys(json_object_get(all.after, "hot")));
+}
+
+static json_t *make_view(const json_t *before, const json_t *after) {
+	struct change all = {before, after,
+			     field_number(after, "time_s") - field_number(before, "time_s")};
+	json_t *view = copy_fields(
+		json_object_get(after, "general"),
+		(const char *[]){"version", "memlane_version", "router", "uptime", NULL});
+	set_real(view, "interval_seconds", all.seconds);
+	if (is_router(view))
+		add_router_figures(view, all);
+	else
+		add_server_figures(view, all);
 	return view;
 }
 
@@ -262,7 +325,8 @@ enum style {
 	STYLE_AMOUNT, // 12.3k
 	STYLE_BYTES, // 12.3M, in powers of 1024
 	STYLE_SHARE,
-	STYLE_POLLED,
+	STYLE_GOOD_IF_TRUE, // yes or NO
+	STYLE_BAD_IF_TRUE, // YES or no
 };
 
 // A table's columns end with an empty one.
@@ -306,7 +370,10 @@ static struct cell cell_of(const json_t *object, const char *field, enum style s
 	case STYLE_SHARE:
 		snprintf(cell.text, sizeof(cell.text), "%.1f%%", 100 * number);
 		break;
-	case STYLE_POLLED:
+	case STYLE_BAD_IF_TRUE:
+		snprintf(cell.text, sizeof(cell.text), "%s", json_is_true(value) ? "YES" : "no");
+		break;
+	case STYLE_GOOD_IF_TRUE:
 		snprintf(cell.text, sizeof(cell.text), "%s", json_is_true(value) ? "yes" : "NO");
 		break;
 	}
@@ -341,7 +408,7 @@ static const struct column queue_columns[] = {
 	{"BUSY", "busy_share", STYLE_SHARE, 7},
 	{"BURST", "mean_burst", STYLE_AMOUNT, 6},
 	{"NIC-DROPS/S", "nic_drops_per_second", STYLE_AMOUNT, 12},
-	{"POLLED", "polled", STYLE_POLLED, 7},
+	{"POLLED", "polled", STYLE_GOOD_IF_TRUE, 7},
 	{0},
 };
 
@@ -396,6 +463,28 @@ static const struct column key_columns[] = {
 	{"HOT KEY", "key", STYLE_TEXT, 0},
 	{0},
 };
+
+static const struct column client_columns[] = {
+	{"GETS/S", "gets_per_second", STYLE_AMOUNT, -8},
+	{"HITS", "hit_ratio", STYLE_SHARE, 7},
+	{"BY-UDP", "udp_share", STYLE_SHARE, 7},
+	{"LOSS", "loss_share", STYLE_SHARE, 7},
+	{"SETS/S", "sets_per_second", STYLE_AMOUNT, 7},
+	{"CONNS", "curr_connections", STYLE_AMOUNT, 6},
+	{0},
+};
+
+static const struct column server_columns[] = {
+	{"SERVER", "server", STYLE_TEXT, -22},
+	{"UP", "up", STYLE_GOOD_IF_TRUE, 3},
+	{"READS/S", "reads_per_second", STYLE_AMOUNT, 8},
+	{"BY-UDP", "udp_share", STYLE_SHARE, 7},
+	{"LOSS", "loss_share", STYLE_SHARE, 7},
+	{"FAILURES/S", "failures_per_second", STYLE_AMOUNT, 11},
+	{"SPOOL", "spool_bytes", STYLE_BYTES, 7},
+	{"FLUSH", "needs_flush", STYLE_BAD_IF_TRUE, 6},
+	{0},
+};
 // clang-format on
 
 static void describe_drops(struct buffer *text, json_t *drops) {
@@ -427,22 +516,35 @@ static void describe_data_plane(struct buffer *text, const json_t *view) {
 	describe_drops(text, json_object_get(view, "drops_per_second"));
 }
 
-static void describe_view(const char *server, const json_t *view, struct buffer *text) {
-	buffer_append_escaped(text, span_of(server));
-	if (json_object_get(view, "memlane_version") != NULL)
-		buffer_append_format(text, "  memlane %s", field_text(view, "memlane_version"));
-	else
-		buffer_append_format(text, "  %s", field_text(view, "version"));
-	buffer_append_format(text, "  up %.0f s  %s\n", field_number(view, "uptime"),
-			     json_is_true(json_object_get(view, "dataplane_attached"))
-				     ? "data plane attached"
-				     : "no data plane");
+static void describe_router(struct buffer *text, const json_t *view) {
+	buffer_append(text, SPAN("router\n\n"));
+	describe_row(text, client_columns, NULL);
+	describe_row(text, client_columns, json_object_get(view, "clients"));
+	describe_table(text, server_columns, json_object_get(view, "servers"));
+}
+
+static void describe_server(struct buffer *text, const json_t *view) {
+	bool is_attached = json_is_true(json_object_get(view, "dataplane_attached"));
+	buffer_append(text, is_attached ? SPAN("data plane attached\n") : SPAN("no data plane\n"));
 	describe_data_plane(text, view);
 	buffer_append(text, SPAN("\n"));
 	describe_row(text, cache_columns, NULL);
 	describe_row(text, cache_columns, json_object_get(view, "cache"));
 	describe_table(text, pool_columns, json_object_get(view, "pools"));
 	describe_table(text, key_columns, json_object_get(view, "hot_keys"));
+}
+
+static void describe_view(const char *server, const json_t *view, struct buffer *text) {
+	buffer_append_escaped(text, span_of(server));
+	if (json_object_get(view, "memlane_version") != NULL)
+		buffer_append_format(text, "  memlane %s", field_text(view, "memlane_version"));
+	else
+		buffer_append_format(text, "  %s", field_text(view, "version"));
+	buffer_append_format(text, "  up %.0f s  ", field_number(view, "uptime"));
+	if (is_router(view))
+		describe_router(text, view);
+	else
+		describe_server(text, view);
 }
 
 // ---- The command ----
@@ -569,7 +671,9 @@ static int show_views(struct top *top, struct error *error) {
 int top_main(int argc, char **argv) {
 	static const struct option_table table = {
 		"memlane top", NULL,
-		"Show the load of each queue and core, then drops, hits, pools and hot keys.",
+		"Show the load of each queue and core, then drops, hits, pools and hot keys.\n"
+		"Of a router, show each server's health, its share of reads by UDP, loss and "
+		"spool.",
 		option_rows, ARRAY_LENGTH(option_rows)};
 	struct top top = {.text = buffer_growing(SIZE_MAX)};
 	struct error error;
