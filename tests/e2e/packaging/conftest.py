@@ -21,12 +21,18 @@ def packages(build, tmp_path_factory):
 
 
 @pytest.fixture
-def host(spawn, tmp_path, packages):
-    """A copy of this system on which the package memlane has just been installed."""
+def bare_host(spawn, tmp_path, packages):
+    """A copy of this system, with the packages' files in /run/packages."""
     (tmp_path / "overlay").mkdir()
     overlay = Overlay(spawn, tmp_path / "overlay", packages)
     # Keeps dpkg from indexing every manual page of the machine.
     overlay.run("rm -f /var/lib/man-db/auto-update")
     overlay.pretend_systemd()
-    overlay.run("dpkg --install /run/packages/memlane_*.deb")
     return overlay
+
+
+@pytest.fixture
+def host(bare_host):
+    """The same, with the package memlane just installed."""
+    bare_host.run("dpkg --install /run/packages/memlane_*.deb")
+    return bare_host

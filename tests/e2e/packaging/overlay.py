@@ -4,7 +4,6 @@
 """A throwaway copy of this machine's system, with a network and a /dev/shm of its own."""
 
 import re
-import shlex
 
 from harness import run
 
@@ -42,6 +41,9 @@ class Overlay:
     def run(self, script, **options):
         return run(*self._enter, "sh", "-ec", script, **options).stdout
 
+    def spawn(self, *command, **options):
+        return self._spawn(*self._enter, *command, **options)
+
     def path(self, name):
         return self.root / name.lstrip("/")
 
@@ -56,15 +58,28 @@ class Overlay:
         text = self.path(f"/usr/lib/systemd/system/{unit}.service").read_text()
         return re.findall(f"^{key}=(.*)", text, re.MULTILINE)
 
+    def unit_script(self, unit, key):
+        """A shell script that runs these commands of a unit, with its environment files."""
+        return "".join([*(f". {path}\n" for path in self.unit_values(unit, "EnvironmentFile")),
+                        "\n".join(self.unit_values(unit, key))])
+
     def start_unit(self, unit, supervisor):
         """Runs a unit's command as its user, and waits for what Type=notify waits for."""
         assert self.unit_values(unit, "Type") == ["notify"]
         assert self.unit_values(unit, "FileDescriptorStoreMax")
-        user = (self.unit_values(unit, "User") or ["root"])[0]
+        anyone = "daemon" if self.unit_values(unit, "DynamicUser") else "root"
+        user = (self.unit_values(unit, "User") or [anyone])[0]
+        environment = self.unit_values(unit, "Environment")
+        for name in self.unit_values(unit, "StateDirectory"):
+            self.run(f"install -d -m 700 -o {user} /var/lib/{name}")
+            environment.append(f"STATE_DIRECTORY=/var/lib/{name}")
+        *set_up, command = self.unit_script(unit, "ExecStart").splitlines()
         words, options = supervisor.wrapper()
-        process = self._spawn(*self._enter, f"NOTIFY_SOCKET=/run/{unit}.notify",
-                              *self.unit_values(unit, "Environment"), *words, "setpriv", "--reuid",
-                              user, "--regid", user, "--init-groups",
-                              *shlex.split(*self.unit_values(unit, "ExecStart")), **options)
+        process = self.spawn(f"NOTIFY_SOCKET=/run/{unit}.notify", *environment, *words, "setpriv",
+                             "--reuid", user, "--regid", user, "--init-groups", "sh", "-c",
+                             "\n".join([*set_up, f"exec {command}"]), **options)
         process.wait_for(lambda: supervisor.is_ready, "READY=1")
         return process
+
+    def reload_unit(self, unit, process, **options):
+        self.run(f"MAINPID={process.pid}\n{self.unit_script(unit, 'ExecReload')}", **options)

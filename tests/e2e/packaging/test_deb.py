@@ -28,11 +28,6 @@ def start(host):
         yield lambda unit: host.start_unit(unit, supervisors[unit])
 
 
-def reload(host, unit, process, **options):
-    commands = host.unit_values(unit, "ExecReload")
-    host.run("\n".join([f"MAINPID={process.pid}", *commands]), **options)
-
-
 def test_a_cache_is_served_reloaded_upgraded_and_removed(host, start):
     assert host.take_systemctl_calls() == []
     control = start("memlane-control")
@@ -42,9 +37,9 @@ def test_a_cache_is_served_reloaded_upgraded_and_removed(host, start):
     assert host.run(FETCH_HEALTH) == "200\n"
 
     host.run(f"sed -i 's/^#conn-limit = .*/conn-limit = many/' {CONFIG}")
-    reload(host, "memlane-control", control, status=2)
+    host.reload_unit("memlane-control", control, status=2)
     host.run(f"sed -i 's/= many/= 77/' {CONFIG}")
-    reload(host, "memlane-control", control)
+    host.reload_unit("memlane-control", control)
     wait_until(lambda: "maxconns 77\n" in host.run("memlane stats settings"))
 
     host.run("""dpkg-deb --raw-extract /run/packages/memlane_*.deb /tmp/next
@@ -91,7 +86,7 @@ def test_both_units_serve_from_the_one_file(host, start):
     plane = start("memlane-dataplane")
     wait_until(lambda: host.run(FETCH_HEALTH) == "200\n")
     assert re.search(r"^cache +0 +0 .* yes$", host.run("memlane top --once -i 0.1"), re.MULTILINE)
-    reload(host, "memlane-dataplane", plane)
+    host.reload_unit("memlane-dataplane", plane)
     plane.wait_for_log("reloaded")
     assert plane.stop() == 0
     assert host.run(FETCH_HEALTH) == "503\n"
@@ -116,10 +111,11 @@ def test_what_is_installed_is_fit_for_use(host):
 
 
 def test_the_manual_pages_have_every_option(host):
+    host.run("dpkg --install /run/packages/memlane-router_*.deb")
     commands = re.findall(r"^  (\w+) ", host.run("memlane --help"), re.MULTILINE)
     assert "top" in commands
     for page, programs in {"memlane": [f"memlane {name}" for name in commands],
-                           **{unit: [unit] for unit in UNITS}}.items():
+                           **{unit: [unit] for unit in (*UNITS, "memlane-router")}}.items():
         text = host.run(f"MANWIDTH=200 man --warnings {page} 2>&1")
         names = re.findall(r"^  (?:-\w, )?(--[\w-]+)",
                            host.run(";".join(f"{name} --help" for name in programs)), re.MULTILINE)
