@@ -18,7 +18,10 @@ TOOLS = "awk cat dirname grep ip mktemp readlink rm sed setsid sleep ss".split()
 def test_it_ends_with_only_the_tools_of_a_minimal_debian(host, tmp_path):
     for tool in TOOLS:
         (tmp_path / tool).symlink_to(shutil.which(tool))
-    assert "answered by DPDK: 1\n" in host.run("env", f"PATH={tmp_path}", *QUICKSTART).stdout
+    output = host.run("env", f"PATH={tmp_path}", *QUICKSTART).stdout
+    assert "answered by DPDK: 1\n" in output
+    assert "Hits over plain TCP: 100\nOf those, answered by a DPDK lcore: 100\n" in output
+    assert host.run("ss", "--no-header", "--listening", "--tcp").stdout == ""
     assert "memlane" not in host.ip("-brief link")
 
 
@@ -36,6 +39,7 @@ def test_on_a_terminal_it_serves_until_ctrl_c(host):
     try:
         wait_until(is_serving, "the demonstration's end")
         assert host.connect_udp(("198.18.0.2", 11211)).get("greeting") == b"hello"
+        assert host.connect(("127.0.0.1", 11311)).get("greeting") == b"hello"
         os.write(keyboard, b"\x03")
         assert child.wait(30) == 0
         assert "memlane" not in host.ip("-brief link")
