@@ -19,11 +19,16 @@
 // Between a client's reads, and before it asks again when told to wait.
 #define PAUSE_MS 1
 #define TEXT_BYTES 1024
+// A value is its key, a space and its version.
+#define VALUE_FORMAT "%s %" PRIu64
 
-#define LEASE_CHOICES "meta|mcrouter"
+#define LEASE_CHOICES "meta|mcrouter|router"
+// With --leases router, the keys of the half with leases have this after --prefix.
+#define LEASED_KEYS "leased:"
 enum herd_protocol {
 	HERD_META,
 	HERD_MCROUTER,
+	HERD_ROUTER, // plain gets and sets, for which memlane-router takes the leases
 	HERD_NO_LEASES
 };
 
@@ -35,6 +40,7 @@ static const struct protocol {
 } protocols[] = {
 	[HERD_META] = {"mg", " v c N10", REPLY_META_VALUE, REPLY_META_VALUE, "HD"},
 	[HERD_MCROUTER] = {"lease-get", "", REPLY_VALUE, REPLY_LVALUE, "STORED"},
+	[HERD_ROUTER] = {"get", "", REPLY_VALUE, REPLY_END, "STORED"},
 	[HERD_NO_LEASES] = {"get", "", REPLY_VALUE, REPLY_END, "STORED"},
 };
 
@@ -87,11 +93,10 @@ static int get(struct client *client, const char *key, struct parsed_reply *repl
 	return 0;
 }
 
-// A value is its key, a space and its version.
 static void append_fill(struct buffer *request, enum herd_protocol protocol, const char *key,
 			uint64_t token, uint64_t version) {
 	char value[TEXT_BYTES];
-	int length = snprintf(value, sizeof(value), "%s %" PRIu64, key, version);
+	int length = snprintf(value, sizeof(value), VALUE_FORMAT, key, version);
 	if (protocol == HERD_META)
 		buffer_append_format(request, "ms %s %d C%" PRIu64, key, length, token);
 	else if (protocol == HERD_MCROUTER)
@@ -100,6 +105,25 @@ static void append_fill(struct buffer *request, enum herd_protocol protocol, con
 	else
 		buffer_append_format(request, "set %s 0 0 %d", key, length);
 	buffer_append_format(request, "\r\n%s\r\n", value);
+}
+
+// memlane-router answers STORED also to a set that it drops, so only a read can tell. Because of
+// its flag u, the router passes this one on as it is, and takes no lease for it. Returns 1 if the
+// key holds the value of that version, and else 0.
+static int holds_version(struct client *client, const char *key, uint64_t version) {
+	struct error *error = &client->thread.error;
+	char text[TEXT_BYTES];
+	snprintf(text, sizeof(text), "mg %s v u\r\n", key);
+	struct parsed_reply reply;
+	int status = remote_send(&client->remote, span_of(text), error);
+	if (status == 0)
+		status = remote_read_reply(&client->remote, &reply, error);
+	if (status != 0)
+		return status;
+	if (reply.type != REPLY_META_VALUE && reply.type != REPLY_META_MISS)
+		return remote_refuse_line(&client->remote, reply.line, error);
+	snprintf(text, sizeof(text), VALUE_FORMAT, key, version);
+	return reply.type == REPLY_META_VALUE && span_equal(reply.data, span_of(text));
 }
 
 // Reads the row from the database and stores it in the cache. The set is stale if the cache takes
@@ -117,9 +141,13 @@ static int fill(struct client *client, const struct row *row, uint64_t token) {
 	int status = remote_flush(&client->remote, &request, &client->thread.error);
 	if (status == 0)
 		status = remote_read_line(&client->remote, &line, &client->thread.error);
-	if (status == 0 && outdated && span_equal(line, span_of(protocols[herd->protocol].stored)))
-		herd->counts.stale_sets++;
-	return status;
+	if (status != 0 || !outdated ||
+	    !span_equal(line, span_of(protocols[herd->protocol].stored)))
+		return status;
+	int is_stored =
+		herd->protocol == HERD_ROUTER ? holds_version(client, row->key, version) : 1;
+	herd->counts.stale_sets += is_stored > 0;
+	return MIN(is_stored, 0);
 }
 
 // `invalidated` is from before the get was sent, so an older version was deleted by then.
@@ -176,10 +204,12 @@ static int invalidate(struct row *row, struct remote *remote, struct error *erro
 
 // Names each row's key, and deletes whatever an earlier run left under it.
 static int init_rows(struct bench *bench, struct herd *herd, struct error *error) {
+	char prefix[TEXT_BYTES];
+	snprintf(prefix, sizeof(prefix), "%s%s", bench->settings.prefix,
+		 herd->protocol == HERD_ROUTER ? LEASED_KEYS : "");
 	int status = 0;
 	for (uint64_t i = 0; i < bench->settings.keys && status == 0; i++) {
-		key_write(herd->rows[i].key, bench->dataset.prefix,
-			  dataset_entry(&bench->dataset, i));
+		key_write(herd->rows[i].key, span_of(prefix), dataset_entry(&bench->dataset, i));
 		status = invalidate(&herd->rows[i], &bench->pipeline.remote, error);
 	}
 	return status;
@@ -255,6 +285,11 @@ static void report_halves(struct bench *bench, const struct herd halves[2]) {
 	if (plain->wrong + leased->wrong > 0)
 		error_describe(&bench->server_fault, "%s returned wrong values",
 			       bench->settings.server);
+	else if (leased->stale_sets + leased->stale_reads > 0 && halves[1].protocol == HERD_ROUTER)
+		error_describe(&bench->server_fault,
+			       "%s stored stale values; is it a memlane-router with --lease-prefix "
+			       "%s" LEASED_KEYS "?",
+			       bench->settings.server, bench->settings.prefix);
 	else if (leased->stale_sets + leased->stale_reads > 0)
 		error_describe(&bench->server_fault, "%s let stale values past its leases",
 			       bench->settings.server);
@@ -292,7 +327,8 @@ const struct scenario scenario_herd = {
 	      {"invalidate-ms", 0, OPTION_NUMBER, SETTING(invalidate_ms), "MILLISECONDS", "25", 1, 60000,
 	       "the mean time between writes, each to a random key"},
 	      {"leases", 0, OPTION_CHOICE, SETTING(leases), LEASE_CHOICES, "meta",
-	       .help = "mg and ms, or lease-get and lease-set, which memcached lacks"})},
+	       .help = "mg and ms; lease-get and lease-set, which memcached lacks; or get and set, to "
+		       "a memlane-router with --lease-prefix mlbench:" LEASED_KEYS})},
 	.run = run_herd,
 	.connects = true,
 };

@@ -31,6 +31,7 @@ def leftovers(pid):
     ("latency", ["p99"]),
     ("overload", ["1", "64"]),
     ("exception", ["64 at a time.*"]),
+    ("router", ["Thousand requests a second", "Cache host: M gets.*", "Loaded p99, µs"]),
     ("rings", ["Gets from.*"]),
 ])
 @pytest.mark.root

@@ -40,6 +40,18 @@ def test_leases_stop_stale_sets_and_allow_one_read_a_write(request, starter, lea
     assert 0 < report["backing_reads"][1] <= report["invalidations"][1] + 1
 
 
+def test_a_router_takes_leases_for_plain_gets_and_sets(server, start_router):
+    router = start_router("--servers", server.endpoint, "--lease-prefix", "mlbench:leased:",
+                          "--client", "lease-wait-ms=10000")
+    report = bench(router, *RACING, "--leases", "router")
+    assert report["stale_sets"][0] > 0 == report["stale_sets"][1] == report["stale_reads"][1]
+    assert 0 < report["backing_reads"][1] <= report["invalidations"][1] + 1
+    unleased = memlane(router, "bench", *RACING, "--leases", "router", "--prefix", "x:", "--json",
+                       status=1)
+    assert json.loads(unleased.stdout)["stale_sets"][1] > 0
+    assert "--lease-prefix x:leased:" in unleased.stderr
+
+
 def test_leases_that_stop_nothing_fail_the_run():
     with MockServer(honest) as mock:
         assert "stale values" in memlane(mock, "bench", *RACING, status=1).stderr

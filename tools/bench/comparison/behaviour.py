@@ -8,7 +8,7 @@ from array import array
 from pathlib import Path
 from statistics import mean
 
-from .rig import SERVERS, Failure, Report, Rig
+from .rig import SERVERS, Failure, Report, Rig, free_port
 from .table import Table
 
 MEGABYTES = 64
@@ -26,12 +26,23 @@ def measure(rig: Rig, name: str, *arguments: object, megabytes: int = MEGABYTES,
     return report
 
 
+def herd_through_router(rig: Rig) -> Report:
+    with Rig(rig.plan) as own:
+        port = free_port()
+        server = own.start_server("memlane", "-m", MEGABYTES, "-U", port, port=port)
+        router = own.start_router(server, "--lease-prefix", "mlbench:leased:")
+        report = own.bench(router, "herd", "--leases", "router")
+    return report
+
+
 def herd(rig: Rig) -> Table:
     """backing-store reads and stale sets, without leases and with them"""
     table = Table("Server and leases", "Backing reads without", "With", "Times fewer",
                   "Stale sets without", "With")
-    for name, leases in ("memlane", "mcrouter"), ("memlane", "meta"), ("memcached", "meta"):
-        report = measure(rig, name, "herd", "--leases", leases)
+    for name, leases in (("memlane", "mcrouter"), ("memlane", "meta"), ("memlane", "router"),
+                         ("memcached", "meta")):
+        report = (herd_through_router(rig) if leases == "router"
+                  else measure(rig, name, "herd", "--leases", leases))
         fewer, stale = report["times_fewer_backing_reads"], report["stale_sets"]
         table.add(f"{name}, {leases}", *map(str, report["backing_reads"]), f"{fewer:.1f}",
                   *map(str, stale), target="13, none stale",

@@ -145,6 +145,24 @@ class Rig(contextlib.ExitStack):
         command = (*inside, *program, "-l", host, "-p", port, "-t", 1, *flags)
         return Server(self.start(command, answers, name, cpu), endpoint, client)
 
+    def start_proxy(self, name: str, command: Words, endpoint: str, inside: Words) -> Server:
+        """Starts a proxy on the load's CPU, and waits until it has passed on a set."""
+        def stores(_: bytes) -> bool:
+            with contextlib.suppress(Failure):
+                run(*inside, self.memlane, "set", "--server", endpoint, "mlbench:ready", "yes")
+                return True
+            return False
+
+        return Server(self.start((*inside, *command), stores, name, self.plan.load_cpu), endpoint,
+                      inside)
+
+    def start_router(self, server: Server, *flags: object, port: int = 0) -> Server:
+        """Starts memlane-router with one thread, in front of one server."""
+        port = port or free_port()
+        command = (self.plan.programs / "memlane-router", "--servers", server.endpoint, "-l",
+                   "127.0.0.1", "-p", port, "-t", 1, "--spool", self.directory / "spool", *flags)
+        return self.start_proxy("memlane-router", command, f"127.0.0.1:{port}", server.client)
+
     @contextlib.contextmanager
     def polling(self, *command: object) -> Iterator[int]:
         """Runs a data plane or an echo server while the block runs, and gives its pid."""
