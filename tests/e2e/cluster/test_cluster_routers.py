@@ -225,7 +225,7 @@ def test_twemproxy_carries_writes_and_no_claim_to_replay_them(
     relay = relay_to(hosts[0].start())
     layout = pool_behind("twemproxy", relay.names)
     start_twemproxy(layout)
-    client = connect(layout if is_named else ["%s:%d" % ROUTER])
+    client = connect(layout if is_named else ["%s:%d" % ROUTER], replays_deletes="yes")
     assert (client.set("key", "value"), client.delete("key")) == ("ok", "ok")
     assert client["server_failures"] == 0
     assert client["tcp_connects"] == (1 if is_named else 2)
