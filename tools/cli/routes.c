@@ -106,6 +106,10 @@ static void print_twemproxy(const struct routing *routing) {
 		else if (server_pool_is_behind_router(server_pool))
 			routing_note(routing, "Pool %s is left out, as %s places its keys.",
 				     server_pool->name, server_pool->router->dialect->name);
+		else if (server_pool->placement != placement_ketama())
+			routing_note(routing,
+				     "Pool %s is left out, as its placement is not ketama.",
+				     server_pool->name);
 		else
 			print_twemproxy_server_pool(routing, server_pool, &spare_port);
 	}

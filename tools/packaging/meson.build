@@ -31,11 +31,13 @@ install_data('cluster.conf', 'memlane-router.default', 'monitoring/router-alerts
   install_dir: get_option('datadir') / 'memlane-router',
   install_tag: 'router',
 )
-install_data(meson.project_source_root() / 'docs/cluster.md',
+docs = meson.project_source_root() / 'docs'
+install_data(docs / 'cluster.md', docs / 'placement.md', docs / 'router.md',
+  docs / 'router-reference.md',
   install_dir: get_option('datadir') / 'doc/memlane-router',
   install_tag: 'router',
 )
-install_subdir(meson.project_source_root() / 'docs',
+install_subdir(docs,
   strip_directory: true,
   install_dir: get_option('datadir') / 'doc/memlane',
 )

@@ -36,6 +36,8 @@ static int prepare(struct reload *reload, struct router *router, struct error *e
 	if (status == 0)
 		status =
 			routing_open_clients(&reload->routing, settings, router->spool.path, error);
+	if (status == 0)
+		routing_connect(&reload->routing);
 	for (size_t i = 0; i < settings->serving.threads && status == 0; i++)
 		status =
 			worker_watch_client(&router->workers[i], reload->routing.clients[i], error);

@@ -3,6 +3,7 @@
 
 #include "router/routing.h"
 
+#include "common/base/clock.h"
 #include "libmemlane/topology/placed_servers.h"
 
 #include <errno.h>
@@ -10,6 +11,8 @@
 
 #define CLIENT_DESCRIPTORS 4
 #define SERVER_DESCRIPTORS 3 // in each client
+#define CONNECT_LIMIT_MS 1000
+#define CONNECT_POLL_MS 2
 
 static struct memlane_client *open_client(const struct routing *routing,
 					  const struct router_settings *settings,
@@ -61,6 +64,27 @@ int routing_open_clients(struct routing *routing, const struct router_settings *
 		routing->clients[routing->client_count++] = client;
 	}
 	return 0;
+}
+
+// Whether the client still waits to learn if a server may be read.
+static bool is_joining(const struct memlane_client *client, const struct memlane_config *config) {
+	const struct memlane_server *server;
+	for (size_t i = 0; (server = memlane_config_server(config, i)) != NULL; i++)
+		if (!memlane_client_server_is_up(client, server) &&
+		    memlane_client_server_counter(client, server, "failures") == 0)
+			return true;
+	return false;
+}
+
+void routing_connect(struct routing *routing) {
+	uint64_t deadline_ms = clock_steady_ms() + CONNECT_LIMIT_MS;
+	for (bool waits = true; waits && clock_steady_ms() < deadline_ms;) {
+		waits = false;
+		for (size_t i = 0; i < routing->client_count; i++) {
+			memlane_client_process(routing->clients[i], i == 0 ? CONNECT_POLL_MS : 0);
+			waits |= is_joining(routing->clients[i], routing->config);
+		}
+	}
 }
 
 void routing_close(struct routing *routing) {

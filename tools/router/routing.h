@@ -24,4 +24,7 @@ int routing_load(struct routing *routing, const struct router_settings *settings
 uint64_t routing_descriptors(const struct routing *routing, const struct router_settings *settings);
 int routing_open_clients(struct routing *routing, const struct router_settings *settings,
 			 const char *spool_path, struct error *error);
+// Runs the clients, which no worker may have yet, until they know which servers they may read.
+// Requests would otherwise wait for that.
+void routing_connect(struct routing *routing);
 void routing_close(struct routing *routing);

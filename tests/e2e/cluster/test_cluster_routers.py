@@ -230,3 +230,10 @@ def test_twemproxy_carries_writes_and_no_claim_to_replay_them(
     assert client["server_failures"] == 0
     assert client["tcp_connects"] == (1 if is_named else 2)
     assert len(relay.streams) == 1 and b"mn" not in relay.streams[0]
+
+
+def test_twemproxy_is_given_no_pool_whose_keys_it_would_move(tmp_path):
+    path = tmp_path / "cluster.ini"
+    path.write_text("[pool main]\nservers = 127.0.0.1:1 127.0.0.1:2\nplacement = dalli\n")
+    printed = routes(path, "twemproxy")
+    assert "Pool main is left out" in printed and "127.0.0.1:1" not in printed

@@ -272,6 +272,15 @@ def test_traffic_and_counters_go_on_through_reloads(start_router, start_memlane,
     assert stats["reads_udp"] + stats["reads_tcp"] >= sum(rounds)
 
 
+def test_a_reload_waits_for_other_routers_replays_before_it_takes_over(start_router, server,
+                                                                       tmp_path):
+    """So no request waits for them. A client ends that wait with a get of the replay notice."""
+    router = start_router("--cluster", write_cluster(tmp_path / "cluster.ini", server), "-t", 2)
+    wait_until(lambda: server.stats()["get_misses"] == 2, "both workers' gets")
+    reload(router)
+    assert server.stats()["get_misses"] == 4
+
+
 @pytest.mark.sanitized
 def test_no_worker_moves_on_while_another_has_a_write_under_way(start_router, start_memlane,
                                                                 tmp_path):

@@ -47,4 +47,5 @@ _/var/lib/memlane-router_
 
 # SEE ALSO
 
-*memlane*(1), *memlane-control*(8), _/usr/share/doc/memlane-router/cluster.md_
+*memlane*(1), *memlane-control*(8), _/usr/share/doc/memlane-router/router.md_,
+_/usr/share/doc/memlane-router/cluster.md_
