@@ -3,7 +3,8 @@
 
 """libmemlane's public interface through ctypes.
 
-The layouts here are the first release's, and stay so: a later library must still pass with them.
+The first release's layouts stay in use, since a later library must still pass with them. A request
+or a batch has the present layout only if it sets a field that was added since.
 """
 
 import contextlib
@@ -15,8 +16,12 @@ from harness import built_program
 
 GET, FETCH, SET, ADD, DELETE, MARK, UNMARK, FLUSH = range(8)
 ALLOW_STALE, WITH_DETAILS, OVER_TCP, SKIP_LOCAL, WHOLE_REGION, DIRECT = (1 << n for n in range(6))
+(CAS, REPLACE, APPEND, PREPEND, INCR, DECR, TOUCH, GAT, META, LEASE, FILL, RELEASE,
+ FLUSH_ALL) = range(8, 21)
+WITH_CAS, AS_STORED, ANY_KEY, EXPTIME = (1 << n for n in range(6, 10))
+NO_CAS = 2 ** 64 - 1
 STATUSES = ("ok", "miss", "lost", "refused", "queued", "unavailable", "timed out", "server error",
-            "unsupported", "callback failed", "invalid", "no memory", "pending")
+            "unsupported", "callback failed", "invalid", "no memory", "pending", "not numeric")
 SOURCES = ("nowhere", "pool", "gutter", "fallback", "warm", "local", "loader")
 MODES = ("serving", "cold", "drained")
 
@@ -25,6 +30,10 @@ HANDLE, TEXT, SIZE, U32, U64 = c.c_void_p, c.c_char_p, c.c_size_t, c.c_uint32, c
 
 def _structure(name, /, **fields):
     return type(name, (c.Structure,), {"_fields_": list(fields.items())})
+
+
+def _extended(first, /, **fields):
+    return _structure(f"Present{first.__name__}", **dict(first._fields_), **fields)
 
 
 ServerInfo = _structure("ServerInfo", index=SIZE, name=TEXT, region=TEXT, is_router=c.c_bool)
@@ -46,22 +55,27 @@ ClientOptions = _structure("ClientOptions", size=SIZE, cluster=TEXT, address=TEX
 BatchOptions = _structure("BatchOptions", size=SIZE, timeout_ms=U32, loader=LOADER, done=DONE,
                           context=HANDLE)
 
+PresentRequest = _extended(Request, cas=U64, lease_server=SERVER, delta=U64, meta=TEXT)
+PresentResult = _extended(Result, cas=U64, number=U64, won_lease=c.c_bool, lease_is_taken=c.c_bool,
+                          reply=TEXT, reply_length=SIZE)
+PresentBatchOptions = _extended(BatchOptions, value_limit_bytes=SIZE)
+
 RETURNS = dict(config_load=HANDLE, config_of_servers=HANDLE, config_server=SERVER,
                config_owners=SIZE, client_open=HANDLE, client_server_is_up=c.c_bool,
                client_counter=U64, counter_name=TEXT, batch_new=HANDLE, batch_count=SIZE,
-               batch_rounds=SIZE, batch_result=c.POINTER(Result))
+               batch_rounds=SIZE, batch_result=c.POINTER(Result), config_use_spool=c.c_bool,
+               client_server_counter=U64, server_counter_name=TEXT)
 
 
 @functools.cache
 def library():
-    loaded = c.CDLL(built_program("tools/libmemlane/libmemlane.so"))
-    for name, kind in RETURNS.items():
-        getattr(loaded, f"memlane_{name}").restype = kind
-    return loaded
+    return c.CDLL(built_program("tools/libmemlane/libmemlane.so"))
 
 
 def call(name, *arguments):
-    return getattr(library(), f"memlane_{name}")(*arguments)
+    function = getattr(library(), f"memlane_{name}")
+    function.restype = RETURNS.get(name, c.c_int)
+    return function(*arguments)
 
 
 class Refused(Exception):
@@ -81,17 +95,21 @@ def _bytes(text):
 
 
 def request(verb, key=None, value=b"", **fields):
-    return Request(c.sizeof(Request), verb, key=_bytes(key), value=_bytes(value),
-                   value_length=len(_bytes(value)), **fields)
+    layout = Request if all(hasattr(Request, name) for name in fields) else PresentRequest
+    return layout(c.sizeof(layout), verb, key=_bytes(key), value=_bytes(value),
+                  value_length=len(_bytes(value)), **fields)
 
 
 def copy_result(result):
+    present = PresentResult.from_address(c.addressof(result))
     return SimpleNamespace(
         status=STATUSES[result.status], source=SOURCES[result.source], key=result.key.decode(),
         value=c.string_at(result.value, result.value_length) if result.value else None,
         flags=result.flags, version=result.version, ttl_s=result.ttl_s, stale=result.stale,
         server=result.server[0].name.decode() if result.server else None,
-        message=result.message.decode())
+        message=result.message.decode(), cas=present.cas, number=present.number,
+        won_lease=present.won_lease, lease_is_taken=present.lease_is_taken,
+        reply=present.reply if present.reply_length else None)
 
 
 def answer(load, value):
@@ -103,11 +121,15 @@ def answer(load, value):
 
 
 class Config(contextlib.ExitStack):
-    def __init__(self, path=None, servers=None):
+    def __init__(self, path=None, servers=None, spool=None):
         super().__init__()
         self.handle = (_make("config_load", bytes(path)) if path
                        else _make("config_of_servers", servers.encode()))
         self.callback(call, "config_free", self.handle)
+        error = c.create_string_buffer(512)
+        if spool and not call("config_use_spool", self.handle, bytes(spool), error):
+            self.close()
+            raise Refused(error.value.decode())
 
     def server(self, name):
         servers = (call("config_server", self.handle, SIZE(index))
@@ -124,8 +146,9 @@ class Config(contextlib.ExitStack):
 class Batch:
     """`loader` gets a list of loads, and answers each with answer()."""
 
-    def __init__(self, client, requests=(), loader=None, done=None, timeout_ms=0):
-        self.options = BatchOptions(c.sizeof(BatchOptions), timeout_ms)
+    def __init__(self, client, requests=(), loader=None, done=None, timeout_ms=0, **added):
+        layout = PresentBatchOptions if added else BatchOptions
+        self.options = layout(c.sizeof(layout), timeout_ms, **added)
         if loader:
             self.options.loader = LOADER(
                 lambda _, loads, count: loader([load[0] for load in loads[:count]]))
@@ -175,6 +198,16 @@ class Client:
         names = (call("counter_name", SIZE(index)) for index in range(100))
         assert counter.encode() in names
         return call("client_counter", self.handle, counter.encode())
+
+    def counter_of(self, server, counter):
+        names = (call("server_counter_name", SIZE(index)) for index in range(100))
+        assert counter.encode() in names
+        return call("client_server_counter", self.handle, self.config.server(str(server)),
+                    counter.encode())
+
+    def close(self):
+        """Closes its config too, and any other client of that."""
+        self.config.close()
 
     def run(self, requests, **options):
         with Batch(self, requests, **options) as batch:

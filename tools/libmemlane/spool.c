@@ -13,6 +13,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #define MAGIC "mlspool\n"
 #define FORMAT_VERSION 1
 #define BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
@@ -27,6 +30,7 @@ enum lock_byte {
 };
 
 struct __attribute__((packed)) record {
+	uint32_t checksum; // XXH32 of the rest, with a seed of 0
 	uint64_t version;
 	uint32_t ttl_s, holdoff_s;
 	uint8_t key_bytes;
@@ -34,6 +38,11 @@ struct __attribute__((packed)) record {
 };
 
 #define RECORD_HEAD_BYTES offsetof(struct record, key)
+
+static uint32_t checksum_of(const char *record, size_t record_bytes) {
+	size_t skipped_bytes = offsetof(struct record, version);
+	return XXH32(record + skipped_bytes, record_bytes - skipped_bytes, 0);
+}
 
 static bool set_lock(const struct spool *spool, int command, enum lock_byte byte, short type) {
 	struct flock lock = {.l_type = type, .l_start = byte, .l_len = 1};
@@ -104,10 +113,11 @@ static bool write_record(struct spool *spool, const struct missed_delete *missed
 			 uint64_t limit_bytes) {
 	struct spool_header *header = spool->header;
 	struct span key = missed->key;
-	struct record record = {missed->version, missed->ttl_s, missed->holdoff_s,
+	struct record record = {0, missed->version, missed->ttl_s, missed->holdoff_s,
 				.key_bytes = (uint8_t)key.length};
 	memcpy(record.key, key.data, key.length);
 	size_t bytes = RECORD_HEAD_BYTES + key.length;
+	record.checksum = checksum_of((const char *)&record, bytes);
 	if (header->tail == 0)
 		header->head = 0;
 	if (spool_needs_flush(spool) || header->tail + bytes > limit_bytes ||
@@ -128,7 +138,7 @@ bool spool_add(struct spool *spool, const struct missed_delete *missed, uint64_t
 	return is_written;
 }
 
-// Returns the length of the whole records at the start of `bytes`.
+// Returns the length of the whole and sound records at the start of `bytes`.
 static size_t visit_records(struct span bytes, spool_visitor *visit, void *context) {
 	struct span rest = bytes;
 	while (rest.length > RECORD_HEAD_BYTES) {
@@ -136,7 +146,8 @@ static size_t visit_records(struct span bytes, spool_visitor *visit, void *conte
 		memcpy(&record, rest.data, RECORD_HEAD_BYTES);
 		struct span key = {rest.data + RECORD_HEAD_BYTES, record.key_bytes};
 		if (key.length == 0 || key.length > MEMLANE_KEY_LIMIT_BYTES ||
-		    RECORD_HEAD_BYTES + key.length > rest.length)
+		    RECORD_HEAD_BYTES + key.length > rest.length ||
+		    record.checksum != checksum_of(rest.data, RECORD_HEAD_BYTES + key.length))
 			break;
 		visit(context,
 		      &(struct missed_delete){key, record.version, record.ttl_s, record.holdoff_s});
@@ -150,6 +161,8 @@ struct spool_part spool_read(struct spool *spool, spool_visitor *visit, void *co
 	struct spool_header *header = spool->header;
 	lock_header(spool);
 	uint64_t end = header->head;
+	if (header->tail != 0 && header->head > header->tail)
+		replace_records_by_flush(spool);
 	if (!spool_needs_flush(spool) && header->head < header->tail) {
 		char bytes[PART_BYTES];
 		ssize_t count = pread(spool->descriptor, bytes, MIN(PART_BYTES, header->tail - end),

@@ -2,7 +2,8 @@
 // Copyright (c) 2026 The memlane authors
 
 // The deletes that one server has missed, in a file, so that they outlast the process. Any number
-// of clients, in any number of processes, may have one spool open. docs/format.md gives the layout.
+// of clients, in any number of processes, may have one spool open. docs/cluster.md gives the
+// layout.
 //
 // Records are added at `tail` and acknowledged at `head`. Both are in a header that every client
 // maps, so that asking whether a server may be read takes no system call. Two locks on the file's

@@ -57,6 +57,12 @@ def cluster_file(tmp_path):
 
 
 @pytest.fixture
+def spool(tmp_path):
+    (tmp_path / "spool").mkdir()
+    return tmp_path / "spool"
+
+
+@pytest.fixture
 def cleanups():
     with contextlib.ExitStack() as stack:
         yield stack
@@ -64,10 +70,10 @@ def cleanups():
 
 @pytest.fixture
 def connect(cluster_file, cleanups):
-    """connect(text or list of servers, **options) opens a Client."""
-    def open_client(layout, **options):
-        config = (Config(cluster_file(layout)) if isinstance(layout, str)
-                  else Config(servers=" ".join(map(str, layout))))
+    """connect(text or list of servers, **options) opens a Client, with a config of its own."""
+    def open_client(layout, spool=None, **options):
+        config = (Config(cluster_file(layout), spool=spool) if isinstance(layout, str)
+                  else Config(servers=" ".join(map(str, layout)), spool=spool))
         return Client(cleanups.enter_context(config), **{**PATIENT, **options})
     return open_client
 

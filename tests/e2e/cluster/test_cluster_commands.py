@@ -46,10 +46,10 @@ def test_a_key_goes_where_locate_says(memlane, servers):
         memlane("delete", key, status=1)
 
 
-def test_a_delete_keeps_to_its_cluster_unless_told(memlane):
+@pytest.mark.parametrize("flags, status", [([], 1), (["--region"], 0)])
+def test_a_delete_reaches_the_fallback_and_reports_on_it_if_told(memlane, flags, status):
     memlane("set", "--from", "b", "key", "value")
-    memlane("delete", "key", status=1)
-    memlane("delete", "--region", "key")
+    memlane("delete", *flags, "key", status=status)
     memlane("get", "--from", "b", "key", status=1)
 
 

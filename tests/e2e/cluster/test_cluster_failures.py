@@ -83,7 +83,7 @@ def test_a_server_is_not_read_while_its_deletes_are_replayed(hosts, connect):
         assert hosts[0].get("key:7999") == data["key:7999"]
         batch.start()
         wait_until(lambda: client.process(10) or batch.results[0].status != "pending")
-        assert batch.results[0].status == "unavailable"
+        assert batch.results[0].status == "miss"
     assert client.settle() == "ok"
     assert client.get("key:7999").status == "miss" and client["deletes_replayed"] == 8000
 
@@ -235,7 +235,8 @@ def test_an_add_that_one_replica_refuses_stays_in_none(hosts, connect):
     database = rows(1)
     even.fetch("key:0", database)
     assert even.do(ADD, "key:0", "added").status == "refused"
-    assert [client.get("key:0").value for client in (even, odd)] == [database["key:0"], None]
+    assert [host.get("key:0") for host in hosts[2:4]] == [None] * 2
+    assert [client.get("key:0").value for client in (even, odd)] == [database["key:0"]] * 2
     assert even.do(ADD, "key:1", "added").status == "ok"
     assert [client.get("key:1").value for client in (even, odd)] == [b"added"] * 2
 

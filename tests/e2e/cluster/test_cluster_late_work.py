@@ -63,11 +63,10 @@ def test_a_burst_past_the_late_limit_costs_a_sound_server_nothing(hosts, connect
 
 @pytest.mark.parametrize("pinned", [False, True], ids=["by key", "with a server"])
 @pytest.mark.parametrize("late_keys", [100, 1], ids=["many keys", "a hot key"])
-def test_writes_are_refused_while_a_slow_server_is_past_the_late_limit(
+def test_writes_are_not_sent_while_a_slow_server_is_past_the_late_limit(
         hosts, connect, cleanups, late_keys, pinned):
     link, sound = cleanups.enter_context(SlowLink(hosts[0].start().address)), hosts[1].start()
-    client = connect([link, sound], late_limit=4096, tcp_timeout_ms=SILENCE_MS, queue_limit=1,
-                     when_queue_full="flush")
+    client = connect([link, sound], late_limit=4096, tcp_timeout_ms=SILENCE_MS)
     database = rows(400)
     client.set_many(database)
     its_keys, other_keys = ([key for key in database if client.config.owners(key) == [str(server)]]
@@ -84,7 +83,7 @@ def test_writes_are_refused_while_a_slow_server_is_past_the_late_limit(
         held_bytes = client["late_bytes"]
         for verb, key in ((DELETE, late[0]), (DELETE, spared), (SET, spared), (ADD, spared)):
             [result] = client.run([request(verb, key, **fields)], timeout_ms=1000)
-            assert result.status == "unavailable"
+            assert result.status == ("unavailable" if pinned or verb == ADD else "queued")
             assert result.message.startswith(str(link)) and "late-limit" in result.message
         with Batch(client, [request(DELETE, spared, **fields)]) as batch:
             batch.start()
@@ -92,12 +91,11 @@ def test_writes_are_refused_while_a_slow_server_is_past_the_late_limit(
         assert 4096 < client["late_bytes"] <= held_bytes
 
     assert client.settle() == "ok"
-    assert (client["late_refusals"], client["deletes_dropped"]) == (5, 4)
+    assert (client["late_refusals"], client["deletes_dropped"]) == (5, 4 if pinned else 0)
     assert client["late_bytes"] == client["server_failures"] == client["overflow_flushes"] == 0
     assert [hosts[0].get(key) for key in late] == late_keys * [None]
-    assert hosts[0].get(spared) == database[spared]
-    # It has dropped deletes, so it has left the connection on which it claimed to replay them.
-    assert client.set(spared, "value", **fields) == "ok" and client["tcp_connects"] == 3
+    assert hosts[0].get(spared) == (database[spared] if pinned else None)
+    assert client.set(spared, "value", **fields) == "ok"
     # Having caught up, it is allowed a burst again.
     with Batch(client, [request(DELETE, key, **fields) for key in its_keys[:100]]) as batch:
         batch.start()
@@ -122,7 +120,7 @@ def test_a_warm_copy_is_not_sent_after_the_hold_off_that_would_refuse_it(hosts, 
     with Batch(reader, [request(GET, "key")]) as batch:
         batch.start()
         wait_until(lambda: reader.process(10) or reader["tcp_connects"], "the copy")
-        assert writer.delete("key") == "ok"
+        assert writer.delete("key") == "miss" and warm.get("key") is None
         time.sleep(2.1)
         wait_until(lambda: reader.process(10) or batch.results[0].status != "pending")
     assert cold.get("key") is None

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.libmemlane import GET, SIZE, Batch, Client, Config, Refused, Request, call, request
+from harness.libmemlane import (GET, SIZE, Batch, Client, Config, PresentRequest, Refused, Request,
+                                call, request)
 from harness import ROOT, program, run
 
 EXAMPLES = ROOT / "tools/libmemlane/examples"
@@ -68,10 +69,10 @@ def test_the_library_exports_its_header_and_nothing_else(prefix):
 
 def test_structures_from_other_releases_are_taken_or_refused(cleanups):
     class Later(ctypes.Structure):
-        _fields_ = [("request", Request), ("added", ctypes.c_uint64)]
+        _fields_ = [("request", PresentRequest), ("added", ctypes.c_uint64)]
 
     def added(size, field=0):
-        later = Later(request(GET, "key"), field)
+        later = Later(request(GET, "key", cas=0), field)
         later.request.size = size
         return batch.add(later)
     client = Client(cleanups.enter_context(Config(servers="127.0.0.1")))

@@ -16,6 +16,19 @@ pytestmark = pytest.mark.sanitized
 VERSION, CLAIM, DELETE_LINE = b"version\r\n", b"mn replays-deletes\r\n", b"delete key\r\n"
 
 
+@pytest.fixture
+def connect(connect, spool):
+    """With a spool, unless the test says otherwise, and with no probes after the first."""
+    return lambda layout, **options: connect(layout, **{
+        "spool": spool, "rejoin_delay_ms": 0, "probe_interval_ms": 60000, **options})
+
+
+def without_probes(stream):
+    """Each connection has one `version` to open it, and any later one is a probe."""
+    opening, version, rest = bytes(stream).partition(VERSION)
+    return opening + version + rest.replace(VERSION, b"")
+
+
 @pytest.mark.parametrize("stock", [False, True], ids=["memlane", "memcached"])
 def test_both_servers_take_the_claim_for_a_noop(hosts, stock):
     assert hosts[0].start(stock=stock).command(CLAIM.rstrip()) == b"MN"
@@ -23,15 +36,15 @@ def test_both_servers_take_the_claim_for_a_noop(hosts, stock):
 
 @pytest.mark.parametrize("stock, settings, claim", [
     (False, {}, CLAIM),
-    (False, dict(when_queue_full="report"), b""),
-    (False, dict(when_queue_full="report", replays_deletes="yes"), CLAIM),
+    (False, dict(spool=None), b""),
+    (False, dict(spool=None, replays_deletes="yes"), CLAIM),
     (False, dict(replays_deletes="no"), b""),
     (True, {}, CLAIM),
 ])
 def test_it_comes_first_where_it_is_true(hosts, connect, relay_to, stock, settings, claim):
     relay = relay_to(hosts[0].start(stock=stock))
     assert connect(relay.names, **settings).delete("key") == "miss"
-    assert relay.streams == [claim + VERSION + DELETE_LINE]
+    assert list(map(without_probes, relay.streams)) == [claim + VERSION + DELETE_LINE]
 
 
 def test_each_new_connection_makes_it_again(hosts, connect, relay_to):
@@ -41,7 +54,7 @@ def test_each_new_connection_makes_it_again(hosts, connect, relay_to):
     hosts[0].kill()
     hosts[0].start()
     assert client.delete("key") == "miss"
-    assert len(relay.streams) == 2 and relay.streams[1] == CLAIM + VERSION + DELETE_LINE
+    assert list(map(without_probes, relay.streams)) == 2 * [CLAIM + VERSION + DELETE_LINE]
 
 
 def test_a_server_that_was_dead_or_hung_gets_it_on_its_return(hosts, connect, cleanups):
@@ -61,8 +74,9 @@ def test_a_write_that_no_queue_stands_behind_goes_without_it(hosts, connect, rel
     assert client.do(ADD, "key", "a", server=server).status == "ok"
     results = client.run([request(DELETE, "key", server=server), request(SET, "other", "b")])
     assert statuses_of(results) == {"ok"}
-    assert relay.streams == [CLAIM + VERSION + b"add key 0 0 1\r\na\r\n",
-                             VERSION + DELETE_LINE + b"set other 0 0 1\r\nb\r\n"]
+    assert list(map(without_probes, relay.streams)) == [
+        CLAIM + VERSION + b"add key 0 0 1\r\na\r\n",
+        VERSION + DELETE_LINE + b"set other 0 0 1\r\nb\r\n"]
 
 
 def test_a_command_that_exits_at_once_does_not_make_it(hosts, relay_to, cluster_file):

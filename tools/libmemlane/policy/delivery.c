@@ -112,7 +112,9 @@ static bool keep_outcome(struct operation *operation, const struct delivery *del
 		return true;
 	bool is_gat = delivery->command.kind == COMMAND_GAT;
 	operation->result.number = answer->number;
-	if (delivery->command.with_cas || is_gat || delivery->command.kind == COMMAND_META)
+	// A peer without `ms` stores the value and gives no CAS.
+	if ((delivery->command.with_cas && answer->cas != 0) || is_gat ||
+	    delivery->command.kind == COMMAND_META)
 		operation->result.cas = answer->cas;
 	if (!answer->has_value || (!is_gat && delivery->command.kind != COMMAND_META))
 		return true;
@@ -139,13 +141,14 @@ static void delivery_done(struct command *command, const struct answer *answer) 
 		server_submit(delivery->owner, command);
 		return;
 	}
+	delivery->is_answered = true;
 	delivery->has_stored = answer->status == MEMLANE_OK &&
 			       (command->kind == COMMAND_SET || command->kind == COMMAND_ADD);
 	enum memlane_status status = status_after(delivery, answer, router_failed);
 	if (delivery->role == DELIVERY_DECIDES && !keep_outcome(operation, delivery, answer))
 		status = MEMLANE_NO_MEMORY;
-	bool counts = delivery->role != DELIVERY_FOLLOWS ||
-		      severity_of(status) >= severity_of(MEMLANE_UNAVAILABLE);
+	bool is_lost = severity_of(status) >= severity_of(MEMLANE_SERVER_ERROR);
+	bool counts = delivery->role != DELIVERY_FOLLOWS || is_lost;
 	if (counts && write_note_status(operation, status))
 		operation_note_answer(operation, delivery->next_hop, answer);
 	count_answer(operation);
@@ -160,6 +163,21 @@ static void submit(struct delivery *delivery, command_done *done) {
 	server_submit(delivery->next_hop, &delivery->command);
 }
 
+// False if the owner has its command already. A precaution that is to give way is taken out.
+static bool make_way_for(struct writing *writing, const struct delivery *planned) {
+	struct delivery **link = &writing->deliveries;
+	while (*link != NULL && (*link)->owner != planned->owner)
+		link = &(*link)->next;
+	struct delivery *known = *link;
+	if (known == NULL)
+		return true;
+	if (!known->is_precaution || !known->is_answered || planned->command.kind != COMMAND_SET)
+		return false;
+	*link = known->next;
+	free(known);
+	return true;
+}
+
 void delivery_start(struct operation *operation, struct delivery planned,
 		    const struct endpoint *router) {
 	struct writing *writing = &operation->writing;
@@ -168,9 +186,8 @@ void delivery_start(struct operation *operation, struct delivery planned,
 				  make_up(&planned) ? MEMLANE_QUEUED : MEMLANE_UNAVAILABLE);
 		return;
 	}
-	for (const struct delivery *known = writing->deliveries; known != NULL; known = known->next)
-		if (known->owner == planned.owner)
-			return;
+	if (!make_way_for(writing, &planned))
+		return;
 	struct delivery *delivery = malloc(sizeof(*delivery));
 	if (delivery == NULL) {
 		planned.operation = operation;
@@ -181,6 +198,8 @@ void delivery_start(struct operation *operation, struct delivery planned,
 	}
 	*delivery = planned;
 	delivery->operation = operation;
+	delivery->is_precaution =
+		planned.role == DELIVERY_FOLLOWS && planned.command.kind == COMMAND_DELETE;
 	delivery->next = writing->deliveries;
 	writing->deliveries = delivery;
 	delivery->next_hop =
@@ -200,14 +219,17 @@ void delivery_undo(struct delivery *delivery) {
 	submit(delivery, delivery_done);
 }
 
-// Without an answer, the replica may have any value.
+// Without an answer, the replica may have any value. A miss is harmless except at the first, where
+// it means that a delete has come after the set, and perhaps before it at the others.
 static void read_back_done(struct command *command, const struct answer *answer) {
-	struct operation *operation = CONTAINER_OF(command, struct delivery, command)->operation;
+	const struct delivery *delivery = CONTAINER_OF(command, struct delivery, command);
+	struct operation *operation = delivery->operation;
 	const struct memlane_request *request = &operation->request;
 	bool is_ours =
 		answer->status == MEMLANE_OK && answer->flags == request->flags &&
 		span_equal(answer->value, (struct span){request->value, request->value_length});
-	operation->writing.replicas_differ |= !is_ours && answer->status != MEMLANE_MISS;
+	operation->writing.replicas_differ |=
+		!is_ours && (answer->status != MEMLANE_MISS || delivery->role == DELIVERY_DECIDES);
 	count_answer(operation);
 }
 

@@ -24,6 +24,8 @@ struct delivery {
 	enum delivery_role role;
 	enum memlane_source source; // what the owner is to this client
 	bool has_stored; // it was a set or an add, and the owner has the value
+	bool is_answered;
+	bool is_precaution; // a delete where the plan did not expect reads to go
 };
 
 // Whether the request may change the key's value, so that a server which misses it must get a
@@ -31,7 +33,8 @@ struct delivery {
 bool write_leaves_old_value(const struct operation *operation);
 
 // Sends `planned`, which has its command, owner, role and source. Each server gets the first
-// command that is planned for it, and no other. `router` may be NULL.
+// command that is planned for it, and no other, except that a set follows a precaution once a
+// failure has turned the reads there. `router` may be NULL.
 void delivery_start(struct operation *operation, struct delivery planned,
 		    const struct endpoint *router);
 

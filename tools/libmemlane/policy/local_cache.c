@@ -137,3 +137,13 @@ void local_cache_note_write(struct local_cache *cache, const struct keyset_entry
 	cache->writes[key->hash % LOCAL_STRIPES]++;
 	drop_item(cache, find_item(cache, key));
 }
+
+void local_cache_note_flush(struct local_cache *cache) {
+	for (size_t i = 0; i < LOCAL_STRIPES; i++)
+		cache->writes[i]++;
+	for (struct local_item *next = TAILQ_FIRST(&cache->by_use); next != NULL;) {
+		struct local_item *item = next;
+		next = TAILQ_NEXT(item, link);
+		drop_item(cache, item);
+	}
+}

@@ -49,3 +49,5 @@ void local_cache_offer(struct local_cache *cache, const struct keyset_entry *key
 		       struct span value, uint64_t flags, uint64_t expires_ms);
 
 void local_cache_note_write(struct local_cache *cache, const struct keyset_entry *key);
+// The same for every key.
+void local_cache_note_flush(struct local_cache *cache);

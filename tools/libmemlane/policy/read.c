@@ -607,9 +607,12 @@ void read_begin(struct operation *operation) {
 	}
 }
 
+// A fill or a release is still sent, as others wait for it. Those cannot pile up, because each
+// follows an answer on its own connection.
 void read_abandon(struct operation *operation) {
 	struct command *command = &operation->reading.command;
-	if (!operation->live || (command->kind != COMMAND_GET && command->kind != COMMAND_LEASE))
+	if (!operation->live || operation->reading.sent_to == NULL ||
+	    command->kind == COMMAND_FILL || command->kind == COMMAND_RELEASE)
 		return;
 	command->send_by_ms = operation->client->transport.now_ms;
 	server_note_abandoned(operation->reading.sent_to);

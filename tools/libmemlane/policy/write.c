@@ -61,6 +61,9 @@ static void write_finish(struct operation *write, enum memlane_status status) {
 		counters_of(write)->late_bytes -= held_bytes(write);
 	}
 	forget_last_write(write);
+	// At the end, since reads do not wait for a flush as they do for a write of their key.
+	if (write->request.verb == MEMLANE_FLUSH || write->request.verb == MEMLANE_FLUSH_ALL)
+		local_cache_note_flush(&client->local);
 	if (write->writing.then_queues)
 		write_plan_queue_deletes(write);
 	struct operation *waiter;
@@ -92,8 +95,9 @@ static void late_refuse(struct operation *write) {
 	write_finish(write, answer.status);
 }
 
-// A write that is not admitted becomes queued deletes, whose memory has a limit of its own. Those
-// must follow an earlier write of the key, so if one is under way, it is left to queue them.
+// A write that is not admitted becomes queued deletes, whose memory has a limit of its own. They
+// are queued at once, so that a spool has them before the caller is told. An earlier write of the
+// key that is still under way may land after them, so it queues them again as it ends.
 static void late_turn_into_deletes(struct operation *write) {
 	struct client_counters *counters = counters_of(write);
 	struct operation *earlier = last_write_before(write);
@@ -106,11 +110,10 @@ static void late_turn_into_deletes(struct operation *write) {
 		counters->deletes_dropped += is_dropped_delete;
 		charged_server(write)->has_unqueued_writes |= is_dropped_delete;
 		write->writing.status = MEMLANE_UNAVAILABLE;
-	} else if (earlier != NULL) {
-		earlier->writing.then_queues = true;
-		write->writing.status = MEMLANE_QUEUED;
 	} else {
 		write_plan_queue_deletes(write);
+		if (earlier != NULL)
+			earlier->writing.then_queues = true;
 	}
 	operation_schedule(write, late_refuse);
 }

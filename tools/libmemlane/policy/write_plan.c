@@ -43,10 +43,11 @@ static struct command command_of_request(const struct operation *operation,
 	return command;
 }
 
-// For a server that must only lose its value. A delete keeps its hold-off or tombstone.
+// For a server that must only lose its value. A delete keeps its hold-off or tombstone, unless it
+// now stands for a later write, which a higher version must not refuse.
 static struct command delete_command(const struct operation *operation,
 				     const struct server_pool *server_pool) {
-	return operation->request.verb == MEMLANE_DELETE
+	return operation->request.verb == MEMLANE_DELETE && !operation->writing.then_queues
 		       ? command_of_request(operation, server_pool)
 		       : (struct command){.kind = COMMAND_DELETE, .key = operation->key.text};
 }
@@ -344,10 +345,17 @@ static void compare_replicas(struct operation *operation) {
 	}
 }
 
+static bool first_replica_has_stored(const struct operation *operation) {
+	const struct delivery *next = operation->writing.deliveries;
+	while (next != NULL && next->role != DELIVERY_DECIDES)
+		next = next->next;
+	return next != NULL && next->has_stored;
+}
+
 // A fill goes to one replica only, so the others may lack the key and store an add that the first
-// refused. Their copies would then differ, so those are deleted.
+// refused or missed. Their copies would then differ, so those are deleted.
 static void continue_add(struct operation *operation) {
-	if (operation->writing.status != MEMLANE_REFUSED) {
+	if (operation->writing.status != MEMLANE_REFUSED && first_replica_has_stored(operation)) {
 		deliver_elsewhere(operation, false);
 		return;
 	}

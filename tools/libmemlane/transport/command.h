@@ -68,7 +68,7 @@ struct command {
 	uint64_t send_by_ms; // if it has not left by then, it is MEMLANE_TIMED_OUT; 0 for any time
 	bool is_exptime; // `ttl_s` is sent as it is
 	bool is_late; // nobody waits for it, so it does not wait for the server to be current
-	bool is_direct; // the same, for a request that names its server
+	bool is_direct; // the same, for a request that names its server, and the transport's own
 	bool details; // get: ask for the TTL and the version
 	bool with_cas; // get, or a command with a value: ask for the CAS
 	bool as_stored; // get: whatever the key holds is a hit

@@ -85,12 +85,26 @@ static struct queued_delete *dequeue(struct delete_queue *queue) {
 	return command != NULL ? queued_of(command) : NULL;
 }
 
+// True if a flush will make up for the delete.
+static bool overflow(struct server *server) {
+	struct transport *transport = server->transport;
+	bool flushes = transport->settings.when_queue_full == OVERFLOW_FLUSH &&
+		       delete_queue_add_flush(server);
+	transport->counters.deletes_dropped += !flushes;
+	return flushes;
+}
+
 // It is tried again as a plain delete, since it may be its hold-off or tombstone that is refused.
 static void set_aside(struct server *server, struct queued_delete *queued) {
 	struct delete_queue *queue = &server->delete_queue;
 	const struct transport *transport = server->transport;
 	if (!queued->is_refused && merge(&queue->refused_keys, &queued->entry, 0))
 		return queued_free(queued);
+	// Only deletes that come from a spool have not met this limit before.
+	if (!queued->is_refused && queue->refused_keys.count >= transport->settings.queue_keys) {
+		overflow(server);
+		return queued_free(queued);
+	}
 	if (!queued->is_refused)
 		keyset_add(&queue->refused_keys, &queued->entry);
 	if (TAILQ_EMPTY(&queue->refused))
@@ -141,15 +155,6 @@ bool delete_queue_add_flush(struct server *server) {
 		server->delete_queue.needs_flush = true;
 	server_activate(server);
 	return true;
-}
-
-// True if a flush will make up for the delete.
-static bool overflow(struct server *server) {
-	struct transport *transport = server->transport;
-	bool flushes = transport->settings.when_queue_full == OVERFLOW_FLUSH &&
-		       delete_queue_add_flush(server);
-	transport->counters.deletes_dropped += !flushes;
-	return flushes;
 }
 
 // A queue in memory ends with its process, so it cannot stand behind a promise unless the
@@ -225,6 +230,7 @@ static void load_part(struct server *server) {
 					 .key = SPAN(REPLAY_NOTICE_KEY),
 					 .value = SPAN("1"),
 					 .ttl_s = NOTICE_TTL_S,
+					 .is_direct = true,
 					 .done = notice_done};
 	queue->in_flight++;
 	server_queue_tcp(server, &queue->notice);
@@ -247,6 +253,9 @@ static void advance_spool(struct server *server) {
 	for (struct queued_delete *queued; (queued = dequeue(queue)) != NULL;)
 		queued_free(queued);
 	queue->needs_flush = false;
+	// Another client's replay kept us from this when the connection began to drain.
+	if (queue->role == SPOOL_UNLOCKED && server->stream.draining_socket >= 0)
+		delete_queue_forbid_replays(server);
 	if (can_replay(server) && !spool_is_empty(&queue->spool) &&
 	    spool_begin_replay(&queue->spool)) {
 		load_part(server);
@@ -285,7 +294,8 @@ void delete_queue_replay(struct server *server) {
 	if (queue->needs_flush && queue->in_flight == 0) {
 		queue->needs_flush = false;
 		queue->in_flight++;
-		queue->flush = (struct command){.kind = COMMAND_FLUSH, .done = flush_done};
+		queue->flush = (struct command){
+			.kind = COMMAND_FLUSH, .is_direct = true, .done = flush_done};
 		server_queue_tcp(server, &queue->flush);
 	}
 }
@@ -302,10 +312,17 @@ uint64_t delete_queue_due_ms(const struct server *server) {
 	return TAILQ_EMPTY(&queue->refused) ? NEVER_MS : queue->retry_ms;
 }
 
+// A refused delete is in memory alone, so it goes to the spool for the next client.
 static void free_replays_in(struct command_list *commands) {
-	for (struct command *command; (command = command_pop(commands)) != NULL;)
-		if (command->done == replay_done)
-			queued_free(queued_of(command));
+	for (struct command *command; (command = command_pop(commands)) != NULL;) {
+		if (command->done != replay_done)
+			continue;
+		struct queued_delete *queued = queued_of(command);
+		if (queued->is_refused && server_has_spool(queued->server))
+			delete_queue_add(queued->server,
+					 &(struct missed_delete){.key = command->key});
+		queued_free(queued);
+	}
 }
 
 void delete_queue_free(struct server *server) {

@@ -83,6 +83,12 @@ static bool needs_current_server(const struct command *command) {
 	return command->kind != COMMAND_DELETE && !command->is_direct;
 }
 
+// A delete must not be acknowledged while a draining connection may yet store the key.
+static bool must_wait(const struct server *server, const struct command *command) {
+	return needs_current_server(command) ||
+	       (!command->is_direct && server->stream.draining_socket >= 0);
+}
+
 static bool has_refused_delete(struct server *server, const struct command *command) {
 	struct keyset *keys = &server->delete_queue.refused_keys;
 	if (keys->count == 0 || !needs_current_server(command))
@@ -96,7 +102,7 @@ void server_submit(struct server *server, struct command *command) {
 	if (server->down || has_refused_delete(server, command)) {
 		TAILQ_INSERT_TAIL(&server->failing, command, link);
 		server_activate(server);
-	} else if (needs_current_server(command) && !server_is_current(server)) {
+	} else if (!server_is_current(server) && must_wait(server, command)) {
 		TAILQ_INSERT_TAIL(&server->held, command, link);
 		server_activate(server);
 	} else {
@@ -111,8 +117,9 @@ void server_release_held(struct server *server) {
 	server->is_returning &= !is_current;
 	for (struct command *first; (first = TAILQ_FIRST(&server->held)) != NULL;) {
 		bool is_overdue = command_is_overdue(first, server->transport->now_ms);
-		bool goes_ahead = first->is_late &&
-				  (first->kind == COMMAND_SET || first->kind == COMMAND_DELETE);
+		bool goes_ahead = !must_wait(server, first) ||
+				  (first->is_late && first->kind == COMMAND_SET &&
+				   server->stream.draining_socket < 0);
 		if (!is_current && !server->down && !is_overdue && !goes_ahead)
 			return;
 		command_pop(&server->held);
@@ -123,6 +130,22 @@ void server_release_held(struct server *server) {
 		else
 			queue_by_protocol(server, first);
 	}
+}
+
+void server_hold_unsent(struct server *server) {
+	struct command_list held = TAILQ_HEAD_INITIALIZER(held);
+	if (server->rejoin == REJOIN_DONE)
+		return;
+	for (struct command *next = TAILQ_FIRST(&server->stream.unsent); next != NULL;) {
+		struct command *command = next;
+		next = TAILQ_NEXT(command, link);
+		if (needs_current_server(command)) {
+			TAILQ_REMOVE(&server->stream.unsent, command, link);
+			TAILQ_INSERT_TAIL(&held, command, link);
+		}
+	}
+	TAILQ_CONCAT(&held, &server->held, link);
+	TAILQ_CONCAT(&server->held, &held, link);
 }
 
 void server_note_abandoned(struct server *server) {
@@ -146,16 +169,20 @@ static size_t take_overdue(struct command_list *commands, struct command_list *o
 	return kept_count;
 }
 
-// The lists are searched only once enough has been abandoned to pay for that. The queue for UDP has
-// only gets, and udp_gets.c drops those from its front.
+// The lists are searched only once enough has been abandoned to pay for that.
 void server_drop_overdue(struct server *server) {
 	if (server->abandoned_count < MAX(ABANDONED_LEAST, server->kept_count / 2))
 		return;
 	struct command_list overdue = TAILQ_HEAD_INITIALIZER(overdue);
+	struct command_list gets = TAILQ_HEAD_INITIALIZER(gets);
 	uint64_t now_ms = server->transport->now_ms;
 	server->abandoned_count = 0;
+	server_take_udp_queue(server, &gets);
 	server->kept_count = take_overdue(&server->stream.unsent, &overdue, now_ms) +
-			     take_overdue(&server->held, &overdue, now_ms);
+			     take_overdue(&server->held, &overdue, now_ms) +
+			     take_overdue(&gets, &overdue, now_ms);
+	for (struct command *command; (command = command_pop(&gets)) != NULL;)
+		server_queue_udp(server, command);
 	for (struct command *command; (command = command_pop(&overdue)) != NULL;)
 		command->done(command, &(struct answer){.status = MEMLANE_TIMED_OUT});
 }
@@ -277,7 +304,8 @@ void server_probe_if_due(struct server *server) {
 	if (server->transport->now_ms < server_probe_due_ms(server))
 		return;
 	server->probing = true;
-	server->probe = (struct command){.kind = COMMAND_PING, .done = probe_done};
+	server->probe =
+		(struct command){.kind = COMMAND_PING, .is_direct = true, .done = probe_done};
 	if (!server->down && server->rejoin == REJOIN_WAITING) {
 		server->probe.kind = COMMAND_GET;
 		server->probe.key = SPAN(REPLAY_NOTICE_KEY);

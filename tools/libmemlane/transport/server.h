@@ -8,7 +8,8 @@
 // no answer. While it is down, commands fail at once and a probe looks for its return.
 //
 // A server that is not down may still not be *current*: it may hold values that have been deleted,
-// because deletes have yet to be replayed to it. Commands wait in `held` until it is.
+// because deletes have yet to be replayed to it, or an old connection may yet store one. Commands
+// wait in `held` until it is.
 //
 // A client belongs to one thread at a time, so nothing in the transport has a lock.
 
@@ -157,7 +158,8 @@ static inline bool server_has_missed_deletes(const struct server *server) {
 }
 
 static inline bool server_is_current(const struct server *server) {
-	return !server->down && server->rejoin == REJOIN_DONE && !server_has_missed_deletes(server);
+	return !server->down && server->rejoin == REJOIN_DONE &&
+	       server->stream.draining_socket < 0 && !server_has_missed_deletes(server);
 }
 
 // Whether reads should go to it. One that has not been down is soon current, and waiting for that
@@ -180,6 +182,10 @@ void server_submit(struct server *server, struct command *command);
 
 // Passes on the held commands that may go now, and fails them all if the server is down.
 void server_release_held(struct server *server);
+
+// For a connection that has ended: if the server may have restarted and is to rejoin, moves the
+// commands that wait for TCP, and need it to be current, back to `held`.
+void server_hold_unsent(struct server *server);
 
 // Says that the `send_by_ms` of a command has been moved to now. Such commands are dropped in bulk,
 // wherever they wait, so that their memory does not depend on the server's speed.

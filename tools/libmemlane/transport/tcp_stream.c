@@ -63,6 +63,7 @@ static void stream_fail(struct server *server, const char *cause) {
 	struct tcp_stream *stream = &server->stream;
 	stream_reset(server);
 	server_set_down(server, cause);
+	stream->draining_until_ms = 0;
 	TAILQ_CONCAT(&stream->sent, &stream->unsent, link);
 	server_fail_commands(server, &stream->sent);
 }
@@ -83,6 +84,7 @@ static void stream_reconnect(struct server *server, const char *cause) {
 	}
 	TAILQ_CONCAT(&again, &stream->unsent, link);
 	TAILQ_CONCAT(&stream->unsent, &again, link);
+	server_hold_unsent(server);
 	server_activate(server);
 	server_fail_commands(server, &failed);
 }
@@ -322,7 +324,7 @@ void tcp_stream_handle(struct server *server, uint32_t events) {
 static bool may_yet_store(const struct tcp_stream *stream) {
 	const struct command *command;
 	TAILQ_FOREACH(command, &stream->sent, link) {
-		if (command_has_value(command) && !command->is_direct)
+		if (command->kind >= COMMAND_INCR && !command->is_direct)
 			return true;
 	}
 	return false;
@@ -345,7 +347,6 @@ static void begin_draining(struct server *server) {
 	    epoll_ctl(server->transport->epoll, EPOLL_CTL_MOD, stream->socket, &event) < 0)
 		return;
 	stream->draining_socket = stream->socket;
-	stream->draining_until_ms = 0;
 	stream->socket = -1;
 	delete_queue_forbid_replays(server);
 }
