@@ -95,8 +95,8 @@ enum memlane_option {
 	MEMLANE_WHOLE_REGION = 1 << 4, // set, delete: in every cluster of the region
 	MEMLANE_DIRECT = 1 << 5, // pass by a router that only carries writes
 	MEMLANE_WITH_CAS = 1 << 6, // get, lease: report the CAS, from the key's first replica
-	// get: as in memcached, a value that `md I` marked stale and the empty one of `mg N` are
-	// hits
+	// get, gat: as in memcached, a value that `md I` marked stale and the empty one of `mg N`
+	// are hits
 	MEMLANE_AS_STORED = 1 << 7,
 	// The key may have any bytes. With a space, a line feed or NUL it has at most 186.
 	MEMLANE_ANY_KEY = 1 << 8,

@@ -18,7 +18,7 @@
 #define VAIN_WAIT_MEMORY_MS 10000
 
 // The steps to which later ones go back.
-static operation_step read_again, read_elsewhere, fetch_missed;
+static operation_step read_again, read_elsewhere, fetch_missed, fetch_outdated;
 static command_done get_done;
 
 static struct operation *operation_of(struct command *command) {
@@ -303,6 +303,13 @@ static void wait_for_holder(struct operation *operation, const struct answer *an
 	operation_sleep(operation, transport->settings.lease_retry_ms, fetch_missed);
 }
 
+// memcached holds a lease as an empty item. A touch gives that a value's TTL, and nobody could fill
+// the key until that had passed.
+static bool lease_was_touched(const struct operation *operation, const struct answer *answer) {
+	return operation->request.verb == MEMLANE_LEASE && answer->has_value && !answer->is_stale &&
+	       (answer->ttl_s == 0 || answer->ttl_s > META_LEASE_S + 1);
+}
+
 static void lease_done(struct command *command, const struct answer *answer) {
 	struct operation *operation = operation_of(command);
 	operation->reading.token =
@@ -318,6 +325,8 @@ static void lease_done(struct command *command, const struct answer *answer) {
 		read_failed(operation, answer->status);
 	else if (operation->reading.token != 0)
 		load(operation);
+	else if (lease_was_touched(operation, answer))
+		fetch_outdated(operation);
 	else
 		wait_for_holder(operation, answer);
 }
@@ -340,8 +349,8 @@ static void outdated_deleted(struct command *command, UNUSED const struct answer
 	fetch_missed(operation_of(command));
 }
 
-// The server's value has too low a version. A lease is granted only on a miss, so delete the value
-// first, but only once.
+// The server's value has too low a version, or is a lease that has outlived its time. A lease is
+// granted only on a miss, so delete the value first, but only once.
 static void fetch_outdated(struct operation *operation) {
 	struct reading *reading = &operation->reading;
 	if (reading->deleted_outdated) {

@@ -31,6 +31,7 @@ static struct command command_of_request(const struct operation *operation,
 		.ttl_s = request->verb != MEMLANE_FLUSH ? request->ttl_s : 0,
 		.holdoff_s = request->holdoff_s,
 		.is_exptime = request->options & MEMLANE_EXPTIME,
+		.as_stored = request->options & MEMLANE_AS_STORED,
 	};
 	if (!command.is_exptime || command.ttl_s <= INT32_MAX)
 		command.ttl_s = server_pool_limit_ttl(server_pool, command.ttl_s);

@@ -17,6 +17,9 @@
 #define FAULT_SILENT "no answer over TCP within tcp-timeout-ms"
 #define FAULT_MALFORMED "its reply is not memcached's"
 
+// How long a lease lasts where the client chooses: the same as memlane's default for lease-get.
+#define META_LEASE_S 10
+
 enum command_kind {
 	// These may be sent again after a connection breaks, since running one twice does no harm.
 	COMMAND_PING,
@@ -71,7 +74,7 @@ struct command {
 	bool is_direct; // the same, for a request that names its server, and the transport's own
 	bool details; // get: ask for the TTL and the version
 	bool with_cas; // get, or a command with a value: ask for the CAS
-	bool as_stored; // get: whatever the key holds is a hit
+	bool as_stored; // get, gat: whatever the key holds is a hit
 	bool needs_holdoff; // add: unsafe on a server without hold-offs
 	bool over_udp;
 	command_done *done; // called exactly once, and never from inside server_submit()

@@ -58,8 +58,7 @@ enum reply_progress command_read_any_reply(struct span *input, struct command_re
 }
 
 void command_adjust_answer(const struct command *command, struct answer *answer) {
-	bool takes_any_value =
-		command->as_stored || command->kind == COMMAND_GAT || command->kind == COMMAND_META;
+	bool takes_any_value = command->as_stored || command->kind == COMMAND_META;
 	if (answer->has_value && takes_any_value)
 		answer->status = MEMLANE_OK;
 }

@@ -8,9 +8,6 @@
 
 #include <resolv.h>
 
-// How long a lease lasts where the client chooses: the same as memlane's default for lease-get.
-#define META_LEASE "N10"
-
 // Each command's name in the text protocol, and its mode where `ms` or `ma` can stand for it.
 static const struct {
 	const char *name;
@@ -181,11 +178,16 @@ static void put_lease(struct buffer *output, const struct dialect *dialect,
 		return;
 	}
 	put_meta_get(output, command, dialect->versions);
-	buffer_append(output, SPAN(" " META_LEASE));
+	put_field(output, SPAN(" N"), META_LEASE_S);
+	buffer_append(output, SPAN(" t"));
 }
 
-static void put_touch(struct buffer *output, const struct command *command) {
-	if (key_needs_base64(command->key)) {
+// As in put_get(), memcached's `gats` would report a lease as a hit.
+static void put_touch(struct buffer *output, const struct dialect *dialect,
+		      const struct command *command) {
+	bool may_meet_lease = command->kind == COMMAND_GAT && !command->as_stored &&
+			      dialect->meta && !dialect->lease_get;
+	if (may_meet_lease || key_needs_base64(command->key)) {
 		if (command->kind == COMMAND_GAT)
 			put_meta_get(output, command, false);
 		else
@@ -239,7 +241,7 @@ static void put_line(struct buffer *output, const struct dialect *dialect,
 		return put_lease(output, dialect, command);
 	case COMMAND_TOUCH:
 	case COMMAND_GAT:
-		return put_touch(output, command);
+		return put_touch(output, dialect, command);
 	case COMMAND_DELETE:
 		return put_delete(output, dialect, command);
 	case COMMAND_INCR:

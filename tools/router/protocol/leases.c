@@ -129,6 +129,8 @@ void leases_rewrite(struct misses *misses, const struct router_service *service,
 		rewrite_get(misses, service, request);
 	else if (request->verb == MEMLANE_SET || request->verb == MEMLANE_ADD)
 		rewrite_store(misses, service, request);
+	else if (request->verb == MEMLANE_GAT)
+		request->options &= ~MEMLANE_AS_STORED;
 }
 
 void leases_note_result(struct misses *misses, const struct memlane_result *result) {
@@ -142,6 +144,11 @@ void leases_note_result(struct misses *misses, const struct memlane_result *resu
 		miss->server = result->status == MEMLANE_MISS ? result->server : NULL;
 		miss->token = result->cas;
 	}
+}
+
+bool leases_miss_is_outdated(struct misses *misses, const struct memlane_result *result) {
+	return result->context == &as_plain_get && result->status == MEMLANE_MISS &&
+	       find(misses, result->key, result->key_length) == NULL;
 }
 
 // A set that is not stored is reported as stored, as if it had been evicted at once. Django, for

@@ -31,5 +31,10 @@ void leases_rewrite(struct misses *misses, const struct router_service *service,
 // Call it with every result of a batch that has ended, whether or not the client is to be told.
 void leases_note_result(struct misses *misses, const struct memlane_result *result);
 
+// A second get of a key in one batch does not wait for the fill, as the first does. True if it has
+// missed and the first has then found the value. It must be asked again, or the client would take
+// the key for absent and store it without a lease.
+bool leases_miss_is_outdated(struct misses *misses, const struct memlane_result *result);
+
 // The status that the client expects for a request of `verb`, whatever it was rewritten to.
 enum memlane_status leases_status(enum memlane_verb verb, const struct memlane_result *result);

@@ -67,10 +67,13 @@ static bool has_work(const struct position *position) {
 	       position->input.length >= MAX(position->wanted_bytes, 1);
 }
 
-// Whether the batch had no space for the next request's value.
-static bool next_is_left_over(const struct session *session) {
+// Whether the next request must be asked again, mostly because the batch had no space for its
+// value.
+static bool next_is_left_over(struct session *session) {
+	const struct memlane_result *next = memlane_batch_result(session->batch, session->answered);
 	return session->answered > 0 && session->run_kind <= RUN_GATS &&
-	       memlane_batch_result(session->batch, session->answered)->status == MEMLANE_NO_MEMORY;
+	       (next->status == MEMLANE_NO_MEMORY ||
+		leases_miss_is_outdated(&session->misses, next));
 }
 
 // Values that are left over have crossed the network for nothing, so the next batch asks for only
