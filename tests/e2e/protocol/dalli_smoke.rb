@@ -23,7 +23,9 @@ cache.append("raw", "c")
 cache.prepend("raw", "a")
 expect "abc", cache.get("raw", raw: true)
 expect true, cache.delete("raw")
-expect "102", cache.stats.values.first["curr_items"]
+stats = cache.stats.values.first
+# A router holds no items.
+expect (stats["router"] ? nil : "102"), stats["curr_items"]
 cache.flush
 expect nil, cache.get("key1")
 puts "ok"

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.sanitized
 
 HERE = Path(__file__).parent
 MEMCACHED_TOOL = "/usr/share/memcached/scripts/memcached-tool"
+PYLIBMC_ITEMS = 200
 
 
 def test_memccapable_passes_every_case(server):
@@ -31,11 +32,11 @@ def test_pymemcache_passes_its_integration_tests(server, tmp_path):
     assert int(re.search(r"(\d+) passed", output)[1]) >= 40, output
 
 
-@pytest.mark.parametrize("binary", [False, True])
-def test_pylibmc(server, binary):
+def use_pylibmc(server, binary):
+    """Leaves PYLIBMC_ITEMS items, and returns the server's stats."""
     import pylibmc
     cache = pylibmc.Client([server.endpoint], binary=binary, behaviors={"cas": True})
-    values = {f"key{number}": {"number": number} for number in range(200)}
+    values = {f"key{number}": {"number": number} for number in range(PYLIBMC_ITEMS)}
     assert cache.set_multi(values) == []
     assert cache.get_multi([*values, "absent"]) == values
     assert cache.add("count", 41) and not cache.add("count", 0)
@@ -46,7 +47,12 @@ def test_pylibmc(server, binary):
     assert cache.set("large", b"x" * 900_000) and cache.get("large") == b"x" * 900_000
     with pytest.raises(pylibmc.TooBig):
         cache.set("large", b"x" * 2_000_000)
-    assert int(cache.get_stats()[0][1]["curr_items"]) == len(values)
+    return cache.get_stats()[0][1]
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_pylibmc(server, binary):
+    assert int(use_pylibmc(server, binary)["curr_items"]) == PYLIBMC_ITEMS
 
 
 def test_dalli(server):

@@ -93,14 +93,18 @@ def unpadded(value):
     return value.rstrip(b" ") if value[:1].isdigit() else value
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
-@pytest.mark.parametrize("protocol", streams.MAKERS)
-def test_replies_and_counters_match_memcached(start_memlane, start_memcached, protocol, seed):
-    ours, theirs = Peer(start_memlane(), protocol), Peer(start_memcached(), protocol)
+def compare_replies(ours, theirs, seed):
     for number in range(ROUNDS):
         requests, our_replies = ours.play(f"{seed} {number}")
         _, their_replies = theirs.play(f"{seed} {number}")
         assert our_replies == their_replies, (number, [request[:300] for request in requests])
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("protocol", streams.MAKERS)
+def test_replies_and_counters_match_memcached(start_memlane, start_memcached, protocol, seed):
+    ours, theirs = Peer(start_memlane(), protocol), Peer(start_memcached(), protocol)
+    compare_replies(ours, theirs, seed)
 
     names = COUNTERS + CLASSIC_COUNTERS * (protocol != "meta")
     our_stats, their_stats = ours.server.stats(), theirs.server.stats()

@@ -6,6 +6,7 @@ import collections
 import pytest
 
 from e2e.dataplane.conftest import appliance, link  # noqa: F401
+from e2e.router.conftest import fleet  # noqa: F401
 
 pytest.register_assert_rewrite("stress.chaos.havoc")
 
