@@ -22,7 +22,7 @@
 // Of records, for one part of a replay.
 #define PART_BYTES (32 * KIBIBYTE)
 
-_Static_assert(sizeof(struct spool_header) == 72, "the header is part of the format");
+_Static_assert(sizeof(struct spool_header) == 80, "the header is part of the format");
 
 enum lock_byte {
 	LOCK_HEADER,
@@ -77,9 +77,10 @@ static bool read_boot_id(char id[BOOT_ID_BYTES]) {
 	return is_read;
 }
 
-// `tail` is cleared first: a kill in between must not bring acknowledged records back as a range
-// that the file no longer has. spool_add() clears a `head` that is left over.
+// `tail` is cleared before `head`: a kill in between must not bring acknowledged records back as a
+// range that the file no longer has. spool_add() clears a `head` that is left over.
 static void drop_records(struct spool *spool) {
+	spool->header->generation++;
 	spool->header->tail = 0;
 	spool->header->head = 0;
 	if (ftruncate(spool->descriptor, sizeof(*spool->header)) == 0)
@@ -171,7 +172,8 @@ struct spool_part spool_read(struct spool *spool, spool_visitor *visit, void *co
 		if (end == header->head)
 			replace_records_by_flush(spool);
 	}
-	struct spool_part part = {spool_needs_flush(spool), header->flushes_wanted, end};
+	struct spool_part part = {spool_needs_flush(spool), header->flushes_wanted,
+				  header->generation, end};
 	unlock_header(spool);
 	return part;
 }
@@ -179,11 +181,12 @@ struct spool_part spool_read(struct spool *spool, spool_visitor *visit, void *co
 void spool_acknowledge(struct spool *spool, struct spool_part part) {
 	struct spool_header *header = spool->header;
 	lock_header(spool);
-	if (part.is_flush) {
+	bool is_outdated = header->generation != part.generation;
+	if (!is_outdated && part.is_flush) {
 		drop_records(spool);
 		header->flushes_done = part.flushes_wanted;
-	} else if (header->flushes_wanted == part.flushes_wanted) {
-		header->head = part.end;
+	} else if (!is_outdated && header->flushes_wanted == part.flushes_wanted) {
+		header->head = MAX(header->head, part.end);
 		if (header->head >= header->tail)
 			drop_records(spool);
 	}

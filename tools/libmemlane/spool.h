@@ -11,6 +11,7 @@
 //
 //   - the header's lock is held, briefly, to change the header or add a record;
 //   - the replay lock is held by the one client that is sending the records. It comes first.
+//     It saves work and no more: if its holder stops, another client may replay without it.
 
 #pragma once
 
@@ -30,6 +31,8 @@ struct spool_header {
 	// Of the boot that has written records which may not be on the disk; else all zero.
 	char boot_id[BOOT_ID_BYTES];
 	_Atomic uint64_t head, tail; // in bytes, from the end of the header
+	// How often the records have been dropped, after which their offsets are used again.
+	_Atomic uint64_t generation;
 };
 
 // A delete that a server has missed. With a version it leaves a tombstone, for `ttl_s`.
@@ -81,12 +84,12 @@ void spool_unlock_replay(struct spool *spool);
 struct spool_part {
 	bool is_flush;
 	uint32_t flushes_wanted; // as it was read
-	uint64_t end;
+	uint64_t generation, end;
 };
 
 typedef void spool_visitor(void *context, const struct missed_delete *missed);
 
-// These two are for the holder of the replay lock. The first visits the records of the next part,
-// if it has any. The second drops that part once the server has acknowledged it.
+// The first visits the records of the next part, if it has any. The second drops that part once the
+// server has acknowledged it, unless another client has done so.
 struct spool_part spool_read(struct spool *spool, spool_visitor *visit, void *context);
 void spool_acknowledge(struct spool *spool, struct spool_part part);

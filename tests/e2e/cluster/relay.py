@@ -15,7 +15,7 @@ import time
 
 
 class Relay(contextlib.ExitStack):
-    """Gives each server a loopback address. TCP passes unharmed, and datagrams meet these faults:
+    """Gives each server a loopback address. TCP passes whole, and datagrams meet these faults:
 
     loss, duplication  the chance of each, in both directions
     jitter_s           the most that a reply is held back, which reorders them
@@ -39,6 +39,7 @@ class Relay(contextlib.ExitStack):
         self._held, self._order, self._last_out = [], itertools.count(), -1
         self._queue = collections.deque()
         self._backs, self._sockets = {}, []
+        self._fronts, self._stalled = [], []
         self.callback(lambda: [opened.close() for opened in self._sockets])
         for number, host in enumerate(hosts):
             self._listen((f"127.0.1.{number + 1}", 11211), host.address)
@@ -47,6 +48,15 @@ class Relay(contextlib.ExitStack):
         thread.start()
         self.callback(thread.join)
         self.callback(setattr, self, "_running", False)
+
+    @contextlib.contextmanager
+    def stalling(self):
+        """What clients send on the connections that are open now arrives only after the block."""
+        self._stalled = list(self._fronts)
+        try:
+            yield
+        finally:
+            self._stalled = []
 
     def _watch(self, opened, handler, *arguments):
         self._selector.register(opened, selectors.EVENT_READ, (handler, arguments))
@@ -67,12 +77,15 @@ class Relay(contextlib.ExitStack):
 
     def _accept(self, listener, target):
         front, back = listener.accept()[0], socket.create_connection(target)
+        self._fronts.append(front)
         self.streams.append(bytearray())
         for source, sink, record in ((front, back, self.streams[-1]), (back, front, None)):
             source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._watch(source, self._pass_on, sink, record)
 
     def _pass_on(self, source, sink, record):
+        if source in self._stalled:
+            return time.sleep(0.001)
         with contextlib.suppress(OSError):
             if data := source.recv(1 << 16):
                 if record is not None:

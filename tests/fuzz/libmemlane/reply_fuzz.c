@@ -5,6 +5,7 @@
 // reassembly of a UDP reply. The first byte of an input chooses which, and with what options.
 
 #include "common/base/assertions.h"
+#include "libmemlane/abi.h"
 #include "libmemlane/transport/transport.h"
 #include "libmemlane/transport/udp_request.h"
 
@@ -40,11 +41,38 @@ static void check_answer(const struct command *command, const struct answer *ans
 	ASSERT(answer->value.data == NULL || span_equal(answer->key, command->key));
 }
 
+// A value for the caller comes only from a command that asks for one, and no reply to another
+// command may pass for the delivery of a delete.
+static void check_tcp_reply(const struct command *command, const struct command_reply *reply) {
+	enum command_kind kind = command->kind;
+	bool reads = kind == COMMAND_GET || kind == COMMAND_GAT || kind == COMMAND_LEASE;
+	bool counts = kind == COMMAND_INCR || kind == COMMAND_DECR;
+	bool is_ok = reply->answer.status == MEMLANE_OK;
+	if (reads && !key_needs_base64(command->key))
+		check_answer(command, &reply->answer);
+	ASSERT(!reads || !is_ok || reply->answer.has_value);
+	ASSERT(!reply->answer.has_value || reads || counts || kind == COMMAND_META);
+	ASSERT(!counts || !is_ok || reply->type == REPLY_NUMBER || reply->answer.has_value);
+	ASSERT(kind != COMMAND_DELETE || !is_ok || reply->type == REPLY_DELETED ||
+	       reply->type == REPLY_META_HEADER || reply->type == REPLY_OK);
+	ASSERT(!command_broke_stream(command, reply) || !is_ok);
+}
+
 static void read_tcp_replies(struct span input, unsigned options) {
-	struct command command = {.kind = options % (COMMAND_RELEASE + 1), .key = SPAN("a")};
+	struct command command = {.kind = (options & 31) % (COMMAND_RELEASE + 1),
+				  .key = options & 32 ? SPAN("a b") : SPAN("a"),
+				  .as_stored = options & 64};
+	if (command.kind == COMMAND_META)
+		command.meta = options & 64 ? SPAN("ms") : SPAN("mg v");
+	struct span rest = input;
 	for (struct command_reply reply;
-	     command_read_reply(&command, &input, &reply) == REPLY_COMPLETE;)
-		check_answer(&command, &reply.answer);
+	     command_read_reply(&command, &rest, &reply) == REPLY_COMPLETE; input = rest) {
+		struct span taken = {input.data, input.length - rest.length};
+		ASSERT(lies_within(reply.answer.value, taken) &&
+		       lies_within(reply.answer.message, taken));
+		check_tcp_reply(&command, &reply);
+	}
+	ASSERT(rest.data == input.data);
 }
 
 // Counts the command's outcomes in its token.
@@ -85,6 +113,8 @@ static void reassemble(struct server *server, struct span input, unsigned option
 		gets[i] = (struct command){.kind = COMMAND_GET,
 					   .key = {&"abc"[i], 1},
 					   .details = options & 8,
+					   .with_cas = options & 16,
+					   .as_stored = options & 32,
 					   .done = get_done};
 		server_queue_udp(server, &gets[i]);
 	}

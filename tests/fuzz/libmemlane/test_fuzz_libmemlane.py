@@ -13,8 +13,11 @@ REPLIES = [
     b"HD c12\r\nNS\r\nEX\r\nNF\r\nSTORED\r\nNOT_STORED\r\nSTALE_STORED\r\nEXISTS\r\n",
     b"DELETED\r\nNOT_FOUND\r\nOK\r\nVERSION 1.6.45 memlane\r\n",
     b"SERVER_ERROR out of memory\r\nEND_PARTIAL too large\r\nCLIENT_ERROR bad\r\nERROR\r\n",
+    b"42\r\n18446744073709551615\r\nVA 2\r\n43\r\nCLIENT_ERROR cannot increment or decrement\r\n",
+    b"TOUCHED\r\nHD\r\nEN\r\nME a exp=-1 la=2\r\n",
 ]
-GET, UDP = 1, 0x80
+COMMAND_KINDS = range(18)
+BASE64_KEY, UDP = 0x20, 0x80
 
 
 def in_one_datagram(options, reply):
@@ -29,9 +32,10 @@ def in_three_datagrams(options, start):
 
 
 def test_reply_fuzzer_finds_nothing(store_path):
-    seeds = [*(bytes([GET]) + reply for reply in REPLIES),
+    seeds = [*(bytes([kind | key]) + reply
+               for reply in REPLIES for kind in COMMAND_KINDS for key in (0, BASE64_KEY)),
              *(in_one_datagram(0, reply) for reply in REPLIES),
              *(in_one_datagram(options, b"MN\r\n" + reply)
-               for reply in REPLIES for options in (2, 8)),
+               for reply in REPLIES for options in (2, 8, 16 | 32)),
              in_three_datagrams(0, b""), in_three_datagrams(2, b"MN\r\n")]
     run_fuzzer("tests/fuzz/reply_fuzz", seeds, 8192, store_path.parent)

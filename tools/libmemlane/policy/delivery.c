@@ -212,8 +212,9 @@ void delivery_start(struct operation *operation, struct delivery planned,
 	submit(delivery, delivery_done);
 }
 
-void delivery_undo(struct delivery *delivery) {
-	delivery->command = (struct command){.kind = COMMAND_DELETE, .key = delivery->command.key};
+void delivery_undo(struct delivery *delivery, uint32_t holdoff_s) {
+	delivery->command = (struct command){
+		.kind = COMMAND_DELETE, .key = delivery->command.key, .holdoff_s = holdoff_s};
 	delivery->next_hop = delivery->owner;
 	delivery->role = DELIVERY_FOLLOWS;
 	submit(delivery, delivery_done);

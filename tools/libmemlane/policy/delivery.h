@@ -39,7 +39,7 @@ void delivery_start(struct operation *operation, struct delivery planned,
 		    const struct endpoint *router);
 
 // For a delivery that has its answer: sends its owner a delete of the key.
-void delivery_undo(struct delivery *delivery);
+void delivery_undo(struct delivery *delivery, uint32_t holdoff_s);
 // The same with a get, which sets `replicas_differ` if it finds another value than was stored.
 void delivery_read_back(struct delivery *delivery);
 

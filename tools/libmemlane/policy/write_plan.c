@@ -342,27 +342,29 @@ static void compare_replicas(struct operation *operation) {
 		if (next->has_stored && reads)
 			delivery_read_back(next);
 		else if (next->has_stored && next->role != DELIVERY_DECIDES)
-			delivery_undo(next);
+			delivery_undo(next, 0);
 	}
 }
 
-static bool first_replica_has_stored(const struct operation *operation) {
-	const struct delivery *next = operation->writing.deliveries;
+// NULL if there is none, or it has been undone.
+static struct delivery *deciding_delivery(const struct operation *operation) {
+	struct delivery *next = operation->writing.deliveries;
 	while (next != NULL && next->role != DELIVERY_DECIDES)
 		next = next->next;
-	return next != NULL && next->has_stored;
+	return next;
 }
 
 // A fill goes to one replica only, so the others may lack the key and store an add that the first
 // refused or missed. Their copies would then differ, so those are deleted.
 static void continue_add(struct operation *operation) {
-	if (operation->writing.status != MEMLANE_REFUSED && first_replica_has_stored(operation)) {
+	const struct delivery *first = deciding_delivery(operation);
+	if (operation->writing.status != MEMLANE_REFUSED && first != NULL && first->has_stored) {
 		deliver_elsewhere(operation, false);
 		return;
 	}
 	for (struct delivery *next = operation->writing.deliveries; next != NULL; next = next->next)
 		if (next->has_stored)
-			delivery_undo(next);
+			delivery_undo(next, 0);
 }
 
 // The other replicas' copies would keep the TTL that `mg T` has changed.
@@ -373,6 +375,19 @@ static void continue_meta_get(struct operation *operation) {
 		delete_in(operation, deciding, DELIVERY_FOLLOWS);
 }
 
+// `md` cannot carry the hold-off that keeps copies out of a cold cluster, so a delete follows it.
+// That is not needed where it has left a stale value, an empty one or a tombstone.
+static void continue_meta_delete(struct operation *operation) {
+	const char *meta = operation->request.meta;
+	struct delivery *first = deciding_delivery(operation);
+	enum memlane_status status = operation->writing.status;
+	if (first == NULL || first->command.holdoff_s == 0 || strstr(meta, " V") != NULL)
+		return;
+	if (status == MEMLANE_MISS ||
+	    (status == MEMLANE_OK && strstr(meta, " I") == NULL && strstr(meta, " x") == NULL))
+		delivery_undo(first, first->command.holdoff_s);
+}
+
 void write_plan_continue(struct operation *operation) {
 	enum memlane_verb verb = operation->request.verb;
 	if (operation->request.server != NULL)
@@ -381,6 +396,8 @@ void write_plan_continue(struct operation *operation) {
 		deliver_elsewhere(operation, true);
 	if (operation->writing.outstanding > 0)
 		return;
+	if (verb == MEMLANE_META && operation->request.meta[1] == 'd')
+		continue_meta_delete(operation);
 	if (verb == MEMLANE_SET)
 		compare_replicas(operation);
 	else if (verb == MEMLANE_ADD)

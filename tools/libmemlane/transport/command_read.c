@@ -63,7 +63,7 @@ void command_adjust_answer(const struct command *command, struct answer *answer)
 		answer->status = MEMLANE_OK;
 }
 
-// A server echoes a key that was sent in base64 in that form, or else as it is.
+// A key in base64 is not asked back.
 static bool names_key(const struct parsed_reply *reply, const struct command *command) {
 	return span_equal(reply->key, command->key) || key_needs_base64(command->key);
 }

@@ -145,9 +145,11 @@ static void put_delete(struct buffer *output, const struct dialect *dialect,
 	}
 }
 
+// A key in base64 is not asked back. memcached 1.6.18 gives it unencoded, line feeds and all, for
+// an item that an append or a lease has made.
 static void put_meta_get(struct buffer *output, const struct command *command, bool has_versions) {
 	put_meta_start(output, "mg", command);
-	buffer_append(output, SPAN(" v f k"));
+	buffer_append(output, key_needs_base64(command->key) ? SPAN(" v f") : SPAN(" v f k"));
 	if (command->with_cas || command->kind != COMMAND_GET)
 		buffer_append(output, SPAN(" c"));
 	if (command->details)

@@ -240,6 +240,28 @@ static bool can_replay(const struct server *server) {
 	return !server->down && server->stream.draining_socket < 0;
 }
 
+// A client works only while its application calls it, so it may keep the replay lock for ever. We
+// wait for longer than one that is running would forbid replays.
+static bool lock_holder_has_stopped(struct server *server) {
+	const struct transport *transport = server->transport;
+	const struct spool_header *header = server->delete_queue.spool.header;
+	struct replay_watch *watch = &server->delete_queue.watch;
+	if (watch->since_ms == 0 || watch->generation != header->generation ||
+	    watch->head != header->head)
+		*watch = (struct replay_watch){header->generation, header->head, transport->now_ms};
+	return transport->now_ms >
+	       watch->since_ms + (DRAINING_TIMEOUTS + 1) * transport->settings.tcp_timeout_ms;
+}
+
+static bool may_load_part(struct server *server) {
+	struct delete_queue *queue = &server->delete_queue;
+	if (can_replay(server) && !spool_is_empty(&queue->spool))
+		return spool_begin_replay(&queue->spool) || queue->role == SPOOL_REPLAYING ||
+		       lock_holder_has_stopped(server);
+	queue->watch.since_ms = 0;
+	return false;
+}
+
 static void advance_spool(struct server *server) {
 	struct delete_queue *queue = &server->delete_queue;
 	if (queue->in_flight > 0)
@@ -256,8 +278,7 @@ static void advance_spool(struct server *server) {
 	// Another client's replay kept us from this when the connection began to drain.
 	if (queue->role == SPOOL_UNLOCKED && server->stream.draining_socket >= 0)
 		delete_queue_forbid_replays(server);
-	if (can_replay(server) && !spool_is_empty(&queue->spool) &&
-	    spool_begin_replay(&queue->spool)) {
+	if (may_load_part(server)) {
 		load_part(server);
 	} else if (queue->role == SPOOL_REPLAYING ||
 		   (queue->role == SPOOL_FORBIDDING && server->stream.draining_socket < 0)) {

@@ -28,6 +28,9 @@
 #define EVENT_DRAINING (2ULL << 32)
 // A client that is replaying many deletes stores this key, so that others wait until it has done.
 #define REPLAY_NOTICE_KEY "memlane-replaying"
+// A server that answers again gets this many times tcp-timeout-ms to finish with its old
+// connection.
+#define DRAINING_TIMEOUTS 4
 
 // How far a connection is with telling the server that we replay the deletes that it misses.
 enum promise_state {
@@ -79,6 +82,11 @@ struct delete_queue {
 	struct spool spool;
 	enum spool_role role;
 	struct spool_part part;
+	// While another client has the replay lock: how far it had come, and when we first saw
+	// that.
+	struct replay_watch {
+		uint64_t generation, head, since_ms;
+	} watch;
 };
 
 // A client with a spool keeps a connection to each server, so that it sees any restart. Other

@@ -20,9 +20,6 @@
 #define BUFFER_BYTES (256 * KIBIBYTE)
 // A command that has been sent cannot be dropped, so this bounds the memory of abandoned ones.
 #define SENT_LIMIT 8192
-// A server that answers again gets this many times tcp-timeout-ms to finish with its old
-// connection.
-#define DRAINING_TIMEOUTS 4
 
 // A reset discards what the kernel has yet to send, which could otherwise land after later writes.
 static void close_socket(const struct server *server, int *descriptor, bool resets) {
