@@ -84,6 +84,7 @@ def test_writes_are_not_sent_while_a_slow_server_is_past_the_late_limit(
         for verb, key in ((DELETE, late[0]), (DELETE, spared), (SET, spared), (ADD, spared)):
             [result] = client.run([request(verb, key, **fields)], timeout_ms=1000)
             assert result.status == ("unavailable" if pinned or verb == ADD else "queued")
+            assert pinned or client["deletes_queued"] > 0
             assert result.message.startswith(str(link)) and "late-limit" in result.message
         with Batch(client, [request(DELETE, spared, **fields)]) as batch:
             batch.start()

@@ -58,7 +58,7 @@ def test_reads_that_timed_out_do_not_pile_up(peer, connect):
     held = [held_after_a_batch(client, request(verb, options=options), 50000 * [b"key"]) - before
             for verb, options in ((GET, OVER_TCP), (GET, OVER_TCP), (GET, 0), (LEASE, OVER_TCP))]
     print("MiB held after each batch:", [round(count / MEBIBYTE, 1) for count in held])
-    assert client["timeouts"] > 190000 and max(held) < 12 * MEBIBYTE
+    assert max(held) < 12 * MEBIBYTE and client["timeouts"] > 190000
 
 
 def test_writes_that_timed_out_do_not_pile_up(peer, connect):
