@@ -289,14 +289,16 @@ def test_a_server_is_not_read_while_it_has_the_notice_of_a_replay(hosts, host, c
     wait_until(lambda: reader.get("key").value == b"value", "its return")
 
 
-@pytest.mark.parametrize("count, notice", [(100, None), (3000, b"1")], ids=["short", "long"])
-def test_only_a_long_replay_gives_notice(host, connect, count, notice):
-    client = connect([host])
-    miss_deletes(client, host, rows(count))
-    host.start()
-    assert client.settle() == "ok"
-    assert host.get("memlane-replaying") == notice
-    assert notice is None or host.command("mg memlane-replaying t") in (b"HD t1", b"HD t2")
+@pytest.mark.parametrize("count, gives_notice", [(100, False), (3000, True)], ids=["short", "long"])
+def test_only_a_long_replay_gives_notice(host, connect, relay_to, count, gives_notice):
+    relay = relay_to(host)
+    writer = connect(relay.names, tcp_timeout_ms=100)
+    with host.frozen():
+        assert statuses_of(writer.run(request(DELETE, key) for key in rows(count))) == {"queued"}
+        writer.close()
+    assert connect(relay.names).settle() == "ok"
+    start, _, _ = relay.streams[-1].partition(b"delete ")
+    assert (b"set memlane-replaying 0 2 1\r\n" in start) == gives_notice
 
 
 def test_no_client_replays_while_anothers_old_connection_may_yet_store(host, connect, relay_to):
