@@ -32,15 +32,15 @@ const char *memlane_server_counter_name(size_t index) {
 }
 
 uint64_t memlane_client_server_counter(const struct memlane_client *client,
-				       const struct memlane_server *public, const char *name) {
-	if (!client_has_server(client, public))
+				       const struct memlane_server *server, const char *name) {
+	if (!client_has_server(client, server))
 		return 0;
-	const struct server *server = client_server(client, endpoint_of(public));
-	const struct delete_queue *queue = &server->delete_queue;
-	struct server_counters counters = server->counters;
-	counters.up = server_is_readable(server);
+	const struct server *state = client_server(client, endpoint_of(server));
+	const struct delete_queue *queue = &state->delete_queue;
+	struct server_counters counters = state->counters;
+	counters.up = server_is_readable(state);
 	counters.needs_flush = queue->needs_flush;
-	if (server_has_spool(server)) {
+	if (server_has_spool(state)) {
 		counters.spool_bytes = spool_length_bytes(&queue->spool);
 		counters.needs_flush = spool_needs_flush(&queue->spool);
 	}
