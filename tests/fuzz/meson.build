@@ -5,6 +5,7 @@ with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 fuzz_programs = {}
 subdir('server')
 subdir('libmemlane')
+subdir('router')
 subdir('sync')
 
 fuzzers = []
