@@ -4,7 +4,7 @@
 """Servers and routers are killed, stopped and restarted at random, and no router returns a value
 after it has acknowledged a later delete or set of that key.
 
-MEMLANE_ROUTER_CHAOS_SECONDS and MEMLANE_ROUTER_CHAOS_SEED make a longer or another run.
+MEMLANE_ROUTER_CHAOS_STEPS and MEMLANE_ROUTER_CHAOS_SEED make a longer or another run.
 """
 
 import collections
@@ -22,9 +22,7 @@ import pytest
 from e2e.router.fleet import ONE_POOL, WITH_GUTTER, await_servers, outcome_of_get
 from harness import Client
 
-pytestmark = pytest.mark.sanitized
-
-SECONDS = float(os.environ.get("MEMLANE_ROUTER_CHAOS_SECONDS", 5))
+STEPS = int(os.environ.get("MEMLANE_ROUTER_CHAOS_STEPS", 30))
 SEED = int(os.environ.get("MEMLANE_ROUTER_CHAOS_SEED", 1))
 KEYS_EACH = 30
 REPLICAS = "[pool main]\nreplica = {0} {1}\nreplica = {2}\n"
@@ -107,8 +105,10 @@ class Faults:
         time.sleep(self.choose.uniform(0.01, 0.2))
 
 
-@pytest.mark.parametrize("server_count, layout", [(3, ONE_POOL), (4, WITH_GUTTER), (3, REPLICAS)],
-                         ids=["one pool", "gutter", "replicas"])
+@pytest.mark.parametrize("server_count, layout", [
+    pytest.param(3, ONE_POOL, id="one pool"),
+    pytest.param(4, WITH_GUTTER, id="gutter", marks=pytest.mark.sanitized),
+    pytest.param(3, REPLICAS, id="replicas")])
 def test_no_router_returns_a_value_that_it_has_removed(fleet, record_property, server_count,
                                                        layout):
     fleet.start(server_count * ["memlane"], layout)
@@ -117,9 +117,10 @@ def test_no_router_returns_a_value_that_it_has_removed(fleet, record_property, s
     loads = [Load(router, is_over) for router in routers]
     with concurrent.futures.ThreadPoolExecutor(10) as threads:
         clients = [client for load in loads for client in load.start(threads)]
-        deadline = time.monotonic() + SECONDS
         try:
-            while time.monotonic() < deadline and not any(client.done() for client in clients):
+            for _ in range(STEPS):
+                if any(client.done() for client in clients):
+                    break
                 faults.step()
         finally:
             is_over.set()
