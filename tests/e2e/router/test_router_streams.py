@@ -11,10 +11,8 @@ import time
 import pytest
 
 from e2e.protocol import wire
-from e2e.router.fleet import MIXED, rows, values_at
+from e2e.router.fleet import MEMCACHED, MEMLANE, MIXED, rows, values_at
 from harness.appliance import status_of
-
-pytestmark = pytest.mark.sanitized
 
 MIB = 1 << 20
 
@@ -40,6 +38,7 @@ def test_values_of_every_size_come_back(router):
 
 
 @pytest.mark.parametrize("verb", [b"get", b"gat 1000"])
+@pytest.mark.sanitized
 def test_a_multiget_of_thousands_of_keys_is_answered_in_order(router, verb):
     data, client = rows(6000), router.connect()
     client.set_many(data.items())
@@ -94,6 +93,22 @@ def test_a_reply_of_150_megabytes_passes_in_order_and_is_never_held_whole(fleet,
     assert int(status_of(router.pid)["VmHWM"].split()[0]) * 1024 < 75 * MIB
 
 
+@pytest.mark.parametrize("kinds", [MEMLANE, MEMCACHED], ids=["memlane", "memcached"])
+@pytest.mark.parametrize("value_bytes", [10, 3000, 200_000])
+def test_the_first_mg_of_a_stale_value_wins_it(fleet, kinds, value_bytes):
+    """If a get before it or a second try took the W, nobody would refresh the value."""
+    client = fleet.start(kinds).router().connect()
+    data = dict.fromkeys(rows(30), bytes(value_bytes))
+    client.set_many(data.items())
+    assert {client.command(b"md %b I" % key) for key in data} == {b"HD"}
+    assert values_at(client, data) == data
+    for flags in b"X W", b"Z X":
+        client.send(b"".join(b"mg %b v\r\n" % key for key in data))
+        for _ in data:
+            assert client.read_line() == b"VA %d %b" % (value_bytes, flags)
+            client.read_block(value_bytes)
+
+
 def text_step(choose, held):
     """A request and the reply that it is due, with `held` as the cache."""
     key, other = (b"key:%d" % choose.randrange(8) for _ in range(2))
@@ -126,6 +141,7 @@ def text_step(choose, held):
 
 
 @pytest.mark.parametrize("count, piece_bytes", [(150, 1), (600, 7), (10_000, MIB)])
+@pytest.mark.sanitized
 def test_a_pipeline_reads_its_own_writes_however_it_arrives(router, count, piece_bytes):
     choose, held, client = random.Random(count), {}, router.connect()
     stream, due = map(b"".join, zip(*(text_step(choose, held) for _ in range(count))))
@@ -142,6 +158,7 @@ def test_a_pipeline_reads_its_own_writes_however_it_arrives(router, count, piece
         sender.join()
 
 
+@pytest.mark.sanitized
 def test_quiet_binary_requests_a_byte_at_a_time(router):
     client, keys = router.connect(), list(rows(10))
     stream = b"".join(
@@ -158,6 +175,7 @@ def test_quiet_binary_requests_a_byte_at_a_time(router):
     assert wire.read_packet(client).opcode == wire.NOOP
 
 
+@pytest.mark.sanitized
 def test_writes_without_replies_run_although_the_client_has_gone(router):
     data, client = rows(3000), router.connect()
     client.set_many(data.items())

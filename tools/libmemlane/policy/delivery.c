@@ -207,6 +207,8 @@ void delivery_start(struct operation *operation, struct delivery planned,
 	// Through the router, the write could overtake the owner's replay.
 	if (!server_is_current(planned.owner) || delivery->next_hop->down)
 		delivery->next_hop = planned.owner;
+	if (planned.command.kind == COMMAND_META && strstr(operation->request.meta, " I") != NULL)
+		server_note_stale_value(planned.owner);
 	cancel_value(operation, &delivery->command);
 	counters_of(operation)->router_writes += delivery->next_hop->endpoint->public.is_router;
 	submit(delivery, delivery_done);

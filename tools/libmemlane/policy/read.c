@@ -85,6 +85,8 @@ static void set_value_result(struct operation *operation, const struct answer *a
 // Copies the value, makes it the result, and ends the operation.
 static void read_finish(struct operation *operation, const struct answer *answer,
 			enum memlane_source source) {
+	// Even if the value does not fit, since the server will not say W again.
+	operation->result.won_lease = answer->won_lease;
 	if (operation_admit_value(operation, answer->value) &&
 	    operation_keep_value(operation, answer->value))
 		set_value_result(operation, answer, source);
@@ -451,18 +453,29 @@ static void take_hit(struct operation *operation, const struct answer *answer) {
 	read_finish(operation, answer, source);
 }
 
+// Only the first `mg` of a stale value gets the flag W, and if the caller never sees that, nobody
+// refreshes the value. Over UDP an `mg` may be asked twice, and memcached is sent one for any get.
+static bool udp_may_lose_win(const struct operation *operation) {
+	const struct server *server = operation->reading.server;
+	const struct dialect *dialect = server->stream.dialect;
+	return server->stale_values_until_ms > server->transport->now_ms &&
+	       has_option(operation, MEMLANE_AS_STORED) &&
+	       (read_wants_details(operation) || dialect == NULL || !dialect->lease_get);
+}
+
 static void send_get(struct operation *operation) {
 	struct reading *reading = &operation->reading;
 	reading->asked_ms = operation->client->transport.now_ms;
 	read_send(operation, reading->server,
-		  (struct command){.kind = COMMAND_GET,
-				   .details = read_wants_details(operation),
-				   .with_cas = has_option(operation, MEMLANE_WITH_CAS),
-				   .as_stored = has_option(operation, MEMLANE_AS_STORED) &&
-						!takes_lease(operation),
-				   .over_udp =
-					   read_may_use_udp(operation, reading->route.server_pool),
-				   .done = get_done});
+		  (struct command){
+			  .kind = COMMAND_GET,
+			  .details = read_wants_details(operation),
+			  .with_cas = has_option(operation, MEMLANE_WITH_CAS),
+			  .as_stored = has_option(operation, MEMLANE_AS_STORED) &&
+				       !takes_lease(operation),
+			  .over_udp = read_may_use_udp(operation, reading->route.server_pool) &&
+				      !udp_may_lose_win(operation),
+			  .done = get_done});
 }
 
 // After an incr, an append and the like, only the first replica has the value. So a get that has
@@ -523,6 +536,8 @@ static void take_loss(struct operation *operation) {
 static void get_done(struct command *command, const struct answer *answer) {
 	struct operation *operation = operation_of(command);
 	operation_note_answer(operation, operation->reading.server, answer);
+	if (answer->is_stale)
+		server_note_stale_value(operation->reading.server);
 	if (operation_has_result(operation))
 		operation_end(operation);
 	else if (answer->status == MEMLANE_OK && answer->version >= operation->request.version)

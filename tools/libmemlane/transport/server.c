@@ -16,6 +16,7 @@
 // Keeps a peer that closes each connection at once from making us spin.
 #define RECONNECT_MS 5
 #define ABANDONED_LEAST 256
+#define STALE_VALUES_MEMORY_MS (3600 * 1000ULL)
 
 struct keyset_entry transport_key_entry(const struct transport *transport, struct span key) {
 	return (struct keyset_entry){
@@ -206,6 +207,10 @@ void server_set_down(struct server *server, const char *cause) {
 	server->probed_ms = transport->now_ms;
 	server_take_udp_queue(server, &server->failing);
 	server_activate(server);
+}
+
+void server_note_stale_value(struct server *server) {
+	server->stale_values_until_ms = server->transport->now_ms + STALE_VALUES_MEMORY_MS;
 }
 
 void server_note_answer(struct server *server) {

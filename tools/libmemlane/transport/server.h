@@ -131,6 +131,7 @@ struct server {
 
 	// The policy writes these. The transport does not read them.
 	uint64_t substitute_until_ms; // until then it may hold values as a gutter
+	uint64_t stale_values_until_ms; // until then it may hold values that `md I` has marked
 	size_t late_bytes; // held by its keys' late writes
 	uint64_t within_late_limit_ms; // polling_time_ms when late_bytes was last within the limit
 };
@@ -211,6 +212,9 @@ void server_take_udp_queue(struct server *server, struct command_list *commands)
 
 // Ends each command with MEMLANE_UNAVAILABLE and the cause of the server's last failure.
 void server_fail_commands(struct server *server, struct command_list *commands);
+
+// Call it on any sign that the server holds a value that `md I` has marked stale.
+void server_note_stale_value(struct server *server);
 
 void server_note_answer(struct server *server);
 // Counts a request without an answer. True if the server has gone down because of it.

@@ -81,6 +81,22 @@ static enum memlane_status status_for_client(enum memlane_verb verb,
 	return status == MEMLANE_QUEUED && is_done ? MEMLANE_OK : status;
 }
 
+void session_note_result(struct session *session, size_t index) {
+	const struct memlane_result *result = memlane_batch_result(session->batch, index);
+	leases_note_result(&session->misses, result);
+	if (result->won_lease)
+		setbit(session->wins, (session->next_win + index) % WINDOW_LIMIT);
+}
+
+static void restore_win(struct session *session) {
+	if (isset(session->wins, session->next_win) && session->result.lease_is_taken) {
+		session->result.won_lease = true;
+		session->result.lease_is_taken = false;
+	}
+	clrbit(session->wins, session->next_win);
+	session->next_win = (session->next_win + 1) % WINDOW_LIMIT;
+}
+
 static const struct memlane_result *next_result(struct session *session,
 						const struct memlane_request *request) {
 	const struct memlane_result *result =
@@ -88,6 +104,7 @@ static const struct memlane_result *next_result(struct session *session,
 	ASSERT(result != NULL && result->key_length == request->key_length);
 	session->result = *result;
 	session->result.status = status_for_client(request->verb, result);
+	restore_win(session);
 	count_outcome(session->service->counters, request, session->result.status);
 	return &session->result;
 }

@@ -14,6 +14,11 @@
 #include "common/server/session_kind.h"
 #include "router/protocol/leases.h"
 
+#include <sys/param.h>
+
+// The most requests, or keys of a multiget, in one batch.
+#define WINDOW_LIMIT 512
+
 // The requests of one batch are all of one kind, as they may take effect in any order.
 enum run_kind {
 	RUN_READS,
@@ -59,6 +64,10 @@ struct session {
 	bool run_is_over; // the request at hand did not fit in the batch
 	bool is_answering; // the batch has ended, and its requests are parsed again
 	size_t answered; // of its results
+	// A ring of bits, one for each request from the next to be answered on. It is set if the
+	// request has won meta's W, which a server does not repeat when the request is asked again.
+	uint8_t wins[WINDOW_LIMIT / NBBY];
+	size_t next_win;
 	struct memlane_result result; // the latest, as the client is to see it
 };
 
@@ -66,6 +75,9 @@ struct session {
 // Each status but MEMLANE_OK, MEMLANE_MISS and MEMLANE_REFUSED is a failure.
 const struct memlane_result *session_ask(struct session *session, enum run_kind kind,
 					 struct memlane_request request);
+
+// Call it for each result of a batch that has ended, before any is answered.
+void session_note_result(struct session *session, size_t index);
 
 // Called back when a batch ends.
 void session_batch_done(void *session, struct memlane_batch *batch);

@@ -8,9 +8,6 @@
 
 #include <stdlib.h>
 
-// The most requests, or keys of a multiget, in one batch.
-#define WINDOW_LIMIT 512
-
 static void *session_create(void *service, struct connection *connection) {
 	struct session *session = malloc(sizeof(*session));
 	if (session == NULL)
@@ -81,7 +78,7 @@ static bool next_is_left_over(struct session *session) {
 static void answer_batch(struct session *session) {
 	size_t count = memlane_batch_count(session->batch);
 	for (size_t i = 0; i < count; i++)
-		leases_note_result(&session->misses, memlane_batch_result(session->batch, i));
+		session_note_result(session, i);
 	session->is_answering = true;
 	session->answered = 0;
 	while (session->answered < count && !next_is_left_over(session))
