@@ -15,8 +15,6 @@ from test_differential import Peer
 from test_transcripts import LIMIT, TRANSCRIPTS
 from wire import exchange
 
-pytestmark = pytest.mark.sanitized
-
 NOT_FOR_ROUTERS = "ERROR this is a router: send that command to a server|"
 # Where a router's replies differ from a server's.
 DIFFERENCES = {
@@ -50,6 +48,7 @@ def test_pylibmc(servers, router, binary):
     assert servers.total("curr_items") == test_clients.PYLIBMC_ITEMS
 
 
+@pytest.mark.sanitized
 def test_dalli(router):
     test_clients.test_dalli(router)
 
@@ -84,7 +83,8 @@ def separate_cas_ranges(servers):
         client.delete("filler")
 
 
-@pytest.mark.parametrize("seed", range(test_differential.SEEDS))
+@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.sanitized),
+                                  *range(1, test_differential.SEEDS)])
 @pytest.mark.parametrize("protocol", MAKERS)
 def test_replies_match_one_memcached(servers, start_memcached, protocol, seed):
     servers.start([MIXED, MEMLANE, MEMCACHED][seed % 3])
@@ -95,6 +95,7 @@ def test_replies_match_one_memcached(servers, start_memcached, protocol, seed):
     single.kill()
 
 
+@pytest.mark.sanitized
 def test_transcripts(servers):
     servers.start(flags=["-I", LIMIT])
     router = servers.router("-I", LIMIT)

@@ -64,7 +64,6 @@ def test_lcores_answer_the_gets_of_stock_clients(appliances, start_router):
     assert all(host.stats()["udp_answered_dataplane"] > 0 for host in appliances)
 
 
-@pytest.mark.sanitized
 def test_a_data_plane_left_alone_gives_no_deleted_value(appliances, start_router):
     router = route_to(start_router, appliances)
     clients = [router.connect() for _ in range(4)]
@@ -79,8 +78,7 @@ def test_a_data_plane_left_alone_gives_no_deleted_value(appliances, start_router
     assert values_at(clients[1], DATA).keys() == DATA.keys() - {key}
 
 
-@pytest.mark.sanitized
-@pytest.mark.parametrize("loss", [0.05, 1])
+@pytest.mark.parametrize("loss", [0.05, pytest.param(1, marks=pytest.mark.sanitized)])
 def test_a_lost_datagram_is_neither_a_miss_nor_an_error(hosts, relay_to,  # noqa: F811
                                                         start_router, loss):
     relay = relay_to(hosts[0].start().start_data_plane(), hosts[1].start(),

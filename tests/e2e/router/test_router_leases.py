@@ -15,8 +15,6 @@ from e2e.router import django_cache
 from e2e.router.fleet import MEMCACHED, MEMLANE, outcome_of_get, reload, rows, values_at
 from harness import wait_until
 
-pytestmark = pytest.mark.sanitized
-
 KEY = "row:1"
 HIT = f"VALUE {KEY} 0 3|new|"
 
@@ -42,6 +40,7 @@ def begin_waiting(router, request):
     return client
 
 
+@pytest.mark.sanitized
 def test_other_connections_wait_for_the_fill(start):
     router, second_router = start(), start()
     holder = router.connect()
@@ -87,6 +86,7 @@ def test_a_connection_that_gave_up_waiting_stores_nothing(start):
     assert holder.get(KEY) is None
 
 
+@pytest.mark.sanitized
 def test_a_miss_from_before_a_reload_is_not_filled_with_a_stale_value(router):
     loader = router.connect()
     assert loader.get(KEY) is None
@@ -95,6 +95,7 @@ def test_a_miss_from_before_a_reload_is_not_filled_with_a_stale_value(router):
     assert loader.set(KEY, "stale") == b"STORED" and loader.get(KEY) is None
 
 
+@pytest.mark.sanitized
 def test_more_misses_than_a_connection_remembers_leave_no_stale_value(router):
     loader, data = router.connect(), rows(3000, "row:")
     assert values_at(loader, data) == {}
@@ -138,6 +139,7 @@ def test_a_connection_never_waits_for_itself(router):
     assert router.stats()["fills"] == 1
 
 
+@pytest.mark.sanitized
 def test_a_key_that_is_asked_twice_gets_the_fill_twice(router):
     holder = router.connect()
     assert holder.get(KEY) is None
@@ -157,6 +159,7 @@ def test_an_absent_row_does_not_slow_every_later_get(fleet, start):
     assert fleet.total("cmd_get") - before <= 3 * 50
 
 
+@pytest.mark.sanitized
 def test_closing_gives_the_lease_back(start):
     router = start()
     holder = router.connect()

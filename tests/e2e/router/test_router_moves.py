@@ -9,8 +9,6 @@ import pytest
 
 from e2e.router.fleet import MIXED, ONE_POOL, delete_all, reload, rows, values_at
 
-pytestmark = pytest.mark.sanitized
-
 OLD, NEW = rows(300, value="old"), rows(300, value="new")
 LAYOUTS = {"added": "[pool main]\nservers = {0} {1} {2} {3}\n",
            "removed": "[pool main]\nservers = {0} {1}\n",
@@ -53,6 +51,7 @@ def test_there_and_back(fleet, server_is, hows):
     assert values_at(router.connect(), OLD) == unmoved
 
 
+@pytest.mark.sanitized
 def test_connections_that_write_throughout_never_read_an_older_value(fleet):
     router = fleet.start([*MIXED, "memlane"]).router("-t", 2)
     is_over, faults, rounds = threading.Event(), [], [0, 0]

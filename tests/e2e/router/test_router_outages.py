@@ -11,8 +11,6 @@ from e2e.protocol import wire
 from e2e.router.fleet import MEMLANE, await_servers, delete_all, outcome_of_get, rows, values_at
 from harness import wait_until
 
-pytestmark = pytest.mark.sanitized
-
 DATA = rows(90)
 
 
@@ -26,6 +24,7 @@ def without(keys):
     return {key: value for key, value in DATA.items() if key not in keys}
 
 
+@pytest.mark.sanitized
 def test_a_dead_servers_key_is_an_error_and_never_a_miss(fleet):
     router = fleet.start().router()
     lost, client = fill(fleet, router), router.connect()
@@ -57,6 +56,7 @@ def test_a_write_that_a_server_missed_fails_and_removes_the_old_value(fleet, req
     assert values_at(client, DATA) == without([key])
 
 
+@pytest.mark.sanitized
 def test_the_spool_is_replayed_after_the_router_was_killed(fleet):
     router = fleet.start().router("-t", 2)
     deleted = fill(fleet, router)[:6]
@@ -112,6 +112,7 @@ def test_a_cache_that_only_routers_write_stays_warm(fleet, stock_client_writes):
     assert values_at(router.connect(), DATA) == without(own if stock_client_writes else own[:1])
 
 
+@pytest.mark.sanitized
 def test_past_the_spools_limit_the_server_is_flushed(fleet):
     router = fleet.start().router(spool_limit="1k")
     own = fill(fleet, router)

@@ -8,8 +8,6 @@ import pytest
 from e2e.router.fleet import (MEMLANE, MIXED, WITH_GUTTER, await_servers, delete_all, reload, rows,
                               values_at)
 
-pytestmark = pytest.mark.sanitized
-
 DATA = rows(120)
 REPLICAS = "[pool main]\nreplica = {0}\nreplica = {1}\nreplica = {2}\n"
 TWO_CLUSTERS = """
@@ -80,6 +78,7 @@ def test_no_replica_keeps_the_value_from_before_a_change(fleet):
         assert {server.connect().get("key") for server in fleet.servers} <= {due, None}
 
 
+@pytest.mark.sanitized
 def test_the_gutter_stands_in_for_a_dead_server(fleet):
     router = fleet.start([*MEMLANE, "memcached"], WITH_GUTTER).router("-t", 2)
     client, gutter = router.connect(), fleet.servers[3].connect()
@@ -130,6 +129,7 @@ def test_reads_fall_back_to_another_cluster(fleet, cause):
     assert values_at(client, DATA) == only(list(DATA)[2:])
 
 
+@pytest.mark.sanitized
 def test_a_cold_cluster_warms_from_another(fleet):
     fleet.start(layout=TWO_CLUSTERS % ("cold", "warm-from = other"))
     warm, client = fleet.servers[2].connect(), fleet.router().connect()

@@ -13,8 +13,6 @@ import pytest
 from e2e.router.fleet import MIXED
 from stress.chaos.linearizability import STATUS_WHEN_ABSENT, overlap_count, parse, violations
 
-pytestmark = pytest.mark.sanitized
-
 CLIENT_COUNT, KEY_COUNT, OPERATIONS_EACH = 8, 6, 1500
 
 
@@ -46,6 +44,7 @@ def record(client, seed, numbers):
     return history
 
 
+@pytest.mark.sanitized
 def test_each_key_is_linearizable_through_two_routers(fleet):
     fleet.start(MIXED)
     routers = [fleet.router("-t", 2) for _ in range(2)]
