@@ -132,7 +132,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 		ASSERT(plain.output.length == 0 ||
 		       span_equal(buffer_span(&plain.output), buffer_span(&varied.output)));
 		ASSERT(plain.client.writes_hash == varied.client.writes_hash);
-		ASSERT(memcmp(&plain.counters, &varied.counters, sizeof(plain.counters)) == 0);
+		for (size_t i = 0; i < COUNTER_LIMIT; i++)
+			ASSERT(plain.counters.named[i] == varied.counters.named[i]);
 	}
 	buffer_free(&plain.output);
 	buffer_free(&varied.output);

@@ -26,9 +26,9 @@ struct router_service {
 			    void *context);
 	void (*reset_stats)(struct router_service *service);
 
-	// A reload replaces the client while `busy_sessions` is 0, and adds 1 to `client_number`. No
-	// session keeps a batch but those that are counted there, and none of those waits for its
-	// connection: memlane_client_process() alone brings the count down.
+	// A reload replaces the client while `busy_sessions` is 0, and adds 1 to `client_number`.
+	// No session keeps a batch but those that are counted there, and none of those waits for
+	// its connection: memlane_client_process() alone brings the count down.
 	struct memlane_client *client;
 	uint64_t client_number;
 	size_t busy_sessions;
