@@ -50,6 +50,13 @@ static bool meta_is_allowed(const char *meta) {
 	       strstr(meta, " q") == NULL && strstr(meta, " b") == NULL;
 }
 
+// memcached may echo such a key as it is, and its line feeds would pass for the ends of replies.
+static bool echoes_base64_key(const struct memlane_request *request) {
+	return request->verb == MEMLANE_META &&
+	       (request->meta[1] == 'e' || strstr(request->meta, " k") != NULL) &&
+	       key_needs_base64((struct span){request->key, request->key_length});
+}
+
 static bool has_value(const struct memlane_request *request) {
 	enum memlane_verb verb = request->verb;
 	return verb == MEMLANE_SET || verb == MEMLANE_ADD || verb == MEMLANE_FILL ||
@@ -74,7 +81,8 @@ bool request_import(struct memlane_request *ours, const struct memlane_request *
 	if (ours->key != NULL && ours->key_length == 0)
 		ours->key_length = strnlen(ours->key, MEMLANE_KEY_LIMIT_BYTES + 1);
 	bool needs_lease = ours->verb == MEMLANE_FILL || ours->verb == MEMLANE_RELEASE;
-	return key_is_allowed(ours, checks_key) && (ours->lease_server != NULL || !needs_lease) &&
+	return key_is_allowed(ours, checks_key) && !echoes_base64_key(ours) &&
+	       (ours->lease_server != NULL || !needs_lease) &&
 	       ours->value_length <= (ours->value != NULL ? VALUE_CEILING_BYTES : 0);
 }
 

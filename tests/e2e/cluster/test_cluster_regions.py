@@ -173,6 +173,20 @@ def test_without_its_markers_a_region_reads_the_master_and_does_not_write(hosts,
     assert database.master
 
 
+def test_a_marker_server_that_comes_back_empty_is_not_believed(hosts, connect):
+    for host in hosts[:5]:
+        host.start()
+    client = connect(replica_region(hosts), probe_interval_ms=20)
+    database = Replicated("key")
+    assert client.update("key", lambda: database.master.update(key=b"new")) == "ok"
+    hosts[4].kill()
+    client.fetch("other", lambda _: None)
+    assert not client.is_up(hosts[4].name)
+    hosts[4].start()
+    wait_until(lambda: client.is_up(hosts[4].name))
+    assert client.fetch("key", database).value == b"new"
+
+
 def test_a_full_marker_pool_refuses_and_evicts_nothing(hosts, connect):
     hosts[4].start("-m", 2, "-M", "-I", "16k")
     client = connect(replica_region(hosts))

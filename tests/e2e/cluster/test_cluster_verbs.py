@@ -111,6 +111,8 @@ def test_a_meta_command_gets_the_servers_own_reply(start, connect):
     assert [meta(b"md"), meta(b"md")] == [("ok", b"HD", None), ("miss", b"NF", None)]
     for words in (None, b"", b"mn", b"get", b"mgv", b"mg q", b"mg v b", b"mg v\r\nflush_all"):
         assert meta(words)[0] == "invalid"
+    assert [client.do(META, "a\r\nb", meta=words, options=ANY_KEY).status
+            for words in (b"mg v", b"mg v k", b"me")] == ["miss", "invalid", "invalid"]
 
 
 @pytest.mark.parametrize("transport", [0, OVER_TCP], ids=["udp", "tcp"])

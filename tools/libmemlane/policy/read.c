@@ -208,9 +208,16 @@ static void queue_load(struct operation *operation, bool from_master) {
 }
 
 // A remote marker says that the region's database may be behind. Only a miss proves that there is
-// none, so after any failure the loader must read the master too.
+// none, so after any failure the loader must read the master too. A server that has been down may
+// have lost its markers, so its misses prove nothing until those would have expired.
 static void marker_done(struct command *command, const struct answer *answer) {
-	queue_load(operation_of(command), answer->status != MEMLANE_MISS);
+	struct operation *operation = operation_of(command);
+	const struct memlane_client *client = operation->client;
+	uint64_t returned_ms = operation->reading.sent_to->returned_ms;
+	bool may_be_lost =
+		returned_ms != 0 &&
+		client->transport.now_ms < returned_ms + 1000ULL * client->home->markers->ttl_s;
+	queue_load(operation, answer->status != MEMLANE_MISS || may_be_lost);
 }
 
 // Looks for the key's remote marker, if the region has any, and then queues the load. The caller of

@@ -289,6 +289,7 @@ static void probe_done(struct command *probe, const struct answer *answer) {
 	if (server->down) {
 		server->down = false;
 		server->failures = 0;
+		server->returned_ms = transport->now_ms;
 		transport->counters.server_recoveries++;
 	}
 	if (server->rejoin != REJOIN_DONE)

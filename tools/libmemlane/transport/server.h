@@ -119,6 +119,7 @@ struct server {
 	bool down, probing;
 	char cause[96]; // of the last failure
 	uint64_t probe_ms; // when the next probe is due
+	uint64_t returned_ms; // when it last stopped being down; 0 if it has never been
 	uint64_t probed_ms; // when the last one ended, or the server went down
 	struct command probe;
 	struct command_list failing; // commands that came while it was down
