@@ -3,6 +3,7 @@
 
 """Long requests, large values and pipelines, whose keys are spread over three servers."""
 
+import base64
 import random
 import struct
 import threading
@@ -190,3 +191,13 @@ def test_a_value_that_only_the_server_refuses_removes_the_old_one(fleet):
         assert client.set(key, "old") == b"STORED"
         assert client.set(key, bytes(2 * MIB)) == b"SERVER_ERROR object too large for cache"
         assert client.get(key) is None
+
+
+def test_a_key_with_line_ends_cannot_pass_for_replies_on_the_shared_connection(fleet):
+    """After an append, memcached 1.6.18 echoes such a key without its base64."""
+    router = fleet.start(MEMCACHED).router()
+    client, key = router.connect(), base64.b64encode(b"a\r\nHD\r\nHD").decode()
+    assert client.command(f"ms {key} 1 b", b"x") == client.command(f"ms {key} 1 b MA", b"y") == b"HD"
+    assert client.command(f"mg {key} s k b Otag") == f"HD s2 k{key} b Otag".encode()
+    assert client.command(f"me {key} b").startswith(b"SERVER_ERROR")
+    assert router.stats()["tcp_connects"] == 3

@@ -136,9 +136,8 @@ static const struct memlane_result *refusal(struct session *session, enum memlan
 	session->result = (struct memlane_result){
 		.status = status,
 		.message = status == MEMLANE_INVALID
-				   ? "the flags are too long, or the key is: through a router, one "
-				     "with "
-				     "a space, a line feed or NUL has at most 186 bytes"
+				   ? "the flags are too long, or the key has a space, a line feed "
+				     "or NUL and is over 186 bytes or asked for by me"
 				   : "out of memory"};
 	return &session->result;
 }

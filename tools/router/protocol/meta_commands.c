@@ -75,23 +75,30 @@ static void run_as_store(struct session *session, const struct request *line,
 		reply_write(session, meta, session_ask(session, RUN_WRITES, store));
 }
 
-// The server saw the key as libmemlane wrote it, so its echo is replaced by the client's own.
+static void append_word(struct buffer *output, struct span word) {
+	buffer_append(output, SPAN(" "));
+	buffer_append(output, word);
+}
+
+// The key is echoed here, as the client wrote it, and at the place of its flag k among the others.
 static void append_passed_reply(struct buffer *output, const struct meta *meta, struct span reply) {
 	struct span code = span_take_word(&reply);
+	struct span flags = meta->flags;
 	buffer_append(output, code);
-	if (span_equal(code, SPAN("ME"))) {
+	if (span_equal(code, SPAN("VA"))) {
+		append_word(output, span_take_word(&reply));
+	} else if (span_equal(code, SPAN("ME"))) {
 		span_take_word(&reply);
-		buffer_append(output, SPAN(" "));
-		buffer_append(output, meta->written_key);
+		append_word(output, meta->written_key);
+		flags.length = 0;
 	}
-	for (struct span word; (word = span_take_word(&reply)).length > 0;) {
-		if (word.data[0] == 'k') {
+	for (struct span flag; (flag = span_take_word(&flags)).length > 0;) {
+		if (flag.data[0] == 'k')
 			meta_reply_key(output, meta);
-		} else if (!span_equal(word, SPAN("b"))) {
-			buffer_append(output, SPAN(" "));
-			buffer_append(output, word);
-		}
+		else if (reply.length > 1 && reply.data[1] == flag.data[0])
+			append_word(output, span_take_word(&reply));
 	}
+	buffer_append(output, reply);
 	buffer_append(output, SPAN("\r\n"));
 }
 
@@ -114,7 +121,7 @@ static void reply_passed(struct session *session, const struct request *line,
 		append_data(session->output, result);
 }
 
-// libmemlane needs a reply to every command and chooses the key's encoding, so q and b are left
+// libmemlane needs a reply to every command and chooses the key's encoding, so q, b and k are left
 // out.
 static void pass_on(struct session *session, const struct request *line, const struct meta *meta) {
 	char storage[LINE_LIMIT_BYTES + 1];
@@ -122,10 +129,8 @@ static void pass_on(struct session *session, const struct request *line, const s
 	buffer_append(&text, command_table[line->command].name);
 	struct span flags = meta->flags;
 	for (struct span flag; (flag = span_take_word(&flags)).length > 0;) {
-		if (strchr("bqLP", flag.data[0]) != NULL)
-			continue;
-		buffer_append(&text, SPAN(" "));
-		buffer_append(&text, flag);
+		if (strchr("bkqLP", flag.data[0]) == NULL)
+			append_word(&text, flag);
 	}
 	storage[text.length] = '\0';
 	struct memlane_request request = request_for(MEMLANE_META, meta->key, 0);
