@@ -52,7 +52,7 @@ static bool meta_is_allowed(const char *meta) {
 
 // memcached may echo such a key as it is, and its line feeds would pass for the ends of replies.
 static bool echoes_base64_key(const struct memlane_request *request) {
-	return request->verb == MEMLANE_META &&
+	return request->verb == MEMLANE_META && request->key != NULL &&
 	       (request->meta[1] == 'e' || strstr(request->meta, " k") != NULL) &&
 	       key_needs_base64((struct span){request->key, request->key_length});
 }

@@ -32,7 +32,10 @@ struct spool_header {
 	char boot_id[BOOT_ID_BYTES];
 	_Atomic uint64_t head, tail; // in bytes, from the end of the header
 	// How often the records have been dropped, after which their offsets are used again.
-	_Atomic uint64_t generation;
+	_Atomic uint32_t generation;
+	// Connections that went silent with writes, and that no client has seen end. Writer: any
+	// client, without the lock.
+	_Atomic uint32_t lingering_count;
 };
 
 // A delete that a server has missed. With a version it leaves a tombstone, for `ttl_s`.

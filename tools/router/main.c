@@ -27,7 +27,7 @@ static struct event_loop *loop_of(void *router, size_t worker) {
 }
 
 static void reload(void *router) {
-	reload_run(router);
+	reloader_request(&((struct router *)router)->reloader);
 }
 
 static int run_threads(struct router *router, struct monitoring *monitoring,
@@ -40,11 +40,14 @@ static int run_threads(struct router *router, struct monitoring *monitoring,
 		status = worker_start(&router->workers[i], error);
 	if (status == 0)
 		status = monitoring_start(monitoring, error);
+	if (status == 0)
+		status = reloader_start(&router->reloader, router, error);
 	if (status == 0) {
 		acceptor_announce(&router->front, process);
 		acceptor_run(&router->front,
 			     &(struct acceptor_hooks){loop_of, NULL, reload, router},
 			     &router->counters, process->signals);
+		reloader_stop(&router->reloader);
 	}
 	router->stopping = true;
 	for (size_t i = 0; i < count && router->workers[i].started; i++)
@@ -61,9 +64,11 @@ static int open_parts(struct router *router, struct monitoring *monitoring, stru
 	const struct router_settings *settings = router->settings;
 	struct listeners *listeners = &router->front.listeners;
 	// Twice the clients' descriptors leaves room for a reload.
+	uint64_t connection_limit = 0;
 	int status = process_fit_connections(&settings->serving, process->connection_limit,
 					     2 * routing_descriptors(&router->routing, settings),
-					     &router->front.connection_limit, error);
+					     &connection_limit, error);
+	router->front.connection_limit = connection_limit;
 	if (status == 0)
 		status = listeners_open(listeners, &settings->serving, error);
 	if (status == 0)
@@ -128,6 +133,8 @@ static int run(const struct router_settings *settings, struct error *error) {
 		.front.accepting = true,
 		.stats_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
+	if (routing_check_flags(settings, error) < 0)
+		return EXIT_USAGE;
 	// A name that does not resolve at boot may do so later. So a bad file is no EXIT_USAGE,
 	// after which systemd would not try again.
 	int status = routing_load(&router.routing, settings, error);

@@ -35,13 +35,9 @@ static void *run(void *argument) {
 int monitoring_start(struct monitoring *monitoring, struct error *error) {
 	if (monitoring->events == NULL)
 		return 0;
-	int failure = pthread_create(&monitoring->id, NULL, run, monitoring);
-	if (failure != 0)
-		return error_set(error, -failure, "cannot start a thread: %s; lower --threads",
-				 strerror(failure));
-	monitoring->started = true;
-	pthread_setname_np(monitoring->id, "router-monitor");
-	return 0;
+	int status = router_start_thread(&monitoring->id, run, monitoring, "router-monitor", error);
+	monitoring->started = status == 0;
+	return status;
 }
 
 void monitoring_close(struct monitoring *monitoring) {

@@ -97,6 +97,30 @@ static int check_routing(const struct router_settings *settings, struct error *e
 	return 0;
 }
 
+static int check_lease_prefixes(const struct option_list *prefixes, struct error *error) {
+	for (size_t i = 0; i < prefixes->count; i++) {
+		const char *prefix = prefixes->values[i];
+		if (prefix[0] == '\0' || prefix[strlen(prefix) - 1] == '*' ||
+		    strpbrk(prefix, ", ") != NULL)
+			return error_set(
+				error, -EINVAL,
+				"'%.80s' is not a prefix; give --lease-prefix once for each start "
+				"of a key, without a *",
+				prefix);
+	}
+	return 0;
+}
+
+// Only the last would count, and the other servers' keys would move unnoticed.
+static int refuse_repeated_servers(const struct command_line *line, struct error *error) {
+	size_t count = 0;
+	for (size_t i = 0; i < line->count; i++)
+		count += strcmp(line->given[i].row->name, "servers") == 0;
+	return count > 1 ? error_set(error, -EINVAL,
+				     "give --servers once, with commas between the servers")
+			 : 0;
+}
+
 static int locate_cluster_file(struct router_settings *settings, struct error *error) {
 	const char *path = settings->cluster_path;
 	char directory[PATH_MAX] = "";
@@ -113,7 +137,13 @@ int router_settings_load(struct router_settings *settings, int argc, char **argv
 	*settings = (struct router_settings){0};
 	struct serving_settings *serving = &settings->serving;
 	options_set_defaults(&router_options, settings);
-	int status = options_parse(&router_options, settings, argc, argv, error);
+	struct command_line line;
+	int status = options_scan((const struct option_table *[]){&router_options, NULL}, argc,
+				  argv, &line, error);
+	if (status >= 0)
+		status = refuse_repeated_servers(&line, error);
+	if (status >= 0)
+		status = options_apply(&line, &router_options, settings, error);
 	if (status < 0 || settings->print_version)
 		return MIN(status, 0);
 	status = serving_apply_extended(serving, &router_options, settings, true, error);
@@ -123,6 +153,8 @@ int router_settings_load(struct router_settings *settings, int argc, char **argv
 		status = serving_check_metrics(serving, error);
 	if (status == 0)
 		status = check_routing(settings, error);
+	if (status == 0)
+		status = check_lease_prefixes(&settings->lease_prefixes, error);
 	if (status == 0 && settings->cluster_path != NULL)
 		status = locate_cluster_file(settings, error);
 	return status;

@@ -75,7 +75,7 @@ static void apply_with_workers_waiting(struct reload *reload, struct router *rou
 	pthread_barrier_wait(&router->barrier);
 }
 
-void reload_run(struct router *router) {
+static void reload_once(struct router *router) {
 	const char *path = router->settings->cluster_path;
 	struct reload reload = {0};
 	struct error error;
@@ -91,4 +91,34 @@ void reload_run(struct router *router) {
 	totals_free(&reload.closing);
 	routing_close(&reload.routing);
 	sd_notify(false, "READY=1");
+}
+
+static void *run(void *argument) {
+	struct reloader *reloader = argument;
+	while (TEMP_FAILURE_RETRY(sem_wait(&reloader->requests)) == 0) {
+		// One reading of the file serves all the requests that came before it.
+		while (sem_trywait(&reloader->requests) == 0)
+			continue;
+		if (reloader->stopping)
+			break;
+		reload_once(reloader->router);
+	}
+	return NULL;
+}
+
+int reloader_start(struct reloader *reloader, struct router *router, struct error *error) {
+	reloader->router = router;
+	sem_init(&reloader->requests, false, 0);
+	return router_start_thread(&reloader->id, run, reloader, "router-reload", error);
+}
+
+void reloader_request(struct reloader *reloader) {
+	sem_post(&reloader->requests);
+}
+
+void reloader_stop(struct reloader *reloader) {
+	reloader->stopping = true;
+	reloader_request(reloader);
+	pthread_join(reloader->id, NULL);
+	sem_destroy(&reloader->requests);
 }

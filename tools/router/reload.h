@@ -1,11 +1,17 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// SIGHUP: reading the cluster file or the list of servers again, which resolves their names again.
+// The thread that reads the cluster file again. Resolving names and connecting to the servers take
+// time, during which the main thread must go on accepting connections.
 
 #pragma once
 
 #include "router/router.h"
 
-// For the main thread. A failure changes nothing; it is logged, and sets reload_failed.
-void reload_run(struct router *router);
+// The workers are running from before the start until after the stop.
+int reloader_start(struct reloader *reloader, struct router *router, struct error *error);
+// Waits for a reload that is under way.
+void reloader_stop(struct reloader *reloader);
+
+// A reload that fails changes nothing, and logs why.
+void reloader_request(struct reloader *reloader);

@@ -3,9 +3,9 @@
 
 // What the router's threads share.
 //
-// The main thread starts and stops the others (main.c), accepts connections, and reloads the
-// cluster file (reload.c). Each worker (worker.c) serves its connections through a libmemlane
-// client of its own. One more thread serves HTTP.
+// The main thread starts and stops the others (main.c), and accepts connections. Each worker
+// (worker.c) serves its connections through a libmemlane client of its own. One more thread each
+// reloads the cluster file (reload.c) and serves HTTP.
 //
 // A worker holds its work_lock except while it sleeps. To read the clients' counters, a thread
 // takes stats_lock and then one work_lock at a time. So a worker that serves `stats` first gives up
@@ -19,6 +19,7 @@
 #include "router/spool_directory.h"
 #include "router/totals.h"
 
+#include <semaphore.h>
 #include <stdalign.h>
 
 struct worker {
@@ -36,6 +37,14 @@ struct worker {
 	bool client_is_readable;
 };
 
+// Writer: the main thread.
+struct reloader {
+	struct router *router;
+	pthread_t id;
+	sem_t requests;
+	_Atomic bool stopping;
+};
+
 struct router {
 	// These do not change once the threads run.
 	const struct router_settings *settings;
@@ -45,7 +54,7 @@ struct router {
 
 	struct front_end front;
 	pthread_mutex_t stats_lock;
-	// Writer: the main thread, with stats_lock, while the workers wait at the barrier.
+	// Writer: the reloader, with stats_lock, while the workers wait at the barrier.
 	struct routing routing;
 	// What is added to the counters: those of closed clients, less all at the last `stats
 	// reset`. Writer: the holder of stats_lock.
@@ -54,6 +63,19 @@ struct router {
 	// Writer: the main thread.
 	struct counters counters;
 	_Atomic uint32_t stopping;
+	struct reloader reloader;
+
+	// Writer: the reloader.
 	_Atomic bool reloading; // the workers are to finish their work, and come to the barrier
-	pthread_barrier_t barrier; // of the workers and the main thread
+	pthread_barrier_t barrier; // of the workers and the reloader
 };
+
+static inline int router_start_thread(pthread_t *id, void *(*run)(void *), void *argument,
+				      const char *name, struct error *error) {
+	int failure = pthread_create(id, NULL, run, argument);
+	if (failure != 0)
+		return error_set(error, -failure, "cannot start a thread: %s; lower --threads",
+				 strerror(failure));
+	pthread_setname_np(*id, name);
+	return 0;
+}

@@ -27,6 +27,20 @@ static struct memlane_client *open_client(const struct routing *routing,
 		error);
 }
 
+// libmemlane checks them, on a list that cannot be wrong.
+int routing_check_flags(const struct router_settings *settings, struct error *error) {
+	struct memlane_error cause;
+	struct router_settings in_no_cluster = *settings;
+	in_no_cluster.home_cluster = NULL;
+	struct routing trial = {config_of_placed_servers("127.0.0.1", settings->placement, &cause),
+				NULL, 0};
+	struct memlane_client *client = open_client(&trial, &in_no_cluster, &cause);
+	int status = client != NULL ? 0 : error_set(error, -EINVAL, "%s", cause.text);
+	memlane_client_close(client);
+	routing_close(&trial);
+	return status;
+}
+
 int routing_load(struct routing *routing, const struct router_settings *settings,
 		 struct error *error) {
 	struct memlane_error cause;
@@ -34,7 +48,7 @@ int routing_load(struct routing *routing, const struct router_settings *settings
 		settings->servers != NULL
 			? config_of_placed_servers(settings->servers, settings->placement, &cause)
 			: memlane_config_load(settings->cluster_location, &cause);
-	// Only a client checks --from and --client. It connects to nothing.
+	// Only a client checks --from. It connects to nothing.
 	struct memlane_client *trial = open_client(routing, settings, &cause);
 	if (trial == NULL)
 		return error_set(error, -EINVAL, "%s", cause.text);

@@ -17,6 +17,8 @@ struct routing {
 	size_t client_count;
 };
 
+// Checks --placement and --client, which no later try could get right.
+int routing_check_flags(const struct router_settings *settings, struct error *error);
 // Reads and checks everything that the operator wrote, and changes nothing on disk.
 int routing_load(struct routing *routing, const struct router_settings *settings,
 		 struct error *error);

@@ -10,8 +10,8 @@
 #include <errno.h>
 #include <sys/epoll.h>
 
-// The longest that a draining worker sleeps with its work_lock, which `stats` may be waiting for.
-#define DRAIN_WAIT_MS 10
+// The longest that complete_requests() sleeps with its work_lock, which `stats` may be waiting for.
+#define COMPLETION_WAIT_MS 10
 // How long a worker that is stopping goes on with the requests that have already arrived, and then
 // with the deletes that are in the spool.
 #define LAST_REQUESTS_MS 500
@@ -41,22 +41,22 @@ static int run_pass(struct worker *worker, bool may_sleep) {
 
 // Starts no request, and returns once none is under way and every write has ended. The library's
 // timeouts bound that, and no client can delay it.
-static void drain(struct worker *worker) {
+static void complete_requests(struct worker *worker) {
 	struct router_service *service = &worker->service;
-	worker->loop.connections.is_draining = true;
+	worker->loop.connections.starts_nothing = true;
 	while (service->busy_sessions > 0 ||
 	       memlane_client_counter(service->client, "writes_pending") > 0) {
-		memlane_client_process(service->client, DRAIN_WAIT_MS);
+		memlane_client_process(service->client, COMPLETION_WAIT_MS);
 		connection_set_run_woken(&worker->loop.connections);
 		work_end(&worker->work_lock);
 		work_begin(&worker->work_lock);
 	}
-	worker->loop.connections.is_draining = false;
+	worker->loop.connections.starts_nothing = false;
 }
 
-// The main thread replaces the client between the two waits.
+// The reloader replaces the client between the two waits.
 static void wait_for_reload(struct worker *worker) {
-	drain(worker);
+	complete_requests(worker);
 	work_end(&worker->work_lock);
 	pthread_barrier_wait(&worker->router->barrier);
 	pthread_barrier_wait(&worker->router->barrier);
@@ -67,10 +67,10 @@ static void wait_for_reload(struct worker *worker) {
 static void finish(struct worker *worker) {
 	uint64_t deadline_ms = clock_steady_ms() + LAST_REQUESTS_MS;
 	for (bool is_quiet = false; !is_quiet && clock_steady_ms() < deadline_ms;) {
-		drain(worker);
+		complete_requests(worker);
 		is_quiet = run_pass(worker, false) == 0 && worker->service.busy_sessions == 0;
 	}
-	drain(worker);
+	complete_requests(worker);
 	while (event_loop_read_pipe(&worker->loop))
 		continue;
 	while (!LIST_EMPTY(&worker->loop.connections.all))
@@ -122,13 +122,9 @@ int worker_open(struct worker *worker, struct memlane_client *client, struct err
 }
 
 int worker_start(struct worker *worker, struct error *error) {
-	int failure = pthread_create(&worker->id, NULL, run, worker);
-	if (failure != 0)
-		return error_set(error, -failure, "cannot start a thread: %s; lower --threads",
-				 strerror(failure));
-	worker->started = true;
-	pthread_setname_np(worker->id, "router-worker");
-	return 0;
+	int status = router_start_thread(&worker->id, run, worker, "router-worker", error);
+	worker->started = status == 0;
+	return status;
 }
 
 void worker_join(struct worker *worker) {

@@ -71,7 +71,7 @@ struct serving_settings {
 	NESTED("user", 'u', TEXT, serving.user, RESTART, "NAME", NULL, 0, 0, \
 	       "when started by root, run as this user") \
 	NESTED("enable-coredumps", 'r', FLAG, serving.core_dumps, RESTART, NULL, NULL, 0, 0, \
-	       "allow core dumps, which leave the store out") \
+	       "allow core dumps, which leave any store out") \
 	NESTED("verbose", 'v', COUNT, serving.verbosity, RELOAD, NULL, NULL, 0, 0, \
 	       "log start and stop; given twice, every connection") \
 	NESTED("extended", 'o', LIST, serving.extended, RELOAD, "NAME[=VALUE],...", NULL, 0, 0, \

@@ -194,7 +194,7 @@ static bool send_output(struct connection *connection) {
 static size_t run_session(struct connection *connection, struct span input, bool refuse) {
 	struct connection_set *set = connection->set;
 	const struct session_kind *kind = set->front->session_kind;
-	bool may_start = !set->is_draining && send_queue_length(&connection->output) == 0;
+	bool may_start = !set->starts_nothing && send_queue_length(&connection->output) == 0;
 	struct session_turn turn = {TURN_OUTPUT_BYTES,
 				    may_start ? set->front->settings->turn_requests : 0};
 	struct session_outcome outcome =

@@ -29,7 +29,7 @@ struct connection_set {
 	void *service; // for the sessions' create()
 	struct work_lock *work_lock;
 	struct counters *counters;
-	bool is_draining; // sessions finish what is under way, and start nothing
+	bool starts_nothing; // sessions finish what is under way, and start nothing
 
 	int epoll;
 	pthread_mutex_t lock;

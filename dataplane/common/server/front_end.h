@@ -25,12 +25,13 @@ struct front_end {
 
 	// Writer: the main thread, while the others are paused.
 	const struct serving_settings *settings;
-	uint64_t connection_limit;
 
 	struct budget budget;
 	_Atomic uint64_t connection_count; // writers: the main thread adds, workers subtract
 	_Atomic bool accepting; // writer: the main thread
-	_Atomic bool reload_failed; // writer: the main thread
+	// Writer: the thread that reloads.
+	_Atomic uint64_t connection_limit;
+	_Atomic bool reload_failed;
 };
 
 static inline size_t front_end_copied_bytes(const struct front_end *front) {

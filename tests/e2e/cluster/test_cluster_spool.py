@@ -278,12 +278,15 @@ def test_a_restarted_server_is_not_read_for_the_rejoin_delay(host, connect, is_i
 def test_a_server_is_not_read_while_it_has_the_notice_of_a_replay(hosts, host, connect):
     reader = connect(guttered(host, hosts[1].start()), rejoin_delay_ms=5)
     reader.set("key", "value")
-    host.set("memlane-replaying", b"1")
     host.kill()
     assert reader.get("key").server == hosts[1].name
     host.start()
     asked = host.stats()["get_hits"]
-    wait_until(lambda: reader.process(10) or host.stats()["get_hits"] > asked + 3, "its probes")
+
+    def renew_notice():
+        host.command("set memlane-replaying 0 2 1\r\n1")
+        return reader.process(10) or host.stats()["get_hits"] > asked + 3
+    wait_until(renew_notice, "its probes")
     assert reader.get("key").server == hosts[1].name
     host.command("delete memlane-replaying")
     wait_until(lambda: reader.get("key").value == b"value", "its return")

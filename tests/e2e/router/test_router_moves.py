@@ -3,11 +3,14 @@
 
 """A key that moves to another server and back does not meet its old value."""
 
+import itertools
+import signal
 import threading
 
 import pytest
 
 from e2e.router.fleet import MIXED, ONE_POOL, delete_all, reload, rows, values_at
+from harness import wait_until
 
 OLD, NEW = rows(300, value="old"), rows(300, value="new")
 LAYOUTS = {"added": "[pool main]\nservers = {0} {1} {2} {3}\n",
@@ -49,6 +52,43 @@ def test_there_and_back(fleet, server_is, hows):
     delete_all(router.connect(), moved)
     router = change(fleet, router, LAYOUTS[server_is], hows[1])
     assert values_at(router.connect(), OLD) == unmoved
+
+
+def test_a_fill_also_deletes_where_the_key_was(fleet):
+    router = fleet.start([*MIXED, "memlane"]).router("--lease-prefix", "key:")
+    client = router.connect()
+    client.set_many(OLD.items())
+    change(fleet, router, LAYOUTS["added"], "reload")
+    moved = OLD.keys() - values_at(client, OLD)
+    client.set_many((key, NEW[key]) for key in moved)
+    assert router.stats()["fills"] == len(moved) > 20
+    change(fleet, router, ONE_POOL, "reload")
+    assert values_at(client, moved) == {}
+
+
+def test_a_reload_that_fails_on_a_spool_moves_nothing(fleet, tmp_path):
+    router = fleet.start(4 * ["memlane"]).router()
+    router.connect().set_many(OLD.items())
+    [directory] = tmp_path.glob("spool-*")
+    (directory / f"127.0.0.1-{fleet.servers[3].port}.spool").write_text("damaged")
+    fleet.lay_out("[pool main]\nservers = {3}\n")
+    router.send_signal(signal.SIGHUP)
+    wait_until(lambda: router.stats()["reload_failed"], "the failure")
+    change(fleet, router, ONE_POOL, "reload")
+    assert values_at(router.connect(), OLD) == OLD
+
+
+def test_connections_are_accepted_while_a_reload_waits_for_a_server(fleet):
+    router = fleet.start(4 * ["memlane"]).router()
+    router.connect().set("key", "value")
+    fleet.lay_out(LAYOUTS["added"])
+    with fleet.servers[3].frozen():
+        before = fleet.servers[0].stats()["total_connections"]
+        router.send_signal(signal.SIGHUP)
+        probes = itertools.count(1)
+        wait_until(lambda: fleet.servers[0].stats()["total_connections"] > before + next(probes),
+                   "the new client's connection")
+        assert router.connect().get("key") == b"value" and "reloaded" not in router.log
 
 
 @pytest.mark.sanitized

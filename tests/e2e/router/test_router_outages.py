@@ -7,9 +7,11 @@ import threading
 
 import pytest
 
+from e2e.cluster.relay import Relay
 from e2e.protocol import wire
-from e2e.router.fleet import MEMLANE, await_servers, delete_all, outcome_of_get, rows, values_at
-from harness import wait_until
+from e2e.router.fleet import (MEMLANE, await_servers, delete_all, outcome_of_get, reload, rows,
+                              values_at)
+from harness import run, wait_until
 
 DATA = rows(90)
 
@@ -25,22 +27,61 @@ def without(keys):
 
 
 @pytest.mark.sanitized
-def test_a_dead_servers_key_is_an_error_and_never_a_miss(fleet):
+def test_a_dead_servers_key_is_an_error_alone_and_left_out_of_a_multiget(fleet):
     router = fleet.start().router()
     lost, client = fill(fleet, router), router.connect()
     fleet.servers[0].kill()
-    for line in b"get %b", b"gets %b", b"gat 9 %b", b"mg %b v q", b"mg %b s", b"touch %b 9":
+    for line in b"get %b", b"gets %b", b"gat 9 %b", b"mg %b v", b"mg %b s", b"touch %b 9":
         reply = client.command(line % lost[0])
         assert reply.startswith(b"SERVER_ERROR ") and fleet.servers[0].endpoint in reply.decode()
     temporary_failure = 0x86
-    assert wire.ask(router.connect(), wire.packet(wire.GETKQ, lost[0])).status == temporary_failure
+    assert wire.ask(router.connect(), wire.packet(wire.GET, lost[0])).status == temporary_failure
+    assert values_at(client, DATA) == without(lost)
+    assert client.command(b"mg %b v q\r\nmg %b v q T9\r\nmn" % (lost[0], lost[0])) == b"MN"
 
-    client.send(b"get %b\r\n" % b" ".join(DATA))
-    for key, value in without(lost).items():
-        assert client.read_line() == b"VALUE %b 0 %d" % (key, len(value))
-        assert client.read_line() == value
-    assert client.read_line().startswith(b"SERVER_ERROR ")
-    assert values_at(client, without(lost)) == without(lost)
+
+def test_dalli_keeps_its_replies_in_step_past_keys_that_fail(fleet):
+    """It takes an error among quiet gets for their end, and later values for later requests'."""
+    router = fleet.start().router()
+    script = """
+        client = Dalli::Client.new(ARGV[0], socket_timeout: 20)
+        keys = (0...90).map { |number| "key:#{number}" }
+        keys.each { |key| client.set(key, key) }
+        Process.kill("KILL", ARGV[1].to_i)
+        puts client.get_multi("x y" + "z" * 200, *keys).select { |key, value| key == value }.keys
+        puts client.get(ARGV[2])"""
+    alive = [key.decode() for key in without(fleet.locate(DATA)[0])]
+    output = run("ruby", "-rdalli", "-e", script, router.endpoint, fleet.servers[0].pid, alive[0])
+    fleet.servers[0].kill()
+    assert output.stdout.split() == [*alive, alive[0]]
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("how", ["reload", "kill"])
+def test_a_set_that_a_hung_server_runs_late_does_not_outlast_the_routers_client(fleet, how):
+    """The server answers a new connection, and only then reads the old one."""
+    [server] = fleet.start(["memlane"], "").servers
+    with Relay([server]) as relay:
+        fleet.lay_out(f"[pool main]\nservers = {relay.names[0]}\n")
+        router = fleet.router(tcp_timeout_ms=1000)
+        client = router.connect()
+        assert client.get("key") is None
+        with relay.stalling():
+            assert client.set("key", "late").startswith(b"SERVER_ERROR")
+            if how == "reload":
+                reload(router)
+            else:
+                router.kill()
+                router = fleet.restart(router)
+            wait_until(lambda: server.stats()["cmd_set"], "the notice of a wait for the set")
+        wait_until(lambda: server.stats()["cmd_set"] == 2, "the late set")
+        assert router.connect().get("key") is None
+
+
+def test_an_applications_own_key_does_not_pass_for_the_replay_notice(fleet):
+    for server in fleet.start().servers:
+        server.connect().set("memlane-replaying", "for ever")
+    assert fleet.router(rejoin_delay_ms=1, timeout_ms=5000).connect().set("key", "1") == b"STORED"
 
 
 @pytest.mark.parametrize("request_text", [

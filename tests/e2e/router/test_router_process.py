@@ -80,10 +80,17 @@ def routing(server):
     (["--placement", "random"], "random"),
     (["--from", "mars"], "mars"),
     (["--client", "colour=red"], "colour"),
+    (["--servers", "127.0.0.1:1"], "--servers once"),
+    (["--lease-prefix", "product:*"], "is not a prefix"),
     (["--spool", ""], "--spool takes a directory"),
 ])
 def test_a_bad_flag_gets_one_line(flags, message):
     assert message in refusal("--check-config", "--servers", f"127.0.0.1:{free_port()}", *flags)
+
+
+@pytest.mark.parametrize("flags", [["--placement", "django"], ["--client", "colour=red"]])
+def test_a_flag_that_the_library_refuses_is_not_worth_a_restart(flags):
+    assert flags[1].split("=")[0] in refusal("--servers", f"127.0.0.1:{free_port()}", *flags)
 
 
 def test_checking_takes_memcacheds_flags_and_touches_nothing(tmp_path):

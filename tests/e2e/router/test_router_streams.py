@@ -13,7 +13,9 @@ import pytest
 
 from e2e.protocol import wire
 from e2e.router.fleet import MEMCACHED, MEMLANE, MIXED, rows, values_at
+from harness import wait_until
 from harness.appliance import status_of
+from harness.slow_link import SlowLink
 
 MIB = 1 << 20
 
@@ -197,7 +199,55 @@ def test_a_key_with_line_ends_cannot_pass_for_replies_on_the_shared_connection(f
     """After an append, memcached 1.6.18 echoes such a key without its base64."""
     router = fleet.start(MEMCACHED).router()
     client, key = router.connect(), base64.b64encode(b"a\r\nHD\r\nHD").decode()
-    assert client.command(f"ms {key} 1 b", b"x") == client.command(f"ms {key} 1 b MA", b"y") == b"HD"
+    assert [client.command(f"ms {key} 1 b M{mode}", b"x") for mode in "SA"] == [b"HD"] * 2
     assert client.command(f"mg {key} s k b Otag") == f"HD s2 k{key} b Otag".encode()
     assert client.command(f"me {key} b").startswith(b"SERVER_ERROR")
     assert router.stats()["tcp_connects"] == 3
+
+
+@pytest.mark.parametrize("line, stat, gutter", [
+    ("incr key 1", "incr_hits", "[gutter spare]\nservers = {1}\n"),
+    ("set key 0 0 1\r\n1", "cmd_set", "")], ids=["incr", "set"])
+def test_the_writes_of_a_busy_key_do_not_wait_for_each_others_replies(fleet, line, stat, gutter):
+    server = fleet.start(2 * ["memlane"], "").servers[0]
+    server.connect().set("key", "0")
+    before = server.stats()[stat]
+    with SlowLink(server.address, trigger=b" key ") as link:
+        fleet.lay_out(f"[pool main]\nservers = {link}\n{gutter}")
+        client = fleet.router().connect()
+        client.send(f"{line}\r\n" * 100)
+        wait_until(lambda: server.stats()[stat] == before + 100, "all, before any reply")
+        link.may_pass.set()
+        replies = [client.read_line() for _ in range(100)]
+    assert replies in ([b"STORED"] * 100, [b"%d" % number for number in range(1, 101)])
+
+
+def test_pipelined_writes_of_one_key_take_effect_in_order(router):
+    choose, client, value = random.Random(1), router.connect(), None
+    for _ in range(50):
+        lines, expected = [], []
+        for digit in (str(choose.randrange(10)) for _ in range(20)):
+            verb = choose.choice(["set", "append", "add", "delete"])
+            works = verb == "set" or (value is None) == (verb == "add")
+            lines.append("delete key" if verb == "delete" else f"{verb} key 0 0 1\r\n{digit}")
+            expected.append([b"NOT_FOUND", b"DELETED"][works] if verb == "delete"
+                            else [b"NOT_STORED", b"STORED"][works])
+            if works:
+                value = {"delete": None, "append": (value or "") + digit}.get(verb, digit)
+        client.send("".join(f"{line}\r\n" for line in lines))
+        assert [client.read_line() for _ in lines] == expected
+        assert client.get("key") == (value and value.encode())
+
+
+@pytest.mark.parametrize("text", ["get" + " big" * 512, "gat 0" + " big" * 512,
+                                  "\r\n".join(["mg big v T0"] * 16)], ids=["get", "gat", "mg"])
+def test_clients_that_ask_for_much_and_read_nothing_get_little_fetched(fleet, text):
+    router = fleet.start().router()
+    client = router.connect()
+    client.set("big", bytes(1_000_000))
+    greedy = [router.connect() for _ in range(30)]
+    for each in greedy:
+        each.send(text + "\r\n")
+    assert [client.set("big", bytes(1_000_000)) for _ in range(20)] == [b"STORED"] * 20
+    assert fleet.total("bytes_written") < len(greedy) * 40 * MIB
+    assert int(status_of(router.pid)["VmHWM"].split()[0]) * 1024 < 200 * MIB

@@ -21,7 +21,7 @@ enum delivery_bits {
 	DELIVERY_LEFT_OVERS = 1 << 2,
 	DELIVERY_SHORT_MEMORY = 1 << 3,
 	DELIVERY_ONE_REQUEST = 1 << 4,
-	DELIVERY_DRAINING = 1 << 5, // a turn that answers a batch starts no other
+	DELIVERY_STARTS_NOTHING = 1 << 5, // a turn that answers a batch starts no other
 	// These two change the replies, so only the assertions and the sanitizers judge them.
 	DELIVERY_SMALL_INPUT = 1 << 6,
 	DELIVERY_LEASES = 1 << 7,
@@ -61,7 +61,7 @@ static struct session_outcome take_turn(struct connection *connection, void *ses
 					struct span input, bool was_waiting, bool refuses) {
 	struct session_turn turn = {64 * KIBIBYTE,
 				    connection->delivery & DELIVERY_ONE_REQUEST ? 1 : 20};
-	if (was_waiting && (connection->delivery & DELIVERY_DRAINING))
+	if (was_waiting && (connection->delivery & DELIVERY_STARTS_NOTHING))
 		turn.requests = 0;
 	char *copy = malloc(MAX(input.length, 1));
 	ASSERT(copy != NULL);

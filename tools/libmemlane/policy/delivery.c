@@ -34,15 +34,23 @@ bool write_note_status(struct operation *operation, enum memlane_status status) 
 	return is_worse;
 }
 
+// Whether the request's outcome is built on the present value, which is right as it is if that
+// fails.
+static bool builds_on_value(const struct memlane_request *request) {
+	return request->verb == MEMLANE_META
+		       ? request->meta[1] == 'a'
+		       : request->verb >= MEMLANE_CAS && request->verb != MEMLANE_REPLACE;
+}
+
 // A write that has timed out, and has not left yet, would leave whenever the application next calls
-// the client. A value sent that late could overwrite newer ones. So it is turned into a delete,
-// which still removes the old value, or dropped if it replaces none.
+// the client. A value sent that late could overwrite newer ones. So one that was to replace the old
+// value is turned into a delete, and any other is dropped.
 static void cancel_value(struct operation *operation, struct command *command) {
 	const struct memlane_request *request = &operation->request;
 	if (operation->result.status != MEMLANE_TIMED_OUT || request->server != NULL ||
 	    request->version != 0 || command->kind == COMMAND_DELETE || command->is_sent)
 		return;
-	if (write_leaves_old_value(operation)) {
+	if (write_leaves_old_value(operation) && !builds_on_value(request)) {
 		command->kind = COMMAND_DELETE;
 		command->flags = 0;
 		command->meta = SPAN("");
@@ -154,11 +162,18 @@ static void delivery_done(struct command *command, const struct answer *answer) 
 	count_answer(operation);
 }
 
+static bool gat_has_space(const struct command *command) {
+	return operation_has_space(CONTAINER_OF(command, struct delivery, command)->operation);
+}
+
 static void submit(struct delivery *delivery, command_done *done) {
 	struct operation *operation = delivery->operation;
 	delivery->command.done = done;
 	delivery->command.is_late = operation->writing.is_late;
 	delivery->command.is_direct = operation->request.server != NULL;
+	delivery->command.keeps_order = operation->writing.follows != NULL;
+	if (delivery->command.kind == COMMAND_GAT && operation_limits_values(operation))
+		delivery->command.has_space = gat_has_space;
 	operation->writing.outstanding++;
 	server_submit(delivery->next_hop, &delivery->command);
 }

@@ -130,7 +130,11 @@ void operation_note_answer(struct operation *operation, const struct server *ser
 	if (answer->status == MEMLANE_UNSUPPORTED)
 		buffer_append(&text,
 			      SPAN("it has no versions, hold-offs, meta commands or 64-bit flags"));
-	else if (answer->status == MEMLANE_LOST || answer->status == MEMLANE_REFUSED)
+	else if (answer->status == MEMLANE_REFUSED && operation->request.verb >= MEMLANE_CAS)
+		buffer_append(&text,
+			      SPAN("the key has no value, or not the one that the request needs"));
+	else if (answer->status == MEMLANE_LOST || answer->status == MEMLANE_REFUSED ||
+		 answer->status == MEMLANE_NO_MEMORY)
 		buffer_append(&text, span_of(plain_message(answer->status)));
 	else
 		buffer_append_escaped(&text, answer->message);
@@ -149,15 +153,22 @@ bool operation_keep_value(struct operation *operation, struct span value) {
 	return true;
 }
 
+bool operation_limits_values(const struct operation *operation) {
+	return operation->batch != NULL && operation->batch->options.value_limit_bytes != 0;
+}
+
 // The first request's value is always kept, so that a caller who asks again for the others gets on.
+bool operation_has_space(const struct operation *operation) {
+	const struct memlane_batch *batch = operation->batch;
+	return !operation_limits_values(operation) || batch->operations[0] == operation ||
+	       batch->value_bytes < batch->options.value_limit_bytes;
+}
+
 bool operation_admit_value(struct operation *operation, struct span value) {
-	struct memlane_batch *batch = operation->batch;
-	if (batch == NULL || batch->options.value_limit_bytes == 0)
-		return true;
-	if (batch->value_bytes >= batch->options.value_limit_bytes &&
-	    batch->operations[0] != operation)
+	if (!operation_has_space(operation))
 		return false;
-	batch->value_bytes += value.length;
+	if (operation->batch != NULL)
+		operation->batch->value_bytes += value.length;
 	return true;
 }
 

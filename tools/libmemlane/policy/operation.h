@@ -46,6 +46,10 @@ struct writing {
 	bool replicas_differ;
 	bool only_queues; // every server gets a queued delete, and nothing is sent
 	bool then_queues; // a later write of the key was not admitted, so it ends with that
+	// The writes of its key that are under way beside it, before and after. It ends after the
+	// first.
+	struct operation *follows, *follower;
+	bool awaits_end; // it has all its answers, and `follows` has not ended
 	bool is_last; // it is in the client's last_writes
 	bool is_late;
 	struct operation_list waiters; // later requests for the key
@@ -113,7 +117,10 @@ void operation_stop_delaying_loads(struct operation *operation);
 
 // Copies a value into operation->value. False if memory is short.
 bool operation_keep_value(struct operation *operation, struct span value);
-// False if the batch's value_limit_bytes leaves no space for this operation's value.
+// Whether its batch has a value_limit_bytes, and whether that leaves space for its value. The third
+// also takes the space.
+bool operation_limits_values(const struct operation *operation);
+bool operation_has_space(const struct operation *operation);
 bool operation_admit_value(struct operation *operation, struct span value);
 // Describes operation->value, which is a copy of the answer's, in the result.
 void operation_note_value(struct operation *operation, const struct answer *answer,

@@ -470,6 +470,10 @@ static bool udp_may_lose_win(const struct operation *operation) {
 	       (read_wants_details(operation) || dialect == NULL || !dialect->lease_get);
 }
 
+static bool get_has_space(const struct command *command) {
+	return operation_has_space(CONTAINER_OF(command, struct operation, reading.command));
+}
+
 static void send_get(struct operation *operation) {
 	struct reading *reading = &operation->reading;
 	reading->asked_ms = operation->client->transport.now_ms;
@@ -482,6 +486,7 @@ static void send_get(struct operation *operation) {
 				       !takes_lease(operation),
 			  .over_udp = read_may_use_udp(operation, reading->route.server_pool) &&
 				      !udp_may_lose_win(operation),
+			  .has_space = operation_limits_values(operation) ? get_has_space : NULL,
 			  .done = get_done});
 }
 

@@ -53,6 +53,8 @@ static void forget_last_write(struct operation *write) {
 	write->writing.is_last = false;
 }
 
+static operation_step write_end;
+
 static void write_finish(struct operation *write, enum memlane_status status) {
 	struct memlane_client *client = write->client;
 	DEBUG_ASSERT(write->writing.outstanding == 0);
@@ -66,6 +68,11 @@ static void write_finish(struct operation *write, enum memlane_status status) {
 		local_cache_note_flush(&client->local);
 	if (write->writing.then_queues)
 		write_plan_queue_deletes(write);
+	struct operation *follower = write->writing.follower;
+	if (follower != NULL)
+		follower->writing.follows = NULL;
+	if (follower != NULL && follower->writing.awaits_end)
+		operation_schedule(follower, write_end);
 	struct operation *waiter;
 	TAILQ_FOREACH(waiter, &write->writing.waiters, link) {
 		waiter->waits_for = NULL;
@@ -118,11 +125,17 @@ static void late_turn_into_deletes(struct operation *write) {
 	operation_schedule(write, late_refuse);
 }
 
+static void write_end(struct operation *operation) {
+	operation->writing.awaits_end = operation->writing.follows != NULL;
+	if (!operation->writing.awaits_end)
+		write_finish(operation, write_plan_end(operation));
+}
+
 // Runs each time that all answers are in. It sends more commands, or ends the operation.
 static void write_continue(struct operation *operation) {
 	write_plan_continue(operation);
 	if (operation->writing.outstanding == 0)
-		write_finish(operation, write_plan_end(operation));
+		write_end(operation);
 }
 
 static void write_begin(struct operation *operation) {
@@ -132,12 +145,17 @@ static void write_begin(struct operation *operation) {
 	write_continue(operation);
 }
 
-void schedule_after_writes(struct operation *operation, operation_step *step) {
-	operation->waits_for = last_write_before(operation);
+static void schedule_after(struct operation *operation, struct operation *earlier,
+			   operation_step *step) {
+	operation->waits_for = earlier;
 	operation->resume = step;
-	TAILQ_INSERT_TAIL(operation->waits_for != NULL ? &operation->waits_for->writing.waiters
-						       : &operation->client->runnable,
+	TAILQ_INSERT_TAIL(earlier != NULL ? &earlier->writing.waiters
+					  : &operation->client->runnable,
 			  operation, link);
+}
+
+void schedule_after_writes(struct operation *operation, operation_step *step) {
+	schedule_after(operation, last_write_before(operation), step);
 }
 
 void stop_waiting_for_writes(struct operation *operation) {
@@ -155,11 +173,18 @@ void write_submit(struct operation *operation) {
 		late_turn_into_deletes(operation);
 		return;
 	}
-	schedule_after_writes(operation, write_begin);
+	// A busy key would take one write for each round trip, if each waited for the one before.
+	struct operation *earlier = last_write_before(operation);
+	bool follows = earlier != NULL && write_plan_keeps_order(earlier, operation);
+	if (follows) {
+		operation->writing.follows = earlier;
+		earlier->writing.follower = operation;
+	}
+	schedule_after(operation, follows ? earlier->waits_for : earlier, write_begin);
 	if (operation->request.server != NULL)
 		return;
-	if (operation->waits_for != NULL)
-		forget_last_write(operation->waits_for);
+	if (earlier != NULL)
+		forget_last_write(earlier);
 	keyset_add(&operation->client->last_writes, &operation->entry);
 	operation->writing.is_last = true;
 }

@@ -388,6 +388,17 @@ static void continue_meta_delete(struct operation *operation) {
 		delivery_undo(first, first->command.holdoff_s);
 }
 
+// A touch into the past is a delete. After any other, or a fill, a former owner's value would still
+// come back with the key.
+static void continue_touch_or_fill(struct operation *operation) {
+	const struct memlane_request *request = &operation->request;
+	if (request->verb != MEMLANE_FILL && (request->options & MEMLANE_EXPTIME) &&
+	    request->ttl_s > INT32_MAX)
+		deliver_elsewhere(operation, false);
+	else
+		delete_at_former_owners(operation);
+}
+
 void write_plan_continue(struct operation *operation) {
 	enum memlane_verb verb = operation->request.verb;
 	if (operation->request.server != NULL)
@@ -404,6 +415,8 @@ void write_plan_continue(struct operation *operation) {
 		continue_add(operation);
 	else if (verb != MEMLANE_DELETE && write_leaves_old_value(operation))
 		deliver_elsewhere(operation, false);
+	else if (verb == MEMLANE_TOUCH || verb == MEMLANE_GAT || verb == MEMLANE_FILL)
+		continue_touch_or_fill(operation);
 	else if (verb == MEMLANE_META)
 		continue_meta_get(operation);
 }
@@ -437,4 +450,27 @@ void write_plan_queue_deletes(struct operation *operation) {
 	if (operation->request.options & MEMLANE_WHOLE_REGION)
 		begin_set_or_delete(operation);
 	deliver_elsewhere(operation, false);
+}
+
+static bool goes_to_first_replica_alone(const struct memlane_request *request) {
+	return (request->verb >= MEMLANE_CAS && request->verb <= MEMLANE_DECR) ||
+	       request->verb == MEMLANE_META;
+}
+
+static bool has_one_place(const struct operation *operation) {
+	const struct memlane_request *request = &operation->request;
+	const struct cluster *home = operation->client->home;
+	const struct server_pool *server_pool = cluster_server_pool(home, operation->key.text);
+	return operation->key.text.length > 0 && request->verb != MEMLANE_MARK &&
+	       request->verb != MEMLANE_UNMARK && !(request->options & MEMLANE_WHOLE_REGION) &&
+	       home->fallback == NULL && client_mode(operation->client, home) == MEMLANE_SERVING &&
+	       server_pool->replica_count == 1 && server_pool->router == NULL &&
+	       cluster_gutter(home, server_pool) == NULL;
+}
+
+// In both cases the two share one connection, and send anywhere else only deletes.
+bool write_plan_keeps_order(const struct operation *first, const struct operation *second) {
+	return (goes_to_first_replica_alone(&first->request) &&
+		goes_to_first_replica_alone(&second->request)) ||
+	       (has_one_place(first) && has_one_place(second));
 }

@@ -26,3 +26,7 @@ enum memlane_status write_plan_end(struct operation *operation);
 
 // Sends nothing, but queues a delete for every server that may have the key.
 void write_plan_queue_deletes(struct operation *operation);
+
+// Whether two writes of one key take effect in order even if the second begins before the first
+// ends.
+bool write_plan_keeps_order(const struct operation *first, const struct operation *second);

@@ -72,11 +72,15 @@ struct command {
 	bool is_exptime; // `ttl_s` is sent as it is
 	bool is_late; // nobody waits for it, so it does not wait for the server to be current
 	bool is_direct; // the same, for a request that names its server, and the transport's own
+	bool keeps_order; // it must not overtake a command that was submitted before it
 	bool details; // get: ask for the TTL and the version
 	bool with_cas; // get, or a command with a value: ask for the CAS
 	bool as_stored; // get, gat: whatever the key holds is a hit
 	bool needs_holdoff; // add: unsafe on a server without hold-offs
 	bool over_udp;
+	// For a read whose caller limits the memory of values; else NULL. If this says no when the
+	// command is about to go over TCP, it ends in MEMLANE_NO_MEMORY.
+	bool (*has_space)(const struct command *command);
 	command_done *done; // called exactly once, and never from inside server_submit()
 
 	// The transport writes these.

@@ -10,10 +10,6 @@
 
 // The most deletes that are in flight at once.
 #define REPLAY_DEPTH 1024
-// How often we look whether another client has finished replaying the spool.
-#define SPOOL_POLL_MS 2
-// A server counts in whole seconds, so the notice lasts for at least one.
-#define NOTICE_TTL_S 2
 
 struct queued_delete {
 	struct command command;
@@ -201,10 +197,7 @@ bool delete_queue_add_refused(struct server *server, const struct missed_delete 
 	return add_in_memory(server, missed, true);
 }
 
-// ---- Replaying a spool, a part at a time, through the queue ----
-
-static void load_record(void *context, const struct missed_delete *missed) {
-	struct server *server = context;
+void delete_queue_load(struct server *server, const struct missed_delete *missed) {
 	struct queued_delete *queued = queued_new(server, missed);
 	if (queued != NULL)
 		enqueue(&server->delete_queue, queued);
@@ -212,84 +205,10 @@ static void load_record(void *context, const struct missed_delete *missed) {
 		server->delete_queue.needs_flush = true;
 }
 
-static void notice_done(struct command *command, UNUSED const struct answer *answer) {
-	struct server *server = CONTAINER_OF(command, struct server, delete_queue.notice);
-	server->delete_queue.in_flight--;
-	server_activate(server);
-}
-
-// One part is replayed within the other clients' rejoin-delay-ms. For more, they must be told.
-static void load_part(struct server *server) {
-	struct delete_queue *queue = &server->delete_queue;
-	queue->role = SPOOL_REPLAYING;
-	queue->part = spool_read(&queue->spool, load_record, server);
-	queue->needs_flush |= queue->part.is_flush;
-	if (queue->part.is_flush || queue->spool.header->tail <= queue->part.end)
-		return;
-	queue->notice = (struct command){.kind = COMMAND_SET,
-					 .key = SPAN(REPLAY_NOTICE_KEY),
-					 .value = SPAN("1"),
-					 .ttl_s = NOTICE_TTL_S,
-					 .is_direct = true,
-					 .done = notice_done};
-	queue->in_flight++;
-	server_queue_tcp(server, &queue->notice);
-}
-
-static bool can_replay(const struct server *server) {
-	return !server->down && server->stream.draining_socket < 0;
-}
-
-// A client works only while its application calls it, so it may keep the replay lock for ever. We
-// wait for longer than one that is running would forbid replays.
-static bool lock_holder_has_stopped(struct server *server) {
-	const struct transport *transport = server->transport;
-	const struct spool_header *header = server->delete_queue.spool.header;
-	struct replay_watch *watch = &server->delete_queue.watch;
-	if (watch->since_ms == 0 || watch->generation != header->generation ||
-	    watch->head != header->head)
-		*watch = (struct replay_watch){header->generation, header->head, transport->now_ms};
-	return transport->now_ms >
-	       watch->since_ms + (DRAINING_TIMEOUTS + 1) * transport->settings.tcp_timeout_ms;
-}
-
-static bool may_load_part(struct server *server) {
-	struct delete_queue *queue = &server->delete_queue;
-	if (can_replay(server) && !spool_is_empty(&queue->spool))
-		return spool_begin_replay(&queue->spool) || queue->role == SPOOL_REPLAYING ||
-		       lock_holder_has_stopped(server);
-	queue->watch.since_ms = 0;
-	return false;
-}
-
-static void advance_spool(struct server *server) {
-	struct delete_queue *queue = &server->delete_queue;
-	if (queue->in_flight > 0)
-		return;
-	bool has_rest = !TAILQ_EMPTY(&queue->waiting) || queue->needs_flush;
-	if (queue->role == SPOOL_REPLAYING && has_rest && can_replay(server))
-		return;
-	if (queue->role == SPOOL_REPLAYING && !has_rest)
-		spool_acknowledge(&queue->spool, queue->part);
-	// The rest of an unfinished part is still in the spool, where another client may take it.
-	for (struct queued_delete *queued; (queued = dequeue(queue)) != NULL;)
+void delete_queue_unload(struct server *server) {
+	for (struct queued_delete *queued; (queued = dequeue(&server->delete_queue)) != NULL;)
 		queued_free(queued);
-	queue->needs_flush = false;
-	// Another client's replay kept us from this when the connection began to drain.
-	if (queue->role == SPOOL_UNLOCKED && server->stream.draining_socket >= 0)
-		delete_queue_forbid_replays(server);
-	if (may_load_part(server)) {
-		load_part(server);
-	} else if (queue->role == SPOOL_REPLAYING ||
-		   (queue->role == SPOOL_FORBIDDING && server->stream.draining_socket < 0)) {
-		spool_unlock_replay(&queue->spool);
-		queue->role = SPOOL_UNLOCKED;
-	}
-}
-
-void delete_queue_forbid_replays(struct server *server) {
-	if (server_has_spool(server) && spool_forbid_replays(&server->delete_queue.spool))
-		server->delete_queue.role = SPOOL_FORBIDDING;
+	server->delete_queue.needs_flush = false;
 }
 
 static void retry_refused(struct server *server) {
@@ -302,9 +221,7 @@ static void retry_refused(struct server *server) {
 
 void delete_queue_replay(struct server *server) {
 	struct delete_queue *queue = &server->delete_queue;
-	if (server_has_spool(server))
-		advance_spool(server);
-	if (!can_replay(server))
+	if (!server_can_replay(server))
 		return;
 	retry_refused(server);
 	for (struct queued_delete *queued;
@@ -323,14 +240,8 @@ void delete_queue_replay(struct server *server) {
 
 uint64_t delete_queue_due_ms(const struct server *server) {
 	const struct delete_queue *queue = &server->delete_queue;
-	if (!can_replay(server))
-		return NEVER_MS;
-	// Another client's progress with the spool comes with no event.
-	if (server_has_spool(server) && queue->in_flight == 0 &&
-	    (!spool_is_empty(&queue->spool) || queue->role != SPOOL_UNLOCKED ||
-	     (server->rejoin == REJOIN_DONE && !TAILQ_EMPTY(&server->held))))
-		return server->transport->now_ms + SPOOL_POLL_MS;
-	return TAILQ_EMPTY(&queue->refused) ? NEVER_MS : queue->retry_ms;
+	return !server_can_replay(server) || TAILQ_EMPTY(&queue->refused) ? NEVER_MS
+									  : queue->retry_ms;
 }
 
 // A refused delete is in memory alone, so it goes to the spool for the next client.

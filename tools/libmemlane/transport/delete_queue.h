@@ -23,8 +23,14 @@ void delete_queue_replay(struct server *server);
 // When that is next needed, whatever arrives. NEVER_MS if it is not.
 uint64_t delete_queue_due_ms(const struct server *server);
 
-// For a connection that is about to drain: no other client of the spool may replay until it has.
-void delete_queue_forbid_replays(struct server *server);
+// For spool_replay.c: puts one of the spool's deletes in the queue, and takes all that wait out
+// again.
+void delete_queue_load(struct server *server, const struct missed_delete *missed);
+void delete_queue_unload(struct server *server);
+
+static inline bool server_can_replay(const struct server *server) {
+	return !server->down && server->stream.lingering_socket < 0;
+}
 
 static inline bool delete_queue_is_empty(const struct server *server) {
 	return server->delete_queue.count == 0 && !server_has_missed_deletes(server);

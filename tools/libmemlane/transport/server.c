@@ -28,7 +28,7 @@ void server_init(struct server *server, struct transport *transport,
 		 const struct endpoint *endpoint) {
 	server->endpoint = endpoint;
 	server->transport = transport;
-	server->stream.socket = server->stream.draining_socket = -1;
+	server->stream.socket = server->stream.lingering_socket = -1;
 	server->stream.input = server->stream.output = byte_queue_growing(SIZE_MAX);
 	TAILQ_INIT(&server->stream.unsent);
 	TAILQ_INIT(&server->stream.sent);
@@ -84,10 +84,10 @@ static bool needs_current_server(const struct command *command) {
 	return command->kind != COMMAND_DELETE && !command->is_direct;
 }
 
-// A delete must not be acknowledged while a draining connection may yet store the key.
+// A delete must not be acknowledged while a lingering connection may yet store the key.
 static bool must_wait(const struct server *server, const struct command *command) {
 	return needs_current_server(command) ||
-	       (!command->is_direct && server->stream.draining_socket >= 0);
+	       (!command->is_direct && server->stream.lingering_socket >= 0);
 }
 
 static bool has_refused_delete(struct server *server, const struct command *command) {
@@ -103,7 +103,8 @@ void server_submit(struct server *server, struct command *command) {
 	if (server->down || has_refused_delete(server, command)) {
 		TAILQ_INSERT_TAIL(&server->failing, command, link);
 		server_activate(server);
-	} else if (!server_is_current(server) && must_wait(server, command)) {
+	} else if ((!server_is_current(server) && must_wait(server, command)) ||
+		   (command->keeps_order && !TAILQ_EMPTY(&server->held))) {
 		TAILQ_INSERT_TAIL(&server->held, command, link);
 		server_activate(server);
 	} else {
@@ -119,8 +120,9 @@ void server_release_held(struct server *server) {
 	for (struct command *first; (first = TAILQ_FIRST(&server->held)) != NULL;) {
 		bool is_overdue = command_is_overdue(first, server->transport->now_ms);
 		bool goes_ahead = !must_wait(server, first) ||
-				  (first->is_late && first->kind == COMMAND_SET &&
-				   server->stream.draining_socket < 0);
+				  (first->is_late &&
+				   (first->kind == COMMAND_SET || first->kind == COMMAND_FLUSH) &&
+				   server->stream.lingering_socket < 0);
 		if (!is_current && !server->down && !is_overdue && !goes_ahead)
 			return;
 		command_pop(&server->held);
@@ -140,7 +142,7 @@ void server_hold_unsent(struct server *server) {
 	for (struct command *next = TAILQ_FIRST(&server->stream.unsent); next != NULL;) {
 		struct command *command = next;
 		next = TAILQ_NEXT(command, link);
-		if (needs_current_server(command)) {
+		if (needs_current_server(command) || command->keeps_order) {
 			TAILQ_REMOVE(&server->stream.unsent, command, link);
 			TAILQ_INSERT_TAIL(&held, command, link);
 		}
@@ -266,9 +268,12 @@ static uint64_t rejoin_delay_ms(const struct server *server) {
 static void advance_rejoin(struct server *server, const struct command *probe,
 			   const struct answer *answer) {
 	const struct transport *transport = server->transport;
-	bool must_wait = probe->kind == COMMAND_PING || server->rejoin == REJOIN_UNANSWERED ||
-			 answer->status == MEMLANE_OK;
-	if (must_wait && transport->settings.rejoin_delay_ms != 0) {
+	// An application may have stored the same key, but then hardly with so short a TTL.
+	bool is_notice = answer->status == MEMLANE_OK && answer->ttl_s != 0 &&
+			 answer->ttl_s <= REPLAY_NOTICE_TTL_S;
+	bool waits_on =
+		probe->kind == COMMAND_PING || server->rejoin == REJOIN_UNANSWERED || is_notice;
+	if (waits_on && transport->settings.rejoin_delay_ms != 0) {
 		server->rejoin = REJOIN_WAITING;
 		server->probe_ms = transport->now_ms + rejoin_delay_ms(server);
 	} else {
@@ -315,6 +320,7 @@ void server_probe_if_due(struct server *server) {
 	if (!server->down && server->rejoin == REJOIN_WAITING) {
 		server->probe.kind = COMMAND_GET;
 		server->probe.key = SPAN(REPLAY_NOTICE_KEY);
+		server->probe.details = true;
 	}
 	server_queue_tcp(server, &server->probe);
 }

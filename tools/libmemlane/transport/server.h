@@ -23,14 +23,16 @@
 
 #define NEVER_MS UINT64_MAX
 // An epoll event names a TCP connection by its server's index, a UDP socket by EVENT_UDP plus its
-// descriptor, and a draining connection by EVENT_DRAINING plus its server's index.
+// descriptor, and a lingering connection by EVENT_LINGERING plus its server's index.
 #define EVENT_UDP (1ULL << 32)
-#define EVENT_DRAINING (2ULL << 32)
+#define EVENT_LINGERING (2ULL << 32)
 // A client that is replaying many deletes stores this key, so that others wait until it has done.
 #define REPLAY_NOTICE_KEY "memlane-replaying"
+// A server counts in whole seconds, so the notice lasts for at least one.
+#define REPLAY_NOTICE_TTL_S 2
 // A server that answers again gets this many times tcp-timeout-ms to finish with its old
 // connection.
-#define DRAINING_TIMEOUTS 4
+#define LINGERING_TIMEOUTS 4
 
 // How far a connection is with telling the server that we replay the deletes that it misses.
 enum promise_state {
@@ -48,19 +50,22 @@ struct tcp_stream {
 			     // commands
 	struct command_list unsent, sent;
 	size_t sent_count;
+	size_t limited_count; // of those, the reads that have a `has_space`
+	size_t value_bytes; // about the longest of the last few values that such reads have had
 	struct byte_queue input, output;
 	bool blocked; // waiting for the socket to become writable
 	bool has_served; // it has answered a command, not only the opening `version`
 	uint64_t progress_ms; // when tcp-timeout-ms last started to run
 	// An earlier connection, which went silent with writes that the server may yet run; or -1.
-	int draining_socket;
-	uint64_t draining_until_ms; // 0 until the server answers again
+	int lingering_socket;
+	uint64_t lingering_until_ms; // 0 until the server answers again
 };
 
 enum spool_role {
 	SPOOL_UNLOCKED,
+	SPOOL_WAITING, // to replay, until `unseen_until_ms`
 	SPOOL_REPLAYING, // `part` is in the queue
-	SPOOL_FORBIDDING, // a replay must wait for our draining connection
+	SPOOL_FORBIDDING, // a replay must wait for our lingering connection
 };
 
 // Deletes that the server has missed, which delete_queue.c replays.
@@ -82,6 +87,8 @@ struct delete_queue {
 	struct spool spool;
 	enum spool_role role;
 	struct spool_part part;
+	uint64_t unseen_until_ms; // the end of the wait for another client's lingering connection,
+				  // or 0
 	// While another client has the replay lock: how far it had come, and when we first saw
 	// that.
 	struct replay_watch {
@@ -120,7 +127,7 @@ struct server {
 	char cause[96]; // of the last failure
 	uint64_t probe_ms; // when the next probe is due
 	uint64_t returned_ms; // when it last stopped being down; 0 if it has never been
-	uint64_t probed_ms; // when the last one ended, or the server went down
+	uint64_t probed_ms; // when the last probe ended, or the server went down
 	struct command probe;
 	struct command_list failing; // commands that came while it was down
 	struct command_list held; // commands that came while it was not current
@@ -169,7 +176,7 @@ static inline bool server_has_missed_deletes(const struct server *server) {
 
 static inline bool server_is_current(const struct server *server) {
 	return !server->down && server->rejoin == REJOIN_DONE &&
-	       server->stream.draining_socket < 0 && !server_has_missed_deletes(server);
+	       server->stream.lingering_socket < 0 && !server_has_missed_deletes(server);
 }
 
 // Whether reads should go to it. One that has not been down is soon current, and waiting for that

@@ -6,6 +6,7 @@
 #include "common/base/assertions.h"
 #include "libmemlane/abi.h"
 #include "libmemlane/transport/delete_queue.h"
+#include "libmemlane/transport/spool_replay.h"
 
 #include <netinet/tcp.h>
 #include <stdio.h>
@@ -20,6 +21,11 @@
 #define BUFFER_BYTES (256 * KIBIBYTE)
 // A command that has been sent cannot be dropped, so this bounds the memory of abandoned ones.
 #define SENT_LIMIT 8192
+// Reads whose caller limits its memory are sent only so far ahead, in number and in the bytes that
+// they are likely to bring. The rest can then still be dropped, and hold up no other command.
+#define LIMITED_READS_MOST 128
+#define LIMITED_READS_LEAST 2
+#define LIMITED_READS_BYTES (2 * MEBIBYTE)
 
 // A reset discards what the kernel has yet to send, which could otherwise land after later writes.
 static void close_socket(const struct server *server, int *descriptor, bool resets) {
@@ -41,13 +47,13 @@ static void stream_end(struct server *server, bool resets) {
 	byte_queue_free(&stream->output);
 	stream->dialect = NULL;
 	stream->promise = PROMISE_NONE;
-	stream->sent_count = 0;
+	stream->sent_count = stream->limited_count = 0;
 	stream->blocked = stream->has_served = false;
 }
 
 void tcp_stream_close(struct server *server) {
 	stream_end(server, false);
-	close_socket(server, &server->stream.draining_socket, false);
+	close_socket(server, &server->stream.lingering_socket, false);
 }
 
 static void stream_reset(struct server *server) {
@@ -60,7 +66,7 @@ static void stream_fail(struct server *server, const char *cause) {
 	struct tcp_stream *stream = &server->stream;
 	stream_reset(server);
 	server_set_down(server, cause);
-	stream->draining_until_ms = 0;
+	stream->lingering_until_ms = 0;
 	TAILQ_CONCAT(&stream->sent, &stream->unsent, link);
 	server_fail_commands(server, &stream->sent);
 }
@@ -150,17 +156,33 @@ static bool fit_to_peer(const struct tcp_stream *stream, struct command *command
 	return command_is_supported(stream->dialect, command);
 }
 
+// MEMLANE_OK, or the status with which the command ends unsent.
+static enum memlane_status check_command(struct server *server, struct command *command) {
+	if (command_is_overdue(command, server->transport->now_ms))
+		return MEMLANE_TIMED_OUT;
+	if (command->has_space != NULL && !command->has_space(command))
+		return MEMLANE_NO_MEMORY;
+	return fit_to_peer(&server->stream, command) ? MEMLANE_OK : MEMLANE_UNSUPPORTED;
+}
+
+static bool may_encode_next(const struct server *server) {
+	const struct tcp_stream *stream = &server->stream;
+	const struct command *next = TAILQ_FIRST(&stream->unsent);
+	if (next == NULL || stream->dialect == NULL || promise_is_outdated(server) ||
+	    stream->sent_count >= SENT_LIMIT || stream->output.bytes.length >= BUFFER_BYTES)
+		return false;
+	return next->has_space == NULL || stream->limited_count < LIMITED_READS_LEAST ||
+	       (stream->limited_count < LIMITED_READS_MOST &&
+		stream->limited_count * stream->value_bytes < LIMITED_READS_BYTES);
+}
+
 static void stream_encode(struct server *server) {
 	struct tcp_stream *stream = &server->stream;
-	for (struct command *command; stream->dialect != NULL && !promise_is_outdated(server) &&
-				      stream->sent_count < SENT_LIMIT &&
-				      stream->output.bytes.length < BUFFER_BYTES &&
-				      (command = command_pop(&stream->unsent)) != NULL;) {
-		bool is_overdue = command_is_overdue(command, server->transport->now_ms);
-		if (is_overdue || !fit_to_peer(stream, command)) {
-			struct answer answer = {.status = is_overdue ? MEMLANE_TIMED_OUT
-								     : MEMLANE_UNSUPPORTED};
-			command->done(command, &answer);
+	while (may_encode_next(server)) {
+		struct command *command = command_pop(&stream->unsent);
+		enum memlane_status status = check_command(server, command);
+		if (status != MEMLANE_OK) {
+			command->done(command, &(struct answer){.status = status});
 			continue;
 		}
 		if (TAILQ_EMPTY(&stream->sent))
@@ -168,6 +190,7 @@ static void stream_encode(struct server *server) {
 		command_write(&stream->output.bytes, stream->dialect, command);
 		TAILQ_INSERT_TAIL(&stream->sent, command, link);
 		stream->sent_count++;
+		stream->limited_count += command->has_space != NULL;
 		command->is_sent = true;
 		server->transport->counters.tcp_commands++;
 	}
@@ -276,6 +299,11 @@ static const char *stream_parse(struct server *server, struct span *input) {
 		struct command *command = command_pop(&stream->sent);
 		bool is_broken = command_broke_stream(command, &reply);
 		stream->sent_count--;
+		if (command->has_space != NULL) {
+			stream->limited_count--;
+			stream->value_bytes =
+				MAX(reply.answer.value.length, stream->value_bytes / 8 * 7);
+		}
 		stream->has_served = true;
 		server_note_answer(server);
 		if (command->kind == COMMAND_GET && command != &server->probe)
@@ -332,32 +360,33 @@ static bool may_yet_store(const struct tcp_stream *stream) {
 // replay only once the server has ended its own, which it does after the last command.
 //
 // If it is the network that is silent, what we have sent is better discarded by a reset.
-static void begin_draining(struct server *server) {
+static void begin_lingering(struct server *server) {
 	struct tcp_stream *stream = &server->stream;
 	struct tcp_info state = {0};
 	struct epoll_event event = {EPOLLIN,
-				    {.u64 = EVENT_DRAINING + server->endpoint->public.index}};
+				    {.u64 = EVENT_LINGERING + server->endpoint->public.index}};
 	getsockopt(stream->socket, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t){sizeof(state)});
-	if (stream->draining_socket >= 0 || !may_yet_store(stream) ||
+	if (stream->lingering_socket >= 0 || !may_yet_store(stream) ||
 	    state.tcpi_state != TCP_ESTABLISHED || state.tcpi_retransmits > 0 ||
 	    shutdown(stream->socket, SHUT_WR) < 0 ||
 	    epoll_ctl(server->transport->epoll, EPOLL_CTL_MOD, stream->socket, &event) < 0)
 		return;
-	stream->draining_socket = stream->socket;
+	stream->lingering_socket = stream->socket;
 	stream->socket = -1;
-	delete_queue_forbid_replays(server);
+	spool_replay_begin_lingering(server);
 }
 
-static void end_draining(struct server *server) {
-	close_socket(server, &server->stream.draining_socket, true);
+static void end_lingering(struct server *server) {
+	close_socket(server, &server->stream.lingering_socket, true);
+	spool_replay_end_lingering(server);
 	server_activate(server);
 }
 
-void tcp_stream_drain(struct server *server) {
+void tcp_stream_handle_lingering(struct server *server) {
 	// With MSG_TRUNC, TCP discards the bytes.
-	ssize_t count = recv(server->stream.draining_socket, NULL, BUFFER_BYTES, MSG_TRUNC);
+	ssize_t count = recv(server->stream.lingering_socket, NULL, BUFFER_BYTES, MSG_TRUNC);
 	if (count == 0 || (count < 0 && errno != EAGAIN))
-		end_draining(server);
+		end_lingering(server);
 }
 
 static uint64_t answer_due_ms(const struct server *server) {
@@ -369,25 +398,25 @@ static uint64_t answer_due_ms(const struct server *server) {
 			     : NEVER_MS;
 }
 
-static uint64_t draining_due_ms(const struct server *server) {
-	return server->stream.draining_socket >= 0 && !server->down
-		       ? server->stream.draining_until_ms
+static uint64_t lingering_due_ms(const struct server *server) {
+	return server->stream.lingering_socket >= 0 && !server->down
+		       ? server->stream.lingering_until_ms
 		       : NEVER_MS;
 }
 
 uint64_t tcp_stream_due_ms(const struct server *server) {
-	return MIN(answer_due_ms(server), draining_due_ms(server));
+	return MIN(answer_due_ms(server), lingering_due_ms(server));
 }
 
 void tcp_stream_expire(struct server *server) {
 	const struct transport *transport = server->transport;
 	if (answer_due_ms(server) <= transport->polled_ms) {
-		begin_draining(server);
+		begin_lingering(server);
 		stream_fail(server, FAULT_SILENT);
 	}
-	if (draining_due_ms(server) == 0)
-		server->stream.draining_until_ms =
-			transport->now_ms + DRAINING_TIMEOUTS * transport->settings.tcp_timeout_ms;
-	else if (draining_due_ms(server) <= transport->polled_ms)
-		end_draining(server);
+	if (lingering_due_ms(server) == 0)
+		server->stream.lingering_until_ms =
+			transport->now_ms + LINGERING_TIMEOUTS * transport->settings.tcp_timeout_ms;
+	else if (lingering_due_ms(server) <= transport->polled_ms)
+		end_lingering(server);
 }

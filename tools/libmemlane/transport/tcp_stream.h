@@ -16,10 +16,10 @@
 // Connects if need be, and writes as many of the unsent commands as the socket takes.
 void tcp_stream_send(struct server *server);
 void tcp_stream_handle(struct server *server, uint32_t epoll_events);
-// For an event of the draining connection.
-void tcp_stream_drain(struct server *server);
+// For an event of the lingering connection.
+void tcp_stream_handle_lingering(struct server *server);
 
-// When the peer will have owed an answer, or the end of a draining connection, for too long.
+// When the peer will have owed an answer, or the end of a lingering connection, for too long.
 uint64_t tcp_stream_due_ms(const struct server *server);
 // Takes the server down, or gives that connection up, if that time has come.
 void tcp_stream_expire(struct server *server);

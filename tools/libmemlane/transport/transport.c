@@ -5,6 +5,7 @@
 
 #include "common/base/clock.h"
 #include "libmemlane/transport/delete_queue.h"
+#include "libmemlane/transport/spool_replay.h"
 #include "libmemlane/transport/tcp_stream.h"
 #include "libmemlane/transport/udp_gets.h"
 
@@ -71,8 +72,8 @@ static int poll_once(struct transport *transport, uint64_t wait_ms) {
 	transport->now_ms = clock_steady_ms();
 	for (int i = 0; i < count; i++) {
 		uint64_t name = events[i].data.u64;
-		if (name >= EVENT_DRAINING)
-			tcp_stream_drain(&transport->servers[name - EVENT_DRAINING]);
+		if (name >= EVENT_LINGERING)
+			tcp_stream_handle_lingering(&transport->servers[name - EVENT_LINGERING]);
 		else if (name >= EVENT_UDP)
 			udp_gets_handle(transport, (int)(name - EVENT_UDP), events[i].events);
 		else
@@ -103,13 +104,14 @@ void transport_receive(struct transport *transport, uint64_t wait_ms) {
 // Does what is pending or due for one server. False once nothing more will be.
 static bool server_work(struct server *server) {
 	server_drop_overdue(server);
+	spool_replay_advance(server);
 	delete_queue_replay(server);
 	server_release_held(server);
 	server_fail_commands(server, &server->failing);
 	server_probe_if_due(server);
 	tcp_stream_send(server);
 	return !server_is_current(server) || server->is_returning ||
-	       !delete_queue_is_empty(server) || server->stream.draining_socket >= 0 ||
+	       !delete_queue_is_empty(server) || server->stream.lingering_socket >= 0 ||
 	       !TAILQ_EMPTY(&server->held) || !TAILQ_EMPTY(&server->failing) ||
 	       !TAILQ_EMPTY(&server->stream.unsent) || !TAILQ_EMPTY(&server->stream.sent);
 }
@@ -166,7 +168,7 @@ uint64_t transport_due_ms(const struct transport *transport) {
 	TAILQ_FOREACH(server, &transport->active, active_link) {
 		uint64_t stream_ms = tcp_stream_due_ms(server);
 		uint64_t probe_ms = server_probe_due_ms(server);
-		uint64_t replay_ms = delete_queue_due_ms(server);
+		uint64_t replay_ms = MIN(delete_queue_due_ms(server), spool_replay_due_ms(server));
 		due_ms = MIN(MIN(due_ms, stream_ms), MIN(probe_ms, replay_ms));
 	}
 	return due_ms;

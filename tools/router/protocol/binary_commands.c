@@ -43,8 +43,12 @@ static bool binary_failed(struct session *session, const struct binary_request *
 		status = span_starts_with(reply, SPAN("EX")) ? BINARY_EXISTS : refusal;
 	else if (result->status == MEMLANE_NOT_NUMERIC)
 		status = BINARY_NOT_NUMERIC;
+	else if (result->status == MEMLANE_INVALID)
+		status = BINARY_INVALID;
 	binary_append_error(session->output, request, status,
-			    status == BINARY_TEMPORARY_FAILURE ? result->message : NULL);
+			    status == BINARY_TEMPORARY_FAILURE || status == BINARY_INVALID
+				    ? result->message
+				    : NULL);
 	return true;
 }
 
@@ -59,7 +63,11 @@ static void binary_get(struct session *session, const struct binary_request *req
 	get.options |= MEMLANE_WITH_CAS;
 	const struct memlane_result *result =
 		session_ask(session, touches ? RUN_GATS : RUN_READS, get);
-	if (result != NULL && result->status == MEMLANE_MISS)
+	// No server fails a quiet get. Dalli takes an error for the end of its multiget, and the
+	// values that follow for those of its next requests.
+	bool is_quiet = request->traits & TRAIT_QUIET;
+	if (result != NULL &&
+	    (result->status == MEMLANE_MISS || (is_quiet && result_is_failure(result))))
 		return binary_append_miss(session->output, request);
 	if (binary_failed(session, request, result, BINARY_NOT_FOUND))
 		return;

@@ -9,8 +9,9 @@
 // A batch keeps this much of values, and a value or two more. Keys past that are asked for again.
 #define BATCH_VALUE_BYTES (512 * KIBIBYTE)
 #define SHORT_BATCH_VALUE_BYTES (8 * KIBIBYTE)
-// An `mg` that is passed on cannot be asked again, so only their number bounds their values.
-#define META_GET_WEIGHT 32
+// An `mg` that is passed on cannot be asked again, so only their number bounds their values. A
+// worker has this many under way, beyond one for each connection.
+#define PASSED_GET_LIMIT 16
 
 struct memlane_request request_for(enum memlane_verb verb, struct span key, int32_t exptime) {
 	// A gutter shortens long TTLs, and would take a date in the past for one of those.
@@ -85,7 +86,7 @@ void session_note_result(struct session *session, size_t index) {
 	const struct memlane_result *result = memlane_batch_result(session->batch, index);
 	leases_note_result(&session->misses, result);
 	if (result->won_lease)
-		setbit(session->wins, (session->next_win + index) % WINDOW_LIMIT);
+		setbit(session->wins, (session->next_win + index) % RUN_LIMIT);
 }
 
 static void restore_win(struct session *session) {
@@ -94,7 +95,7 @@ static void restore_win(struct session *session) {
 		session->result.lease_is_taken = false;
 	}
 	clrbit(session->wins, session->next_win);
-	session->next_win = (session->next_win + 1) % WINDOW_LIMIT;
+	session->next_win = (session->next_win + 1) % RUN_LIMIT;
 }
 
 static const struct memlane_result *next_result(struct session *session,
@@ -142,24 +143,31 @@ static const struct memlane_result *refusal(struct session *session, enum memlan
 	return &session->result;
 }
 
+static bool fits_in_batch(const struct session *session, enum run_kind kind, bool is_passed_get) {
+	if (is_passed_get && (session->service->passed_gets >= PASSED_GET_LIMIT ||
+			      connection_memory_is_short(session->connection)))
+		return false;
+	return kind == session->run_kind &&
+	       memlane_batch_count(session->batch) < session->run_limit;
+}
+
 const struct memlane_result *session_ask(struct session *session, enum run_kind kind,
 					 struct memlane_request request) {
 	if (session->is_answering)
 		return next_result(session, &request);
 	bool is_first = session->batch == NULL;
-	session->run_is_over =
-		!is_first && (kind != session->run_kind || session->run_weight >= session->window);
+	bool is_passed_get = request.verb == MEMLANE_META && request.meta[1] == 'g' &&
+			     strstr(request.meta, " v") != NULL;
+	session->run_is_over = !is_first && !fits_in_batch(session, kind, is_passed_get);
 	if (session->run_is_over)
 		return NULL;
-	bool is_meta_get = request.verb == MEMLANE_META && request.meta[1] == 'g';
 	enum memlane_status status = add_to_batch(session, &request);
 	if (status != MEMLANE_OK && is_first)
 		return refusal(session, status);
-	session->run_is_over = status != MEMLANE_OK ||
-			       (is_meta_get && connection_memory_is_short(session->connection));
+	session->run_is_over = status != MEMLANE_OK;
 	session->run_kind = kind;
-	session->run_weight =
-		(is_first ? 0 : session->run_weight) + (is_meta_get ? META_GET_WEIGHT : 1);
+	session->passed_gets += is_passed_get;
+	session->service->passed_gets += is_passed_get;
 	return NULL;
 }
 

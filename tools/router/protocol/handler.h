@@ -17,7 +17,7 @@
 #include <sys/param.h>
 
 // The most requests, or keys of a multiget, in one batch.
-#define WINDOW_LIMIT 512
+#define RUN_LIMIT 512
 
 // The requests of one batch are all of one kind, as they may take effect in any order.
 enum run_kind {
@@ -31,6 +31,7 @@ enum run_kind {
 struct multiget {
 	enum command command;
 	int32_t exptime;
+	bool has_several_keys;
 	size_t keys_bytes; // 0 when none is under way
 	size_t ending_bytes; // the rest of the line, after the last key
 };
@@ -59,14 +60,14 @@ struct session {
 
 	struct memlane_batch *batch; // NULL while no request has been asked
 	enum run_kind run_kind;
-	size_t run_weight; // about the number of requests in the batch
-	size_t window; // the most that run_weight may reach
+	size_t run_limit; // the most requests in the batch
+	size_t passed_gets; // those of them that are an `mg` for a value, passed on as it is
 	bool run_is_over; // the request at hand did not fit in the batch
 	bool is_answering; // the batch has ended, and its requests are parsed again
 	size_t answered; // of its results
 	// A ring of bits, one for each request from the next to be answered on. It is set if the
 	// request has won meta's W, which a server does not repeat when the request is asked again.
-	uint8_t wins[WINDOW_LIMIT / NBBY];
+	uint8_t wins[RUN_LIMIT / NBBY];
 	size_t next_win;
 	struct memlane_result result; // the latest, as the client is to see it
 };

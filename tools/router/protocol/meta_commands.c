@@ -37,12 +37,19 @@ static void append_data(struct buffer *output, const struct memlane_result *resu
 	buffer_append(output, SPAN("\r\n"));
 }
 
+// As in binary_commands.c: a client may take an error among its quiet gets for the end of them all.
+static bool is_failed_quiet_get(const struct meta *meta, const struct memlane_result *result) {
+	return meta_has(meta, 'q') && result_is_failure(result) &&
+	       result->status != MEMLANE_SERVER_ERROR;
+}
+
 // With details, libmemlane asks by `mg`, whose reply has the flags W, X and Z.
 static void run_as_get(struct session *session, const struct meta *meta) {
 	struct memlane_request get = request_for(MEMLANE_GET, meta->key, 0);
 	get.options |= MEMLANE_WITH_DETAILS | (meta_has(meta, 'c') ? MEMLANE_WITH_CAS : 0);
 	const struct memlane_result *result = session_ask(session, RUN_READS, get);
-	if (result == NULL || text_append_failure(session->output, result))
+	if (result == NULL || is_failed_quiet_get(meta, result) ||
+	    text_append_failure(session->output, result))
 		return;
 	if (result->status != MEMLANE_OK) {
 		if (!meta_has(meta, 'q'))
@@ -108,7 +115,8 @@ static void reply_passed(struct session *session, const struct request *line,
 	if (result->status == MEMLANE_QUEUED && line->command == COMMAND_META_DELETE &&
 	    !meta_has(meta, 'C'))
 		return reply_write(session, meta, &(struct memlane_result){.status = MEMLANE_OK});
-	if (text_append_failure(session->output, result))
+	if ((line->command == COMMAND_META_GET && is_failed_quiet_get(meta, result)) ||
+	    text_append_failure(session->output, result))
 		return;
 	enum memlane_status unsaid = line->command == COMMAND_META_GET ? MEMLANE_MISS : MEMLANE_OK;
 	if (meta_has(meta, 'q') && result->status == unsaid && line->command != COMMAND_META_DEBUG)

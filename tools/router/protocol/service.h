@@ -32,4 +32,5 @@ struct router_service {
 	struct memlane_client *client;
 	uint64_t client_number;
 	size_t busy_sessions;
+	size_t passed_gets; // of all those sessions
 };

@@ -17,13 +17,15 @@ static void *session_create(void *service, struct connection *connection) {
 		.connection = connection,
 		.protocol = (enum session_protocol)((struct router_service *)service)->protocol,
 		.failure = buffer_growing(LINE_LIMIT_BYTES),
-		.window = WINDOW_LIMIT};
+		.run_limit = RUN_LIMIT};
 	misses_init(&session->misses);
 	return session;
 }
 
 static void end_batch(struct session *session) {
 	session->service->busy_sessions--;
+	session->service->passed_gets -= session->passed_gets;
+	session->passed_gets = 0;
 	memlane_batch_free(session->batch);
 	session->batch = NULL;
 	session->is_answering = false;
@@ -83,8 +85,8 @@ static void answer_batch(struct session *session) {
 	session->answered = 0;
 	while (session->answered < count && !next_is_left_over(session))
 		step(session);
-	session->window = session->answered < count ? session->answered
-						    : MIN(session->window + count, WINDOW_LIMIT);
+	session->run_limit = session->answered < count ? session->answered
+						       : MIN(session->run_limit + count, RUN_LIMIT);
 	end_batch(session);
 }
 

@@ -24,8 +24,7 @@ static void append_value(struct buffer *output, const struct memlane_result *res
 	buffer_append(output, SPAN("\r\n"));
 }
 
-// END would say that the keys of a failed server are absent. So the other keys are answered, and
-// the first failure takes its place.
+// The first failure takes the place of END, which would say that the key is absent.
 static void multiget_end(struct session *session) {
 	if (!session_is_final(session))
 		return;
@@ -33,6 +32,13 @@ static void multiget_end(struct session *session) {
 		return reply_end(session->output);
 	buffer_append(session->output, buffer_span(&session->failure));
 	buffer_free(&session->failure);
+}
+
+// Most clients discard the whole reply to a multiget that ends in an error. The keys of a server
+// that is down are left out instead, as those clients do themselves, so that the other servers'
+// values count.
+static bool leaves_out(const struct multiget *multiget, const struct memlane_result *result) {
+	return multiget->has_several_keys && result->status == MEMLANE_UNAVAILABLE;
 }
 
 static void multiget_step(struct session *session) {
@@ -47,7 +53,7 @@ static void multiget_step(struct session *session) {
 		session_ask(session, touches ? RUN_GATS : RUN_READS, get);
 	if (result != NULL && result->status == MEMLANE_OK)
 		append_value(session->output, result, with_cas);
-	else if (result != NULL && session->failure.length == 0)
+	else if (result != NULL && session->failure.length == 0 && !leaves_out(multiget, result))
 		text_append_failure(&session->failure, result);
 	session_consume(session, multiget->keys_bytes - keys.length +
 					 (keys.length == 0 ? multiget->ending_bytes : 0));
@@ -61,8 +67,8 @@ static void multiget_begin(struct session *session, const struct request *line) 
 	struct span keys = request_keys(line);
 	size_t start_bytes = (size_t)(keys.data - session->position.input.data);
 	session->position.multiget =
-		(struct multiget){line->command, line->exptime, keys.length,
-				  line->line_bytes - start_bytes - keys.length};
+		(struct multiget){line->command, line->exptime, keys.length > line->key.length,
+				  keys.length, line->line_bytes - start_bytes - keys.length};
 	session_consume(session, start_bytes);
 }
 

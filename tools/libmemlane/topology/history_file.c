@@ -65,17 +65,15 @@ static int write_new_file(const struct update *update, struct error *error) {
 	return status;
 }
 
-// Opens the spool of each server that needs a flush, and calls `act`, if there is one, on it.
+// Opens every server's spool, and calls `act`, if there is one, on those that need a flush.
 static int visit_spools(const struct update *update, void (*act)(struct spool *spool),
 			struct error *error) {
 	int status = 0;
 	for (size_t i = 0; status == 0 && i < update->config->endpoint_count; i++) {
-		if (!update->needs_flush[i])
-			continue;
 		struct spool spool;
 		status = spool_open(&spool, update->directory,
 				    &update->config->endpoints[i]->address, error);
-		if (status == 0 && act != NULL)
+		if (status == 0 && act != NULL && update->needs_flush[i])
 			act(&spool);
 		spool_close(&spool);
 	}
