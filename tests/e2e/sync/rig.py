@@ -122,8 +122,10 @@ class Region:
         self.servers[index] = self._serve(self.servers[index].port)
 
     def lay_out(self, clusters=1, servers=1, pool="", more=""):
+        """With a fallback, a writer would itself delete in the other clusters."""
         self.cluster_path.write_text("[client]\nprobe-interval-ms = 50\n" + "".join(
-            f"[cluster c{number}]\nregion = east\n[pool p{number}]\ncluster = c{number}\n{pool}"
+            f"[cluster c{number}]\nregion = east\nfallback = none\n"
+            f"[pool p{number}]\ncluster = c{number}\n{pool}"
             f"servers = {' '.join(self.add_server() for _ in range(servers))}\n"
             for number in range(clusters)) + more)
 

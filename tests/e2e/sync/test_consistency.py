@@ -75,9 +75,6 @@ def test_writer_reads_its_own_write_during_replication_lag(replica, primary, reg
     replica.catch_up_with(primary)
     region.lay_out(clusters=2,
                    more=f"[markers m]\nregion = east\nservers = {region.add_server()}\n")
-    # With a fallback, the writer itself would delete the other cluster's value.
-    region.cluster_path.write_text(
-        region.cluster_path.read_text().replace("[cluster c0]", "[cluster c0]\nfallback = none"))
     region.follow(replica.section)
     region.start()
     replica.sql("STOP SLAVE", "CHANGE MASTER TO master_delay = 3600", "START SLAVE")
