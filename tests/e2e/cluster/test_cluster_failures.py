@@ -88,6 +88,20 @@ def test_a_server_is_not_read_while_its_deletes_are_replayed(hosts, connect):
     assert client.get("key:7999").status == "miss" and client["deletes_replayed"] == 8000
 
 
+def test_a_set_that_is_under_way_as_its_server_dies_goes_to_the_gutter(hosts, connect):
+    """The connection breaks before a new one shows that the server is down."""
+    client = connect(with_gutter([hosts[0].start()], hosts[1].start()))
+    client.set("key", "first")
+    with Batch(client, [request(SET, "key", "second")]) as batch:
+        with hosts[0].frozen():
+            batch.start()
+            client.process()
+            hosts[0].kill()
+        wait_until(lambda: client.process(10) or batch.results[0].status != "pending")
+        assert (batch.results[0].status, batch.results[0].source) == ("queued", "gutter")
+    assert client.get("key").value == b"second"
+
+
 def test_a_missed_set_goes_to_the_gutter_and_the_old_value_dies(hosts, connect):
     client = connect(with_gutter([hosts[0].start()], hosts[1].start()))
     client.set("key", "first")

@@ -153,6 +153,7 @@ static void delivery_done(struct command *command, const struct answer *answer) 
 	delivery->has_stored = answer->status == MEMLANE_OK &&
 			       (command->kind == COMMAND_SET || command->kind == COMMAND_ADD);
 	enum memlane_status status = status_after(delivery, answer, router_failed);
+	delivery->is_missed = status == MEMLANE_QUEUED;
 	if (delivery->role == DELIVERY_DECIDES && !keep_outcome(operation, delivery, answer))
 		status = MEMLANE_NO_MEMORY;
 	bool is_lost = severity_of(status) >= severity_of(MEMLANE_SERVER_ERROR);
@@ -227,6 +228,13 @@ void delivery_start(struct operation *operation, struct delivery planned,
 	cancel_value(operation, &delivery->command);
 	counters_of(operation)->router_writes += delivery->next_hop->endpoint->public.is_router;
 	submit(delivery, delivery_done);
+}
+
+bool delivery_was_missed(const struct operation *operation, const struct server *owner) {
+	const struct delivery *delivery = operation->writing.deliveries;
+	while (delivery != NULL && delivery->owner != owner)
+		delivery = delivery->next;
+	return delivery != NULL && delivery->is_missed;
 }
 
 void delivery_undo(struct delivery *delivery, uint32_t holdoff_s) {

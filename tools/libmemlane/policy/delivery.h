@@ -25,6 +25,7 @@ struct delivery {
 	enum memlane_source source; // what the owner is to this client
 	bool has_stored; // it was a set or an add, and the owner has the value
 	bool is_answered;
+	bool is_missed; // the owner will get a delete in its place
 	bool is_precaution; // a delete where the plan did not expect reads to go
 };
 
@@ -37,6 +38,8 @@ bool write_leaves_old_value(const struct operation *operation);
 // failure has turned the reads there. `router` may be NULL.
 void delivery_start(struct operation *operation, struct delivery planned,
 		    const struct endpoint *router);
+
+bool delivery_was_missed(const struct operation *operation, const struct server *owner);
 
 // For a delivery that has its answer: sends its owner a delete of the key.
 void delivery_undo(struct delivery *delivery, uint32_t holdoff_s);

@@ -147,6 +147,16 @@ static void delete_at_former_owners(struct operation *operation) {
 			NULL);
 }
 
+// A server whose connection broke under this write is probably down, though we have yet to find
+// that.
+static struct server *next_copy_to_serve(struct operation *operation, struct route *route) {
+	struct server *server;
+	do
+		server = route_next_copy(operation->client, route, &operation->key);
+	while (server != NULL && delivery_was_missed(operation, server));
+	return server;
+}
+
 // With `serves`, sends the request to the server pool that our reads would use now. Deletes the key
 // in all others on the route.
 static void deliver_along_route(struct operation *operation, bool serves) {
@@ -156,8 +166,7 @@ static void deliver_along_route(struct operation *operation, bool serves) {
 	bool diverted = false;
 	do {
 		bool is_open = serves && route_is_open(client, &route, key);
-		struct server *server =
-			is_open ? route_next_copy(client, &route, &operation->key) : NULL;
+		struct server *server = is_open ? next_copy_to_serve(operation, &route) : NULL;
 		diverted |= is_open && server == NULL;
 		serves &= server == NULL;
 		if (server != NULL && operation->request.verb == MEMLANE_SET)
