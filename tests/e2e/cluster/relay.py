@@ -30,7 +30,7 @@ class Relay(contextlib.ExitStack):
     bottleneck = None
     rewrite = bytes
 
-    def __init__(self, hosts, seed=1):
+    def __init__(self, hosts, seed=1, port=11211):
         super().__init__()
         self.names, self.streams = [], []
         self.dropped = self.reordered = 0
@@ -42,7 +42,7 @@ class Relay(contextlib.ExitStack):
         self._fronts, self._stalled = [], []
         self.callback(lambda: [opened.close() for opened in self._sockets])
         for number, host in enumerate(hosts):
-            self._listen((f"127.0.1.{number + 1}", 11211), host.address)
+            self._listen((f"127.0.1.{number + 1}", port), host.address)
         self._running = True
         thread = threading.Thread(target=self._run)
         thread.start()

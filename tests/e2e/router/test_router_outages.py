@@ -11,7 +11,7 @@ from e2e.cluster.relay import Relay
 from e2e.protocol import wire
 from e2e.router.fleet import (MEMLANE, await_servers, delete_all, outcome_of_get, reload, rows,
                               values_at)
-from harness import run, wait_until
+from harness import free_port, run, wait_until
 
 DATA = rows(90)
 
@@ -56,12 +56,13 @@ def test_dalli_keeps_its_replies_in_step_past_keys_that_fail(fleet):
     assert output.stdout.split() == [*alive, alive[0]]
 
 
+@pytest.mark.root
 @pytest.mark.sanitized
 @pytest.mark.parametrize("how", ["reload", "kill"])
 def test_a_set_that_a_hung_server_runs_late_does_not_outlast_the_routers_client(fleet, how):
     """The server answers a new connection, and only then reads the old one."""
     [server] = fleet.start(["memlane"], "").servers
-    with Relay([server]) as relay:
+    with Relay([server], port=free_port()) as relay:
         fleet.lay_out(f"[pool main]\nservers = {relay.names[0]}\n")
         router = fleet.router(tcp_timeout_ms=1000)
         client = router.connect()
