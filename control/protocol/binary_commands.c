@@ -12,12 +12,6 @@ static void binary_fail(struct session *session, enum binary_status status, cons
 	binary_append_error(session->output, &session->binary, status, text);
 }
 
-static void binary_succeed(struct session *session, uint64_t cas, struct span value) {
-	if (!(session->binary.traits & TRAIT_QUIET))
-		binary_append_reply(session->output, &session->binary,
-				    &(struct binary_reply){.cas = cas, .value = value});
-}
-
 static void binary_reply_result(struct session *session, const struct cache_result *result,
 				struct span value) {
 	static const enum binary_status statuses[] = {
@@ -27,7 +21,7 @@ static void binary_reply_result(struct session *session, const struct cache_resu
 		[CACHE_REJECTED] = BINARY_INVALID,
 	};
 	if (result->status == CACHE_OK)
-		binary_succeed(session, result->cas, value);
+		binary_append_success(session->output, &session->binary, result->cas, value);
 	else
 		binary_fail(session, statuses[result->status],
 			    result->status == CACHE_REJECTED ? result->rule : NULL);
@@ -83,14 +77,8 @@ static void binary_store(struct session *session, const struct binary_request *r
 	};
 	if (write.compare_cas.given && (write.mode == WRITE_ADD || write.mode == WRITE_REPLACE))
 		write.mode = WRITE_SET;
-	struct incoming_value value = {
-		.offset = request->head_bytes,
-		.length = request->value_bytes,
-		.request_bytes = request->head_bytes + request->value_bytes,
-		.replaces = request->command == COMMAND_SET,
-	};
 	struct cache_result result = {0};
-	if (!counted_receive(session, value, &write, &result.status))
+	if (!counted_receive(session, binary_incoming_value(request), &write, &result.status))
 		return;
 	if (result.status == CACHE_OK)
 		result = counted_write(session, &write);
@@ -125,7 +113,7 @@ static void binary_incr_decr(struct session *session, const struct binary_reques
 
 static void binary_flush(struct session *session, const struct binary_request *request) {
 	if (counted_flush(session, (int64_t)binary_extra(request, 0, 4)))
-		binary_succeed(session, 0, SPAN(""));
+		binary_append_success(session->output, &session->binary, 0, SPAN(""));
 	else
 		binary_fail(session, BINARY_FORBIDDEN, NULL);
 }
@@ -136,11 +124,11 @@ static void binary_stats(struct session *session, const struct binary_request *r
 		return binary_fail(session, BINARY_FORBIDDEN, "Dumps are not allowed");
 	if (span_equal(request->key, SPAN("reset"))) {
 		stats_reset(session->service->stats, session->worker);
-		return binary_succeed(session, 0, SPAN(""));
+		return binary_append_success(session->output, &session->binary, 0, SPAN(""));
 	}
 	// As in the text protocol, it has no effect and nothing to show.
 	if (span_starts_with(request->key, SPAN("detail ")))
-		return binary_succeed(session, 0, SPAN(""));
+		return binary_append_success(session->output, &session->binary, 0, SPAN(""));
 	int status = report_open_stats(session->service->stats, request->key, &session->report);
 	if (status < 0)
 		binary_fail(session, status == -ENOMEM ? BINARY_NO_MEMORY : BINARY_NOT_FOUND, NULL);
@@ -166,11 +154,12 @@ static void binary_run(struct session *session, const struct binary_request *req
 	case COMMAND_STATS:
 		return binary_stats(session, request);
 	case COMMAND_VERSION:
-		return binary_succeed(session, 0, SPAN(PROTOCOL_VERSION));
+		return binary_append_success(session->output, &session->binary, 0,
+					     SPAN(PROTOCOL_VERSION));
 	case COMMAND_META_NOOP:
 	case COMMAND_QUIT:
 		session->closing = request->command == COMMAND_QUIT;
-		return binary_succeed(session, 0, SPAN(""));
+		return binary_append_success(session->output, &session->binary, 0, SPAN(""));
 	default: // the storage commands are all that is left in the table of opcodes
 		return binary_store(session, request);
 	}

@@ -146,14 +146,9 @@ bool text_reply_failure(struct session *session, const struct cache_result *resu
 
 bool text_receive(struct session *session, const struct request *request,
 		  struct write_request *write, bool replaces) {
-	struct incoming_value value = {
-		.offset = request->line_bytes,
-		.length = request->body_bytes - 2,
-		.request_bytes = request->line_bytes + request->body_bytes,
-		.replaces = replaces,
-	};
 	struct cache_result result = {0};
-	if (!counted_receive(session, value, write, &result.status) ||
+	if (!counted_receive(session, text_incoming_value(request, replaces), write,
+			     &result.status) ||
 	    text_reply_failure(session, &result))
 		return false;
 	if (memcmp(write->value.data + write->value.length, "\r\n", 2) == 0)

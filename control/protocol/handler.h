@@ -63,14 +63,6 @@ const char *session_check_access(struct session *session, enum access access);
 // Whether a group of stats, or a dump, is to be refused because it would name keys.
 bool session_hides_report(const struct session *session, struct span name);
 
-// A value that follows a request's line or head.
-struct incoming_value {
-	size_t offset; // from the request's start
-	size_t length;
-	size_t request_bytes; // of the whole request
-	bool replaces; // the old value must go even if this one is refused
-};
-
 // False if the value is still on its way, and the request is to be run again when it has come.
 // Otherwise `status` is CACHE_OK and write->value is set, or the value is refused unread.
 bool counted_receive(struct session *session, struct incoming_value value,

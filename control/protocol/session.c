@@ -4,6 +4,7 @@
 #include "protocol/session.h"
 
 #include "common/base/assertions.h"
+#include "common/proto/reply.h"
 #include "common/store/grace.h"
 #include "protocol/binary_commands.h"
 #include "protocol/text_commands.h"
@@ -49,11 +50,7 @@ void session_reset(struct session *session) {
 
 static void emit_text(void *context, struct span name, struct span value) {
 	struct session *session = context;
-	buffer_append(session->output, SPAN("STAT "));
-	buffer_append(session->output, name);
-	buffer_append(session->output, SPAN(" "));
-	buffer_append(session->output, value);
-	buffer_append(session->output, SPAN("\r\n"));
+	reply_stat(session->output, name, value);
 }
 
 static void emit_binary(void *context, struct span name, struct span value) {

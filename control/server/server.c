@@ -4,6 +4,7 @@
 #include "server/server.h"
 
 #include "common/base/assertions.h"
+#include "common/server/process.h"
 #include "common/store/grace.h"
 
 #include <errno.h>
@@ -53,13 +54,9 @@ static void *thread_main(void *argument) {
 }
 
 int thread_start(struct server_thread *thread, const char *name, struct error *error) {
-	int failure = pthread_create(&thread->id, NULL, thread_main, thread);
-	if (failure != 0)
-		return error_set(error, -failure, "cannot start a thread: %s; lower --threads",
-				 strerror(failure));
-	thread->started = true;
-	pthread_setname_np(thread->id, name);
-	return 0;
+	int status = process_start_thread(&thread->id, thread_main, thread, name, error);
+	thread->started = status == 0;
+	return status;
 }
 
 void thread_join(struct server_thread *thread) {

@@ -63,8 +63,8 @@ static int open_parts(struct router *router, struct monitoring *monitoring, stru
 		      struct error *error) {
 	const struct router_settings *settings = router->settings;
 	struct listeners *listeners = &router->front.listeners;
-	// Twice the clients' descriptors leaves room for a reload.
 	uint64_t connection_limit = 0;
+	// Twice the clients' descriptors leaves room for a reload.
 	int status = process_fit_connections(&settings->serving, process->connection_limit,
 					     2 * routing_descriptors(&router->routing, settings),
 					     &connection_limit, error);

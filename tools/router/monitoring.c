@@ -4,6 +4,7 @@
 #include "router/monitoring.h"
 
 #include "common/base/log.h"
+#include "common/server/process.h"
 #include "router/stats.h"
 
 #include <errno.h>
@@ -35,7 +36,8 @@ static void *run(void *argument) {
 int monitoring_start(struct monitoring *monitoring, struct error *error) {
 	if (monitoring->events == NULL)
 		return 0;
-	int status = router_start_thread(&monitoring->id, run, monitoring, "router-monitor", error);
+	int status =
+		process_start_thread(&monitoring->id, run, monitoring, "router-monitor", error);
 	monitoring->started = status == 0;
 	return status;
 }

@@ -8,6 +8,7 @@
 #include "router/reload.h"
 
 #include "common/base/log.h"
+#include "common/server/process.h"
 #include "router/worker.h"
 
 #include <errno.h>
@@ -109,7 +110,7 @@ static void *run(void *argument) {
 int reloader_start(struct reloader *reloader, struct router *router, struct error *error) {
 	reloader->router = router;
 	sem_init(&reloader->requests, false, 0);
-	return router_start_thread(&reloader->id, run, reloader, "router-reload", error);
+	return process_start_thread(&reloader->id, run, reloader, "router-reload", error);
 }
 
 void reloader_request(struct reloader *reloader) {

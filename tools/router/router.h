@@ -69,13 +69,3 @@ struct router {
 	_Atomic bool reloading; // the workers are to finish their work, and come to the barrier
 	pthread_barrier_t barrier; // of the workers and the reloader
 };
-
-static inline int router_start_thread(pthread_t *id, void *(*run)(void *), void *argument,
-				      const char *name, struct error *error) {
-	int failure = pthread_create(id, NULL, run, argument);
-	if (failure != 0)
-		return error_set(error, -failure, "cannot start a thread: %s; lower --threads",
-				 strerror(failure));
-	pthread_setname_np(*id, name);
-	return 0;
-}

@@ -5,6 +5,7 @@
 
 #include "common/base/assertions.h"
 #include "common/base/clock.h"
+#include "common/server/process.h"
 #include "router/stats.h"
 
 #include <errno.h>
@@ -122,7 +123,7 @@ int worker_open(struct worker *worker, struct memlane_client *client, struct err
 }
 
 int worker_start(struct worker *worker, struct error *error) {
-	int status = router_start_thread(&worker->id, run, worker, "router-worker", error);
+	int status = process_start_thread(&worker->id, run, worker, "router-worker", error);
 	worker->started = status == 0;
 	return status;
 }

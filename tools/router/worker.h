@@ -2,7 +2,7 @@
 // Copyright (c) 2026 The memlane authors
 
 // A worker: a thread whose epoll loop has its share of the connections, and its libmemlane client.
-// These functions are for the main thread.
+// These functions are for the main thread. The reloader also calls worker_watch_client().
 
 #pragma once
 

@@ -164,6 +164,13 @@ void binary_append_error(struct buffer *output, const struct binary_request *req
 			    &(struct binary_reply){.status = status, .value = value});
 }
 
+void binary_append_success(struct buffer *output, const struct binary_request *request,
+			   uint64_t cas, struct span value) {
+	if (!(request->traits & TRAIT_QUIET))
+		binary_append_reply(output, request,
+				    &(struct binary_reply){.cas = cas, .value = value});
+}
+
 void binary_append_hit(struct buffer *output, const struct binary_request *request, uint64_t cas,
 		       uint64_t flags, size_t value_bytes) {
 	uint32_t low_flags = htobe32((uint32_t)flags);

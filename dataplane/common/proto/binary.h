@@ -62,6 +62,15 @@ struct binary_request {
 // Parses the head of the request at the front of `input`.
 enum parse_status binary_parse(struct span input, struct binary_request *request);
 
+static inline struct incoming_value binary_incoming_value(const struct binary_request *request) {
+	return (struct incoming_value){
+		.offset = request->head_bytes,
+		.length = request->value_bytes,
+		.request_bytes = request->head_bytes + request->value_bytes,
+		.replaces = request->command == COMMAND_SET,
+	};
+}
+
 // The big-endian number at `offset` in the extras, or 0 if they are too short to hold it.
 uint64_t binary_extra(const struct binary_request *request, size_t offset, size_t width);
 
@@ -81,7 +90,9 @@ void binary_append_reply(struct buffer *output, const struct binary_request *req
 void binary_append_error(struct buffer *output, const struct binary_request *request,
 			 enum binary_status status, const char *text);
 
-// These two heed the request's traits. A hit's value is left to the caller, who gives its length.
+// These heed the request's traits. A hit's value is left to the caller, who gives its length.
+void binary_append_success(struct buffer *output, const struct binary_request *request,
+			   uint64_t cas, struct span value);
 void binary_append_hit(struct buffer *output, const struct binary_request *request, uint64_t cas,
 		       uint64_t flags, size_t value_bytes);
 void binary_append_miss(struct buffer *output, const struct binary_request *request);

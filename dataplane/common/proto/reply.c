@@ -11,22 +11,17 @@ void reply_data(struct buffer *output, const struct store *store, const struct i
 	put_bytes(put_value(output, target, store, item), SPAN("\r\n"));
 }
 
-static void append_field(struct buffer *output, uint64_t number) {
-	buffer_append(output, SPAN(" "));
-	buffer_append_unsigned(output, number);
-}
-
 static void reply_lease_miss(struct buffer *output, const struct store *store, struct span key,
 			     struct lease_answer answer) {
 	buffer_append(output, SPAN("LVALUE "));
 	buffer_append(output, key);
-	append_field(output, answer.token);
+	reply_field(output, answer.token);
 	if (answer.item == NULL) {
 		buffer_append(output, SPAN(" 0 0\r\n\r\n"));
 		return;
 	}
-	append_field(output, item_flags(answer.item));
-	append_field(output, item_value_bytes(answer.item));
+	reply_field(output, item_flags(answer.item));
+	reply_field(output, item_value_bytes(answer.item));
 	buffer_append(output, SPAN("\r\n"));
 	reply_data(output, store, answer.item);
 }

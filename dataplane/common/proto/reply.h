@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Replies of the text protocol that hold an item. One that does not fit sets output->overflowed.
+// Replies of the text protocol. One that does not fit sets output->overflowed.
 
 #pragma once
 
@@ -21,6 +21,19 @@ static inline void reply_line(struct buffer *output, const char *line) {
 
 static inline void reply_end(struct buffer *output) {
 	buffer_append(output, SPAN("END\r\n"));
+}
+
+static inline void reply_field(struct buffer *output, uint64_t number) {
+	buffer_append(output, SPAN(" "));
+	buffer_append_unsigned(output, number);
+}
+
+static inline void reply_stat(struct buffer *output, struct span name, struct span value) {
+	buffer_append(output, SPAN("STAT "));
+	buffer_append(output, name);
+	buffer_append(output, SPAN(" "));
+	buffer_append(output, value);
+	buffer_append(output, SPAN("\r\n"));
 }
 
 static inline size_t decimal_length(uint64_t number) {

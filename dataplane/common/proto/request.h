@@ -40,6 +40,24 @@ struct request {
 	const char *error; // the reply to a bad request, without CRLF; NULL with PARSE_OK
 };
 
+// A value that follows a request's line or head.
+struct incoming_value {
+	size_t offset; // from the request's start
+	size_t length;
+	size_t request_bytes; // of the whole request
+	bool replaces; // the old value must go even if this one is refused
+};
+
+static inline struct incoming_value text_incoming_value(const struct request *request,
+							bool replaces) {
+	return (struct incoming_value){
+		.offset = request->line_bytes,
+		.length = request->body_bytes - 2,
+		.request_bytes = request->line_bytes + request->body_bytes,
+		.replaces = replaces,
+	};
+}
+
 // COMMAND_UNKNOWN has a row too.
 extern const struct command_row command_table[COMMAND_UNKNOWN + 1];
 

@@ -223,6 +223,16 @@ static void leave_terminal(const struct serving_settings *settings) {
 	close(null);
 }
 
+int process_start_thread(pthread_t *id, void *(*run)(void *), void *argument, const char *name,
+			 struct error *error) {
+	int failure = pthread_create(id, NULL, run, argument);
+	if (failure != 0)
+		return error_set(error, -failure, "cannot start a thread: %s; lower --threads",
+				 strerror(failure));
+	pthread_setname_np(*id, name);
+	return 0;
+}
+
 void process_announce_ready(struct process *process) {
 	sd_notifyf(false, "READY=1\nMAINPID=%d", getpid());
 	if (process->parent_pipe < 0)

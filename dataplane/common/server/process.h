@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A server as a Unix process: its limits, its user, its pid file and its parent.
+// A server as a Unix process: its limits, its user, its threads, its pid file and its parent.
 
 #pragma once
 
 #include "common/config/serving_settings.h"
 
+#include <pthread.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
@@ -37,6 +38,9 @@ int process_fit_connections(const struct serving_settings *settings, uint64_t wa
 // and drops every capability. No other thread may exist, since each has capabilities of its own.
 int process_drop_privileges(struct process *process, int store_descriptor, const char *unix_path,
 			    struct error *error);
+
+int process_start_thread(pthread_t *id, void *(*run)(void *), void *argument, const char *name,
+			 struct error *error);
 
 // Tells a daemon's parent, and whoever listens on NOTIFY_SOCKET, that clients are being served.
 void process_announce_ready(struct process *process);

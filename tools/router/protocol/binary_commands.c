@@ -12,13 +12,6 @@
 
 #define META_BYTES 128
 
-static void binary_succeed(struct session *session, const struct binary_request *request,
-			   uint64_t cas, struct span value) {
-	if (!(request->traits & TRAIT_QUIET))
-		binary_append_reply(session->output, request,
-				    &(struct binary_reply){.cas = cas, .value = value});
-}
-
 // `line` is an error of the text protocol.
 static enum binary_status status_of_error(struct span line) {
 	if (span_starts_with(line, SPAN(ERROR_TOO_LARGE)))
@@ -97,11 +90,8 @@ static void binary_store(struct session *session, const struct binary_request *r
 	} else if (request->cas != 0) {
 		store.verb = MEMLANE_CAS;
 	}
-	struct incoming_value value = {request->head_bytes, request->value_bytes,
-				       request->head_bytes + request->value_bytes,
-				       request->command == COMMAND_SET};
 	const char *error;
-	if (!session_receive(session, value, &store, &error)) {
+	if (!session_receive(session, binary_incoming_value(request), &store, &error)) {
 		if (error != NULL)
 			binary_append_error(session->output, request,
 					    status_of_error(span_of(error)), NULL);
@@ -109,7 +99,7 @@ static void binary_store(struct session *session, const struct binary_request *r
 	}
 	const struct memlane_result *result = session_ask(session, RUN_WRITES, store);
 	if (!binary_failed(session, request, result, refusal_of(store.verb)))
-		binary_succeed(session, request, result->cas, SPAN(""));
+		binary_append_success(session->output, request, result->cas, SPAN(""));
 }
 
 static void binary_delete(struct session *session, const struct binary_request *request) {
@@ -120,7 +110,7 @@ static void binary_delete(struct session *session, const struct binary_request *
 	delete.meta = meta;
 	if (!binary_failed(session, request, session_ask(session, RUN_WRITES, delete),
 			   BINARY_EXISTS))
-		binary_succeed(session, request, 0, SPAN(""));
+		binary_append_success(session->output, request, 0, SPAN(""));
 }
 
 static void binary_incr_decr(struct session *session, const struct binary_request *request) {
@@ -142,8 +132,8 @@ static void binary_incr_decr(struct session *session, const struct binary_reques
 	uint64_t number = 0;
 	span_to_unsigned(result_value(result), &number);
 	number = htobe64(number);
-	binary_succeed(session, request, result->cas,
-		       (struct span){(const char *)&number, sizeof(number)});
+	binary_append_success(session->output, request, result->cas,
+			      (struct span){(const char *)&number, sizeof(number)});
 }
 
 static void binary_flush(struct session *session, const struct binary_request *request) {
@@ -153,7 +143,7 @@ static void binary_flush(struct session *session, const struct binary_request *r
 		binary_append_error(session->output, request, BINARY_FORBIDDEN, NULL);
 	else if (!binary_failed(session, request, session_ask(session, RUN_FLUSH, flush),
 				BINARY_FORBIDDEN))
-		binary_succeed(session, request, 0, SPAN(""));
+		binary_append_success(session->output, request, 0, SPAN(""));
 }
 
 struct stats_reply {
@@ -178,7 +168,7 @@ static void binary_stats(struct session *session, const struct binary_request *r
 		service->reset_stats(service);
 	if (resets || service->print_stats(service, request->key, emit_stat,
 					   &(struct stats_reply){session->output, request}))
-		binary_succeed(session, request, 0, SPAN(""));
+		binary_append_success(session->output, request, 0, SPAN(""));
 	else
 		binary_append_error(session->output, request, BINARY_NOT_FOUND, NULL);
 }
@@ -199,11 +189,11 @@ static void binary_run(struct session *session, const struct binary_request *req
 	case COMMAND_STATS:
 		return binary_stats(session, request);
 	case COMMAND_VERSION:
-		return binary_succeed(session, request, 0, SPAN(PROTOCOL_VERSION));
+		return binary_append_success(session->output, request, 0, SPAN(PROTOCOL_VERSION));
 	case COMMAND_META_NOOP:
 	case COMMAND_QUIT:
 		session->position.closing = request->command == COMMAND_QUIT;
-		return binary_succeed(session, request, 0, SPAN(""));
+		return binary_append_success(session->output, request, 0, SPAN(""));
 	default: // the storage commands are all that is left in the table of opcodes
 		return binary_store(session, request);
 	}

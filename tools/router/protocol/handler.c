@@ -110,7 +110,7 @@ static const struct memlane_result *next_result(struct session *session,
 	return &session->result;
 }
 
-void session_batch_done(void *session, UNUSED struct memlane_batch *batch) {
+static void session_batch_done(void *session, UNUSED struct memlane_batch *batch) {
 	connection_wake(((struct session *)session)->connection);
 }
 
@@ -200,10 +200,8 @@ void text_reject(struct session *session, const char *error) {
 
 bool text_receive(struct session *session, const struct request *line,
 		  struct memlane_request *request, bool replaces) {
-	struct incoming_value value = {line->line_bytes, line->body_bytes - 2,
-				       line->line_bytes + line->body_bytes, replaces};
 	const char *error;
-	if (!session_receive(session, value, request, &error)) {
+	if (!session_receive(session, text_incoming_value(line, replaces), request, &error)) {
 		if (error != NULL)
 			reply_line(session->output, error);
 		return false;

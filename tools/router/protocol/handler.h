@@ -80,9 +80,6 @@ const struct memlane_result *session_ask(struct session *session, enum run_kind 
 // Call it for each result of a batch that has ended, before any is answered.
 void session_note_result(struct session *session, size_t index);
 
-// Called back when a batch ends.
-void session_batch_done(void *session, struct memlane_batch *batch);
-
 // A request for `key`, which may have any bytes. Its TTL is `exptime`.
 struct memlane_request request_for(enum memlane_verb verb, struct span key, int32_t exptime);
 
@@ -110,14 +107,6 @@ static inline bool result_is_failure(const struct memlane_result *result) {
 static inline struct span result_value(const struct memlane_result *result) {
 	return (struct span){result->value, result->value_length};
 }
-
-// A value that follows a request's line or head.
-struct incoming_value {
-	size_t offset; // from the request's start
-	size_t length;
-	size_t request_bytes; // of the whole request
-	bool replaces; // the old value must go even if this one is refused
-};
 
 // True, with the value in `request`, once it has arrived. Otherwise `error` is the line with which
 // to refuse it, or NULL if the handler is to return and be run again.

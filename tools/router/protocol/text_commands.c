@@ -6,19 +6,14 @@
 #include "common/base/clock.h"
 #include "router/protocol/meta_commands.h"
 
-static void append_field(struct buffer *output, uint64_t number) {
-	buffer_append(output, SPAN(" "));
-	buffer_append_unsigned(output, number);
-}
-
 static void append_value(struct buffer *output, const struct memlane_result *result,
 			 bool with_cas) {
 	buffer_append(output, SPAN("VALUE "));
 	buffer_append(output, (struct span){result->key, result->key_length});
-	append_field(output, result->flags);
-	append_field(output, result->value_length);
+	reply_field(output, result->flags);
+	reply_field(output, result->value_length);
 	if (with_cas)
-		append_field(output, result->cas);
+		reply_field(output, result->cas);
 	buffer_append(output, SPAN("\r\n"));
 	buffer_append(output, result_value(result));
 	buffer_append(output, SPAN("\r\n"));
@@ -142,7 +137,7 @@ static void text_flush_all(struct session *session, const struct request *line) 
 }
 
 static void emit_stat(void *output, struct span name, struct span value) {
-	buffer_append_format(output, "STAT %.*s %.*s\r\n", SPAN_FORMAT(name), SPAN_FORMAT(value));
+	reply_stat(output, name, value);
 }
 
 static void text_stats(struct session *session, const struct request *line) {
