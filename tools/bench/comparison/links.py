@@ -71,9 +71,13 @@ def make_veth(rig: Rig, name: str, server_has_address: bool = True) -> Veth:
     return Veth(("ip", "netns", "exec", near), ("ip", "netns", "exec", far))
 
 
+def megabytes_for(keys: int, bytes_per_key: int = BYTES_PER_KEY) -> int:
+    return max(64, bytes_per_key * keys >> 20)
+
+
 def store_flags(rig: Rig, name: str, keys: int, bytes_per_key: int = BYTES_PER_KEY) -> Words:
     store = ("--store", rig.directory / "store") if name != "memcached" else ()
-    return ("-m", max(64, bytes_per_key * keys >> 20), *store)
+    return ("-m", megabytes_for(keys, bytes_per_key), *store)
 
 
 def preload(rig: Rig, server: Server, dataset: Words) -> None:

@@ -35,11 +35,20 @@ class Failure(Exception):
 
 
 @dataclass(frozen=True)
+class Peer:
+    """Another server to compare with, from --peer."""
+
+    name: str
+    command: str  # for the shell, with placeholders
+
+
+@dataclass(frozen=True)
 class Plan:
     """The options of tools/benchmark."""
 
     programs: Path
     baseline: Optional[Path]
+    peers: tuple[Peer, ...]
     server_cpu: int
     load_cpu: int
     runs: int
@@ -132,17 +141,20 @@ class Rig(contextlib.ExitStack):
                      inside: Words = (), client: Words = (), cpu: Optional[int] = None) -> Server:
         """Starts memlane's control plane or memcached, with one worker thread."""
         port = port or free_port()
-        endpoint = f"{host}:{port}"
         program: Words = ("memcached", "-u", getpass.getuser())
         if name != "memcached":
             program = (self.plan.programs_of(name) / "memlane-control",)
+        command = (*inside, *program, "-l", host, "-p", port, "-t", 1, *flags)
+        return self.start_listener(name, command, f"{host}:{port}", client, cpu)
 
+    def start_listener(self, name: str, command: Words, endpoint: str, client: Words,
+                       cpu: Optional[int] = None) -> Server:
+        """Starts any server, and waits until it answers `stats`."""
         def answers(_: bytes) -> bool:
             with contextlib.suppress(Failure):
                 return bool(run(*client, self.memlane, "stats", "--server", endpoint))
             return False
 
-        command = (*inside, *program, "-l", host, "-p", port, "-t", 1, *flags)
         return Server(self.start(command, answers, name, cpu), endpoint, client)
 
     def start_proxy(self, name: str, command: Words, endpoint: str, inside: Words) -> Server:

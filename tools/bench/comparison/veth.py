@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The memlane authors
 
-"""The data plane on a veth through AF_XDP, against memcached with one thread."""
+"""The data plane on a veth through AF_XDP, against memcached with one thread, and any peers."""
 
 import contextlib
 import time
@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from .links import Contender, start_on_veth
+from .peers import start_peer
 from .rig import SERVERS, Rig, cpu_seconds, run
 from .table import Table
 from .trials import RATE, compare, interleave, middle, spread
@@ -34,13 +35,18 @@ plot $memlane using 1:2 with linespoints lc 2 pt 6 dt 2 title 'memlane p50', \\
 
 
 def veth(rig: Rig) -> Table:
-    """gets on a veth against memcached, under a socket load and an AF_XDP load (root)"""
+    """gets on a veth against memcached and each --peer, under two loads (root)"""
     pair = [start_on_veth(rig, name) for name in SERVERS]
-    table = Table("Load", "memlane, M gets/s", "memcached", "Ratio", "Lcore busy")
+    peers = [start_peer(peer, pair[0]) for peer in rig.plan.peers]
+    table = Table("Load", "memlane, M gets/s", "memcached, or the peer" if peers else "memcached",
+                  "Ratio", "Lcore busy")
     for label, transport, least in ("Socket", (), 1.7), ("AF_XDP", pair[0].dpdk_load, 4.5):
-        ours, theirs = interleave(
-            rig, *(partial(each.measure, *transport, "--window", WINDOW) for each in pair))
-        compare(table, label, ours, theirs, f"{middle(ours, 'busy'):.0%}", least=least)
+        ours, theirs, *others = interleave(
+            rig, *(partial(each.measure, *transport, "--window", WINDOW) for each in pair + peers))
+        busy = f"{middle(ours, 'busy'):.0%}"
+        compare(table, label, ours, theirs, busy, least=least)
+        for peer, runs in zip(rig.plan.peers, others):
+            compare(table, f"{label}, against {peer.name}", ours, runs, busy, least=1)
     return table
 
 
