@@ -131,13 +131,17 @@ int bench_resolve_flow(struct flow *flow, const struct bench_settings *settings,
 	return parse_source(flow, dpdk->address, error);
 }
 
+static struct query_form form_of(const struct bench_settings *settings) {
+	return query_form_of((enum read_command)settings->request, settings->split);
+}
+
 // ETC's keys vary in length, so there a get simply ends when its datagram is full.
 static int check_request_size(const struct bench *bench, struct error *error) {
 	const struct bench_settings *settings = &bench->settings;
 	if (settings->transport == TRANSPORT_TCP || bench->dataset.sizes == SIZES_ETC)
 		return 0;
 	uint32_t key_bytes = bench->dataset.key_bytes;
-	size_t most = (DATAGRAM_BODY_BYTES - strlen("get\r\n")) / (key_bytes + 1);
+	size_t most = query_key_capacity(form_of(settings), key_bytes, DATAGRAM_BODY_BYTES);
 	if (settings->multiget > most)
 		return error_set(
 			error, -EMSGSIZE,
@@ -171,6 +175,7 @@ int workload_create_load(const struct bench *bench, size_t position, struct load
 		.dataset = bench->dataset,
 		.popularity = popularity_of(settings->keys, settings->skew),
 		.keys_per_get = (uint16_t)settings->multiget,
+		.form = form_of(settings),
 		.window = settings->window,
 		.duration_ns = (uint64_t)(settings->seconds * 1e9),
 		.timeout_ns = (stream ? REMOTE_TIMEOUT_S * 1000UL : settings->timeout_ms) * 1000000,

@@ -203,7 +203,8 @@ static int run_reconnect(struct bench *bench, struct error *error) {
 	char get[TEXT_BYTES];
 	struct reconnect run = {bench, .get = buffer_fixed(get, sizeof(get)),
 				.poller = epoll_create1(0)};
-	query_append(&run.get, &bench->dataset, &(struct query){&(uint32_t){0}, .count = 1});
+	query_append(&run.get, &bench->dataset, query_form_of(READ_GET, false),
+		     &(struct query){&(uint32_t){0}, .count = 1});
 	int status = bench_apply(bench, ACTION_WRITE, 1, error);
 	if (status == 0)
 		status = bench_resolve(bench->settings.server, &run.address, error);

@@ -43,10 +43,10 @@ struct dpdk_settings {
 // A field that the scenario has no row for stays 0.
 struct bench_settings {
 	const char *server, *prefix;
-	bool json, evict, no_preload, unchecked;
+	bool json, evict, no_preload, unchecked, split;
 	uint64_t keys, sizes, key_bytes, value_bytes, seed;
 	double seconds;
-	uint64_t transport, multiget, window, rate, timeout_ms;
+	uint64_t transport, request, multiget, window, rate, timeout_ms;
 	uint64_t workload, ports;
 	double skew, write_share;
 	const char *cores;
@@ -108,6 +108,10 @@ struct bench_settings {
 	SIZES_ROWS("32", "fixed"), \
 	{"multiget", 'm', OPTION_NUMBER, SETTING(multiget), "KEYS", "1", 1, MULTIGET_LIMIT, \
 	 "keys in each get"}, \
+	{"request", 0, OPTION_CHOICE, SETTING(request), READ_COMMAND_CHOICES, "get", \
+	 .help = "the command; mg is `mg KEY v f t`. mg and lease-get send one for each key"}, \
+	{"split", 0, OPTION_FLAG, SETTING(split), \
+	 .help = "send get or gets once for each key of --multiget, in the same datagram"}, \
 	SEED_ROW, \
 	{"no-preload", 0, OPTION_FLAG, SETTING(no_preload), \
 	 .help = "use the keys that an earlier run stored, with the same sizes"}

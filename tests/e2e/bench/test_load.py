@@ -32,6 +32,8 @@ def either(request):
     ("--multiget", 3, "--value-bytes", 3000),
     ("--multiget", 100, "--sizes", "etc", "--window", 1),
     ("--transport", "tcp", "--multiget", 300, "--sizes", "varied"),
+    ("--request", "gets", "--multiget", 3, "--split"),
+    ("--request", "mg", "--multiget", 100, "--sizes", "etc", "--window", 1),
 ], ids=lambda options: " ".join(map(str, options)))
 def test_its_counts_match_the_servers(either, options):
     report = bench(either, *(BRIEF if "tcp" in options else PATIENT), *options)
@@ -49,6 +51,22 @@ def test_misses_are_counted_and_are_not_wrong(either):
     hits = either.stats()["get_hits"] - before["get_hits"]
     assert 0 < hits < 5 * report["answered"]
     assert report["hit_ratio"] == pytest.approx(hits / (5 * report["answered"]), rel=1e-4)
+
+
+@pytest.mark.parametrize("transport", ["udp", "tcp"])
+def test_each_request_tells_its_hits_from_its_misses(start_memlane, transport):
+    server = start_memlane(udp=True)
+    bench(server, *PATIENT, "--keys", 100, "--seconds", 0.01)
+    for request in "gets", "mg", "lease-get":
+        before = server.stats()
+        report = bench(server, *(BRIEF if transport == "tcp" else PATIENT), "--seconds", 0.05,
+                       "--no-preload", "--transport", transport, "--request", request,
+                       "--multiget", 5)
+        after = server.stats()
+        hits = after["get_hits"] - before["get_hits"]
+        assert 0 < hits < 5 * report["sent"] == 5 * report["answered"]
+        assert report["hit_ratio"] == pytest.approx(hits / (5 * report["sent"]), rel=1e-4)
+        assert (after["curr_items"], after["lease_waits"] > 0) == (100, request == "lease-get")
 
 
 def test_it_keeps_to_its_prefix(server, client):
@@ -200,6 +218,9 @@ def test_silence_fails_the_run():
     (("--keys", 0), "--keys takes"),
     (("--seconds", 0), "--seconds takes"),
     (("--multiget", 100), "lower --multiget"),
+    (("--request", "mg", "--multiget", 52), "holds 51 keys"),
+    (("--split",), "--split has no effect"),
+    (("--request", "mg", "--multiget", 2, "--split"), "--split has no effect"),
     (("--write-share", 1), "less than 1"),
     (("--transport", "tcp", "--ports", 2), "--ports is for UDP"),
     (("sweep", "--plot", "/proc/absent/plot.svg"), "cannot write"),

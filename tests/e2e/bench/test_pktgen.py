@@ -5,6 +5,7 @@
 
 import json
 import os
+import re
 import socket
 import struct
 from collections import Counter
@@ -61,6 +62,7 @@ def test_every_queue_gets_the_same_share(server, tmp_path, queues, key, options,
     ((), 1),
     (("--multiget", 5, "--workload", "zipf", "--key-bytes", 18, *IPV6), 5),
     (("--sizes", "varied"), 1),
+    (("--request", "lease-get", "--multiget", 3, *IPV6), 3),
 ])
 def test_the_replayed_pcap_hits_every_time(start_memlane, spawn, store_path, tmp_path, options,
                                            keys_per_get):
@@ -75,8 +77,9 @@ def test_the_replayed_pcap_hits_every_time(start_memlane, spawn, store_path, tmp
     assert (stats["udp_requests"], stats["get_hits"], stats["get_misses"]) == (
         PACKETS, PACKETS * keys_per_get, 0)
     for request, reply in zip(read_frames(kit["pcap"]), read_frames(replies), strict=True):
-        for key in request.partition(b"get ")[2].split():
-            assert b"VALUE %b 0 " % key in reply
+        keys = re.findall(rb" (mlbench:\S+)", request)
+        assert len(keys) == keys_per_get and all(b"VALUE %b 0 " % key in reply for key in keys)
+        assert request.count(b"lease-get ") == keys_per_get * ("lease-get" in options)
 
 
 @pytest.mark.parametrize("arguments, message", [

@@ -4,6 +4,7 @@
 #include "bench/load/flow.h"
 #include "bench/load/sockets.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <setjmp.h>
@@ -121,6 +122,161 @@ static void a_stream_may_stop_in_a_value_but_its_lines_are_exact(UNUSED void **s
 			query_check(&fixed, &(struct request_template){0}, &query, &text, &refusal),
 			cases[i].verdict);
 	}
+}
+
+static struct load *load_of(const struct dataset *dataset, enum read_command command, bool split,
+			    uint16_t keys) {
+	struct load *load = load_create(&(struct load_plan){
+		*dataset, popularity_of(1000000, 0), keys, .form = query_form_of(command, split)});
+	assert_non_null(load);
+	return load;
+}
+
+// Writes `pattern` with the query's keys in place of K and their values in place of $. Both are of
+// the first key until a | moves on to the next.
+static struct span expand(char *storage, const struct query *query, const char *pattern) {
+	struct buffer text = buffer_fixed(storage, TEXT_BYTES);
+	for (const uint32_t *number = query->numbers; *pattern != '\0'; pattern++) {
+		char key_storage[KEY_LIMIT_BYTES];
+		struct span key =
+			key_write(key_storage, fixed.prefix, dataset_entry(&fixed, *number));
+		if (*pattern == '|')
+			number++;
+		else if (*pattern == '$')
+			value_append(&text, key, fixed.value_bytes);
+		else
+			buffer_append(&text, *pattern == 'K' ? key : (struct span){pattern, 1});
+	}
+	return buffer_span(&text);
+}
+
+// Each reply has a hit for the first and the last of three keys.
+static const struct form_case {
+	enum read_command command;
+	bool split;
+	const char *request, *reply;
+} form_cases[] = {
+	{READ_GET, false, "get K| K| K\r\n", "VALUE K 0 21\r\n$\r\n||VALUE K 0 21\r\n$\r\nEND\r\n"},
+	{READ_GET, true, "get K\r\n|get K\r\n|get K\r\n",
+	 "VALUE K 0 21\r\n$\r\nEND\r\n|END\r\n|VALUE K 0 21\r\n$\r\nEND\r\n"},
+	{READ_GETS, false, "gets K| K| K\r\n",
+	 "VALUE K 0 21 7\r\n$\r\n||VALUE K 0 21 18446744073709551615\r\n$\r\nEND\r\n"},
+	{READ_GETS, true, "gets K\r\n|gets K\r\n|gets K\r\n",
+	 "VALUE K 0 21 7\r\n$\r\nEND\r\n|END\r\n|VALUE K 0 21 8\r\n$\r\nEND\r\n"},
+	{READ_META_GET, false, "mg K v f t\r\n|mg K v f t\r\n|mg K v f t\r\n",
+	 "VA 21 f0 t-1\r\n$\r\n|EN\r\n|VA 21 f0 t-1\r\n$\r\n"},
+	{READ_LEASE_GET, false, "lease-get K\r\n|lease-get K\r\n|lease-get K\r\n",
+	 "VALUE K 0 21\r\n$\r\nEND\r\n|LVALUE K 77 0 0\r\n\r\nEND\r\n|VALUE K 0 "
+	 "21\r\n$\r\nEND\r\n"},
+	{READ_LEASE_GET, false, "lease-get K\r\n|lease-get K\r\n|lease-get K\r\n",
+	 "VALUE K 0 21\r\n$\r\nEND\r\n|LVALUE K 1 0 21\r\n$\r\nEND\r\n|VALUE K 0 "
+	 "21\r\n$\r\nEND\r\n"},
+};
+
+// Issues a get, checks its text, and makes the case's reply.
+static struct span ask_in_form(struct exchange *exchange, const struct form_case *form) {
+	char datagram[DATAGRAM_LIMIT_BYTES];
+	size_t length = load_write_datagram(exchange->load, datagram);
+	exchange->request = &exchange->load->requests[datagram_header_read(datagram).request_id];
+	assert_true(
+		span_equal(span_skip((struct span){datagram, length}, DATAGRAM_HEADER_BYTES),
+			   expand(exchange->storage, &exchange->request->query, form->request)));
+	return expand(exchange->storage, &exchange->request->query, form->reply);
+}
+
+static void each_form_is_right_wherever_a_stream_stops(UNUSED void **state) {
+	for (const struct form_case *form = form_cases;
+	     form < form_cases + ARRAY_LENGTH(form_cases); form++) {
+		struct exchange exchange = {.load = load_of(&fixed, form->command, form->split, 3)};
+		struct span reply;
+		size_t cut = 0;
+		do {
+			reply = ask_in_form(&exchange, form);
+			size_t taken =
+				load_take_stream(exchange.load, (struct span){reply.data, cut});
+			assert_int_equal(exchange.load->waiting, 1);
+			taken += load_take_stream(exchange.load, span_skip(reply, taken));
+			assert_int_equal(taken, reply.length);
+			assert_int_equal(exchange.load->counts.hits, 2 * ++cut);
+		} while (cut < reply.length);
+		load_destroy(exchange.load);
+	}
+}
+
+// Any CAS or token could be right, so the flips that turn one digit into another are left out here.
+static void no_flipped_bit_passes_in_any_form(UNUSED void **state) {
+	for (const struct form_case *form = form_cases;
+	     form < form_cases + ARRAY_LENGTH(form_cases); form++) {
+		struct exchange exchange = {.load = load_of(&fixed, form->command, form->split, 3)};
+		bool has_serials = form->command == READ_GETS || form->command == READ_LEASE_GET;
+		for (size_t bit = 0, bits = 8 * ask_in_form(&exchange, form).length; bit < bits;
+		     bit++) {
+			struct span reply = ask_in_form(&exchange, form);
+			unsigned char *byte = (unsigned char *)exchange.storage + bit / 8;
+			if (has_serials && isdigit(*byte) && isdigit(*byte ^ 1 << bit % 8))
+				continue;
+			*byte ^= 1 << bit % 8;
+			deliver(&exchange, 0, 1, reply);
+			assert_false(exchange.request->waiting);
+		}
+		assert_int_equal(exchange.load->counts.answered, 0);
+		load_destroy(exchange.load);
+	}
+}
+
+static void a_reply_must_suit_its_command(UNUSED void **state) {
+	const struct {
+		enum read_command command;
+		enum verdict verdict;
+		const char *reply;
+	} cases[] = {
+		{READ_GET, VERDICT_DAMAGED, "LVALUE K 7 0 0\r\n\r\nEND\r\n"},
+		{READ_GET, VERDICT_DAMAGED, "VALUE K 0 021\r\n$\r\nEND\r\n"},
+		{READ_GET, VERDICT_OTHER_KEY, "|VALUE K 0 21\r\n$\r\nEND\r\nEND\r\n"},
+		{READ_GET, VERDICT_OTHER_KEY, "VALUE K 0 21\r\n$\r\n|VALUE K 0 21\r\n$\r\nEND\r\n"},
+		{READ_GETS, VERDICT_DAMAGED, "VALUE K 0 21\r\n$\r\nEND\r\n"},
+		{READ_GETS, VERDICT_DAMAGED, "VALUE K 0 21 07\r\n$\r\nEND\r\n"},
+		{READ_GETS, VERDICT_DAMAGED, "VALUE K 0 21 18446744073709551616\r\n$\r\nEND\r\n"},
+		{READ_META_GET, VERDICT_DAMAGED, "END\r\n"},
+		{READ_META_GET, VERDICT_DAMAGED, "VA 21 f0 t5\r\n$\r\n"},
+		{READ_META_GET, VERDICT_OTHER_KEY, "|VA 21 f0 t-1\r\n$\r\n"},
+		{READ_META_GET, VERDICT_UNFINISHED, "SERVER_ERROR busy\r\n"},
+		{READ_META_GET, VERDICT_REFUSED, "SERVER_ERROR busy\r\nEN\r\n"},
+		{READ_LEASE_GET, VERDICT_DAMAGED, "END\r\n"},
+		{READ_LEASE_GET, VERDICT_DAMAGED, "LVALUE K 0 0 0\r\n\r\nEND\r\n"},
+		{READ_LEASE_GET, VERDICT_DAMAGED, "LVALUE K 7 0 21\r\n|$\r\nEND\r\n"},
+		{READ_LEASE_GET, VERDICT_OTHER_KEY, "|LVALUE K 7 0 0\r\n\r\nEND\r\n"},
+	};
+	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+		char storage[TEXT_BYTES];
+		struct query query = {(uint32_t[]){5, 6}, .count = 2};
+		struct request_template template = {.form = query_form_of(cases[i].command, true)};
+		struct span text = expand(storage, &query, cases[i].reply), refusal;
+		assert_int_equal(query_check(&fixed, &template, &query, &text, &refusal),
+				 cases[i].verdict);
+	}
+}
+
+static void one_line_may_refuse_a_whole_datagram(UNUSED void **state) {
+	struct exchange exchange = {.load = load_of(&fixed, READ_GET, true, 3)};
+	ask(&exchange);
+	deliver(&exchange, 0, 1, SPAN("SERVER_ERROR too long\r\n"));
+	assert_int_equal(exchange.load->counts.refused, 1);
+	load_destroy(exchange.load);
+}
+
+static void a_datagram_ends_after_a_whole_command(UNUSED void **state) {
+	struct load *load = load_of(&etc, READ_META_GET, true, 100);
+	for (size_t id = 0; id < 1000; id++) {
+		char datagram[DATAGRAM_LIMIT_BYTES];
+		size_t length = load_write_datagram(load, datagram), lines = 0;
+		for (size_t i = DATAGRAM_HEADER_BYTES; i < length; i++)
+			lines += datagram[i] == '\n';
+		assert_int_equal(lines, load->requests[id].query.count);
+		assert_memory_equal(datagram + length - strlen(" v f t\r\n"), " v f t\r\n",
+				    strlen(" v f t\r\n"));
+	}
+	load_destroy(load);
 }
 
 static void a_missing_datagram_is_a_loss(UNUSED void **state) {
@@ -293,6 +449,11 @@ int main(void) {
 		cmocka_unit_test(no_flipped_bit_passes),
 		cmocka_unit_test(a_reply_may_be_cut_anywhere),
 		cmocka_unit_test(a_stream_may_stop_in_a_value_but_its_lines_are_exact),
+		cmocka_unit_test(each_form_is_right_wherever_a_stream_stops),
+		cmocka_unit_test(no_flipped_bit_passes_in_any_form),
+		cmocka_unit_test(a_reply_must_suit_its_command),
+		cmocka_unit_test(one_line_may_refuse_a_whole_datagram),
+		cmocka_unit_test(a_datagram_ends_after_a_whole_command),
 		cmocka_unit_test(a_missing_datagram_is_a_loss),
 		cmocka_unit_test(another_key_is_wrong_unless_it_may_be_late),
 		cmocka_unit_test(a_frame_from_the_template_is_the_one_that_sealing_gives),

@@ -26,7 +26,7 @@ struct load *load_create(const struct load_plan *plan) {
 		return NULL;
 	load->plan = *plan;
 	load->random = plan->seed;
-	if (template_init(&load->template, &plan->dataset,
+	if (template_init(&load->template, &plan->dataset, plan->form,
 			  (struct query){load->numbers, .count = plan->keys_per_get}))
 		return load;
 	load_destroy(load);
@@ -94,7 +94,7 @@ uint16_t load_append_get(struct load *load, struct buffer *text) {
 	if (LIKELY(space != NULL))
 		template_write_get(&load->template, query, space);
 	else
-		query_append(text, &load->plan.dataset, query);
+		query_append(text, &load->plan.dataset, load->plan.form, query);
 	return id;
 }
 
@@ -115,10 +115,10 @@ static void keep_first_sample(struct sample *sample, struct span text) {
 
 static enum verdict check_reply(struct load *load, struct load_request *request,
 				struct span *text) {
-	struct span refusal;
+	struct span refusal = {0};
 	enum verdict verdict =
 		query_check(&load->plan.dataset, &load->template, &request->query, text, &refusal);
-	if (UNLIKELY(verdict == VERDICT_REFUSED))
+	if (UNLIKELY(refusal.length > 0))
 		keep_first_sample(&load->refusal_sample, refusal);
 	return verdict;
 }
@@ -191,8 +191,12 @@ size_t load_take_stream(struct load *load, struct span input) {
 // A message ends after a value or after the reply's last line, so any text left over is damage.
 static void take_message(struct load *load, struct load_request *request, struct span text) {
 	enum verdict verdict = check_reply(load, request, &text);
-	if (verdict == VERDICT_UNFINISHED && text.length == 0)
+	if (verdict == VERDICT_UNFINISHED && text.length == 0) {
+		// One line may refuse all the commands of a datagram, so no more need come.
+		if (request->query.has_refusal)
+			load_complete(load, request, VERDICT_REFUSED, text);
 		return;
+	}
 	if (verdict == VERDICT_OTHER_KEY && request->id_was_lost) {
 		load->counts.stray++;
 		return;
@@ -250,7 +254,7 @@ static inline bool may_be_hit(const struct load *load, struct span datagram) {
 	struct datagram_header header = datagram_header_read(datagram.data);
 	const struct load_request *request = &load->requests[header.request_id];
 	return header.sequence == 0 && header.total == 1 && request->parts == NULL &&
-	       request->query.passed == 0 &&
+	       request->query.passed == 0 && !request->query.awaits_end &&
 	       !memcmp(datagram.data + datagram.length - strlen(END_LINE), END_LINE,
 		       strlen(END_LINE));
 }

@@ -25,6 +25,7 @@ struct load_plan {
 	struct dataset dataset;
 	struct popularity popularity;
 	uint16_t keys_per_get;
+	struct query_form form;
 	uint64_t window; // closed loop: how many requests are kept unanswered
 	uint64_t rate; // open loop: requests a second, whatever comes back; 0 for a closed loop
 	uint64_t duration_ns;

@@ -12,19 +12,60 @@
 
 // No right line is this long, so a reply that has no line end by then will never be right.
 #define LINE_LIMIT_BYTES 512
+// What follows the length in the VA line of a value that has flags of 0 and no expiry.
+#define META_HIT_FLAGS " f0 t-1\r\n"
 
-void query_append(struct buffer *buffer, const struct dataset *dataset, struct query *query) {
-	buffer_append(buffer, SPAN("get"));
+// A command is its name, a space before each key, and its ending.
+#define TEXT(literal) \
+	{ literal, sizeof(literal) - 1 }
+static const struct command_text {
+	struct span name, ending;
+	bool takes_one_key;
+} command_texts[] = {
+	[READ_GET] = {TEXT("get"), TEXT("\r\n"), false},
+	[READ_GETS] = {TEXT("gets"), TEXT("\r\n"), false},
+	[READ_META_GET] = {TEXT("mg"), TEXT(" v f t\r\n"), true},
+	[READ_LEASE_GET] = {TEXT("lease-get"), TEXT("\r\n"), true},
+};
+
+struct query_form query_form_of(enum read_command command, bool split) {
+	return (struct query_form){command, split || command_texts[command].takes_one_key};
+}
+
+// The length of a command without its keys and their spaces.
+static size_t command_bytes(struct query_form form) {
+	return command_texts[form.command].name.length + command_texts[form.command].ending.length;
+}
+
+// How much each key after the first adds to a get.
+static size_t key_stride_bytes(struct query_form form, size_t key_bytes) {
+	return strlen(" ") + key_bytes + (form.is_split ? command_bytes(form) : 0);
+}
+
+size_t query_key_capacity(struct query_form form, size_t key_bytes, size_t limit_bytes) {
+	return (limit_bytes - (form.is_split ? 0 : command_bytes(form))) /
+	       key_stride_bytes(form, key_bytes);
+}
+
+void query_append(struct buffer *buffer, const struct dataset *dataset, struct query_form form,
+		  struct query *query) {
+	const struct command_text *command = &command_texts[form.command];
+	buffer_append(buffer, command->name);
 	for (uint16_t i = 0; i < query->count; i++) {
 		struct entry entry = dataset_entry(dataset, query->numbers[i]);
-		if (entry.key_bytes + strlen(" \r\n") > buffer->limit - buffer->length) {
+		if (i > 0 && key_stride_bytes(form, entry.key_bytes) + command->ending.length >
+				     buffer->limit - buffer->length) {
 			query->count = i;
 			break;
+		}
+		if (i > 0 && form.is_split) {
+			buffer_append(buffer, command->ending);
+			buffer_append(buffer, command->name);
 		}
 		buffer_append(buffer, SPAN(" "));
 		key_append(buffer, dataset->prefix, entry);
 	}
-	buffer_append(buffer, SPAN("\r\n"));
+	buffer_append(buffer, command->ending);
 }
 
 static void append_header(struct buffer *buffer, struct span prefix, struct entry entry) {
@@ -44,17 +85,23 @@ void query_append_hit(struct buffer *buffer, const struct dataset *dataset, uint
 }
 
 bool template_init(struct request_template *template, const struct dataset *dataset,
-		   struct query example) {
+		   struct query_form form, struct query example) {
 	*template = (struct request_template){
+		.form = form,
 		.get = buffer_growing(SIZE_MAX),
 		.header = buffer_growing(SIZE_MAX),
+		.first_digits_offset = command_texts[form.command].name.length + strlen(" ") +
+				       dataset->prefix.length,
+		.key_stride_bytes = key_stride_bytes(form, dataset->key_bytes),
 		.prefix_bytes = dataset->prefix.length,
 		.key_bytes = dataset->key_bytes,
 		.value_bytes = dataset->value_bytes,
 	};
 	if (dataset->sizes != SIZES_FIXED)
 		return true;
-	query_append(&template->get, dataset, &example);
+	query_append(&template->get, dataset, form, &example);
+	if (form.command == READ_GETS || form.command == READ_META_GET)
+		return !template->get.overflowed;
 	append_header(&template->header, dataset->prefix, dataset_entry(dataset, 0));
 	template->hit_bytes = template->header.length + template->value_bytes + strlen("\r\n");
 	return !template->get.overflowed && !template->header.overflowed;
@@ -142,55 +189,156 @@ static inline bool take_key(struct span *text, struct span prefix, struct entry 
 static inline bool take_number(struct span *text, uint32_t expected) {
 	uint64_t number = 0;
 	size_t count = 0;
+	const char *digits = text->data;
 	for (; count < text->length && number <= expected && text->data[count] >= '0' &&
 	       text->data[count] <= '9';
 	     count++)
 		number = number * 10 + (uint64_t)(text->data[count] - '0');
 	*text = span_skip(*text, count);
-	return count > 0 && number == expected;
+	return count > 0 && number == expected && (count == 1 || digits[0] != '0');
 }
 
-// Takes one right hit without the template: after a miss, or where sizes vary. Values come in the
-// order of their keys, so the keys before the one with the value's digits were misses.
-static bool take_hit(const struct dataset *dataset, struct query *query, struct span *text) {
-	struct span rest = *text;
-	if (!take_text(&rest, SPAN("VALUE ")) || rest.length < dataset->prefix.length + KEY_DIGITS)
+// Takes any number of 64 bits that has no zero in front, such as a CAS or a lease token.
+static inline bool take_any_number(struct span *text, uint64_t *number) {
+	struct span digits = {text->data, 0};
+	while (digits.length < text->length && text->data[digits.length] >= '0' &&
+	       text->data[digits.length] <= '9')
+		digits.length++;
+	*text = span_skip(*text, digits.length);
+	return span_to_unsigned(digits, number) && (digits.length == 1 || digits.data[0] != '0');
+}
+
+// Takes what follows the length in a VALUE line, but for the line end.
+static inline bool take_cas_if_asked(struct span *text, struct query_form form) {
+	return form.command != READ_GETS ||
+	       (take_text(text, SPAN(" ")) && take_any_number(text, &(uint64_t){0}));
+}
+
+// Takes the key's value and the line end after it.
+static inline bool take_data(struct span *text, struct span key, size_t value_bytes) {
+	if (text->length < value_bytes + strlen("\r\n") ||
+	    !value_matches((struct span){text->data, value_bytes}, key))
 		return false;
-	uint64_t digits = word_at(rest.data + dataset->prefix.length);
+	*text = span_skip(*text, value_bytes);
+	return take_text(text, SPAN("\r\n"));
+}
+
+// Each of the next three takes one right answer for an entry, or else leaves `text` as it is.
+
+static inline bool take_value(struct span *text, struct span prefix, struct entry entry,
+			      struct query_form form) {
+	struct span rest = *text;
+	if (!take_text(&rest, SPAN("VALUE ")))
+		return false;
+	struct span key = {rest.data, entry.key_bytes};
+	if (!take_key(&rest, prefix, entry) || !take_text(&rest, SPAN(" 0 ")) ||
+	    !take_number(&rest, entry.value_bytes) || !take_cas_if_asked(&rest, form) ||
+	    !take_text(&rest, SPAN("\r\n")) || !take_data(&rest, key, entry.value_bytes))
+		return false;
+	*text = rest;
+	return true;
+}
+
+static bool take_meta_value(struct span *text, struct span prefix, struct entry entry) {
+	char key[KEY_LIMIT_BYTES];
+	struct span rest = *text;
+	if (!take_text(&rest, SPAN("VA ")) || !take_number(&rest, entry.value_bytes) ||
+	    !take_text(&rest, SPAN(META_HIT_FLAGS)) ||
+	    !take_data(&rest, key_write(key, prefix, entry), entry.value_bytes))
+		return false;
+	*text = rest;
+	return true;
+}
+
+// A miss of lease-get has a token, which is never 0, and either no data or the key's stale value.
+static bool take_lease_miss(struct span *text, struct span prefix, struct entry entry) {
+	struct span rest = *text;
+	if (!take_text(&rest, SPAN("LVALUE ")))
+		return false;
+	struct span key = {rest.data, entry.key_bytes};
+	uint64_t token;
+	if (!take_key(&rest, prefix, entry) || !take_text(&rest, SPAN(" ")) ||
+	    !take_any_number(&rest, &token) || token == 0 || !take_text(&rest, SPAN(" 0 ")))
+		return false;
+	uint32_t value_bytes = span_starts_with(rest, SPAN("0\r\n")) ? 0 : entry.value_bytes;
+	if (!take_number(&rest, value_bytes) || !take_text(&rest, SPAN("\r\n")) ||
+	    !take_data(&rest, key, value_bytes))
+		return false;
+	*text = rest;
+	return true;
+}
+
+// Takes one right hit without the template: after a miss, or where headers vary. Values come in the
+// order of their keys, so the keys before the one with the value's digits were misses.
+static bool take_hit(const struct dataset *dataset, struct query_form form, struct query *query,
+		     struct span *text) {
+	size_t digits_offset = strlen("VALUE ") + dataset->prefix.length;
+	if (text->length < digits_offset + KEY_DIGITS)
+		return false;
+	uint64_t digits = word_at(text->data + digits_offset);
 	unsigned position = query->passed;
 	while (position < query->count && key_digits(query->numbers[position]) != digits)
 		position++;
-	if (position == query->count)
+	if (position == query->count ||
+	    !take_value(text, dataset->prefix, dataset_entry(dataset, query->numbers[position]),
+			form))
 		return false;
-	struct entry entry = dataset_entry(dataset, query->numbers[position]);
-	struct span key = {rest.data, entry.key_bytes};
-	if (!take_key(&rest, dataset->prefix, entry) || !take_text(&rest, SPAN(" 0 ")) ||
-	    !take_number(&rest, entry.value_bytes) || !take_text(&rest, SPAN("\r\n")) ||
-	    rest.length < entry.value_bytes + strlen("\r\n") ||
-	    !value_matches((struct span){rest.data, entry.value_bytes}, key))
-		return false;
-	rest = span_skip(rest, entry.value_bytes);
-	if (!take_text(&rest, SPAN("\r\n")))
-		return false;
-	*text = rest;
 	query->passed = (uint16_t)(position + 1);
 	query->hits++;
 	return true;
 }
 
-// The parser accepts whatever some server may send, such as extra spaces or a CAS. A benchmark
-// stores every value with flags of 0 and asks for no CAS, so here any other spelling is damage.
-static bool has_exact_header(const struct parsed_reply *reply) {
-	struct span rest = reply->line;
+// Takes the right reply to the next command of a split get. False if it has not all been taken.
+static bool take_command_reply(const struct dataset *dataset, struct query_form form,
+			       struct query *query, struct span *text) {
+	struct entry entry = dataset_entry(dataset, query->numbers[query->passed]);
+	if (form.command == READ_META_GET) {
+		bool hit = take_meta_value(text, dataset->prefix, entry);
+		query->hits += hit;
+		return hit || take_text(text, SPAN("EN\r\n"));
+	}
+	if (!query->awaits_end) {
+		bool hit = take_value(text, dataset->prefix, entry, form);
+		if (!hit && form.command == READ_LEASE_GET &&
+		    !take_lease_miss(text, dataset->prefix, entry))
+			return false;
+		query->hits += hit;
+		query->awaits_end = hit || form.command == READ_LEASE_GET;
+	}
+	return take_text(text, SPAN("END\r\n"));
+}
+
+// Whether the line is one that announces data in a reply to this command, for whatever key. The
+// parser accepts all that some server may send, such as extra spaces. A benchmark stores every
+// value with flags of 0 and no expiry, so here any other spelling is damage.
+static bool has_exact_header(const struct parsed_reply *reply, struct query_form form) {
+	struct span rest = {reply->line.data, reply->line.length + strlen("\r\n")};
 	uint64_t length;
+	if (form.command == READ_META_GET)
+		return take_text(&rest, SPAN("VA ")) && take_any_number(&rest, &length) &&
+		       length <= VALUE_LIMIT_BYTES && span_equal(rest, SPAN(META_HIT_FLAGS));
+	bool is_lease = form.command == READ_LEASE_GET && take_text(&rest, SPAN("L"));
 	if (!take_text(&rest, SPAN("VALUE ")) || reply->key.data != rest.data)
 		return false;
 	rest = span_skip(rest, reply->key.length);
-	return take_text(&rest, SPAN(" 0 ")) && span_to_unsigned(rest, &length) &&
-	       length <= VALUE_LIMIT_BYTES;
+	uint64_t token;
+	if (is_lease &&
+	    !(take_text(&rest, SPAN(" ")) && take_any_number(&rest, &token) && token != 0))
+		return false;
+	return take_text(&rest, SPAN(" 0 ")) && take_any_number(&rest, &length) &&
+	       length <= VALUE_LIMIT_BYTES && take_cas_if_asked(&rest, form) &&
+	       span_equal(rest, SPAN("\r\n"));
 }
 
-// For text that starts with neither END nor a right VALUE line.
+// A reply to mg names no key, so there a value is intact if its words follow from its first.
+static bool is_intact(const struct parsed_reply *reply) {
+	if (reply->type != REPLY_META_VALUE)
+		return value_matches(reply->data, reply->key);
+	return reply->data.length < sizeof(uint64_t) ||
+	       value_difference(reply->data, word_at(reply->data.data)) == 0;
+}
+
+// For text that starts with no line that a hit or a miss has.
 static enum verdict check_other_line(struct span *text, struct span *refusal) {
 	const char *end = memchr(text->data, '\n', text->length);
 	if (end == NULL)
@@ -203,26 +351,46 @@ static enum verdict check_other_line(struct span *text, struct span *refusal) {
 	return VERDICT_REFUSED;
 }
 
-// Finds out why `text` starts with neither a right hit nor END. The parser gives a VALUE line even
-// while its data block is incomplete, so a damaged line is found without waiting for the rest.
-static enum verdict diagnose(struct span *text, struct span *refusal) {
+// Finds out why `text` does not start with what is right. The parser gives a line even while its
+// data block is incomplete, so a damaged line is found without waiting for the rest.
+static enum verdict diagnose(struct query_form form, struct span *text, struct span *refusal) {
+	if (text->length == 0)
+		return VERDICT_UNFINISHED;
 	struct span rest = *text;
 	struct parsed_reply reply;
 	enum reply_progress progress = reply_parse(&rest, &reply);
-	if (!has_exact_header(&reply))
+	if (reply.line.length == 0 || !has_exact_header(&reply, form))
 		return check_other_line(text, refusal);
 	if (progress == REPLY_INCOMPLETE)
 		return VERDICT_UNFINISHED;
-	bool is_intact = progress == REPLY_COMPLETE && value_matches(reply.data, reply.key);
-	return is_intact ? VERDICT_OTHER_KEY : VERDICT_DAMAGED;
+	return progress == REPLY_COMPLETE && is_intact(&reply) ? VERDICT_OTHER_KEY
+							       : VERDICT_DAMAGED;
+}
+
+// A refusal answers one command, and the replies to the others follow it.
+static __attribute__((flatten)) enum verdict check_split(const struct dataset *dataset,
+							 struct query_form form,
+							 struct query *query, struct span *text,
+							 struct span *refusal) {
+	for (; query->passed < query->count; query->passed++, query->awaits_end = false) {
+		if (take_command_reply(dataset, form, query, text))
+			continue;
+		enum verdict verdict = diagnose(form, text, refusal);
+		if (verdict != VERDICT_REFUSED)
+			return verdict;
+		query->has_refusal = true;
+	}
+	return query->has_refusal ? VERDICT_REFUSED : VERDICT_RIGHT;
 }
 
 enum verdict query_check(const struct dataset *dataset, const struct request_template *template,
 			 struct query *query, struct span *text, struct span *refusal) {
+	if (template->form.is_split)
+		return check_split(dataset, template->form, query, text, refusal);
 	do {
 		*text = take_template_hits(template, query, *text);
 		if (take_text(text, SPAN("END\r\n")))
 			return VERDICT_RIGHT;
-	} while (take_hit(dataset, query, text));
-	return text->length > 0 ? diagnose(text, refusal) : VERDICT_UNFINISHED;
+	} while (take_hit(dataset, template->form, query, text));
+	return diagnose(template->form, text, refusal);
 }

@@ -1,11 +1,26 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The text of a get, and the check of its reply, for every transport.
+// The text of a get, and the check of its reply, for every transport. A get is here any request
+// that reads keys: one command with all of them, or a command for each.
 
 #pragma once
 
 #include "bench/load/dataset.h"
+
+#define READ_COMMAND_CHOICES "get|gets|mg|lease-get"
+enum read_command {
+	READ_GET,
+	READ_GETS,
+	READ_META_GET, // mg KEY v f t
+	READ_LEASE_GET,
+};
+
+// How a get is written. Zeros give one plain `get` with all the keys.
+struct query_form {
+	enum read_command command;
+	bool is_split; // each key has a command of its own, as mg and lease-get require
+};
 
 // A get, and how much of its reply has been checked.
 struct query {
@@ -13,6 +28,9 @@ struct query {
 	uint16_t count;
 	uint16_t passed; // keys that the reply has answered or left out
 	uint16_t hits;
+	// These two are only for a split get.
+	bool awaits_end; // the next key has had its value, but not yet the END after it
+	bool has_refusal; // of any of its commands
 };
 
 enum verdict {
@@ -29,32 +47,42 @@ enum verdict {
 // few hundred cycles, so a load that formatted and parsed each would measure itself and not the
 // server.
 struct request_template {
-	struct buffer get, header; // both are empty where sizes vary
-	size_t hit_bytes; // a header, its value and the line end
+	struct query_form form;
+	struct buffer get; // empty where sizes vary
+	struct buffer header; // also empty for gets, whose CAS varies, and mg, which names no key
+	size_t hit_bytes; // a header, its value and the line end; 0 without a header
+	size_t first_digits_offset, key_stride_bytes; // in `get`
 	size_t prefix_bytes, key_bytes, value_bytes;
 };
 
-// Appends the get. Keys that would take the buffer past its limit are dropped from the query.
-void query_append(struct buffer *buffer, const struct dataset *dataset, struct query *query);
+// `split` matters only to the commands that can take several keys.
+struct query_form query_form_of(enum read_command command, bool split);
 
-// Appends what a server should send for a hit: the VALUE line and the data block.
+// How many keys of one length fit in a get of `limit_bytes`.
+size_t query_key_capacity(struct query_form form, size_t key_bytes, size_t limit_bytes);
+
+// Appends the get. Keys that would take the buffer past its limit are dropped from the query.
+void query_append(struct buffer *buffer, const struct dataset *dataset, struct query_form form,
+		  struct query *query);
+
+// Appends what a server should send for a hit of `get`: the VALUE line and the data block.
 void query_append_hit(struct buffer *buffer, const struct dataset *dataset, uint32_t number);
 
 // Checks `text` as more of the query's reply, and takes off its front each whole value that is
 // right, and the END. A refusal is taken too, and `*refusal` is then its line. A template of
-// zeros will do for a caller that has none.
+// zeros will do for a plain get. Any CAS or lease token is right if it is a well-written number.
 enum verdict query_check(const struct dataset *dataset, const struct request_template *template,
 			 struct query *query, struct span *text, struct span *refusal);
 
 // For gets with as many keys as `example`. False if memory is short. Free it either way.
 bool template_init(struct request_template *template, const struct dataset *dataset,
-		   struct query example);
+		   struct query_form form, struct query example);
 void template_free(struct request_template *template);
 
 // Where in a get the digits of the key at `position` lie.
 static inline size_t template_digits_offset(const struct request_template *template,
 					    size_t position) {
-	return strlen("get ") + position * (template->key_bytes + 1) + template->prefix_bytes;
+	return template->first_digits_offset + position * template->key_stride_bytes;
 }
 
 // Writes what query_append() would.
