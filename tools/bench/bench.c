@@ -7,7 +7,8 @@
 //   scenario.c, load_threads.c   the set-up and the threads that scenarios share
 //   load/                        requests, replies and counts, with no knowledge of options
 //
-// dpdk/ builds on these to make memlane-load. comparison/ is the Python behind tools/benchmark.
+// dpdk/ builds on these to make memlane-load and memlane-feed.so. comparison/ is the Python behind
+// tools/benchmark.
 
 #include "bench/bench.h"
 
@@ -106,17 +107,8 @@ static int refuse_unused_options(const struct bench *bench, const struct scenari
 	return 0;
 }
 
-// With a NULL `scenario`, the arguments choose one.
-static int parse_and_run(struct bench *bench, const struct scenario *scenario, int argc,
-			 char **argv, struct error *error) {
-	bool named = scenario == NULL && argc > 1 && argv[1][0] != '-';
-	if (scenario == NULL)
-		scenario = named ? find_scenario(argv[1]) : default_scenario(argc, argv);
-	if (scenario == NULL)
-		return error_set(error, -EINVAL, "'%s' is not a scenario; see memlane bench --help",
-				 argv[1]);
-	argc -= named;
-	argv += named;
+int bench_read_options(struct bench *bench, const struct scenario *scenario, int argc, char **argv,
+		       struct error *error) {
 	options_set_defaults(&scenario->options, &bench->settings);
 	struct command_line line;
 	int first = options_scan((const struct option_table *[]){&scenario->options, NULL}, argc,
@@ -130,8 +122,19 @@ static int parse_and_run(struct bench *bench, const struct scenario *scenario, i
 	int status = options_apply(&line, &scenario->options, &bench->settings, error);
 	if (status == 0)
 		status = describe_dataset(bench, error);
-	if (status == 0)
-		status = refuse_unused_options(bench, scenario, &line, error);
+	return status < 0 ? status : refuse_unused_options(bench, scenario, &line, error);
+}
+
+// With a NULL `scenario`, the arguments choose one.
+static int parse_and_run(struct bench *bench, const struct scenario *scenario, int argc,
+			 char **argv, struct error *error) {
+	bool named = scenario == NULL && argc > 1 && argv[1][0] != '-';
+	if (scenario == NULL)
+		scenario = named ? find_scenario(argv[1]) : default_scenario(argc, argv);
+	if (scenario == NULL)
+		return error_set(error, -EINVAL, "'%s' is not a scenario; see memlane bench --help",
+				 argv[1]);
+	int status = bench_read_options(bench, scenario, argc - named, argv + named, error);
 	if (status == 0 && scenario->connects)
 		status = bench_connect(bench, error);
 	return status < 0 ? status : scenario->run(bench, error);

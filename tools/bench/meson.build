@@ -45,3 +45,18 @@ if dpdk.found()
     install: true,
   )
 endif
+
+# tools/benchmark preloads this into a data plane, from the build directory. It is not installed.
+if dpdk.found()
+  shared_library('memlane-feed',
+    files('dpdk/feed.c', 'dpdk/feed_port.c'),
+    name_prefix: '',
+    dependencies: [bench, dpdk, dependency('dl')],
+    gnu_symbol_visibility: 'hidden',
+    link_args: [
+      '-Wl,--exclude-libs,ALL',
+      '-Wl,--defsym=rte_eth_rx_queue_setup=wrap_rx_queue_setup',
+      '-Wl,--defsym=rte_eth_dev_start=wrap_dev_start',
+    ],
+  )
+endif

@@ -60,6 +60,10 @@ BENCH_SCENARIOS(SCENARIO_DECLARATION)
 // `memlane pktgen` is a command of its own, but is set up as a scenario is.
 extern const struct scenario scenario_pktgen;
 
+// Fills in the settings and the dataset from a command line, whose first word is not read.
+int bench_read_options(struct bench *bench, const struct scenario *scenario, int argc, char **argv,
+		       struct error *error);
+
 // A thread and its result. The thread writes `status` and `error`, which others read after joining.
 struct bench_thread {
 	pthread_t id;

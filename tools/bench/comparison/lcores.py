@@ -8,7 +8,7 @@ import math
 import time
 from typing import ContextManager
 
-from . import memif
+from . import memif, requests
 from .links import LOAD_ADDRESS, LOAD_MAC, SERVER_ADDRESS, SERVER_MAC
 from .links import dataplane_command, store_flags
 from .rig import Failure, Plan, Report, Rig
@@ -17,8 +17,7 @@ from .table import Table
 from .trials import Runs, compare, interleave, middle, nominal_hertz
 
 RING_PACKETS = 8192
-# A reply of 118 bytes, with Ethernet's checksum, preamble and gap.
-REPLY_WIRE_BITS = 8 * (118 + 24)
+LINK_GIGABITS = 25, 100
 
 
 class Rings:
@@ -86,11 +85,22 @@ def model(rig: Rig) -> Table:
     """a model, not a measurement: the lcores that fill 25 and 100 GbE with replies"""
     two, one = two_and_one(rig.plan)
     efficiency = min(middle(two) / middle(one) / 2, 1)
-    runs = memif.rounds(rig.plan)[memif.GETS, "memlane"]
-    rate = efficiency * nominal_hertz() / middle(runs, "cycles")
-    table = Table("Link", "M replies/s that fill it", "M gets/s for each lcore", "Lcores, modelled")
-    for gigabits in 25, 100:
-        replies = gigabits * 1e9 / REPLY_WIRE_BITS
-        table.add(f"{gigabits} GbE", f"{replies / 1e6:.1f}", f"{rate / 1e6:.1f}",
-                  str(math.ceil(replies / rate)))
+    works = requests.PLAIN, requests.ETC, requests.ETC_MULTIGET
+    with Rig(rig.plan) as fed:
+        results = requests.time_works(rig.plan, [requests.start_stores(fed, "memlane", works)],
+                                      works)[0]
+    plain, single, multiget = (results[work].runs for work in works)
+    on_memif = memif.rounds(rig.plan)[memif.GETS, "memlane"]
+    table = Table("Work", "Reply bytes a key", "Cycles a key", "M keys/s for each lcore",
+                  "M keys/s that fill 100 GbE",
+                  *(f"Lcores for {rate} GbE" for rate in LINK_GIGABITS))
+    for label, sized, timed in (
+            ("32-byte values, with memif's driver", plain, on_memif),
+            ("32-byte values", plain, plain), ("ETC sizes", single, single),
+            (f"ETC sizes, {memif.MULTIGET_KEYS}-key multigets", multiget, multiget)):
+        wire_bytes, cycles = middle(sized, "wire_bytes_per_key"), middle(timed, "cycles")
+        lcore_rate, rate_per_gigabit = efficiency * nominal_hertz() / cycles, 1e9 / 8 / wire_bytes
+        table.add(label, f"{wire_bytes:.0f}", f"{cycles:.0f}", f"{lcore_rate / 1e6:.1f}",
+                  f"{100 * rate_per_gigabit / 1e6:.1f}",
+                  *(str(math.ceil(rate * rate_per_gigabit / lcore_rate)) for rate in LINK_GIGABITS))
     return table

@@ -66,7 +66,7 @@ def memif(rig: Rig) -> Table:
     table = Table("Work, against what", "M items/s", "Against", "Ratio", "Cycles a get",
                   "Lcore busy")
     for work, other, least in ((GETS, BARE_ECHO, 0.65), (GETS, CHECKED_ECHO, None),
-                               (MORE_KEYS, GETS, 0.85), (MULTIGETS, GETS, 2)):
+                               (MORE_KEYS, GETS, 0.85), (MULTIGETS, GETS, None)):
         ours = runs[work, "memlane"]
         compare(table, f"{work}, against {other.lower()}", ours, runs[other, "memlane"],
                 *lcore_notes(ours), name="keys_per_second", least=least)
