@@ -44,6 +44,26 @@ def test_each_link_gives_a_figure(spawn, section, rows):
     assert leftovers(process.pid) == []
 
 
+def test_sizes_gives_a_figure_for_gets_and_sets_of_each_size():
+    require(len(os.sched_getaffinity(0)) > 1, "two CPUs")
+    result = run(*benchmark("--seconds", 0.01, "sizes"), status=None)
+    assert len(re.findall(r"^\| [GS]ets of .* \| 1.1: ", result.stdout, re.M)) == 12, result.stderr
+
+
+def test_the_clients_of_sizes_notice_one_wrong_byte(server, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    from bench.comparison.clients import Clients, sets_and_gets
+    from bench.comparison.rig import Failure
+    sets, gets = sets_and_gets(20, 100000)
+    with Clients(f"127.0.0.1:{server.port}") as clients:
+        assert clients.run(sets) == clients.run(gets) == 20
+        value = bytearray(server.connect().get("mlbench:00000007"))
+        value[-1] ^= 1
+        server.connect().set("mlbench:00000007", bytes(value))
+        with pytest.raises(Failure, match="mlbench:00000007"):
+            clients.run(gets)
+
+
 @pytest.mark.root
 def test_a_baseline_supplies_servers_but_not_the_load(spawn, tmp_path):
     require(len(os.sched_getaffinity(0)) > 1, "two CPUs")

@@ -8,6 +8,7 @@ import re
 from functools import partial
 from typing import Callable, Optional, Sequence
 
+from .clients import Clients, Exchange, pinned, sets_and_gets
 from .links import PORT, SERVER_ADDRESS, dataplane_command, fill, fresh_sets, make_veth
 from .links import store_flags
 from .rig import BASELINE, SERVERS, Failure, Report, Rig, Server, cpu_seconds, run
@@ -17,6 +18,13 @@ from .trials import Runs, compare, interleave
 CLIENTS = 10_000
 # memcaslap's own format: key lengths, value lengths, then the shares of sets and of gets.
 MEMCASLAP_MIX = "key\n16 16 1\nvalue\n32 32 1\ncmd\n0 0.1\n1 0.9\n"
+# memcached's limit of a mebibyte includes the key and the item's header.
+VALUE_SIZES = {"100 bytes": 100, "1 KB": 1000, "10 KB": 10_000, "50 KB": 50_000, "200 KB": 200_000,
+               "1 MB": 1_000_000}
+# The values of one size take this much together, which is more than a CPU's cache holds, unless
+# that would need more than SIZES_KEY_LIMIT keys.
+SIZES_TOTAL_BYTES = 64_000_000
+SIZES_KEY_LIMIT = 10_000
 
 
 def run_on_each(rig: Rig, names: Sequence[str], trial: Callable[[Server], Report], *flags: object,
@@ -64,13 +72,51 @@ def tcp(rig: Rig) -> Table:
         if table.baseline:
             compare(table.baseline, label, runs["memlane"], runs[BASELINE], name="rate")
 
-    add_row("memcaslap, operations a CPU second", partial(memcaslap, rig), 256, least=1.1)
+    add_row("memcaslap, operations a CPU second", partial(memcaslap, rig), 256, least=1.35)
     add_row("Pipelined sets a second, into a full store",
             lambda server: bench("sets_per_second", server, *fresh_sets(next(seeds))), 64,
             full=True, least=1.5)
     add_row("Lease grants a second", lambda server: bench("grants_per_second", server, "lease"),
             256)
     return table
+
+
+def sizes(rig: Rig) -> Table:
+    """TCP gets and sets from 100 bytes to 1 MB, for each CPU second, against memcached"""
+    names = (BASELINE, *SERVERS) if rig.plan.baseline else SERVERS
+    table = Table("Thousands a CPU second", "memlane", "memcached", "Ratio")
+    if rig.plan.baseline:
+        table.baseline = Table("Thousands a CPU second", "This build", "Baseline", "Ratio")
+    for size, value_bytes in VALUE_SIZES.items():
+        for verb, results in measure_size(rig, names, value_bytes).items():
+            label, runs = f"{verb} of {size}", dict(zip(names, results))
+            compare(table, label, runs["memlane"], runs["memcached"], name="rate", unit=1e3,
+                    least=1.1)
+            if table.baseline:
+                compare(table.baseline, label, runs["memlane"], runs[BASELINE], name="rate",
+                        unit=1e3)
+    return table
+
+
+def measure_size(parent: Rig, names: Sequence[str], value_bytes: int) -> dict[str, list[Runs]]:
+    """The gets come last, so that they also check what the sets have stored."""
+    sets, gets = sets_and_gets(min(SIZES_TOTAL_BYTES // value_bytes, SIZES_KEY_LIMIT), value_bytes)
+
+    def trial(server: Server, clients: Clients, exchanges: Sequence[Exchange]) -> Report:
+        before_s = cpu_seconds(server.pid)
+        count = clients.run(exchanges, parent.plan.seconds / 2)
+        return {"rate": count / (cpu_seconds(server.pid) - before_s)}
+
+    with Rig(parent.plan) as rig:
+        servers = [rig.start_server(name, "-m", 256) for name in names]
+        loads = [(server, rig.enter_context(Clients(server.endpoint))) for server in servers]
+        rig.enter_context(pinned(rig.plan.load_cpu))
+        # Untimed, because memcached takes its memory from the kernel as it first stores values.
+        for _, clients in loads:
+            clients.run(sets)
+        results = {verb: interleave(rig, *(partial(trial, *load, exchanges) for load in loads))
+                   for verb, exchanges in (("Sets", sets), ("Gets", gets))}
+    return results
 
 
 def reconnect(rig: Rig) -> Table:
