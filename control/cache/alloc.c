@@ -21,6 +21,7 @@
 #include "cache/expiry.h"
 #include "cache/page_move.h"
 #include "cache/pools.h"
+#include "store/chain_walk.h"
 #include "store/reclaim.h"
 
 #include <unistd.h>
@@ -47,10 +48,14 @@ bool reservation_fill(struct cache_worker *worker, enum alloc_source source) {
 	struct slab *slab = reservation->size_class->slab;
 	if (reservation->chunks.count >= reservation->wanted)
 		return true;
+	struct chain_walk walk = chain_walk_up(slab->heap->store);
 	lock_take(&slab->lock);
 	for (void *chunk; reservation->chunks.count < reservation->wanted &&
-			  (chunk = slab_alloc(slab, source)) != NULL;)
+			  (chunk = slab_alloc(slab, source)) != NULL;) {
+		if (slab_is_chained(slab))
+			chain_walk_prefetch(&walk, chunk);
 		chunk_stack_push(slab, &reservation->chunks, chunk);
+	}
 	lock_release(&slab->lock);
 	return reservation->chunks.count >= reservation->wanted;
 }

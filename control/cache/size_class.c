@@ -8,6 +8,7 @@
 
 #include "cache/class_weight.h"
 #include "cache/value_ref.h"
+#include "store/chain_walk.h"
 #include "store/crash_point.h"
 #include "store/index_write.h"
 
@@ -178,10 +179,13 @@ void class_unlink(struct size_class *size_class, struct item *item) {
 	dequeue(size_class, item);
 	count_item(size_class, item, -1);
 	stop_timer(size_class, item);
-	for (struct link *link = first_link(store, item); link != NULL;
-	     link = link_at(store, &link->next_line))
-		slab_retire(size_class->slab, link);
 	slab_retire(size_class->slab, item);
+	struct chain_walk walk = chain_walk_up(store);
+	for (struct link *link = first_link(store, item); link != NULL;
+	     link = link_at(store, &link->next_line)) {
+		chain_walk_prefetch(&walk, link);
+		slab_retire(size_class->slab, link);
+	}
 }
 
 void class_requeue(struct size_class *size_class, struct item *item, enum item_place place) {

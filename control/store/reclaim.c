@@ -8,6 +8,7 @@
 
 #include "common/base/sanitizer.h"
 #include "common/store/grace.h"
+#include "store/chain_walk.h"
 #include "store/crash_point.h"
 
 // How long to wait for the data plane. An lcore's burst takes microseconds, but it may have to
@@ -39,13 +40,18 @@ static bool gather_retired(struct heap *heap) {
 }
 
 static void free_waiting(struct heap *heap, struct counters *counters) {
+	struct chain_walk walk = chain_walk_down(heap->store);
 	for (unsigned i = 0; i <= heap_slab_count(heap); i++) {
 		struct slab *slab = any_slab(heap, i);
 		while (slab->waiting.count > 0) {
 			uint32_t count = MIN(slab->waiting.count, FREE_BATCH);
 			lock_take_fairly(&slab->lock);
-			for (uint32_t freed = 0; freed < count; freed++)
+			for (uint32_t freed = 0; freed < count; freed++) {
+				if (slab_is_chained(slab))
+					chain_walk_prefetch(&walk,
+							    slab_chunk(slab, slab->waiting.top));
 				slab_free(slab, chunk_stack_pop(slab, &slab->waiting));
+			}
 			gauge_add(&slab->retired_chunks, -(int64_t)count);
 			lock_release(&slab->lock);
 		}
