@@ -84,8 +84,8 @@ static bool must_shed(struct rxq *rxq, uint16_t burst_frames, uint16_t gets) {
 	       shedder_drops_full_burst(&rxq->shedder, ring_fill_of(&rxq->queue));
 }
 
-uint16_t rxq_receive(struct rxq *rxq, struct counters *counters,
-		     struct rte_mbuf *mbufs[BURST_FRAMES], uint32_t *received) {
+static uint16_t receive_burst(struct rxq *rxq, struct counters *counters,
+			      struct rte_mbuf *mbufs[BURST_FRAMES], uint32_t *received) {
 	for (;;) {
 		uint16_t frames = rte_eth_rx_burst(rxq->queue.port_id, rxq->queue.queue_id, mbufs,
 						   BURST_FRAMES);
@@ -99,6 +99,17 @@ uint16_t rxq_receive(struct rxq *rxq, struct counters *counters,
 		COUNT_MANY(counters, udp_requests, count);
 		COUNT_MANY(counters, udp_dropped_overload, count);
 	}
+}
+
+// It polls again only after a burst that was all requests. So a lone request waits for no second
+// poll, and frames for the kernel wait for no further gets.
+uint16_t rxq_receive(struct rxq *rxq, struct counters *counters,
+		     struct rte_mbuf *mbufs[SERVED_FRAMES], uint32_t *received) {
+	uint16_t count = 0, added;
+	do
+		count += added = receive_burst(rxq, counters, mbufs + count, received);
+	while (added == BURST_FRAMES && count < SERVED_FRAMES);
+	return count;
 }
 
 bool rxq_checksums_are_good(const struct rxq *rxq, struct rte_mbuf *const *mbufs, uint16_t count) {
@@ -124,7 +135,7 @@ void rxq_reclaim_mbufs(const struct rxq *rxq) {
 }
 
 // A NIC expects the pseudo-header's sum in the checksum field. It cannot sum a datagram that is in
-// fragments, so the responder has done that.
+// fragments, so that keeps the responder's sum.
 static void request_checksum_offload(struct rte_mbuf *mbuf) {
 	struct rte_ether_hdr *ethernet = rte_pktmbuf_mtod(mbuf, struct rte_ether_hdr *);
 	bool is_ipv4 = ethernet->ether_type == RTE_BE16(RTE_ETHER_TYPE_IPV4);

@@ -37,7 +37,7 @@ struct rxq {
 // Polls the queue, and returns how many requests it has left in `mbufs`, without their VLAN tags.
 // Other frames go to the kernel, or are counted as dropped. Adds all of them to `received`.
 uint16_t rxq_receive(struct rxq *rxq, struct counters *counters,
-		     struct rte_mbuf *mbufs[BURST_FRAMES], uint32_t *received);
+		     struct rte_mbuf *mbufs[SERVED_FRAMES], uint32_t *received);
 
 // Whether the NIC has found every checksum of these requests right.
 bool rxq_checksums_are_good(const struct rxq *rxq, struct rte_mbuf *const *mbufs, uint16_t count);

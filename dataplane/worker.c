@@ -36,10 +36,12 @@ static struct counters *counters_of(const struct worker *worker) {
 // A reply overwrites its request. So an mbuf that is too short for one is given to the responder as
 // an empty frame, which it counts as malformed.
 static struct frame frame_of(struct rte_mbuf *mbuf) {
-	bool usable = rte_pktmbuf_is_contiguous(mbuf) &&
-		      (size_t)(mbuf->buf_len - mbuf->data_off) >= FRAME_CAPACITY_BYTES;
+	size_t room_bytes = (size_t)(mbuf->buf_len - mbuf->data_off);
+	bool usable = rte_pktmbuf_is_contiguous(mbuf) && frame_fits(mbuf->data_len, room_bytes);
 	struct frame frame = {rte_pktmbuf_mtod(mbuf, char *), usable ? mbuf->data_len : 0};
+	// The shortest get already reaches into a second line.
 	prefetch(frame.data);
+	prefetch(frame.data + CACHE_LINE_BYTES);
 	return frame;
 }
 
@@ -54,12 +56,10 @@ static void serve_burst(struct worker *worker, const struct rxq *rxq, struct rte
 			uint16_t count) {
 	struct responder *responder = &worker->responder;
 	select_service(responder, rxq);
-	responder->scratch =
-		buffer_fixed(responder->scratch.data, responder->service->acl.reply_limit_bytes);
 	responder->burst_is_verified = rxq_checksums_are_good(rxq, mbufs, count);
 	worker->tx_buffer.rxq = rxq;
 
-	struct frame frames[BURST_FRAMES];
+	struct frame frames[SERVED_FRAMES];
 	for (uint16_t i = 0; i < count; i++)
 		frames[i] = frame_of(mbufs[i]);
 	responder_serve(responder, frames, count);
@@ -96,7 +96,7 @@ static bool poll_rxqs(struct worker *worker, uint64_t *now_cycles, uint64_t cycl
 		// and starve TCP.
 		bool kernel_had_frames = rxq->polls_exception &&
 					 exception_poll(rxq->exception, &rxq->queue, start_cycles);
-		struct rte_mbuf *mbufs[BURST_FRAMES];
+		struct rte_mbuf *mbufs[SERVED_FRAMES];
 		uint32_t received = 0;
 		uint16_t count = rxq_receive(rxq, counters_of(worker), mbufs, &received);
 		if (count > 0)
@@ -229,13 +229,11 @@ int workers_init(struct workers *workers, struct ports *ports, struct error *err
 	workers->ports = ports;
 	workers->count = ports->map.lcores.count;
 	for (size_t i = 0; i < workers->count; i++) {
-		// A reload may raise the reply limit, so this has room for the highest. Pages that
-		// no reply reaches cost nothing.
-		char *scratch = malloc(UDP_REPLY_CEILING_BYTES);
-		if (scratch == NULL)
+		struct responder_memory *memory = responder_memory_create();
+		if (memory == NULL)
 			return error_set(error, -ENOMEM, "no memory for replies");
 		workers->list[i] = (struct worker){
-			.responder.scratch.data = scratch,
+			.responder.memory = memory,
 			.idle_sleep_us = ports->settings->spin ? 0 : ports->settings->idle_sleep_us,
 		};
 		assign_rxqs(&workers->list[i], ports->map.lcores.cpus[i], ports);
@@ -269,7 +267,6 @@ static int fill_services(struct udp_service *services, const struct ports *ports
 		service->port = htons(ports->first_udp_port);
 		service->extra_ports = ports->last_udp_port - ports->first_udp_port;
 		service->silence_limit_ms = silence_limit_s * 1000;
-		service->nic_sums_replies = port->dpdk.tx_checksum_offload;
 		memcpy(&service->mac, &port->dpdk.mac, sizeof(service->mac));
 	}
 	for (size_t i = 0; i < ports->open_count; i++)

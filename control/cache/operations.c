@@ -10,7 +10,7 @@
 #include "cache/guard.h"
 #include "cache/pools.h"
 #include "common/base/buffer.h"
-#include "common/store/reader.h"
+#include "common/store/lookup.h"
 #include "store/crash_point.h"
 
 #include <ctype.h>
@@ -493,7 +493,8 @@ static struct cache_result run_lease_get(struct locked_key *locked, UNUSED const
 		return result_of(CACHE_NO_MEMORY);
 	struct lease_answer answer;
 	// Another worker may have filled the key or won its lease since the caller looked.
-	if (reader_lease_get(&worker->reader, locked->key, locked->hash, &answer))
+	struct lookup lookup = lookup_of(&worker->reader, locked->key);
+	if (lookup_lease(&worker->reader, &lookup, &answer))
 		return (struct cache_result){.item = answer.item, .number = answer.token};
 	bool closed = pool_is_closed(worker->cache, locked->pool);
 	bool recorded = !closed && key_put_guard(locked, &guard);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The operations that all three protocols share. Plain gets use common/store/reader.h instead.
+// The operations that all three protocols share. Plain gets use common/store/lookup.h instead.
 // docs/leases.md gives the outcome of each in each state of a key.
 //
 // Call them between cache_worker_begin() and cache_worker_end(). One that must wait for memory goes

@@ -43,13 +43,14 @@ static void binary_reply_hit(struct session *session, const struct item *item) {
 	binary_append_hit(session->output, &session->binary, item_cas(store, item),
 			  item_flags(item), value_bytes);
 	char *target = buffer_extend(session->output, value_bytes);
-	if (with_value && target != NULL)
-		put_value(session->output, target, store, item);
+	if (!with_value || target == NULL)
+		return;
+	item_copy_value(store, item, target);
+	reply_note_source(session->output, item, 0);
 }
 
 static void binary_get(struct session *session, const struct binary_request *request) {
-	uint64_t hash = store_hash(session->reader->store, request->key);
-	const struct item *item = reader_get(session->reader, request->key, hash);
+	const struct item *item = lookup_get(session->reader, request->key);
 	if (item != NULL)
 		binary_reply_hit(session, item);
 	else

@@ -93,7 +93,8 @@ void meta_get(struct session *session, const struct request *request) {
 		reply_line(session->output, refusal);
 		return;
 	}
-	if (answer_meta_get(session->reader, &meta, session->output))
+	struct lookup lookup = lookup_of(session->reader, meta.key);
+	if (answer_meta_get(session->reader, &meta, &lookup, session->output))
 		return;
 	struct fetch_request fetch = {
 		.key = meta.key,
@@ -203,10 +204,12 @@ static void meta_reply_number(struct session *session, const struct meta *meta,
 		meta_reply(session, meta, result, &facts);
 		return;
 	}
+	char digits[NUMBER_ROOM_BYTES];
+	struct span number = {digits, (size_t)(put_number(digits, result->number) - digits)};
 	buffer_append(session->output, SPAN("VA "));
-	buffer_append_unsigned(session->output, decimal_length(result->number));
+	buffer_append_unsigned(session->output, number.length);
 	meta_reply_flags(session->output, meta, &facts);
-	buffer_append_unsigned(session->output, result->number);
+	buffer_append(session->output, number);
 	buffer_append(session->output, SPAN("\r\n"));
 }
 
@@ -237,10 +240,9 @@ void meta_debug(struct session *session, const struct request *request) {
 	if (!read_flags(session, request, &meta))
 		return;
 	const struct store *store = session->reader->store;
-	struct index_match match =
-		reader_peek(session->reader, meta.key, store_hash(store, meta.key));
+	struct lookup lookup = lookup_of(session->reader, meta.key);
 	COUNT(session->reader->counters, cmd_meta);
-	if (match.item == NULL) {
+	if (lookup.item == NULL) {
 		reply_line(session->output, "EN");
 		return;
 	}
@@ -249,11 +251,12 @@ void meta_debug(struct session *session, const struct request *request) {
 	buffer_append_format(
 		session->output,
 		" exp=%" PRId64 " la=%" PRIu32 " cas=%" PRIu64 " fetch=%s cls=%u size=%zu\r\n",
-		reader_ttl_s(session->reader, match.item), cache_age_s(session->worker, match.item),
-		item_cas(store, match.item), slot_mark(match.slot) & MARK_FETCHED ? "yes" : "no",
+		reader_ttl_s(session->reader, lookup.item),
+		cache_age_s(session->worker, lookup.item), item_cas(store, lookup.item),
+		slot_mark(lookup.match.slot) & MARK_FETCHED ? "yes" : "no",
 		slab_id_of(cache_worker_cache(session->worker),
-			   store->page_table[store_page_of(store, match.item)].use),
-		item_total_bytes(match.item));
+			   store->page_table[store_page_of(store, lookup.item)].use),
+		item_total_bytes(lookup.item));
 }
 
 void meta_noop(struct session *session, const struct request *request) {

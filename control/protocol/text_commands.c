@@ -41,11 +41,8 @@ static bool touch_keys(struct session *session, struct span *keys) {
 	const struct multiget *multiget = &session->multiget;
 	// Each touch finds its key again under the stripe. Looking them up together first brings
 	// their buckets and items into the CPU's cache sooner than one at a time would.
-	struct lookups lookups;
-	struct span rest = *keys;
-	size_t count = span_take_words(&rest, lookups.keys, LOOKUP_BATCH);
-	if (count > 1)
-		reader_find_batch(session->reader, &lookups, count);
+	struct lookup lookups[LOOKUP_BATCH];
+	size_t count = lookups_of_words(session->reader, *keys, lookups);
 	do {
 		session->output->source = NULL; // the touch may go offline
 		struct cache_result result =
@@ -85,7 +82,8 @@ void multiget_step(struct session *session) {
 }
 
 static void text_lease_get(struct session *session, const struct request *request) {
-	if (!answer_lease_get(session->reader, request->key, session->output))
+	struct lookup lookup = lookup_of(session->reader, request->key);
+	if (!answer_lease_get(session->reader, &lookup, session->output))
 		reply_lease(session->output, session->reader->store, request->key,
 			    cache_lease_get(session->worker, request->key));
 }

@@ -4,6 +4,7 @@
 #include "server/monitoring.h"
 
 #include "cache/operations.h"
+#include "common/store/lookup.h"
 #include "stats/metrics.h"
 #include "stats/stats.h"
 
@@ -47,9 +48,7 @@ static bool write_and_read_back(struct cache_worker *worker, struct span key,
 								     : "out of memory");
 		return true;
 	}
-	const struct reader *reader = cache_worker_reader(worker);
-	uint64_t hash = store_hash(reader->store, item_key(result.item));
-	bool found = reader_peek(reader, key, hash).item == result.item;
+	bool found = lookup_of(cache_worker_reader(worker), key).item == result.item;
 	cache_delete(worker, &(struct delete_request){.key = key});
 	return found;
 }

@@ -203,9 +203,11 @@ static void answer(struct udp_socket_path *path, const struct reply_address *to,
 	struct buffer *reply = &path->reply;
 	clear_reply(reply, acl->reply_limit_bytes + value_bytes + OVERSHOOT_BYTES);
 	cache_worker_begin(path->thread->cache_worker);
-	if (!udp_acl_refuse_keys(acl, reader, request.body, reply))
+	bool has_too_many_keys = udp_acl_has_too_many_keys(acl, request.body);
+	if (!has_too_many_keys)
 		run_requests(path, request.body);
-	udp_acl_limit_reply(acl, reader, request.body, reply);
+	if (has_too_many_keys || udp_acl_reply_is_too_large(acl, reply))
+		udp_acl_answer_in_part(acl, reader, request.body, reply);
 	cache_worker_end(path->thread->cache_worker);
 	struct in6_addr client_address = address_from_socket(&to->client.any);
 	udp_acl_charge(acl, &client_address, reply->length, now_ms);

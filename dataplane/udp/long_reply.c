@@ -48,8 +48,8 @@ size_t long_reply_frame_count(const struct long_reply *reply) {
 }
 
 // Writes one datagram as a whole frame, and returns the frame's length.
-static size_t write_datagram(const struct long_reply *reply, uint16_t sequence, bool nic_sums,
-			     char *frame) {
+static HOT_LOOP size_t write_datagram(const struct long_reply *reply, uint16_t sequence,
+				      char *frame) {
 	const struct packet *request = reply->request;
 	struct span body = datagram_body(reply->text, sequence);
 	char *datagram = frame + packet_header_bytes(&request->source);
@@ -57,11 +57,10 @@ static size_t write_datagram(const struct long_reply *reply, uint16_t sequence, 
 	struct datagram_header header = {reply->request_id, sequence,
 					 datagram_count(reply->text.length)};
 	datagram_header_write(datagram, header);
-	memcpy(datagram + DATAGRAM_HEADER_BYTES, body.data, body.length);
-	if (nic_sums)
-		return packet_address(frame, &request->destination, &request->source,
-				      datagram_bytes, 0);
-	return packet_seal(frame, &request->destination, &request->source, datagram_bytes);
+	uint64_t sum =
+		checksum_load(datagram, 4) + checksum_load(datagram + 4, 4) +
+		checksum_copy_padded(datagram + DATAGRAM_HEADER_BYTES, body.data, body.length);
+	return packet_address(frame, &request->destination, &request->source, datagram_bytes, sum);
 }
 
 // Don't Fragment is cleared, so that a router that meets a still smaller MTU can cut it again.
@@ -91,7 +90,7 @@ static void write_fragments(const struct long_reply *reply, uint16_t sequence, u
 			    struct frame *frames, size_t count) {
 	char whole[FRAME_CAPACITY_BYTES];
 	size_t udp_offset = ETH_HLEN + ip_header_bytes(reply);
-	size_t udp_bytes = write_datagram(reply, sequence, false, whole) - udp_offset;
+	size_t udp_bytes = write_datagram(reply, sequence, whole) - udp_offset;
 	size_t header_bytes = ETH_HLEN + fragment_header_bytes(reply);
 	struct fragment fragment = {.id = id};
 	for (struct frame *frame = frames; frame < frames + count; frame++) {
@@ -113,8 +112,7 @@ void long_reply_write(const struct long_reply *reply, uint32_t *fragment_id, str
 	for (uint16_t sequence = 0; sequence < datagram_count(reply->text.length); sequence++) {
 		size_t count = frames_of_datagram(reply, sequence);
 		if (LIKELY(count == 1))
-			frames->length =
-				write_datagram(reply, sequence, reply->nic_sums, frames->data);
+			frames->length = write_datagram(reply, sequence, frames->data);
 		else
 			write_fragments(reply, sequence, (*fragment_id)++, frames, count);
 		frames += count;

@@ -12,8 +12,7 @@
 struct long_reply {
 	const struct packet *request;
 	uint16_t request_id;
-	struct span text;
-	bool nic_sums; // the NIC computes UDP checksums
+	struct span text; // with FRAME_SLACK_BYTES behind it
 	uint32_t mtu_bytes; // of the path to the client
 };
 

@@ -1,8 +1,11 @@
 udp_sources = files(
-  'fast_path.c',
+  'admit.c',
+  'answer.c',
   'long_reply.c',
   'probe.c',
   'responder.c',
+  'scan.c',
+  'seal.c',
   'shedder.c',
 )
 udp_dependencies = [net]

@@ -35,12 +35,11 @@ bool probe_get(const struct responder *responder, struct lane *spare_lane, char 
 	service.acl.allowed.networks[0] = (struct network){.address = client.address};
 	service.acl.broadcasts.count = 0;
 	service.acl.throttle = NULL;
-	service.nic_sums_replies = false;
 
 	bool answered = false;
 	struct responder copy = {
 		.service = &service,
-		.scratch = buffer_fixed(responder->scratch.data, service.acl.reply_limit_bytes),
+		.memory = responder->memory,
 		.send_long_reply = note_long_reply,
 		.context = &answered,
 	};

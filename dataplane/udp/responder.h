@@ -16,11 +16,15 @@ typedef void long_reply_sender(void *context, const struct long_reply *reply);
 struct responder {
 	struct udp_service *service;
 	struct reader reader;
-	struct buffer scratch; // fixed, and as long as the longest reply
+	struct responder_memory *memory;
 	bool burst_is_verified; // the NIC has found all its checksums right
 	long_reply_sender *send_long_reply;
 	void *context;
 };
+
+// What a responder keeps between the stages of one burst. NULL if memory is short. End it with
+// free().
+struct responder_memory *responder_memory_create(void);
 
 // Each frame comes back either overwritten with its reply or with the length 0. The caller sends
 // the replies, and counts each as answered or dropped; the others have been counted already. The

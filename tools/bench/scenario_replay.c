@@ -18,7 +18,7 @@
 // A batch reorders its requests. Keeping it small beside the cache keeps the miss ratio true.
 #define REPLAY_DEPTH 32
 // How much of the trace is in memory at once, and so the longest line.
-#define BLOCK_BYTES (64 * KIBIBYTE)
+#define TRACE_BLOCK_BYTES (64 * KIBIBYTE)
 // Fewer bytes of binary keys than this can look like text by chance.
 #define TEXT_EVIDENCE_BYTES 16
 #define BYTE_ORDER_MARK SPAN("\xef\xbb\xbf")
@@ -150,7 +150,7 @@ static int parse_twitter_row(struct span line, struct span prefix, struct operat
 
 // Tops up the unread bytes to a block. At the end of the file it adds nothing.
 static int refill(struct trace *trace, struct error *error) {
-	size_t wanted = BLOCK_BYTES - byte_queue_length(&trace->unread);
+	size_t wanted = TRACE_BLOCK_BYTES - byte_queue_length(&trace->unread);
 	char *space = byte_queue_reserve(&trace->unread, wanted);
 	size_t length = space != NULL ? fread(space, 1, wanted, trace->file) : 0;
 	trace->unread.bytes.length += length;
@@ -195,7 +195,7 @@ static int trace_open(struct trace *trace, const char *path, struct error *error
 	bool piped = path == NULL || strcmp(path, "-") == 0;
 	trace->name = piped ? "standard input" : path;
 	trace->file = piped ? stdin : fopen(path, "rbe");
-	trace->unread = byte_queue_growing(BLOCK_BYTES);
+	trace->unread = byte_queue_growing(TRACE_BLOCK_BYTES);
 	if (trace->file == NULL)
 		return error_set(error, -errno, "cannot open %s: %s", path, strerror(errno));
 	struct stat file;
@@ -238,7 +238,7 @@ static int next_line(struct trace *trace, struct span *line, struct error *error
 		return status;
 	trace->lines++;
 	const char *end = memchr(line->data, trace->line_end, line->length);
-	if (end == NULL && line->length == BLOCK_BYTES)
+	if (end == NULL && line->length == TRACE_BLOCK_BYTES)
 		return error_set(error, -EINVAL, "%s, line %" PRIu64 ": no line end in %zu bytes",
 				 trace->name, trace->lines, line->length);
 	if (end != NULL)

@@ -21,3 +21,12 @@ static inline void prefetch(const void *address) {
 	__builtin_prefetch(address);
 	__asm__ volatile("");
 }
+
+// For a loop that an lcore runs over a burst. All that it calls is inlined, unless marked noinline.
+// GCC compiles it a second time for CPUs with AVX2, and the loader picks one of the two. The builds
+// with a sanitizer have only the other, so that the tests cover both.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
+#define HOT_LOOP __attribute__((flatten, target_clones("arch=x86-64-v3", "default")))
+#else
+#define HOT_LOOP __attribute__((flatten, noinline))
+#endif

@@ -5,6 +5,9 @@
 
 #pragma once
 
+#include "common/base/block.h"
+#include "common/base/macros.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -36,30 +39,29 @@ static inline struct span span_skip(struct span text, size_t count) {
 }
 
 // Keys and most values are too short to repay a call of memcpy or memcmp. These two cover such a
-// length with fixed-size pieces that overlap.
-#define SPAN_PIECE_BYTES 16
-
+// length with blocks that overlap.
 static inline void span_copy_to(char *target, struct span source) {
-	size_t last = source.length - SPAN_PIECE_BYTES;
-	if (last > 3 * SPAN_PIECE_BYTES) {
-		memcpy(target, source.data, source.length);
-		return;
+	size_t last = source.length - BLOCK_BYTES;
+	if (UNLIKELY(last > BLOCK_BYTES)) {
+		if (last > 3 * (size_t)BLOCK_BYTES) {
+			memcpy(target, source.data, source.length);
+			return;
+		}
+		memcpy(target + BLOCK_BYTES, source.data + BLOCK_BYTES, BLOCK_BYTES);
+		memcpy(target + last - BLOCK_BYTES, source.data + last - BLOCK_BYTES, BLOCK_BYTES);
 	}
-	memcpy(target, source.data, SPAN_PIECE_BYTES);
-	if (last > SPAN_PIECE_BYTES) {
-		memcpy(target + SPAN_PIECE_BYTES, source.data + SPAN_PIECE_BYTES, SPAN_PIECE_BYTES);
-		memcpy(target + last - SPAN_PIECE_BYTES, source.data + last - SPAN_PIECE_BYTES,
-		       SPAN_PIECE_BYTES);
-	}
-	memcpy(target + last, source.data + last, SPAN_PIECE_BYTES);
+	memcpy(target, source.data, BLOCK_BYTES);
+	memcpy(target + last, source.data + last, BLOCK_BYTES);
 }
 
 static inline bool span_equal_short(struct span left, struct span right) {
-	size_t last = left.length - SPAN_PIECE_BYTES;
-	if (left.length != right.length || last > SPAN_PIECE_BYTES)
+	size_t last = left.length - BLOCK_BYTES;
+	if (UNLIKELY(left.length != right.length || left.length < BLOCK_BYTES))
 		return span_equal(left, right);
-	return memcmp(left.data, right.data, SPAN_PIECE_BYTES) == 0 &&
-	       memcmp(left.data + last, right.data + last, SPAN_PIECE_BYTES) == 0;
+	byte_block difference = block_at(left.data, last) ^ block_at(right.data, last);
+	for (size_t offset = 0; offset < last; offset += BLOCK_BYTES)
+		difference |= block_at(left.data, offset) ^ block_at(right.data, offset);
+	return block_is_zero(difference);
 }
 
 // Takes the next word from the front of `rest`, past any spaces. It is empty when none is left.

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define ADVICE_TOO_LARGE "reply too large for UDP; use TCP"
 #define THROTTLE_BUCKETS 65536
 #define NS_PER_MS 1000000ULL
 #define NS_PER_SECOND 1000000000ULL
@@ -81,7 +80,9 @@ void udp_acl_free(struct udp_acl *acl) {
 static bool is_one_host(const struct udp_acl *acl, const struct in6_addr *source) {
 	if (!address_is_ipv4(source))
 		return !IN6_IS_ADDR_MULTICAST(source) && !IN6_IS_ADDR_UNSPECIFIED(source);
-	return udp_acl_is_one_ipv4_host(acl, source->s6_addr32[3]);
+	in_addr_t host = ntohl(source->s6_addr32[3]);
+	return host >> IN_CLASSA_NSHIFT != 0 && !IN_MULTICAST(host) && host != INADDR_BROADCAST &&
+	       !network_list_contains(&acl->broadcasts, source);
 }
 
 bool udp_acl_admit_source(struct udp_acl *acl, struct counters *counters,
@@ -98,6 +99,32 @@ bool udp_acl_admit_source(struct udp_acl *acl, struct counters *counters,
 			    one_host ? "is outside the allow-list; see --udp-allow"
 				     : "is not the address of one host");
 	return false;
+}
+
+// It starts from the allowed network, and leaves out all that is_one_host() would refuse.
+struct source_range udp_acl_sources_around(const struct udp_acl *acl,
+					   const struct in6_addr *source) {
+	const struct network *allowed = acl->allowed.networks;
+	while (!network_contains(allowed, source))
+		allowed++;
+	struct source_range range = {allowed->mask, 0, UINT32_MAX};
+	if (!address_is_ipv4(source)) {
+		// The first byte tells multicast. Where it is 0, the address may be unspecified or
+		// mapped.
+		memset(&range.mask, 0xff, source->s6_addr[0] != 0 ? 1 : sizeof(range.mask));
+		return range;
+	}
+	range.mask.s6_addr32[3] |= htonl(IN_CLASSA_NET);
+	uint32_t host = ntohl(source->s6_addr32[3]), last = INADDR_BROADCAST - 1;
+	for (size_t i = 0; i < acl->broadcasts.count; i++) {
+		uint32_t broadcast = ntohl(acl->broadcasts.networks[i].address.s6_addr32[3]);
+		if (broadcast < host)
+			range.first = MAX(range.first, broadcast + 1);
+		else
+			last = MIN(last, broadcast - 1);
+	}
+	range.span = last - range.first;
+	return range;
 }
 
 bool udp_acl_admit(struct udp_acl *acl, struct counters *counters,
@@ -124,7 +151,7 @@ static size_t count_keys_in_line(struct span line) {
 	return count;
 }
 
-static size_t count_keys(struct span body) {
+size_t udp_body_key_count(struct span body) {
 	size_t count = 0;
 	for (const char *end; (end = memchr(body.data, '\n', body.length)) != NULL;) {
 		size_t length = (size_t)(end - body.data);
@@ -134,38 +161,13 @@ static size_t count_keys(struct span body) {
 	return count;
 }
 
-static void answer_in_part(const struct udp_acl *acl, struct reader *reader, struct span body,
-			   const char *advice, struct buffer *reply) {
+void udp_acl_answer_in_part(const struct udp_acl *acl, struct reader *reader, struct span body,
+			    struct buffer *reply) {
+	struct partial_limits limits = {acl->reply_limit_bytes, acl->key_limit,
+					udp_acl_has_too_many_keys(acl, body)
+						? "too many keys for UDP; use TCP"
+						: "reply too large for UDP; use TCP"};
 	COUNT(reader->counters, udp_refused_too_large);
 	buffer_truncate(reply, 0);
-	struct partial_limits limits = {acl->reply_limit_bytes, acl->key_limit, advice};
 	partial_answer(reader, body, limits, reply);
-}
-
-bool udp_acl_refuse_keys(const struct udp_acl *acl, struct reader *reader, struct span body,
-			 struct buffer *reply) {
-	// A key and its space take two bytes or more.
-	if (body.length / 2 <= acl->key_limit || count_keys(body) <= acl->key_limit)
-		return false;
-	answer_in_part(acl, reader, body, "too many keys for UDP; use TCP", reply);
-	return true;
-}
-
-static bool is_too_large(const struct udp_acl *acl, const struct buffer *reply) {
-	return reply->overflowed || reply->length > acl->reply_limit_bytes;
-}
-
-void udp_acl_limit_reply(const struct udp_acl *acl, struct reader *reader, struct span body,
-			 struct buffer *reply) {
-	if (is_too_large(acl, reply))
-		answer_in_part(acl, reader, body, ADVICE_TOO_LARGE, reply);
-}
-
-void udp_acl_limit_value(const struct udp_acl *acl, struct counters *counters,
-			 struct buffer *reply) {
-	if (!is_too_large(acl, reply))
-		return;
-	COUNT(counters, udp_refused_too_large);
-	buffer_truncate(reply, 0);
-	partial_end(ADVICE_TOO_LARGE, reply);
 }

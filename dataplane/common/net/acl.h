@@ -48,15 +48,20 @@ int udp_acl_init(struct udp_acl *acl, const struct udp_settings *settings,
 		 const struct network_list *own, struct error *error);
 void udp_acl_free(struct udp_acl *acl);
 
-static inline bool udp_acl_is_one_ipv4_host(const struct udp_acl *acl, in_addr_t source) {
-	in_addr_t host = ntohl(source);
-	return host >> IN_CLASSA_NSHIFT != 0 && !IN_MULTICAST(host) && host != INADDR_BROADCAST &&
-	       !network_list_contains_ipv4(&acl->broadcasts, source);
-}
-
 // The checks that depend on the source's address alone. Counts a refusal under its reason.
 bool udp_acl_admit_source(struct udp_acl *acl, struct counters *counters,
 			  const struct in6_addr *source);
+
+// The addresses that agree with a given one in the bits of `mask`, and whose last 32 bits, in host
+// order, are from `first` to `first + span`.
+struct source_range {
+	struct in6_addr mask;
+	uint32_t first, span;
+};
+
+// Sources around one that has been admitted, all of which would be.
+struct source_range udp_acl_sources_around(const struct udp_acl *acl,
+					   const struct in6_addr *source);
 
 static inline bool udp_body_is_binary(struct span body) {
 	return span_starts_with(body, SPAN("\x80"));
@@ -106,17 +111,22 @@ static inline bool udp_acl_admit_rate(struct udp_acl *acl, struct counters *coun
 bool udp_acl_admit(struct udp_acl *acl, struct counters *counters,
 		   const struct handoff_route *route, struct span datagram, uint64_t now_ms);
 
-// If the request names too many keys, gives it a partial reply (partial.h) and returns true.
-bool udp_acl_refuse_keys(const struct udp_acl *acl, struct reader *reader, struct span body,
-			 struct buffer *reply);
+size_t udp_body_key_count(struct span body);
 
-// Replaces a reply that has overflowed or is longer than the limit with a partial one.
-void udp_acl_limit_reply(const struct udp_acl *acl, struct reader *reader, struct span body,
-			 struct buffer *reply);
+static inline bool udp_acl_has_too_many_keys(const struct udp_acl *acl, struct span body) {
+	// A key and its space take two bytes or more.
+	return UNLIKELY(body.length / 2 > acl->key_limit) &&
+	       udp_body_key_count(body) > acl->key_limit;
+}
 
-// The same for a get of one key, where no part of the reply can be kept.
-void udp_acl_limit_value(const struct udp_acl *acl, struct counters *counters,
-			 struct buffer *reply);
+static inline bool udp_acl_reply_is_too_large(const struct udp_acl *acl,
+					      const struct buffer *reply) {
+	return reply->overflowed || reply->length > acl->reply_limit_bytes;
+}
+
+// Replaces the reply to a request that is past either limit with a partial one (partial.h).
+void udp_acl_answer_in_part(const struct udp_acl *acl, struct reader *reader, struct span body,
+			    struct buffer *reply);
 
 // Charges a reply to the source that drew it.
 static inline void udp_acl_charge(struct udp_acl *acl, const struct in6_addr *source,

@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include "common/base/block.h"
 #include "common/base/error.h"
 
 #include <netinet/in.h>
@@ -56,26 +57,15 @@ static inline int network_prefix_bits(const struct network *network) {
 }
 
 static inline bool network_contains(const struct network *network, const struct in6_addr *address) {
-	uint32_t difference = 0;
-	for (size_t i = 0; i < ARRAY_LENGTH(address->s6_addr32); i++)
-		difference |= (address->s6_addr32[i] ^ network->address.s6_addr32[i]) &
-			      network->mask.s6_addr32[i];
-	return difference == 0 && address_is_ipv4(address) == address_is_ipv4(&network->address);
+	byte_block difference = block_at(address, 0) ^ block_at(&network->address, 0);
+	return block_is_zero(difference & block_at(&network->mask, 0)) &&
+	       address_is_ipv4(address) == address_is_ipv4(&network->address);
 }
 
 static inline bool network_list_contains(const struct network_list *list,
 					 const struct in6_addr *address) {
 	for (size_t i = 0; i < list->count; i++)
 		if (network_contains(&list->networks[i], address))
-			return true;
-	return false;
-}
-
-static inline bool network_list_contains_ipv4(const struct network_list *list, in_addr_t ipv4) {
-	for (const struct network *network = list->networks; network < list->networks + list->count;
-	     network++)
-		if (((ipv4 ^ network->address.s6_addr32[3]) & network->mask.s6_addr32[3]) == 0 &&
-		    address_is_ipv4(&network->address))
 			return true;
 	return false;
 }

@@ -3,32 +3,16 @@
 
 #include "common/net/packet.h"
 
-#include <stddef.h>
-
-#define IPV6_VERSION 6
-
-static uint64_t ipv6_address_sum(const packet_ipv6 *ip) {
-	return checksum_of((const char *)ip + offsetof(packet_ipv6, ip6_src),
-			   2 * sizeof(struct in6_addr));
+static bool udp_fits(const packet_udp *udp, size_t segment_bytes) {
+	return segment_bytes >= sizeof(*udp) && ntohs(udp->len) >= sizeof(*udp) &&
+	       ntohs(udp->len) <= segment_bytes;
 }
 
-static uint64_t segment_sum(const packet_udp *udp) {
-	return checksum_of(udp, ntohs(udp->len));
+static struct in6_addr packet_destination(const char *frame, bool is_ipv4) {
+	return is_ipv4 ? address_from_ipv4(frame_ipv4(frame)->daddr) : frame_ipv6(frame)->ip6_dst;
 }
 
-static inline bool parse_udp(struct span segment, struct packet *packet) {
-	const packet_udp *udp = (const packet_udp *)segment.data;
-	if (segment.length < sizeof(*udp) || ntohs(udp->len) < sizeof(*udp) ||
-	    ntohs(udp->len) > segment.length)
-		return false;
-	packet->source.port = udp->source;
-	packet->destination.port = udp->dest;
-	packet->payload =
-		(struct span){segment.data + sizeof(*udp), ntohs(udp->len) - sizeof(*udp)};
-	return true;
-}
-
-static enum packet_verdict parse_ipv4(struct span bytes, struct packet *packet) {
+static enum packet_verdict check_ipv4(struct span bytes) {
 	const packet_ipv4 *ip = (const packet_ipv4 *)bytes.data;
 	if (bytes.length < sizeof(*ip) || ip->version != IPVERSION ||
 	    ntohs(ip->tot_len) < sizeof(*ip) || ntohs(ip->tot_len) > bytes.length)
@@ -36,56 +20,72 @@ static enum packet_verdict parse_ipv4(struct span bytes, struct packet *packet) 
 	if (ip->protocol != IPPROTO_UDP || ip->ihl != sizeof(*ip) / 4 ||
 	    (ip->frag_off & htons(IP_MF | IP_OFFMASK)) != 0)
 		return PACKET_FOREIGN;
-	const packet_udp *udp = (const packet_udp *)(ip + 1);
-	if (!parse_udp((struct span){(const char *)udp, ntohs(ip->tot_len) - sizeof(*ip)}, packet))
-		return PACKET_MALFORMED;
-	packet->source.address = address_from_ipv4(ip->saddr);
-	packet->destination.address = address_from_ipv4(ip->daddr);
-	return ipv4_checksums_hold(ip, udp, segment_sum(udp)) ? PACKET_UDP : PACKET_BAD_CHECKSUM;
+	return udp_fits((const packet_udp *)(ip + 1), ntohs(ip->tot_len) - sizeof(*ip))
+		       ? PACKET_UDP
+		       : PACKET_MALFORMED;
 }
 
-static enum packet_verdict parse_ipv6(struct span bytes, struct packet *packet) {
+static enum packet_verdict check_ipv6(struct span bytes) {
 	const packet_ipv6 *ip = (const packet_ipv6 *)bytes.data;
 	if (bytes.length < sizeof(*ip) || ip->ip6_vfc >> 4 != IPV6_VERSION ||
 	    ntohs(ip->ip6_plen) > bytes.length - sizeof(*ip))
 		return PACKET_MALFORMED;
 	if (ip->ip6_nxt != IPPROTO_UDP)
 		return PACKET_FOREIGN;
-	const packet_udp *udp = (const packet_udp *)(ip + 1);
-	packet->source.address = ip->ip6_src;
-	packet->destination.address = ip->ip6_dst;
+	struct in6_addr source = ip->ip6_src, destination = ip->ip6_dst;
 	// A mapped address on the wire would pass for an IPv4 host.
-	if (!parse_udp((struct span){(const char *)udp, ntohs(ip->ip6_plen)}, packet) ||
-	    address_is_ipv4(&packet->source.address) ||
-	    address_is_ipv4(&packet->destination.address))
+	if (!udp_fits((const packet_udp *)(ip + 1), ntohs(ip->ip6_plen)) ||
+	    address_is_ipv4(&source) || address_is_ipv4(&destination))
 		return PACKET_MALFORMED;
-	bool intact =
-		udp->check != 0 && udp_checksum_holds(udp, ipv6_address_sum(ip), segment_sum(udp));
-	return intact ? PACKET_UDP : PACKET_BAD_CHECKSUM;
+	return PACKET_UDP;
+}
+
+// For a frame whose lengths are right. Only IPv4 may go without a UDP checksum.
+static bool checksums_hold(const char *frame, bool is_ipv4) {
+	const packet_udp *udp = frame_udp(frame, is_ipv4);
+	if (is_ipv4 && !ipv4_checksum_holds(frame))
+		return false;
+	if (udp->check == 0)
+		return is_ipv4;
+	return udp_checksum_is_unfinished(frame, is_ipv4) ||
+	       checksum_holds(checksum_add_bytes(
+		       pseudo_header_sum(frame_address_sum(frame, is_ipv4), udp->len), udp,
+		       ntohs(udp->len)));
+}
+
+enum packet_verdict packet_check(struct span frame, bool verified) {
+	if (frame.length < ETH_HLEN)
+		return PACKET_MALFORMED;
+	bool is_ipv4 = frame_is_ipv4(frame.data);
+	if (!is_ipv4 &&
+	    ((const struct ether_header *)frame.data)->ether_type != htons(ETHERTYPE_IPV6))
+		return PACKET_FOREIGN;
+	struct span bytes = span_skip(frame, ETH_HLEN);
+	enum packet_verdict verdict = is_ipv4 ? check_ipv4(bytes) : check_ipv6(bytes);
+	if (verdict == PACKET_UDP && !verified && !checksums_hold(frame.data, is_ipv4))
+		return PACKET_BAD_CHECKSUM;
+	return verdict;
+}
+
+struct packet packet_read(const char *frame) {
+	const struct ether_header *ethernet = (const struct ether_header *)frame;
+	bool is_ipv4 = frame_is_ipv4(frame);
+	const packet_udp *udp = frame_udp(frame, is_ipv4);
+	struct packet packet = {
+		.source = {packet_source(frame, is_ipv4), .port = udp->source},
+		.destination = {packet_destination(frame, is_ipv4), .port = udp->dest},
+		.payload = udp_payload(udp),
+	};
+	memcpy(&packet.source.mac, ethernet->ether_shost, ETH_ALEN);
+	memcpy(&packet.destination.mac, ethernet->ether_dhost, ETH_ALEN);
+	return packet;
 }
 
 enum packet_verdict packet_parse(struct span frame, struct packet *packet) {
-	const struct ether_header *ethernet = (const struct ether_header *)frame.data;
-	if (frame.length < ETH_HLEN)
-		return PACKET_MALFORMED;
-	memcpy(&packet->source.mac, ethernet->ether_shost, ETH_ALEN);
-	memcpy(&packet->destination.mac, ethernet->ether_dhost, ETH_ALEN);
-	if (LIKELY(ethernet->ether_type == htons(ETHERTYPE_IP)))
-		return parse_ipv4(span_skip(frame, ETH_HLEN), packet);
-	if (ethernet->ether_type == htons(ETHERTYPE_IPV6))
-		return parse_ipv6(span_skip(frame, ETH_HLEN), packet);
-	return PACKET_FOREIGN;
-}
-
-static uint64_t write_ipv6(packet_ipv6 *ip, const struct in6_addr *source,
-			   const struct in6_addr *destination, size_t udp_bytes) {
-	ip->ip6_flow = htonl(IPV6_VERSION << 28);
-	ip->ip6_plen = htons((uint16_t)udp_bytes);
-	ip->ip6_nxt = IPPROTO_UDP;
-	ip->ip6_hlim = PACKET_HOP_LIMIT;
-	ip->ip6_src = *source;
-	ip->ip6_dst = *destination;
-	return ipv6_address_sum(ip);
+	enum packet_verdict verdict = packet_check(frame, false);
+	if (verdict == PACKET_UDP)
+		*packet = packet_read(frame.data);
+	return verdict;
 }
 
 size_t packet_address(char *frame, const struct endpoint *source,
@@ -96,18 +96,17 @@ size_t packet_address(char *frame, const struct endpoint *source,
 	memcpy(ethernet->ether_dhost, &destination->mac, ETH_ALEN);
 	memcpy(ethernet->ether_shost, &source->mac, ETH_ALEN);
 	ethernet->ether_type = htons(is_ipv4 ? ETHERTYPE_IP : ETHERTYPE_IPV6);
-
-	size_t udp_bytes = sizeof(packet_udp) + payload_bytes;
-	uint64_t address_sum =
-		is_ipv4 ? write_ipv4((packet_ipv4 *)(frame + ETH_HLEN),
-				     source->address.s6_addr32[3],
-				     destination->address.s6_addr32[3], udp_bytes)
-			: write_ipv6((packet_ipv6 *)(frame + ETH_HLEN), &source->address,
-				     &destination->address, udp_bytes);
-	size_t header_bytes = packet_header_bytes(source);
-	write_udp((packet_udp *)(frame + header_bytes - sizeof(packet_udp)), source->port,
-		  destination->port, payload_bytes, address_sum, payload_sum);
-	return header_bytes + payload_bytes;
+	if (is_ipv4) {
+		frame_ipv4(frame)->saddr = source->address.s6_addr32[3];
+		frame_ipv4(frame)->daddr = destination->address.s6_addr32[3];
+	} else {
+		frame_ipv6(frame)->ip6_src = source->address;
+		frame_ipv6(frame)->ip6_dst = destination->address;
+	}
+	frame_udp(frame, is_ipv4)->source = source->port;
+	frame_udp(frame, is_ipv4)->dest = destination->port;
+	return frame_finish(frame, is_ipv4, frame_address_sum(frame, is_ipv4),
+			    payload_sum + source->port + destination->port, payload_bytes);
 }
 
 size_t packet_seal(char *frame, const struct endpoint *source, const struct endpoint *destination,

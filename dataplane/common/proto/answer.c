@@ -10,36 +10,25 @@ void answer_keys(struct reader *reader, struct span *keys, bool with_cas, size_t
 		 struct buffer *output) {
 	// Offline, an item could be reused while its value is being copied (invariant 1).
 	DEBUG_ASSERT(thread_is_online());
-	struct lookups lookups;
-	struct span rest = *keys;
-	size_t count = span_take_words(&rest, lookups.keys, LOOKUP_BATCH);
+	struct lookup lookups[LOOKUP_BATCH];
+	size_t count = lookups_of_words(reader, *keys, lookups);
 	DEBUG_ASSERT(count > 0);
-	reader_find_batch(reader, &lookups, count);
-
-	const struct store *store = reader->store;
-	struct buffer text = *output;
 	size_t answered = 0;
 	do {
-		const struct item *item = lookups.items[answered];
-		if (LIKELY(item != NULL)) {
-			DEBUG_ASSERT(span_equal(item_key(item), lookups.keys[answered]));
-			reply_value(&text, store, item, with_cas);
-		}
-	} while (++answered < count && text.length < pause_bytes && !text.overflowed);
-	*output = text;
-
-	reader_record_batch(reader, &lookups, answered);
-	struct span last = lookups.keys[answered - 1];
+		const struct lookup *lookup = &lookups[answered];
+		if (LIKELY(lookup->item != NULL))
+			reply_value(output, reader->store, lookup->item, with_cas);
+		lookup_record(reader, lookup);
+	} while (++answered < count && output->length < pause_bytes && !output->overflowed);
+	struct span last = lookups[answered - 1].key;
 	*keys = span_skip(*keys, (size_t)(last.data + last.length - keys->data));
 }
 
-bool answer_lease_get(struct reader *reader, struct span key, struct buffer *output) {
-	uint64_t hash = store_hash(reader->store, key);
+bool answer_lease_get(struct reader *reader, const struct lookup *lookup, struct buffer *output) {
 	struct lease_answer answer;
-	if (item_has_meta_lease(reader_peek(reader, key, hash).item) ||
-	    !reader_lease_get(reader, key, hash, &answer))
+	if (item_has_meta_lease(lookup->item) || !lookup_lease(reader, lookup, &answer))
 		return false;
-	reply_lease(output, reader->store, key, answer);
+	reply_lease(output, reader->store, lookup->key, answer);
 	return true;
 }
 
@@ -52,56 +41,36 @@ static bool meta_may_win(const struct meta *meta, const struct meta_facts *facts
 	return !facts->already_won && (item_awaits_fill(item) || refresh_is_due);
 }
 
-bool answer_meta_get(struct reader *reader, const struct meta *meta, struct buffer *output) {
-	if (meta_has(meta, 'T') || meta_has(meta, 'l'))
+bool answer_meta_get(struct reader *reader, const struct meta *meta, const struct lookup *lookup,
+		     struct buffer *output) {
+	const struct item *item = lookup->item;
+	if (meta_has(meta, 'T') || meta_has(meta, 'l') || (item == NULL && meta_has(meta, 'N')))
 		return false;
-	uint64_t hash = store_hash(reader->store, meta->key);
-	struct index_match match = index_find(reader->store, meta->key, hash, KIND_VALUE);
-	if (match.item == NULL || !reader_sees_live(reader, match.item)) {
-		if (meta_has(meta, 'N'))
-			return false;
-		reader_count_miss(reader, meta->key, match.item);
+	if (item == NULL) {
+		lookup_record(reader, lookup);
 		if (!meta_has(meta, 'q'))
 			meta_reply_code(output, meta, "EN");
 		return true;
 	}
-	struct meta_facts facts = meta_facts_of(reader, match.item);
+	struct meta_facts facts = meta_facts_of(reader, item);
 	// A client of lease-get may have the lease, which is then in the key's guard.
-	if (!facts.already_won && item_awaits_fill(match.item))
-		facts.already_won = reader_sees_open_lease(
-			reader, index_find(reader->store, meta->key, hash, KIND_GUARD).item);
-	if (meta_may_win(meta, &facts, match.item))
+	if (!facts.already_won && item_awaits_fill(item))
+		facts.already_won = lookup_has_open_lease(reader, lookup);
+	if (meta_may_win(meta, &facts, item))
 		return false;
-	facts.fetched_before = slot_mark(match.slot) & MARK_FETCHED;
+	facts.fetched_before = slot_mark(lookup->match.slot) & MARK_FETCHED;
 	if (!meta_has(meta, 'u'))
-		reader_mark(match.slot);
-	reader_count_hit(reader, match.item);
+		reader_mark(lookup->match.slot);
+	reader_count_hit(reader, item);
 	if (facts.already_won)
 		COUNT(reader->counters, lease_waits);
-	meta_reply_item(output, meta, &facts, reader->store, match.item);
+	meta_reply_item(output, meta, &facts, reader->store, item);
 	return true;
-}
-
-static bool answer_meta_line(struct reader *reader, const struct request *request,
-			     struct buffer *output) {
-	struct meta meta;
-	const char *error = meta_parse(request, &meta);
-	if (error == NULL)
-		return answer_meta_get(reader, &meta, output);
-	reply_line(output, error);
-	return true;
-}
-
-static void answer_get(struct reader *reader, const struct request *request,
-		       struct buffer *output) {
-	for (struct span keys = request_keys(request); keys.length > 0 && !output->overflowed;)
-		answer_keys(reader, &keys, request->command == COMMAND_GETS, SIZE_MAX, output);
-	reply_end(output);
 }
 
 // mcrouter's metaget, which is not meta's mg. It reads the exptime as a Unix time, and 0 as none.
 static void answer_metaget(struct reader *reader, struct span key, struct buffer *output) {
-	const struct item *item = reader_peek(reader, key, store_hash(reader->store, key)).item;
+	const struct item *item = lookup_of(reader, key).item;
 	if (item != NULL) {
 		int64_t ttl_s = reader_ttl_s(reader, item);
 		buffer_append(output, SPAN("META "));
@@ -116,14 +85,6 @@ static void answer_metaget(struct reader *reader, struct span key, struct buffer
 
 bool answer_request(struct reader *reader, const struct request *request, struct buffer *output) {
 	switch (request->command) {
-	case COMMAND_GET:
-	case COMMAND_GETS:
-		answer_get(reader, request, output);
-		return true;
-	case COMMAND_LEASE_GET:
-		return answer_lease_get(reader, request->key, output);
-	case COMMAND_META_GET:
-		return answer_meta_line(reader, request, output);
 	case COMMAND_METAGET:
 		answer_metaget(reader, request->key, output);
 		return true;

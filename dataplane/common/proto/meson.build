@@ -2,6 +2,7 @@ proto_sources = files(
   'answer.c',
   'binary.c',
   'meta.c',
+  'meta_reply.c',
   'partial.c',
   'reply.c',
   'reply_parser.c',

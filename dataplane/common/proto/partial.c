@@ -4,6 +4,7 @@
 #include "common/proto/partial.h"
 
 #include "common/proto/binary.h"
+#include "common/store/lookup.h"
 
 // PHP sends a long multiget as many requests at once. All their replies must fit in its socket's
 // receive buffer, since after losing one it either gives the server up or asks again without end.
@@ -14,17 +15,12 @@
 // NULL if the key is absent or its value does not fit.
 static const struct item *find_fitting(struct reader *reader, struct span key,
 				       struct partial_limits limits, const struct buffer *reply) {
-	struct index_match match = reader_peek(reader, key, store_hash(reader->store, key));
-	if (match.item == NULL || reply->length + item_value_bytes(match.item) + LINES_BYTES >
-					  MIN(limits.reply_bytes, PARTIAL_LIMIT_BYTES))
+	struct lookup lookup = lookup_of(reader, key);
+	if (lookup.item == NULL || reply->length + item_value_bytes(lookup.item) + LINES_BYTES >
+					   MIN(limits.reply_bytes, PARTIAL_LIMIT_BYTES))
 		return NULL;
-	reader_mark(match.slot);
-	return match.item;
-}
-
-void partial_end(const char *advice, struct buffer *reply) {
-	buffer_append(reply, SPAN("END_PARTIAL "));
-	reply_line(reply, advice);
+	reader_mark(lookup.match.slot);
+	return lookup.item;
 }
 
 static void answer_text(struct reader *reader, struct span body, struct partial_limits limits,
@@ -43,7 +39,8 @@ static void answer_text(struct reader *reader, struct span body, struct partial_
 			reply_value(reply, reader->store, item, request.command == COMMAND_GETS);
 		key = span_take_word(&request.arguments);
 	}
-	partial_end(limits.advice, reply);
+	buffer_append(reply, SPAN("END_PARTIAL "));
+	reply_line(reply, limits.advice);
 }
 
 // The error goes to the datagram's last request, which is the one that a client waits for.

@@ -24,6 +24,3 @@ struct partial_limits {
 // It counts no hit or miss, since the attempt at a whole reply may have.
 void partial_answer(struct reader *reader, struct span body, struct partial_limits limits,
 		    struct buffer *reply);
-
-// The last line of the reply to a text get.
-void partial_end(const char *advice, struct buffer *reply);

@@ -3,12 +3,34 @@
 
 #include "common/proto/reply.h"
 
+char *put_long_number(char *target, uint64_t number) {
+	return put_digits(put_number(target, number / EIGHT_DIGITS),
+			  spread_digits(number % EIGHT_DIGITS), 0);
+}
+
+void reply_note_source(struct buffer *output, const struct item *item, size_t behind_bytes) {
+	if (UNLIKELY(item->shape & SHAPE_CHAINED)) {
+		output->source = item;
+		output->source_offset = output->length - behind_bytes - item_value_bytes(item);
+	}
+}
+
+void reply_commit_data(struct buffer *output, const char *end, const struct item *item) {
+	reply_commit(output, end);
+	reply_note_source(output, item, strlen("\r\n"));
+}
+
+void reply_value(struct buffer *output, const struct store *store, const struct item *item,
+		 bool with_cas) {
+	char *target = reply_reserve(output, item_value_bytes(item));
+	if (LIKELY(target != NULL))
+		reply_commit_data(output, put_hit(target, store, item, with_cas), item);
+}
+
 void reply_data(struct buffer *output, const struct store *store, const struct item *item) {
-	size_t value_bytes = item_value_bytes(item);
-	char *target = buffer_extend(output, value_bytes + 2);
-	if (target == NULL)
-		return;
-	put_bytes(put_value(output, target, store, item), SPAN("\r\n"));
+	char *target = reply_reserve(output, item_value_bytes(item));
+	if (LIKELY(target != NULL))
+		reply_commit_data(output, put_data(target, store, item_value_of(item)), item);
 }
 
 static void reply_lease_miss(struct buffer *output, const struct store *store, struct span key,

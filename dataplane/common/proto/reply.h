@@ -36,11 +36,20 @@ static inline void reply_stat(struct buffer *output, struct span name, struct sp
 	buffer_append(output, SPAN("\r\n"));
 }
 
-static inline size_t decimal_length(uint64_t number) {
-	size_t length = 1;
-	for (; number >= 100; number /= 100)
-		length += 2;
-	return length + (number >= 10);
+// More than the first line of any reply that has a value, with the line end after that value. A
+// writer reserves this much, and so needs no exact length beforehand.
+#define REPLY_LINE_BYTES 512
+
+// Room for a value and its line, which reply_commit() then takes. NULL if the output has none.
+static inline char *reply_reserve(struct buffer *output, size_t value_bytes) {
+	size_t count = value_bytes + REPLY_LINE_BYTES;
+	if (UNLIKELY(count > output->capacity - output->length) && !buffer_grow(output, count))
+		return NULL;
+	return output->data + output->length;
+}
+
+static inline void reply_commit(struct buffer *output, const char *end) {
+	output->length = (size_t)(end - output->data);
 }
 
 // The put functions write to memory that is already reserved, and return where they stopped.
@@ -49,51 +58,101 @@ static inline char *put_bytes(char *target, struct span bytes) {
 	return target + bytes.length;
 }
 
-static inline char *put_field(char *target, uint64_t number, size_t length) {
-	target[0] = ' ';
-	for (size_t i = length; i > 1; i--, number /= 10)
-		target[i] = (char)('0' + number % 10);
-	target[1] = (char)('0' + number);
-	return target + 1 + length;
+#define EIGHT_DIGITS 100000000
+#define PAIRS_FROM(d) d "0" d "1" d "2" d "3" d "4" d "5" d "6" d "7" d "8" d "9"
+static const char DIGIT_PAIRS[] =
+	PAIRS_FROM("0") PAIRS_FROM("1") PAIRS_FROM("2") PAIRS_FROM("3") PAIRS_FROM("4")
+		PAIRS_FROM("5") PAIRS_FROM("6") PAIRS_FROM("7") PAIRS_FROM("8") PAIRS_FROM("9");
+
+// The eight digits of a lower number than that, as they lie in memory, with 0 for '0'. Each step
+// halves all the groups of digits at once, dividing by a multiplication and a shift.
+static inline uint64_t spread_digits(uint64_t number) {
+	uint64_t fours = number / 10000 | number % 10000 << 32;
+	uint64_t hundreds = (fours * 5243 >> 19) & 0x0000007f0000007f;
+	uint64_t pairs = hundreds | (fours - 100 * hundreds) << 16;
+	uint64_t tens = (pairs * 103 >> 10) & 0x000f000f000f000f;
+	return tens | (pairs - 10 * tens) << 8;
 }
 
-// `target` lies in `output`. A chained item is noted as the output's source, so that a connection
-// whose client is slow can drop this copy and send the rest from the store.
-static inline char *put_value(struct buffer *output, char *target, const struct store *store,
-			      const struct item *item) {
-	size_t value_bytes = item_value_bytes(item);
-	if (UNLIKELY(item->shape & SHAPE_CHAINED)) {
-		output->source = item;
-		output->source_offset = (size_t)(target - output->data);
+// Leaves out the first `skipped` of the eight digits.
+static inline char *put_digits(char *target, uint64_t digits, unsigned skipped) {
+	digits = (digits | 0x3030303030303030) >> 8 * skipped;
+	memcpy(target, &digits, sizeof(digits));
+	return target + sizeof(digits) - skipped;
+}
+
+char *put_long_number(char *target, uint64_t number);
+
+// It may write past the number's end, but no more than this in all.
+#define NUMBER_ROOM_BYTES 20
+static inline char *put_number(char *target, uint64_t number) {
+	if (number < 10) {
+		*target = (char)('0' + number);
+		return target + 1;
 	}
-	item_copy_value(store, item, target);
-	return target + value_bytes;
+	if (number < 100) {
+		return put_bytes(target, (struct span){DIGIT_PAIRS + 2 * number, 2});
+	}
+	if (number >= EIGHT_DIGITS)
+		return put_long_number(target, number);
+	uint64_t digits = spread_digits(number);
+	return put_digits(target, digits, (unsigned)__builtin_ctzll(digits) / 8);
 }
 
-// "VALUE key flags length [cas]" and the data, whole or not at all.
-static inline void reply_value(struct buffer *output, const struct store *store,
-			       const struct item *item, bool with_cas) {
+static inline char *put_field(char *target, uint64_t number) {
+	return put_number(put_bytes(target, SPAN(" ")), number);
+}
+
+// An item's value, read before anything is written. The compiler would otherwise load the item's
+// header again after every store of a character.
+struct item_value {
+	const struct item *chained; // the item, if its value is in several chunks
+	struct span bytes; // only the length, if it is chained
+};
+
+static inline struct item_value item_value_of(const struct item *item) {
+	return (struct item_value){item->shape & SHAPE_CHAINED ? item : NULL,
+				   {item_value_start(item), item_value_bytes(item)}};
+}
+
+// The value and its CRLF.
+static inline char *put_data(char *target, const struct store *store, struct item_value value) {
+	if (UNLIKELY(value.chained != NULL))
+		item_copy_chained_value(store, value.chained, target);
+	else
+		span_copy_to(target, value.bytes);
+	return put_bytes(target + value.bytes.length, SPAN("\r\n"));
+}
+
+// "VALUE key flags length [cas]" and the data.
+static inline char *put_hit(char *target, const struct store *store, const struct item *item,
+			    bool with_cas) {
 	struct span key = item_key(item);
+	struct item_value value = item_value_of(item);
 	uint64_t flags = item_flags(item);
 	uint64_t cas = with_cas ? item_cas(store, item) : 0;
-	size_t value_bytes = item_value_bytes(item);
-	size_t flags_length = decimal_length(flags);
-	size_t size_length = decimal_length(value_bytes);
-	size_t cas_length = decimal_length(cas);
-	char *target = buffer_extend(output, SPAN("VALUE   \r\n\r\n").length + key.length +
-						     flags_length + size_length + value_bytes +
-						     (with_cas ? 1 + cas_length : 0));
-	if (UNLIKELY(target == NULL))
-		return;
 	target = put_bytes(target, SPAN("VALUE "));
 	span_copy_to(target, key);
 	target += key.length;
-	target = put_field(put_field(target, flags, flags_length), value_bytes, size_length);
+	target = LIKELY(flags == 0) ? put_bytes(target, SPAN(" 0 "))
+				    : put_bytes(put_field(target, flags), SPAN(" "));
+	target = put_number(target, value.bytes.length);
 	if (with_cas)
-		target = put_field(target, cas, cas_length);
-	target = put_bytes(target, SPAN("\r\n"));
-	put_bytes(put_value(output, target, store, item), SPAN("\r\n"));
+		target = put_field(target, cas);
+	return put_data(put_bytes(target, SPAN("\r\n")), store, value);
 }
+
+// Call it once the output ends with an item's value and `behind_bytes` more. A chained item is
+// noted as the output's source, so that a connection whose client is slow can drop this copy and
+// send the rest from the store.
+void reply_note_source(struct buffer *output, const struct item *item, size_t behind_bytes);
+
+// As reply_commit(), for text that ends with put_data() of this item.
+void reply_commit_data(struct buffer *output, const char *end, const struct item *item);
+
+// put_hit(), whole or not at all.
+void reply_value(struct buffer *output, const struct store *store, const struct item *item,
+		 bool with_cas);
 
 // The value and its CRLF.
 void reply_data(struct buffer *output, const struct store *store, const struct item *item);

@@ -114,35 +114,3 @@ static inline bool request_may_start(struct span input) {
 	return input.length > 0 &&
 	       ((input.data[0] >= 'a' && input.data[0] <= 'z') || input.data[0] == '\x80');
 }
-
-// Whether the key has no space or control character. It tests eight bytes at a time: subtracting
-// '!' from a byte below it sets a top bit that the byte did not have.
-static inline bool key_is_plain(struct span key) {
-	const uint64_t ones = 0x0101010101010101;
-	uint64_t word = ones * 'x';
-	uint64_t low = 0;
-	if (key.length < sizeof(word)) {
-		for (size_t i = 0; i < key.length; i++)
-			word = word << 8 | (uint8_t)key.data[i];
-	} else {
-		for (size_t i = 0; i < key.length - sizeof(word); i += sizeof(word)) {
-			memcpy(&word, key.data + i, sizeof(word));
-			low |= (word - ones * '!') & ~word;
-		}
-		memcpy(&word, key.data + key.length - sizeof(word), sizeof(word));
-	}
-	low |= (word - ones * '!') & ~word;
-	return (low & ones * 0x80) == 0;
-}
-
-// The short cut for nearly all datagrams: true if the whole input is "get KEY\r\n". When it is
-// false, request_parse() decides.
-static inline bool request_is_plain_get(struct span input, struct span *key) {
-	const size_t syntax_bytes = sizeof("get \r\n") - 1;
-	if (input.length - syntax_bytes - 1 >= KEY_LIMIT_BYTES ||
-	    memcmp(input.data, "get ", 4) != 0 ||
-	    memcmp(input.data + input.length - 2, "\r\n", 2) != 0)
-		return false;
-	*key = (struct span){input.data + 4, input.length - syntax_bytes};
-	return key_is_plain(*key);
-}

@@ -11,6 +11,8 @@
 
 #include "common/store/store.h"
 
+#include <stddef.h>
+
 // Bits of item.shape. Optional fields are laid out in this order.
 enum item_shape {
 	SHAPE_CHAINED = 1 << 0, // struct item_chain
@@ -95,8 +97,10 @@ struct guard {
 _Static_assert(sizeof(struct item) == 24 && sizeof(struct link) == 16, "part of the format");
 
 static inline size_t shape_field_bytes(unsigned shape) {
-	return 8 * (size_t)__builtin_popcount(shape & SHAPE_EIGHT_BYTE_FIELDS) +
-	       4 * (size_t)__builtin_popcount(shape & SHAPE_FOUR_BYTE_FIELDS);
+	// The eight-byte fields are counted twice, once in each copy of the shape.
+	unsigned twice = (shape & UINT8_MAX) * 0x101;
+	return 4 * (size_t)__builtin_popcount(
+			   twice & (SHAPE_EIGHT_BYTE_FIELDS * 0x101 | SHAPE_FOUR_BYTE_FIELDS));
 }
 
 static inline void *item_field(const struct item *item, enum item_shape field) {
@@ -121,8 +125,9 @@ static inline uint32_t item_deadline_s(const struct item *item) {
 
 // Serials number all writes to a store, from 2 up, and never repeat.
 static inline uint64_t item_serial(const struct item *item) {
-	return (uint64_t)item->serial_high << 48 | (uint64_t)item->serial_middle << 32 |
-	       item->serial_low;
+	uint64_t word; // the low and the middle part in one load, and then value_bytes
+	memcpy(&word, (const char *)item + offsetof(struct item, serial_low), sizeof(word));
+	return (uint64_t)item->serial_high << 48 | (word << 16 >> 16);
 }
 
 static inline uint64_t item_cas(const struct store *store, const struct item *item) {
@@ -133,7 +138,7 @@ static inline uint64_t item_cas(const struct store *store, const struct item *it
 }
 
 static inline uint64_t item_flags(const struct item *item) {
-	if (!(item->shape & SHAPE_FOUR_BYTE_FIELDS))
+	if (LIKELY(!(item->shape & SHAPE_FOUR_BYTE_FIELDS)))
 		return 0;
 	return item_number(item, SHAPE_FLAGS_HIGH) << 32 | item_number(item, SHAPE_FLAGS_LOW);
 }

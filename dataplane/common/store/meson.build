@@ -3,6 +3,7 @@ store_sources = files(
   'grace.c',
   'item.c',
   'lane.c',
+  'lookup.c',
   'reader.c',
   'store.c',
   'verify.c',

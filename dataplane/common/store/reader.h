@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Lookups as both planes make them: no lock, no allocation, no system call (invariant 3).
+// A thread that reads the store, in either plane: its clock, what it sees as live, and the marks
+// and counts of its reads. It takes no lock, allocates nothing and makes no system call (invariant
+// 3).
 //
 // While another thread may write, the caller must be an online RCU reader, and an item is valid
 // only until the caller's next quiescent state.
@@ -9,9 +11,6 @@
 #pragma once
 
 #include "common/store/index.h"
-
-// As many lookups as are worth having in flight at once.
-#define LOOKUP_BATCH 32
 
 // One for each reading thread, which is its only writer.
 struct reader {
@@ -75,13 +74,6 @@ static inline int64_t reader_ttl_s(const struct reader *reader, const struct ite
 	return deadline_s == DEADLINE_NEVER ? -1 : MAX((int64_t)deadline_s - reader->now_s, 0);
 }
 
-// Finds the live value, and neither marks nor counts it.
-static inline struct index_match reader_peek(const struct reader *reader, struct span key,
-					     uint64_t hash) {
-	struct index_match match = index_find(reader->store, key, hash, KIND_VALUE);
-	return match.item && reader_sees_live(reader, match.item) ? match : (struct index_match){0};
-}
-
 // Tells eviction of a read. A mark that is at its limit is not written again, or the readers of a
 // hot key would take its bucket's cache line from one another at every get.
 static inline void reader_mark(union slot *slot) {
@@ -104,23 +96,6 @@ static inline void reader_count_hit(struct reader *reader, const struct item *it
 
 // `found` is the key's dead or deleted value, if it has one.
 void reader_count_miss(struct reader *reader, struct span key, const struct item *found);
-
-// The keys of a batch of gets, and what was found for each.
-struct lookups {
-	struct span keys[LOOKUP_BATCH];
-	struct index_match matches[LOOKUP_BATCH]; // the key's value, even if dead or deleted
-	const struct item *items[LOOKUP_BATCH]; // the live value, or NULL for a miss
-};
-
-// The two halves of a get, for a caller that may not answer every key that it has looked up. The
-// first finds the values of `count` keys. The second marks the hits, and counts hits and misses.
-void reader_find_batch(const struct reader *reader, struct lookups *lookups, size_t count);
-void reader_record_batch(struct reader *reader, const struct lookups *lookups, size_t count);
-
-// Both halves, for up to LOOKUP_BATCH keys or for one. A miss gives NULL.
-void reader_get_batch(struct reader *reader, const struct span *keys, size_t count,
-		      const struct item **items);
-const struct item *reader_get(struct reader *reader, struct span key, uint64_t hash);
 
 // Whether a guard, which may be NULL, holds a lease that is still open.
 bool reader_sees_open_lease(const struct reader *reader, const struct item *guard);
@@ -145,7 +120,3 @@ struct lease_answer {
 
 // What lease-get offers in place of a hit, given the key's value item or NULL.
 const struct item *reader_stale_value(const struct reader *reader, const struct item *value);
-
-// Answers and counts a hit or a wait. False, with nothing counted, if a lease is to be granted.
-bool reader_lease_get(struct reader *reader, struct span key, uint64_t hash,
-		      struct lease_answer *answer);

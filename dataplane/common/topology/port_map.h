@@ -75,7 +75,8 @@ static inline size_t port_mbuf_count(const struct port_spec *port,
 }
 
 // An mbuf's 128 bytes of headroom, and room for a packet with 26 bytes of Ethernet header, CRC and
-// two VLAN tags. That room is in whole KiB, since some NICs round it down.
+// two VLAN tags, and for the 32 bytes that an lcore may read past it. That room is in whole KiB,
+// since some NICs round it down.
 static inline size_t mbuf_data_room_bytes(uint64_t mtu_bytes) {
-	return 128 + MAX(roundup(mtu_bytes + 26, KIBIBYTE), 2 * KIBIBYTE);
+	return 128 + MAX(roundup(mtu_bytes + 26 + 32, KIBIBYTE), 2 * KIBIBYTE);
 }

@@ -31,8 +31,7 @@ static struct frame frame_of(const struct rig_lcore *lcore, enum wrapping wrappi
 	bytes.length = MIN(bytes.length, MBUF_BYTES - PACKET_HEADERS_LIMIT_BYTES);
 	if (wrapping <= WRAP_IPV6)
 		return rig_lcore_frame(lcore, wrapping == WRAP_IPV6, bytes);
-	struct frame frame = {calloc(1, MAX(bytes.length, FRAME_CAPACITY_BYTES)), bytes.length};
-	EXPECT(frame.data != NULL);
+	struct frame frame = {rig_frame_memory(bytes.length), bytes.length};
 	memcpy(frame.data, bytes.data, bytes.length);
 	if (wrapping == WRAP_IP_CHECKSUM)
 		mend_ip_checksum(frame.data);
@@ -47,9 +46,9 @@ static void parse_without_slack(const struct frame *frame) {
 }
 
 static size_t read_burst(const struct rig_lcore *lcore, struct span input,
-			 struct frame frames[BURST_FRAMES]) {
+			 struct frame frames[SERVED_FRAMES]) {
 	size_t count = 0;
-	for (; count < BURST_FRAMES && input.length >= 3; count++) {
+	for (; count < SERVED_FRAMES && input.length >= 3; count++) {
 		const uint8_t *head = (const uint8_t *)input.data;
 		size_t length = head[1] | (size_t)head[2] << 8;
 		struct span bytes = {input.data + 3, MIN(length, input.length - 3)};
@@ -87,7 +86,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 		rig_fill(&rig, 100);
 		rig_lcore_init(&lcore, cache_store(rig.service.cache));
 	}
-	struct frame frames[BURST_FRAMES];
+	struct frame frames[SERVED_FRAMES];
 	size_t count = read_burst(&lcore, (struct span){(const char *)data, size}, frames);
 	path_mtus_init(&lcore.service.mtus, size % 2 == 0 ? ETH_DATA_LEN : SMALL_MTU_BYTES,
 		       &lcore.service.addresses);

@@ -180,13 +180,23 @@ void rig_lcore_init(struct rig_lcore *lcore, const struct store *store) {
 	EXPECT(network_list_parse(&service->addresses, "10.0.0.1/24,fd00::1/64", &error) == 0);
 	EXPECT(udp_acl_init(&service->acl, &settings, &service->addresses, &error) == 0);
 	path_mtus_init(&service->mtus, ETH_DATA_LEN, &service->addresses);
+	// One for the process, since a fuzzer starts a new lcore for each input.
+	static struct responder_memory *memory;
+	if (memory == NULL)
+		EXPECT((memory = responder_memory_create()) != NULL);
 	lcore->responder = (struct responder){
 		.service = service,
-		.scratch = buffer_fixed(lcore->scratch, sizeof(lcore->scratch)),
+		.memory = memory,
 		.send_long_reply = send_long_reply,
 		.context = &lcore->responder,
 	};
 	reader_init(&lcore->responder.reader, store, &store->lanes[0]);
+}
+
+char *rig_frame_memory(size_t length) {
+	char *data = calloc(1, MAX(length + FRAME_SLACK_BYTES, FRAME_CAPACITY_BYTES));
+	EXPECT(data != NULL);
+	return data;
 }
 
 struct frame rig_lcore_frame(const struct rig_lcore *lcore, bool is_ipv6, struct span datagram) {
@@ -195,8 +205,7 @@ struct frame rig_lcore_frame(const struct rig_lcore *lcore, bool is_ipv6, struct
 	struct endpoint client = {server.address, .port = htons(40000)};
 	client.address.s6_addr[15]++;
 	size_t header_bytes = packet_header_bytes(&server);
-	char *data = calloc(1, MAX(header_bytes + datagram.length, FRAME_CAPACITY_BYTES));
-	EXPECT(data != NULL);
+	char *data = rig_frame_memory(header_bytes + datagram.length);
 	memcpy(data + header_bytes, datagram.data, datagram.length);
 	return (struct frame){data, packet_seal(data, &client, &server, datagram.length)};
 }

@@ -61,10 +61,12 @@ char *exact_copy(struct span bytes);
 struct rig_lcore {
 	struct udp_service service; // 10.0.0.1 and fd00::1, port 11211
 	struct responder responder;
-	char scratch[REPLY_LIMIT_BYTES];
 };
 
 void rig_lcore_init(struct rig_lcore *lcore, const struct store *store);
+
+// The least memory that a frame of this length may have, on the heap.
+char *rig_frame_memory(size_t length);
 
 // A frame on the heap that brings `datagram` from an allowed client.
 struct frame rig_lcore_frame(const struct rig_lcore *lcore, bool is_ipv6, struct span datagram);

@@ -69,13 +69,15 @@ def bursts():
         "mg k4 v c f t s k O1 V\r\nmg k13 v q\r\nmn", "mg azE= b v", "mg absent N5"])
     datagrams = [struct.pack("!HHHH", 1, 0, 1, 0) + body for body in [*requests, binary(0, b"k1")]]
     for datagram in datagrams:
-        yield record(0, datagram) + record(1, datagram)
+        # The second frame of each family is admitted by comparison with the first.
+        yield 2 * record(0, datagram) + 2 * record(1, datagram)
+    yield b"".join(record(0, datagram) for datagram in datagrams)
     udp = struct.pack("!HHHH", 40000, 11211, 8 + len(datagrams[0]), 0) + datagrams[0]
     ipv4 = struct.pack("!BBHHHBBH4B4B", 0x45, 0, 20 + len(udp), 0, 0, 64, 17, 0,
                        10, 0, 0, 2, 10, 0, 0, 1)
     ipv6 = struct.pack("!IHBBH13xBH13xB", 6 << 28, len(udp), 17, 64, 0xfd00, 2, 0xfd00, 1)
-    yield record(3, bytes(12) + b"\x08\x00" + ipv4 + udp)
-    yield record(2, bytes(12) + b"\x86\xdd" + ipv6 + udp)
+    yield 2 * record(3, bytes(12) + b"\x08\x00" + ipv4 + udp)
+    yield 2 * record(2, bytes(12) + b"\x86\xdd" + ipv6 + udp)
 
 
 def store_changes():

@@ -5,6 +5,7 @@
 // arrives.
 
 #include "cache/operations.h"
+#include "common/proto/reply.h"
 #include "fuzz/server/rig.h"
 
 // A verification costs as much as many inputs.
@@ -26,7 +27,8 @@ static struct delivery delivery_of(uint8_t bits) {
 	return (struct delivery){
 		.piece_bytes = piece_bytes[bits & DELIVERY_PIECES],
 		.input_limit_bytes = bits & DELIVERY_SMALL_INPUT ? 40 : SIZE_MAX,
-		.output_limit_bytes = bits & DELIVERY_SMALL_OUTPUT ? 100 : 4 * MEBIBYTE,
+		.output_limit_bytes =
+			bits & DELIVERY_SMALL_OUTPUT ? REPLY_LINE_BYTES + 100 : 4 * MEBIBYTE,
 		.turn = bits & DELIVERY_SHORT_TURNS ? (struct session_turn){1, 1}
 						    : (struct session_turn){64 * KIBIBYTE, 20},
 		.datagrams = bits & DELIVERY_DATAGRAMS,

@@ -143,8 +143,7 @@ static void append_multigets(struct buffer *script) {
 	}
 }
 
-// Sends each line as a datagram, in full bursts. Every seventh goes over IPv6, so that gets of one
-// key take the general path as well as the fast one.
+// Sends each line as a datagram, in full bursts. Every seventh goes over IPv6.
 static void send_lines(struct rig_lcore *lcore, struct span script) {
 	struct frame frames[BURST_FRAMES];
 	size_t count = 0;

@@ -45,8 +45,7 @@ static struct span numbered_key(struct key *key, uint32_t number) {
 // 0 if the key has no live value.
 static uint64_t cas_of(struct rig *rig, struct span key) {
 	const struct store *store = cache_store(rig->cache);
-	const struct item *item =
-		reader_peek(cache_worker_reader(rig->worker), key, store_hash(store, key)).item;
+	const struct item *item = lookup_of(cache_worker_reader(rig->worker), key).item;
 	return item ? item_cas(store, item) : 0;
 }
 

@@ -140,27 +140,31 @@ enum cache_status delete_key(struct cache_worker *worker, struct span key, uint3
 	return status;
 }
 
+bool value_is_pattern(struct span value, struct span key, uint32_t generation) {
+	char *expected = pattern_bytes(key, generation, value.length);
+	bool is_equal = span_equal(value, (struct span){expected, value.length});
+	free(expected);
+	return is_equal;
+}
+
 bool item_holds_pattern(const struct store *store, const struct item *item, struct span key) {
 	size_t length = item_value_bytes(item);
 	if (length > TEST_VALUE_LIMIT_BYTES || !span_equal(item_key(item), key))
 		return false;
-	char *expected = pattern_bytes(key, (uint32_t)item_flags(item), length);
-	size_t matched = 0;
-	for (struct value_cursor cursor = value_cursor_start(store, item); cursor.length > 0;
-	     value_cursor_advance(&cursor, cursor.length)) {
-		if (cursor.length > length - matched ||
-		    memcmp(cursor.data, expected + matched, cursor.length) != 0)
-			break;
-		matched += cursor.length;
-	}
-	free(expected);
-	return matched == length;
+	char *value = malloc(length + 1);
+	if (value == NULL)
+		abort();
+	item_copy_value(store, item, value);
+	bool holds =
+		value_is_pattern((struct span){value, length}, key, (uint32_t)item_flags(item));
+	free(value);
+	return holds;
 }
 
 uint32_t get_pattern(struct cache_worker *worker, struct span key) {
 	struct reader *reader = cache_worker_reader(worker);
 	cache_worker_begin(worker);
-	const struct item *item = reader_get(reader, key, store_hash(reader->store, key));
+	const struct item *item = lookup_get(reader, key);
 	if (item != NULL && !item_holds_pattern(reader->store, item, key)) {
 		print_error("%.*s has a wrong value\n", SPAN_FORMAT(key));
 		abort();

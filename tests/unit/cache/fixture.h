@@ -9,6 +9,7 @@
 #include "cache/inspect.h"
 #include "cache/operations.h"
 #include "common/base/random.h"
+#include "common/store/lookup.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -64,6 +65,7 @@ enum cache_status delete_key(struct cache_worker *worker, struct span key, uint3
 // The generation, or 0 for a miss. It aborts on a value that is not a pattern.
 uint32_t get_pattern(struct cache_worker *worker, struct span key);
 
+bool value_is_pattern(struct span value, struct span key, uint32_t generation);
 bool item_holds_pattern(const struct store *store, const struct item *item, struct span key);
 
 // Mostly small, sometimes chained.

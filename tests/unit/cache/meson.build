@@ -1,6 +1,7 @@
 cache_fixture = declare_dependency(
-  link_with: static_library('cache_fixture', 'fixture.c', dependencies: [unit, cache]),
-  dependencies: [cache, compiler.find_library('m')],
+  link_with: static_library('cache_fixture', 'fixture.c', 'lcore.c',
+    dependencies: [unit, cache, udp]),
+  dependencies: [cache, udp, compiler.find_library('m')],
 )
 foreach name : [
   'adoption', 'bounded_work', 'crash', 'locking', 'memory', 'pinned_page', 'policy', 'torture',

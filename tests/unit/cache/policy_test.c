@@ -91,7 +91,7 @@ static void cache_set(struct trial *trial, uint32_t number) {
 static bool cache_hits(struct trial *trial, uint32_t number) {
 	struct reader *reader = cache_worker_reader(trial->rig->worker);
 	struct span key = {(const char *)&number, sizeof(number)};
-	return reader_get(reader, key, store_hash(reader->store, key)) != NULL;
+	return lookup_get(reader, key) != NULL;
 }
 
 static void pass_second(struct trial *trial) {

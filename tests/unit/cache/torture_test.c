@@ -1,18 +1,22 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Writers overwrite, delete, evict, move pages and grow the index, while a reader in another
-// process checks invariants 1 and 2 on everything that it finds.
+// Writers overwrite, delete, evict, move pages and grow the index, while an lcore in another
+// process answers every kind of read. Invariants 1 and 2 are checked on all its replies.
 
 #include "common/base/futex.h"
 #include "common/base/parallel.h"
+#include "common/proto/reply_parser.h"
 #include "common/store/file.h"
 #include "common/store/grace.h"
 #include "unit/cache/fixture.h"
+#include "unit/cache/lcore.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <urcu/urcu-qsbr.h>
@@ -24,7 +28,9 @@
 #define PINNED_KEYS 2000
 #define WRITES_EACH 150000
 #define READS_WANTED 100000
-#define READS_PER_PAUSE 4096
+#define KEYS_PER_REQUEST 4
+// The lcore is stopped wherever it is, as if it had lost its CPU, for half of this time.
+#define PAUSE_PERIOD_US 4000
 
 struct progress {
 	// Writer: the key's one writer, once the write is acknowledged. No lower generation may
@@ -68,44 +74,104 @@ static void *run_grace_thread(void *argument) {
 	return NULL;
 }
 
-static void read_once(struct progress *progress, struct reader *reader, uint32_t number,
-		      bool pause) {
-	struct key storage;
-	struct span key = numbered_key(&storage, number);
-	uint32_t floor = progress->floors[number];
-	reader_refresh(reader);
-	const struct item *item = reader_get(reader, key, store_hash(reader->store, key));
-	if (item == NULL) {
-		progress->false_misses += number >= KEYS && floor > 0;
-		return;
+// The keys of one datagram, and the lowest generation that each may show.
+struct query {
+	uint32_t numbers[KEYS_PER_REQUEST], floors[KEYS_PER_REQUEST];
+	size_t count;
+};
+
+static const struct {
+	const char *start, *between_keys, *end;
+} request_forms[] = {
+	{"get ", " ", "\r\n"},
+	{"gets ", "\r\ngets ", "\r\n"},
+	{"mg ", " v f k\r\nmg ", " v f k\r\n"},
+	{"lease-get ", "\r\nlease-get ", "\r\n"},
+};
+
+static void add_query(struct progress *progress, struct lcore *lcore, struct query *query,
+		      uint64_t *random_state) {
+	char storage[DATAGRAM_BODY_BYTES];
+	struct buffer text = buffer_fixed(storage, sizeof(storage));
+	size_t form = random_below(random_state, ARRAY_LENGTH(request_forms));
+	query->count = 1 + random_below(random_state, KEYS_PER_REQUEST);
+	for (size_t i = 0; i < query->count; i++) {
+		struct key key;
+		query->numbers[i] = pick_key(random_state);
+		query->floors[i] = progress->floors[query->numbers[i]];
+		buffer_append(&text, span_of(i == 0 ? request_forms[form].start
+						    : request_forms[form].between_keys));
+		buffer_append(&text, numbered_key(&key, query->numbers[i]));
 	}
-	// As if the lcore had lost its CPU between the lookup and the copy.
-	if (pause)
-		usleep(2000);
-	progress->hits++;
-	if (!item_holds_pattern(reader->store, item, key))
-		progress->torn++;
-	else if (item_flags(item) < floor)
-		progress->stale++;
+	buffer_append(&text, span_of(request_forms[form].end));
+	lcore_add(lcore, lcore_client(lcore, random_below(random_state, 8) == 0),
+		  buffer_span(&text));
+}
+
+// Takes the next hit. False at the reply's end, or where it cannot be read.
+static bool take_hit(struct span *reply, struct parsed_reply *hit) {
+	while (reply->length > 0 && reply_parse(reply, hit) == REPLY_COMPLETE)
+		if (hit->type == REPLY_VALUE || hit->type == REPLY_META_VALUE)
+			return true;
+	return false;
+}
+
+static void check_reply(struct progress *progress, const struct query *query, struct span reply) {
+	struct parsed_reply hit;
+	bool has_hit = take_hit(&reply, &hit);
+	for (size_t i = 0; i < query->count; i++) {
+		struct key storage;
+		struct span key = numbered_key(&storage, query->numbers[i]);
+		if (!has_hit || !span_equal(hit.key, key)) {
+			progress->false_misses += query->numbers[i] >= KEYS && query->floors[i] > 0;
+			continue;
+		}
+		progress->hits++;
+		if (!value_is_pattern(hit.data, key, (uint32_t)hit.flags))
+			progress->torn++;
+		else if (hit.flags < query->floors[i])
+			progress->stale++;
+		has_hit = take_hit(&reply, &hit);
+	}
+	progress->torn += has_hit || reply.length > 0;
+}
+
+static void serve_burst(struct progress *progress, struct lcore *lcore, uint64_t *random_state) {
+	struct query queries[SERVED_FRAMES];
+	size_t count = 1 + random_below(random_state, SERVED_FRAMES);
+	for (size_t i = 0; i < count; i++)
+		add_query(progress, lcore, &queries[i], random_state);
+	lcore_serve(lcore);
+	urcu_qsbr_quiescent_state();
+	// A lease-get that missed has gone to the control plane, and has no reply here.
+	for (size_t i = 0; i < count; i++)
+		if (lcore->replies[i].length > 0)
+			check_reply(progress, &queries[i], buffer_span(&lcore->replies[i]));
+}
+
+static void pause_lcore(UNUSED int number) {
+	nanosleep(&(struct timespec){.tv_nsec = PAUSE_PERIOD_US / 2 * 1000L}, NULL);
 }
 
 static void run_reader(struct torture *torture) {
 	struct progress *progress = torture->progress;
 	struct error error;
-	struct reader reader;
 	pthread_t grace_thread;
 	uint64_t random_state = 7;
 	while (!progress->store_ready)
 		usleep(1000);
 	assert_int_equal(store_attach(&torture->store, torture->rig->path, &error), 0);
-	reader_init(&reader, &torture->store, &torture->store.lanes[0]);
+	struct lcore *lcore =
+		lcore_create(&torture->store, &torture->store.lanes[0], UDP_REPLY_CEILING_BYTES);
 	assert_int_equal(pthread_create(&grace_thread, NULL, run_grace_thread, torture), 0);
 	urcu_qsbr_register_thread();
+	// Linux gives the signal to the main thread, which this is.
+	signal(SIGALRM, pause_lcore);
+	struct timeval period = {.tv_usec = PAUSE_PERIOD_US};
+	setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
 	progress->reader_ready = true;
-	for (uint64_t reads = 1; !progress->finished; reads++) {
-		read_once(progress, &reader, pick_key(&random_state), reads % READS_PER_PAUSE == 0);
-		urcu_qsbr_quiescent_state();
-	}
+	while (!progress->finished)
+		serve_burst(progress, lcore, &random_state);
 	_exit(0);
 }
 

@@ -36,13 +36,21 @@ static uint16_t plain_checksum(const uint8_t *bytes, size_t length) {
 
 static void checksum_matches_the_definition(UNUSED void **state) {
 	uint64_t seed = 1;
-	uint8_t bytes[1500];
-	for (size_t length = 0; length <= sizeof(bytes); length++) {
+	uint8_t bytes[ETH_DATA_LEN + WIDE_BLOCK_BYTES];
+	char copy[sizeof(bytes)];
+	for (size_t length = 1; length <= ETH_DATA_LEN; length++) {
 		// Every third is all ones, for the most carries.
-		for (size_t i = 0; i < length; i++)
+		for (size_t i = 0; i < sizeof(bytes); i++)
 			bytes[i] = length % 3 == 0 ? 0xff : (uint8_t)random_next(&seed);
-		assert_int_equal(ntohs(checksum_fold(checksum_add_bytes(0, bytes, length))),
-				 plain_checksum(bytes, length));
+		uint64_t sums[] = {
+			checksum_add_bytes(0, bytes, length), checksum_of_padded(bytes, length),
+			checksum_copy_padded(memset(copy, 0, sizeof(copy)), (char *)bytes, length)};
+		for (size_t i = 0; i < ARRAY_LENGTH(sums); i++)
+			assert_int_equal(ntohs(checksum_fold(sums[i])),
+					 plain_checksum(bytes, length));
+		assert_memory_equal(copy, bytes, length);
+		// What lies behind a reply's text may be another client's value.
+		assert_int_equal(copy[length], 0);
 	}
 }
 

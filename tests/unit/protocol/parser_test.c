@@ -76,35 +76,11 @@ static void a_long_key_is_found_wherever_it_is(UNUSED void **state) {
 	}
 }
 
-static void the_short_cut_agrees_with_the_parser(UNUSED void **state) {
-	uint64_t seed = 2;
-	for (unsigned round = 0; round < 100000; round++) {
-		char line[KEY_LIMIT_BYTES + 16] = "get ";
-		size_t length = random_below(&seed, round % 2 ? 20 : KEY_LIMIT_BYTES + 4);
-		bool plain = length >= 1 && length <= KEY_LIMIT_BYTES;
-		for (size_t i = 0; i < length; i++) {
-			bool low = random_below(&seed, 2 * length) == 0;
-			line[4 + i] = (char)(low ? random_below(&seed, '!')
-						 : '!' + random_below(&seed, 256 - '!'));
-			plain &= !low;
-		}
-		put_bytes(line + 4 + length, SPAN("\r\n"));
-		struct span input = {line, length + 6};
-		struct span key = {0};
-		struct request request;
-		assert_int_equal(request_is_plain_get(input, &key), plain);
-		if (!plain)
-			continue;
-		assert_int_equal(request_parse(input, &request), PARSE_OK);
-		assert_true(span_equal(request.key, key) && request.arguments.length == 0);
-	}
-}
-
 static void check_field(uint64_t number) {
 	char expected[32];
-	char actual[32] = {0};
+	char actual[1 + NUMBER_ROOM_BYTES + 1];
 	snprintf(expected, sizeof(expected), " %" PRIu64, number);
-	put_field(actual, number, decimal_length(number));
+	*put_field(actual, number) = '\0';
 	assert_string_equal(actual, expected);
 }
 
@@ -115,6 +91,11 @@ static void numbers_print_as_printf_prints_them(UNUSED void **state) {
 		check_field(power);
 	}
 	check_field(UINT64_MAX);
+	uint64_t seed = 2;
+	for (uint64_t number = 0; number < 100000; number++) {
+		check_field(number);
+		check_field(random_next(&seed) >> number % 64);
+	}
 }
 
 static const char *parse_meta(const char *line, struct meta *meta) {
@@ -175,7 +156,6 @@ int main(void) {
 		cmocka_unit_test(every_command_is_found_by_its_name),
 		cmocka_unit_test(limits_do_not_depend_on_how_much_has_arrived),
 		cmocka_unit_test(a_long_key_is_found_wherever_it_is),
-		cmocka_unit_test(the_short_cut_agrees_with_the_parser),
 		cmocka_unit_test(numbers_print_as_printf_prints_them),
 		cmocka_unit_test(meta_keys_are_decoded),
 		cmocka_unit_test(only_known_letters_are_flags),

@@ -3,115 +3,62 @@
 
 // Frames in and frames out, over a real store.
 
+#include "common/proto/reply.h"
+#include "protocol/session.h"
 #include "udp/probe.h"
 #include "unit/cache/fixture.h"
+#include "unit/cache/lcore.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 #define REPLY_LIMIT_BYTES 16384
-#define LONG_REPLY_FRAMES howmany(REPLY_LIMIT_BYTES, DATAGRAM_BODY_BYTES)
 
 struct fixture {
-	struct rig *rig;
-	struct udp_service service;
-	struct responder responder;
 	struct lane lane;
-	struct endpoint client;
-	struct endpoint server;
-	char frame_memory[BURST_FRAMES][FRAME_CAPACITY_BYTES];
-	char scratch[REPLY_LIMIT_BYTES];
-	char received[BURST_FRAMES * REPLY_LIMIT_BYTES]; // the text of the last burst's replies
-	size_t received_bytes;
-	uint64_t answer_count;
+	struct rig *rig;
+	struct lcore *lcore;
 };
-
-static void receive(struct fixture *fixture, struct span frame, uint16_t sequence, uint16_t total) {
-	struct packet packet;
-	assert_int_equal(packet_parse(frame, &packet), PACKET_UDP);
-	assert_in_range(packet.payload.length, DATAGRAM_HEADER_BYTES + 1, DATAGRAM_LIMIT_BYTES);
-	struct datagram_header header = datagram_header_read(packet.payload.data);
-	assert_int_equal(header.sequence, sequence);
-	assert_int_equal(header.total, total);
-	struct span text = udp_request_of(packet.payload).body;
-	memcpy(fixture->received + fixture->received_bytes, text.data, text.length);
-	fixture->received_bytes += text.length;
-	fixture->answer_count += sequence == 0;
-}
-
-static void receive_long_reply(void *context, const struct long_reply *reply) {
-	uint16_t total = datagram_count(reply->text.length);
-	static char frame_memory[LONG_REPLY_FRAMES][FRAME_CAPACITY_BYTES];
-	struct frame frames[LONG_REPLY_FRAMES];
-	for (size_t i = 0; i < LONG_REPLY_FRAMES; i++)
-		frames[i].data = frame_memory[i];
-	assert_int_equal(long_reply_frame_count(reply), total);
-	long_reply_write(reply, &(uint32_t){0}, frames);
-	for (uint16_t i = 0; i < total; i++)
-		receive(context, (struct span){frames[i].data, frames[i].length}, i, total);
-}
 
 static int fixture_setup(void **state) {
 	struct fixture *fixture = aligned_alloc(alignof(struct fixture), sizeof(*fixture));
 	assert_non_null(fixture);
-	*fixture = (struct fixture){
-		.service = {.port = htons(11211), .silence_limit_ms = 3600000},
-		.client = {address_from_ipv4(htonl(0xc0000202)), htons(4000), {{2}}},
-		.server = {address_from_ipv4(htonl(0xc0000201)), htons(11211), {{2}}},
-	};
+	*fixture = (struct fixture){0};
 	rig_setup((void **)&fixture->rig);
 	rig_open(fixture->rig);
-	struct error error;
-	struct udp_settings settings = {.reply_limit_bytes = REPLY_LIMIT_BYTES, .key_limit = 100};
-	network_list_parse(&fixture->service.addresses, "192.0.2.1/24", &error);
-	udp_acl_init(&fixture->service.acl, &settings, &fixture->service.addresses, &error);
-	path_mtus_init(&fixture->service.mtus, ETH_DATA_LEN, &fixture->service.addresses);
-	fixture->responder = (struct responder){
-		.service = &fixture->service,
-		.scratch = buffer_fixed(fixture->scratch, sizeof(fixture->scratch)),
-		.send_long_reply = receive_long_reply,
-		.context = fixture,
-	};
-	reader_init(&fixture->responder.reader, cache_store(fixture->rig->cache), &fixture->lane);
+	fixture->lcore =
+		lcore_create(cache_store(fixture->rig->cache), &fixture->lane, REPLY_LIMIT_BYTES);
 	*state = fixture;
 	return 0;
 }
 
 static int fixture_teardown(void **state) {
 	struct fixture *fixture = *state;
+	lcore_destroy(fixture->lcore);
 	rig_teardown((void **)&fixture->rig);
 	free(fixture);
 	return 0;
 }
 
-static struct frame frame_of(struct fixture *fixture, size_t position, struct span body) {
-	char *memory = fixture->frame_memory[position];
-	char *datagram = memory + packet_header_bytes(&fixture->client);
-	datagram_header_write(datagram, (struct datagram_header){.total = 1});
-	memcpy(datagram + DATAGRAM_HEADER_BYTES, body.data, body.length);
-	return (struct frame){memory, packet_seal(memory, &fixture->client, &fixture->server,
-						  DATAGRAM_HEADER_BYTES + body.length)};
+static struct frame *add(struct fixture *fixture, bool is_ipv6, struct span body) {
+	return lcore_add(fixture->lcore, lcore_client(fixture->lcore, is_ipv6), body);
 }
 
 // The cache's worker stands in for an lcore, which is an online RCU reader too.
-static void serve_online(struct fixture *fixture, struct frame *frames, size_t count) {
+static void serve(struct fixture *fixture) {
 	cache_worker_begin(fixture->rig->worker);
-	responder_serve(&fixture->responder, frames, count);
+	lcore_serve(fixture->lcore);
 	cache_worker_end(fixture->rig->worker);
 }
 
-static struct span serve(struct fixture *fixture, struct frame *frames, size_t count) {
-	fixture->received_bytes = 0;
-	serve_online(fixture, frames, count);
-	for (size_t i = 0; i < count; i++)
-		if (frames[i].length > 0)
-			receive(fixture, (struct span){frames[i].data, frames[i].length}, 0, 1);
-	return (struct span){fixture->received, fixture->received_bytes};
+static struct span reply_at(const struct fixture *fixture, size_t position) {
+	return buffer_span(&fixture->lcore->replies[position]);
 }
 
 static struct span ask(struct fixture *fixture, struct span body) {
-	struct frame frame = frame_of(fixture, 0, body);
-	return serve(fixture, &frame, 1);
+	add(fixture, false, body);
+	serve(fixture);
+	return reply_at(fixture, 0);
 }
 
 static uint64_t counted(const struct fixture *fixture, enum counter counter) {
@@ -123,58 +70,223 @@ static void put(struct fixture *fixture, struct span key, size_t length) {
 			 CACHE_OK);
 }
 
-// "get k " with its last space takes the general path, and "get k" the fast one.
-static void both_paths_agree_at_every_length(void **state) {
+static void assert_is_hit(struct span reply, struct span key, size_t length) {
+	char line[REPLY_LINE_BYTES];
+	snprintf(line, sizeof(line), "VALUE %.*s 1 %zu\r\n", SPAN_FORMAT(key), length);
+	assert_true(span_starts_with(reply, span_of(line)));
+	reply = span_skip(reply, strlen(line));
+	assert_true(reply.length >= length);
+	assert_true(span_equal(span_skip(reply, length), SPAN("\r\nEND\r\n")));
+	assert_true(value_is_pattern((struct span){reply.data, length}, key, 1));
+}
+
+static void keys_and_values_of_every_length_come_back(void **state) {
 	struct fixture *fixture = *state;
-	char first[REPLY_LIMIT_BYTES];
 	for (size_t length = 0; length < 3000; length++) {
-		put(fixture, SPAN("k"), length);
-		struct span reply = ask(fixture, SPAN("get k\r\n"));
-		size_t line_bytes =
-			(size_t)snprintf(first, sizeof(first), "VALUE k 1 %zu\r\n", length);
-		assert_true(span_starts_with(reply, span_of(first)));
-		assert_int_equal(reply.length, line_bytes + length + strlen("\r\nEND\r\n"));
-		memcpy(first, reply.data, reply.length);
-		assert_true(span_equal(ask(fixture, SPAN("get k \r\n")),
-				       (struct span){first, reply.length}));
+		char get[REPLY_LINE_BYTES];
+		int key_bytes = 1 + (int)(length % KEY_LIMIT_BYTES);
+		snprintf(get, sizeof(get), "get %0*d\r\n", key_bytes, 7);
+		struct span key = {get + strlen("get "), (size_t)key_bytes};
+		put(fixture, key, length);
+		for (size_t i = 0; i < 4; i++)
+			add(fixture, i >= 2, span_of(get));
+		serve(fixture);
+		for (size_t i = 0; i < 4; i++)
+			assert_is_hit(reply_at(fixture, i), key, length);
 	}
-	assert_int_equal(counted(fixture, COUNTER_get_hits), 6000);
+	assert_int_equal(counted(fixture, COUNTER_get_hits), 4 * 3000);
+}
+
+static void a_reply_may_be_exactly_as_long_as_the_limit(void **state) {
+	struct fixture *fixture = *state;
+	static const struct {
+		const char *request, *reply_without_value, *refusal;
+	} cases[] = {
+		{"get k\r\n", "VALUE k 1 16000\r\n\r\nEND\r\n", "END_PARTIAL reply too large"},
+		{"mg k v\r\n", "VA 16000\r\n\r\n", "SERVER_ERROR reply too large"},
+		{"mg k v h\r\n", "VA 16000 h0\r\n\r\n", "SERVER_ERROR reply too large"},
+	};
+	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+		size_t longest = REPLY_LIMIT_BYTES - strlen(cases[i].reply_without_value);
+		put(fixture, SPAN("k"), longest);
+		assert_int_equal(ask(fixture, span_of(cases[i].request)).length, REPLY_LIMIT_BYTES);
+		put(fixture, SPAN("k"), longest + 1);
+		assert_true(span_starts_with(ask(fixture, span_of(cases[i].request)),
+					     span_of(cases[i].refusal)));
+	}
 }
 
 // Flips a bit, and may mend the checksums so that the other checks have to notice.
-static struct frame get_with_flipped_bit(struct fixture *fixture, size_t position, size_t bit,
-					 bool mended) {
-	struct frame frame = frame_of(fixture, position, SPAN("get sixteen-byte-key\r\n"));
-	packet_ipv4 *ip = (packet_ipv4 *)(frame.data + ETH_HLEN);
-	frame.data[bit / 8] = (char)(frame.data[bit / 8] ^ 1 << bit % 8);
-	if (mended) {
-		((packet_udp *)(ip + 1))->check = ip->check = 0;
-		ip->check = (uint16_t)~checksum_fold(checksum_add_bytes(0, ip, sizeof(*ip)));
+static void flip_bit(struct frame *frame, bool is_ipv6, size_t bit, bool mended) {
+	packet_udp *udp = frame_udp(frame->data, !is_ipv6);
+	packet_ipv4 *ip = frame_ipv4(frame->data);
+	frame->data[bit / 8] = (char)(frame->data[bit / 8] ^ 1 << bit % 8);
+	if (!mended)
+		return;
+	udp->check = checksum_fold(
+		pseudo_header_sum(frame_address_sum(frame->data, !is_ipv6), udp->len));
+	if (!is_ipv6) {
+		ip->check = 0;
+		ip->check = (uint16_t)~checksum_of(ip, sizeof(*ip));
 	}
-	return frame;
 }
 
-// A limit on sources, however high, sends every frame down the general path.
-static void the_fast_path_decides_as_the_general_one(void **state) {
+// The first frame of a burst takes all the checks, and the third here is compared with the second.
+static void assert_prediction_decides_alike(struct fixture *fixture) {
+	serve(fixture);
+	assert_int_not_equal(reply_at(fixture, 1).length, 0);
+	assert_true(span_equal(reply_at(fixture, 0), reply_at(fixture, 2)));
+}
+
+static void damage_is_found_in_a_predicted_frame(void **state) {
 	struct fixture *fixture = *state;
-	struct throttle *throttle = throttle_create(GIBIBYTE);
+	const struct span get = SPAN("get sixteen-byte-key\r\n");
 	put(fixture, SPAN("sixteen-byte-key"), 33);
-	size_t bits = 8 * get_with_flipped_bit(fixture, 0, 0, false).length;
-	for (size_t trial = 0; trial < 2 * bits; trial++) {
-		struct frame frames[2];
-		for (size_t path = 0; path < 2; path++) {
-			fixture->service.acl.throttle = path == 1 ? throttle : NULL;
-			frames[path] = get_with_flipped_bit(fixture, path, trial / 2, trial % 2);
-			serve_online(fixture, &frames[path], 1);
+	for (size_t variant = 0; variant < 4; variant++) {
+		bool is_ipv6 = variant / 2, mended = variant % 2;
+		for (size_t bit = 0, bits = 1; bit < bits; bit++) {
+			flip_bit(add(fixture, is_ipv6, get), is_ipv6, bit, mended);
+			bits = 8 * add(fixture, is_ipv6, get)->length;
+			flip_bit(add(fixture, is_ipv6, get), is_ipv6, bit, mended);
+			assert_prediction_decides_alike(fixture);
 		}
-		assert_int_equal(frames[0].length, frames[1].length);
-		assert_memory_equal(frames[0].data, frames[1].data, frames[0].length);
+		for (size_t cut = 1; cut <= get.length + PACKET_HEADERS_LIMIT_BYTES / 2; cut++) {
+			add(fixture, is_ipv6, get)->length -= cut;
+			add(fixture, is_ipv6, get);
+			add(fixture, is_ipv6, get)->length -= cut;
+			assert_prediction_decides_alike(fixture);
+		}
 	}
-	assert_true(counted(fixture, COUNTER_get_hits) > 100);
-	udp_acl_free(&fixture->service.acl);
+	assert_int_equal(counted(fixture, COUNTER_udp_handed_off), 0);
 }
 
-static const char *const requests[] = {
+static void no_refused_source_passes_behind_an_allowed_one(void **state) {
+	struct fixture *fixture = *state;
+	struct network_list sources = {0};
+	struct error error;
+	network_list_parse(
+		&sources,
+		"192.0.2.2,192.0.2.254,192.0.2.255,192.0.3.1,192.0.1.255,0.0.0.0,0.1.2.3,"
+		"1.0.0.1,224.0.0.1,255.0.0.1,255.255.255.255,2001:db8::2,2001:db8:0:1::2,"
+		"ff02::1,fe80::1,::,::1,1::1",
+		&error);
+	static const char *const allow_lists[] = {"192.0.2.0/24,2001:db8::/64", "0.0.0.0/0,::/0"};
+	for (size_t list = 0; list < ARRAY_LENGTH(allow_lists); list++) {
+		struct udp_acl *acl = &fixture->lcore->service.acl;
+		acl->allowed.count = 0;
+		network_list_parse(&acl->allowed, allow_lists[list], &error);
+		for (size_t pair = 0; pair < sources.count * sources.count; pair++) {
+			struct endpoint first = {sources.networks[pair / sources.count].address,
+						 .port = 1};
+			struct endpoint second = {sources.networks[pair % sources.count].address,
+						  .port = 1};
+			lcore_add(fixture->lcore, first, SPAN("get k\r\n"));
+			lcore_add(fixture->lcore, second, SPAN("get k\r\n"));
+			serve(fixture);
+			assert_int_equal(
+				reply_at(fixture, 1).length > 0,
+				udp_acl_admit_source(acl, &(struct counters){0}, &second.address));
+		}
+	}
+}
+
+#define ANY_OF(seed, ...)          \
+	span_of(((const char *[]){ \
+		__VA_ARGS__})[random_below(seed, ARRAY_LENGTH(((const char *[]){__VA_ARGS__})))])
+
+// Reads that are sound, oddly spaced, or wrong. None changes what a later one is told.
+static void append_random_line(struct buffer *text, uint64_t *seed) {
+	struct span name = ANY_OF(seed, "get", "get", "gets", "mg", "mg", "mg", "lease-get", "mn",
+				  "version", "getx", "m");
+	buffer_append(text, name);
+	for (size_t word = 0, words = random_below(seed, 5); word < words; word++) {
+		buffer_append(text, ANY_OF(seed, " ", " ", " ", " ", "  "));
+		if (word > 0 && span_equal(name, SPAN("mg")))
+			buffer_append(text,
+				      ANY_OF(seed, "v", "v", "f", "t", "c", "k", "s", "q", "V", "u",
+					     "b", "O1", "O2", "Oa-rather-long-one", "C2", "!"));
+		else if (random_below(seed, 16) == 0)
+			buffer_append_format(text, "%0*d", 249 + (int)random_below(seed, 3), 0);
+		else
+			buffer_append(text, ANY_OF(seed, "k", "k", "long", "aw==", "absent", "k\r",
+						   "\t"));
+	}
+	buffer_append(text, ANY_OF(seed, "\r\n", "\r\n", "\r\n", "\n", " \r\n", "\r\r\n"));
+}
+
+static void assert_session_replies(struct fixture *fixture, struct session *session,
+				   struct span request, struct span reply) {
+	struct buffer output = buffer_growing(SIZE_MAX);
+	cache_worker_begin(fixture->rig->worker);
+	session_run(session, request, &output, (struct session_turn){SIZE_MAX, SIZE_MAX});
+	cache_worker_end(fixture->rig->worker);
+	if (!span_equal(reply, buffer_span(&output)))
+		fail_msg("%.*s\ndrew\n%.*s\nand not\n%.*s", SPAN_FORMAT(request),
+			 SPAN_FORMAT(reply), SPAN_FORMAT(buffer_span(&output)));
+	buffer_free(&output);
+}
+
+static void an_lcore_answers_as_the_control_plane_does(void **state) {
+	struct fixture *fixture = *state;
+	struct service service = {.cache = fixture->rig->cache};
+	struct session *session = session_create(&service, fixture->rig->worker, true);
+	static char storage[SERVED_FRAMES][8 * KIBIBYTE];
+	struct buffer requests[SERVED_FRAMES];
+	uint64_t seed = 3;
+	put(fixture, SPAN("k"), 10);
+	put(fixture, SPAN("long"), 700);
+	put(fixture, SPAN("k\r"), 0);
+	for (size_t burst = 0; burst < 1000; burst++) {
+		size_t count = 1 + random_below(&seed, SERVED_FRAMES);
+		for (size_t i = 0; i < count; i++) {
+			requests[i] = buffer_fixed(storage[i], sizeof(storage[i]));
+			for (size_t lines = 1 + random_below(&seed, 5); lines > 0; lines--)
+				append_random_line(&requests[i], &seed);
+			buffer_append(&requests[i],
+				      ANY_OF(&seed, "", "", "", "get k", "END\r\nget k\r\n"));
+			add(fixture, burst % 2, buffer_span(&requests[i]));
+		}
+		serve(fixture);
+		// A lease-get that missed has been handed off, and has no reply.
+		for (size_t i = 0; i < count; i++, session_reset(session))
+			if (reply_at(fixture, i).length > 0 ||
+			    memmem(storage[i], requests[i].length, "lease-get",
+				   strlen("lease-get")) == NULL)
+				assert_session_replies(fixture, session, buffer_span(&requests[i]),
+						       reply_at(fixture, i));
+	}
+	session_destroy(session);
+}
+
+// Each of these fills the lists of a batch as far as any request can.
+static void the_longest_requests_of_the_shortest_words_are_answered(void **state) {
+	struct fixture *fixture = *state;
+	struct buffer lines = buffer_growing(SIZE_MAX), keys = buffer_growing(SIZE_MAX);
+	fixture->lcore->service.acl.key_limit = SIZE_MAX;
+	fixture->lcore->service.acl.reply_limit_bytes = UDP_REPLY_CEILING_BYTES;
+	put(fixture, SPAN("k"), 0);
+	size_t count = (FRAME_LIMIT_BYTES - PACKET_HEADERS_LIMIT_BYTES) / 2;
+	buffer_append(&keys, SPAN("get"));
+	for (size_t i = 0; i < count; i++) {
+		buffer_append(&lines, SPAN("x\n"));
+		buffer_append(&keys, SPAN(" k"));
+	}
+	buffer_append(&keys, SPAN("\n"));
+	for (size_t short_bytes = 2; short_bytes < FRAME_LIMIT_BYTES; short_bytes *= 2) {
+		add(fixture, false, (struct span){lines.data, short_bytes - 2});
+		add(fixture, false, buffer_span(&lines));
+		add(fixture, false, buffer_span(&keys));
+		serve(fixture);
+		assert_int_equal(reply_at(fixture, 1).length,
+				 count * strlen(ERROR_BAD_FORMAT "\r\n"));
+		assert_int_equal(reply_at(fixture, 2).length,
+				 count * strlen("VALUE k 1 0\r\n\r\n") + strlen("END\r\n"));
+	}
+	buffer_free(&lines);
+	buffer_free(&keys);
+}
+
+static const char *const examples[] = {
 	"get k\r\n",     "get absent\r\n", "gets k long k\r\n",    "get huge\r\n",
 	"mg k v\r\n",    "mg absent\r\n",  "mg k !\r\n",           "lease-get k\r\n",
 	"metaget k\r\n", "mn\r\n",         "version\r\n",          "stats\r\n",
@@ -190,27 +302,26 @@ static void put_examples(struct fixture *fixture) {
 static void no_reply_draws_a_reply(void **state) {
 	struct fixture *fixture = *state;
 	put_examples(fixture);
-	for (size_t i = 0; i < ARRAY_LENGTH(requests); i++) {
-		struct span reply = ask(fixture, span_of(requests[i]));
+	for (size_t i = 0; i < ARRAY_LENGTH(examples); i++) {
+		struct span reply = ask(fixture, span_of(examples[i]));
 		assert_int_not_equal(reply.length, 0);
 		assert_int_equal(ask(fixture, datagram_body(reply, 0)).length, 0);
 	}
-	assert_int_equal(counted(fixture, COUNTER_udp_dropped_not_request), ARRAY_LENGTH(requests));
+	assert_int_equal(counted(fixture, COUNTER_udp_dropped_not_request), ARRAY_LENGTH(examples));
 }
 
-static struct frame damaged_frame(struct fixture *fixture, size_t position, uint64_t *seed) {
+static void add_damaged_frame(struct fixture *fixture, uint64_t *seed) {
 	char body[64];
 	size_t length = (size_t)snprintf(body, sizeof(body), "%s%s",
-					 requests[random_below(seed, ARRAY_LENGTH(requests))],
+					 examples[random_below(seed, ARRAY_LENGTH(examples))],
 					 random_below(seed, 4) == 0 ? "lease-get new\r\n" : "");
 	if (random_below(seed, 2) == 0)
 		body[random_below(seed, length)] = (char)random_next(seed);
-	struct frame frame = frame_of(fixture, position, (struct span){body, length});
+	struct frame *frame = add(fixture, random_below(seed, 8) == 0, (struct span){body, length});
 	if (random_below(seed, 4) == 0)
-		frame.data[random_below(seed, frame.length)] = (char)random_next(seed);
+		frame->data[random_below(seed, frame->length)] = (char)random_next(seed);
 	if (random_below(seed, 16) == 0)
-		frame.length = random_below(seed, frame.length);
-	return frame;
+		frame->length = random_below(seed, frame->length);
 }
 
 // Invariant 5.
@@ -218,13 +329,11 @@ static void every_frame_ends_in_one_counted_way(void **state) {
 	struct fixture *fixture = *state;
 	put_examples(fixture);
 	uint64_t seed = 1;
-	for (size_t burst = 0; burst < 5000; burst++) {
-		struct frame frames[BURST_FRAMES];
-		size_t count = 1 + random_below(&seed, BURST_FRAMES);
-		for (size_t i = 0; i < count; i++)
-			frames[i] = damaged_frame(fixture, i, &seed);
-		serve(fixture, frames, count);
-		uint64_t ended = fixture->answer_count;
+	for (size_t burst = 0; burst < 2500; burst++) {
+		for (size_t count = 1 + random_below(&seed, SERVED_FRAMES); count > 0; count--)
+			add_damaged_frame(fixture, &seed);
+		serve(fixture);
+		uint64_t ended = fixture->lcore->answer_count;
 		for (enum counter way = COUNTER_udp_answered_dataplane;
 		     way <= COUNTER_udp_dropped_transmit; way++)
 			ended += counted(fixture, way);
@@ -238,14 +347,15 @@ static void every_frame_ends_in_one_counted_way(void **state) {
 static void a_retired_store_answers_nothing(void **state) {
 	struct fixture *fixture = *state;
 	assert_int_not_equal(ask(fixture, SPAN("get k\r\n")).length, 0);
-	fixture->responder.reader.store->header->identity.retired = 1;
+	fixture->lcore->responder.reader.store->header->identity.retired = 1;
 	assert_int_equal(ask(fixture, SPAN("get k\r\n")).length, 0);
 	assert_int_equal(counted(fixture, COUNTER_udp_dropped_control_silent), 1);
 }
 
 static bool probe(struct fixture *fixture, struct lane *spare_lane) {
 	cache_worker_begin(fixture->rig->worker);
-	bool answered = probe_get(&fixture->responder, spare_lane, fixture->frame_memory[0]);
+	bool answered =
+		probe_get(&fixture->lcore->responder, spare_lane, fixture->lcore->frame_memory[0]);
 	cache_worker_end(fixture->rig->worker);
 	return answered;
 }
@@ -253,7 +363,7 @@ static bool probe(struct fixture *fixture, struct lane *spare_lane) {
 static void the_probe_is_answered_only_when_a_client_would_be(void **state) {
 	struct fixture *fixture = *state;
 	static struct lane spare_lane;
-	struct udp_service *service = &fixture->service;
+	struct udp_service *service = &fixture->lcore->service;
 	service->acl.allowed.count = 0;
 	assert_true(probe(fixture, &spare_lane));
 	put(fixture, SPAN("memlane:health"), 3000);
@@ -265,7 +375,7 @@ static void the_probe_is_answered_only_when_a_client_would_be(void **state) {
 	service->addresses.count = 0;
 	assert_false(probe(fixture, &spare_lane));
 	service->addresses.count = 1;
-	fixture->responder.reader.store->header->identity.retired = 1;
+	fixture->lcore->responder.reader.store->header->identity.retired = 1;
 	assert_false(probe(fixture, &spare_lane));
 }
 
@@ -273,8 +383,12 @@ static void the_probe_is_answered_only_when_a_client_would_be(void **state) {
 
 int main(void) {
 	const struct CMUnitTest tests[] = {
-		FIXTURE_TEST(both_paths_agree_at_every_length),
-		FIXTURE_TEST(the_fast_path_decides_as_the_general_one),
+		FIXTURE_TEST(keys_and_values_of_every_length_come_back),
+		FIXTURE_TEST(a_reply_may_be_exactly_as_long_as_the_limit),
+		FIXTURE_TEST(damage_is_found_in_a_predicted_frame),
+		FIXTURE_TEST(no_refused_source_passes_behind_an_allowed_one),
+		FIXTURE_TEST(an_lcore_answers_as_the_control_plane_does),
+		FIXTURE_TEST(the_longest_requests_of_the_shortest_words_are_answered),
 		FIXTURE_TEST(no_reply_draws_a_reply),
 		FIXTURE_TEST(every_frame_ends_in_one_counted_way),
 		FIXTURE_TEST(a_retired_store_answers_nothing),

@@ -114,7 +114,7 @@ static void await_order(void) {
 		answer_with_error(&error);
 }
 
-// An lcore answers a burst before it polls again, so a get that is still waiting is lost.
+// The lcore has finished with the last requests, so a get that is still waiting is lost.
 static int check_counts(const struct load *load, struct error *error) {
 	const struct load_counts *counts = &load->counts;
 	if (counts->wrong > 0)
@@ -190,6 +190,7 @@ bool feed_write_requests(char *const *frames, size_t *lengths) {
 		return false;
 	// A request's id is the number sent before it, and no request is waiting now.
 	feed.load->counts.sent %= IDS_IN_USE;
-	flow_issue(&feed.flow, feed.load, frames, lengths, LOAD_BURST);
+	for (size_t i = 0; i < FEED_REQUESTS; i += LOAD_BURST)
+		flow_issue(&feed.flow, feed.load, frames + i, lengths + i, LOAD_BURST);
 	return true;
 }

@@ -26,12 +26,13 @@
 // Writer: the main thread until the port has started, and then the lcore.
 static struct {
 	struct rte_mempool *mempool;
-	uint64_t burst_start_cycles;
-	size_t lengths[LOAD_BURST];
+	uint64_t refilled_cycles;
+	size_t lengths[FEED_REQUESTS];
 	unsigned written, received; // of `requests`
+	bool is_answering; // the lcore has received requests since it last sent
 	unsigned sent_count;
-	struct rte_mbuf *sent[TX_RING_MBUFS]; // kept until the next poll checks them
-	char requests[LOAD_BURST][RTE_CACHE_LINE_ROUNDUP(FLOW_FRAME_BYTES)] __rte_cache_aligned;
+	struct rte_mbuf *sent[TX_RING_MBUFS]; // kept until the next refill checks them
+	char requests[FEED_REQUESTS][RTE_CACHE_LINE_ROUNDUP(FLOW_FRAME_BYTES)] __rte_cache_aligned;
 } port;
 
 static void check_replies(void) {
@@ -47,26 +48,28 @@ static void check_replies(void) {
 // callgrind does not count the instructions within this; see comparison/feed.py.
 static __attribute__((noinline)) void check_and_draw(void) {
 	check_replies();
-	char *frames[LOAD_BURST];
-	for (unsigned i = 0; i < LOAD_BURST; i++)
+	char *frames[FEED_REQUESTS];
+	for (unsigned i = 0; i < FEED_REQUESTS; i++)
 		frames[i] = port.requests[i];
-	port.written = feed_write_requests(frames, port.lengths) ? LOAD_BURST : 0;
+	port.written = feed_write_requests(frames, port.lengths) ? FEED_REQUESTS : 0;
 	port.received = 0;
 }
 
 // Each reading of the clock first waits for the stores before it, so that neither the lcore nor the
 // feed is charged for the other's.
-static void start_burst(void) {
-	feed_add_lcore_cycles(rte_rdtsc_precise() - port.burst_start_cycles);
+static void refill(void) {
+	feed_add_lcore_cycles(rte_rdtsc_precise() - port.refilled_cycles);
 	check_and_draw();
-	port.burst_start_cycles = rte_rdtsc_precise();
+	port.refilled_cycles = rte_rdtsc_precise();
 	rte_pktmbuf_free_bulk(port.sent, port.sent_count);
 	port.sent_count = 0;
 }
 
 static uint16_t receive(UNUSED void *queue, struct rte_mbuf **mbufs, uint16_t limit) {
-	if (port.received == port.written)
-		start_burst();
+	// An lcore may poll again before it answers. It then finds the ring empty, once.
+	if (port.received == port.written && !port.is_answering)
+		refill();
+	port.is_answering = port.received < port.written;
 	unsigned first = port.received, count = MIN(limit, port.written - first);
 	if (count == 0 || rte_pktmbuf_alloc_bulk(port.mempool, mbufs, count) < 0)
 		return 0;
@@ -84,6 +87,7 @@ static uint16_t transmit(UNUSED void *queue, struct rte_mbuf **mbufs, uint16_t c
 	for (uint16_t i = 0; i < count; i++)
 		port.sent[port.sent_count + i] = mbufs[i];
 	port.sent_count += count;
+	port.is_answering = false;
 	return count;
 }
 

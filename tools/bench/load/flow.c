@@ -36,7 +36,7 @@ static inline uint16_t take_port(const struct flow *flow, uint16_t *next) {
 }
 
 // Writes the digits of one key into every frame, and adds them to the frames' checksums. The sum
-// is over 16-bit words, so digits at an odd offset are rotated by a byte first.
+// is over 16-bit words, so digits at an odd offset count 256 times.
 static void fill_in_key(const struct load *load, uint16_t first_id, size_t position, size_t offset,
 			char *const *frames, uint64_t *sums, unsigned count) {
 	uint64_t digits[LOAD_BURST];
@@ -45,7 +45,7 @@ static void fill_in_key(const struct load *load, uint16_t first_id, size_t posit
 		uint64_t word =
 			key_digits(load->numbers[(uint16_t)(first_id + i) * stride + position]);
 		digits[i] = word;
-		sums[i] = checksum_add(sums[i], offset % 2 ? word << 8 | word >> 56 : word);
+		sums[i] += ((word >> 32) + (uint32_t)word) << offset % 2 * 8;
 	}
 	for (unsigned i = 0; i < count; i++)
 		memcpy(frames[i] + offset, &digits[i], KEY_DIGITS);

@@ -3,7 +3,7 @@
 
 #include "router/protocol/meta_commands.h"
 
-#include "common/proto/meta.h"
+#include "common/proto/meta_reply.h"
 
 // memcached refuses a line of many more words without skipping its value. That would break a
 // connection which all our clients share.
