@@ -111,8 +111,8 @@ static void update_account(struct connection *connection) {
 	if (account->grant == GRANT_GIVEN)
 		input_bytes = 0;
 	budget_charge(budget, account, input_bytes + connection->output.text.bytes.capacity);
-	bool is_buffering =
-		account->bytes + account->reserved_bytes > 0 || connection->output.value != NULL;
+	bool is_buffering = account->bytes + account->reserved_bytes > 0 ||
+			    connection->output.value != NULL || connection->awaits_whole_value;
 	if (is_buffering && !connection->is_buffering)
 		LIST_INSERT_HEAD(&connection->set->buffering, connection, buffering_link);
 	else if (!is_buffering && connection->is_buffering)
@@ -120,8 +120,18 @@ static void update_account(struct connection *connection) {
 	connection->is_buffering = is_buffering;
 }
 
+// Undoes await_whole_value(). False if there was nothing to undo.
+static bool stop_awaiting_value(struct connection *connection) {
+	if (LIKELY(!connection->awaits_whole_value))
+		return false;
+	socket_set_low_water(connection->descriptor, 1);
+	connection->awaits_whole_value = false;
+	return true;
+}
+
 void connection_detach(struct connection *connection) {
 	ASSERT(work_is_begun(connection->set->work_lock));
+	stop_awaiting_value(connection); // the socket may go on in another process
 	pthread_mutex_lock(&connection->set->lock);
 	LIST_REMOVE(connection, link);
 	pthread_mutex_unlock(&connection->set->lock);
@@ -269,18 +279,38 @@ static bool can_finish_now(const struct connection *connection, size_t missing_b
 	       socket_unread_bytes(connection->descriptor) >= missing_bytes;
 }
 
-// After a full read, the rest of a long value is often in the socket already, and fits in the
-// worker's buffer. Reading it there saves an allocation and a copy. Returns the input left over.
+// What has yet to arrive of a value that the worker's buffer can hold, if its request begins with
+// `start_bytes` that came in one read. Otherwise 0.
+static size_t rest_of_value_bytes(const struct connection *connection, size_t start_bytes) {
+	bool fits = connection->status == SESSION_NEEDS_INPUT && start_bytes <= READ_BYTES &&
+		    connection->wanted_bytes <= INPUT_BUFFER_BYTES - READ_BYTES;
+	return fits ? connection->wanted_bytes - MIN(start_bytes, connection->wanted_bytes) : 0;
+}
+
+static bool rest_of_value_has_come(const struct connection *connection, size_t start_bytes) {
+	size_t rest_bytes = rest_of_value_bytes(connection, start_bytes);
+	return rest_bytes > 0 && can_finish_now(connection, rest_bytes);
+}
+
+// Reads the rest of a value behind its request's `start`, which lies in the worker's buffer, and
+// runs the request. That saves an allocation and a copy. Returns the input left over.
 static struct span finish_value(struct connection *connection, struct span start) {
-	char *end = connection->set->input + READ_BYTES;
-	if (connection->status != SESSION_NEEDS_INPUT || connection->wanted_bytes <= start.length ||
-	    connection->wanted_bytes > INPUT_BUFFER_BYTES - READ_BYTES ||
-	    !can_finish_now(connection, connection->wanted_bytes - start.length))
-		return start;
+	char *end = (char *)start.data + start.length;
 	// If the connection has ended, the next turn finds that out.
 	ssize_t count = receive(connection, end, connection->wanted_bytes - start.length);
 	struct span input = {start.data, start.length + (size_t)MAX(count, 0)};
 	return span_skip(input, run_session(connection, input, false));
+}
+
+// Lets the rest of a long value gather in the socket, so that it costs one wake-up and one read in
+// place of one for every few packets. A slow client is not waited for in this way past the next
+// connection_check_stall(), since its progress could not be seen.
+static void await_whole_value(struct connection *connection) {
+	size_t rest_bytes = rest_of_value_bytes(connection, byte_queue_length(&connection->input));
+	if (LIKELY(rest_bytes <= CARRY_LIMIT_BYTES))
+		return;
+	socket_set_low_water(connection->descriptor, rest_bytes);
+	connection->awaits_whole_value = true;
 }
 
 static bool keep_input(struct connection *connection, struct span rest) {
@@ -289,6 +319,14 @@ static bool keep_input(struct connection *connection, struct span rest) {
 		return false;
 	buffer_append(&connection->input.bytes, rest);
 	return true;
+}
+
+// Ends a turn in the worker's buffer, of which the session has left `rest`.
+static bool end_shared_turn(struct connection *connection, struct span rest) {
+	if (!send_output(connection) || !keep_input(connection, rest))
+		return false;
+	await_whole_value(connection);
+	return end_turn(connection);
 }
 
 // The usual turn, in the worker's buffer.
@@ -301,9 +339,17 @@ static bool read_and_run(struct connection *connection) {
 	memcpy(buffer, carried.data, carried.length);
 	struct span input = {buffer, carried.length + (size_t)count};
 	struct span rest = span_skip(input, run_session(connection, input, false));
-	if (UNLIKELY(input.length == READ_BYTES))
+	if (UNLIKELY(input.length == READ_BYTES) && rest_of_value_has_come(connection, rest.length))
 		rest = finish_value(connection, rest);
-	return send_output(connection) && keep_input(connection, rest) && end_turn(connection);
+	return end_shared_turn(connection, rest);
+}
+
+// The turn that await_whole_value() has waited for.
+static bool read_whole_value(struct connection *connection) {
+	struct span carried = byte_queue_span(&connection->input);
+	struct span start = {memcpy(connection->set->input, carried.data, carried.length),
+			     carried.length};
+	return end_shared_turn(connection, finish_value(connection, start));
 }
 
 // What has yet to arrive of the unfinished request. SIZE_MAX for a line, whose length is not known.
@@ -397,6 +443,9 @@ static bool take_turn(struct connection *connection) {
 		return run_buffered_input(connection, false);
 	if (connection->status == SESSION_CLOSED)
 		return false;
+	if (stop_awaiting_value(connection) &&
+	    rest_of_value_has_come(connection, byte_queue_length(&connection->input)))
+		return read_whole_value(connection);
 	if (byte_queue_length(&connection->input) > CARRY_LIMIT_BYTES)
 		return read_long_request(connection);
 	return read_and_run(connection);
@@ -461,6 +510,8 @@ static bool has_stalled(struct connection *connection) {
 // An unfinished request can be refused with an error, and the connection goes on. Unread replies
 // cannot be dropped without corrupting the stream, so that connection is closed.
 void connection_check_stall(struct connection *connection) {
+	if (stop_awaiting_value(connection))
+		return update_account(connection);
 	struct queued_value *value = connection->output.value;
 	bool has_memory = connection->account.bytes + connection->account.reserved_bytes > 0 ||
 			  (value != NULL && value->has_copy(value));

@@ -61,6 +61,7 @@ struct connection {
 	LIST_ENTRY(connection) buffering_link;
 	TAILQ_ENTRY(connection) woken_link;
 	bool is_buffering, is_woken; // it is on those lists
+	bool awaits_whole_value; // its socket's low-water mark is raised; see await_whole_value()
 };
 
 // False, with errno set, on failure. End with connection_set_close() in either case.
@@ -84,7 +85,8 @@ void connection_detach(struct connection *connection);
 void connection_take_turn(struct connection *connection);
 // Lets a connection that waits for memory go on, if it now can.
 void connection_retry(struct connection *connection);
-// Takes its memory from a connection that has made no progress for a while, if others need it.
+// Takes its memory from a connection that has made no progress for a while, if others need it. Call
+// it regularly for all that are buffering.
 void connection_check_stall(struct connection *connection);
 
 uint64_t connection_idle_ms(const struct connection *connection);

@@ -23,12 +23,18 @@ static inline bool socket_peer_has_closed(int descriptor) {
 	return poll(&(struct pollfd){descriptor, POLLRDHUP, 0}, 1, 0) > 0;
 }
 
+// epoll reports a TCP socket as readable once this much has arrived. It does so earlier if the
+// connection ends, or if the kernel will take no more.
+static inline void socket_set_low_water(int descriptor, size_t bytes) {
+	setsockopt(descriptor, SOL_SOCKET, SO_RCVLOWAT, &(int){(int)bytes}, sizeof(int));
+}
+
 // Lets this much arrive unread, as far as net.ipv4.tcp_rmem allows.
 static inline void socket_grow_receive_buffer(int descriptor, size_t bytes) {
 	// Raising SO_RCVLOWAT enlarges the buffer, and lowering it again does not shrink it. The
 	// size is doubled because the kernel charges its own overhead to the buffer too.
-	setsockopt(descriptor, SOL_SOCKET, SO_RCVLOWAT, &(int){2 * (int)bytes}, sizeof(int));
-	setsockopt(descriptor, SOL_SOCKET, SO_RCVLOWAT, &(int){1}, sizeof(int));
+	socket_set_low_water(descriptor, 2 * bytes);
+	socket_set_low_water(descriptor, 1);
 	// A read makes TCP announce the wider window.
 	recv(descriptor, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT);
 }

@@ -199,6 +199,20 @@ def test_a_connection_goes_on_from_any_point(service):
     assert 900 < int(server.connect().command("mg large t").removeprefix(b"HD t")) <= 1001
 
 
+def test_a_short_request_is_noticed_after_a_large_value_that_a_restart_has_cut(service):
+    server = service.start(memory_limit=64)
+    clients = [server.connect() for _ in range(20)]
+    for client in clients:
+        client.send("mn\r\nset half 0 0 1000000\r\n")
+        assert client.read_line() == b"MN"
+    service.restart()
+    for client in clients:
+        client.send(LARGE[:-10])
+    for client in clients:
+        assert client.command(LARGE[-10:]) == b"STORED"
+        assert client.command("mn") == b"MN"
+
+
 def test_hundreds_of_connections_keep_their_own_state(service):
     server = service.start()
     clients = [server.connect() for _ in range(600)]

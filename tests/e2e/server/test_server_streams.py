@@ -5,6 +5,7 @@
 
 import random
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,7 +14,7 @@ from control_program import MIB
 pytestmark = pytest.mark.sanitized
 
 # Around each size at which a connection changes the way that it buffers.
-SIZES = [0, 1, 100, 2000, 2100, 16300, 16400, 65500, 65600, 300000]
+SIZES = [0, 1, 100, 2000, 2100, 16300, 16400, 32700, 32800, 65500, 65600, 300000]
 
 
 def send_in_pieces(client, data, generator):
@@ -41,6 +42,53 @@ def test_a_pipeline_cut_at_random_is_answered_in_full(start_memlane, seed, turn_
     stats = server.stats()
     assert stats["buffer_bytes"] == stats["buffer_refusals"] == 0
     assert stats["bytes_written"] == sum(map(len, replies))
+
+
+@pytest.mark.parametrize("request_bytes, ending", [
+    (b"get a b c\r\n", b""), (b"gat 0 a b c\r\n", b""),
+    (b"get a\r\nget b\r\nget c\r\n", b"END\r\n")])
+def test_each_of_several_large_values_in_a_turn_is_sent(client, request_bytes, ending):
+    """Only a turn's last value is sent from the store. Those before it have to be copied."""
+    values = {key: random.Random(key).randbytes(40000) for key in (b"a", b"b", b"c")}
+    client.set_many(values.items())
+    client.send(request_bytes)
+    replies = ending.join(b"VALUE %b 0 40000\r\n%b\r\n" % pair for pair in values.items())
+    assert client.read(len(replies) + 5) == replies + b"END\r\n"
+
+
+def test_a_value_that_is_overwritten_as_it_is_sent_arrives_whole(start_memlane):
+    server = start_memlane("-m", 16, "-t", 4)
+    values = [bytes([number]) * 900000 for number in range(7)]
+    server.connect().set("key", values[0])
+
+    def converse(number):
+        client = server.connect()
+        for turn in range(300):
+            if number < 2:
+                assert client.set("key", values[turn % 7]) == b"STORED"
+            else:
+                assert client.get("key") in values
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(converse, range(4)))
+
+
+def test_a_short_request_is_noticed_after_a_large_value_that_came_in_parts(client):
+    data = random.Random(1).randbytes(500000)
+    for _ in range(5):
+        client.send(b"mn\r\nset large 0 0 500000\r\n" + data[:100])
+        assert client.read_line() == b"MN"
+        client.send(data[100:] + b"\r\n")
+        assert client.read_line() == b"STORED"
+        assert client.get("large") == data
+
+
+def test_a_client_that_sends_a_large_value_slowly_is_not_idle(start_memlane):
+    client = start_memlane("-o", "idle_timeout=1").connect()
+    client.send("set large 0 0 500000\r\n")
+    for _ in range(20):
+        client.send(b"x" * 25000)
+        time.sleep(0.1)
+    assert client.command("") == b"STORED"
 
 
 def test_a_get_of_30000_of_the_longest_keys(client):
