@@ -7,6 +7,7 @@
 #include "cache/value_ref.h"
 
 #include "cache/state.h"
+#include "store/chain_walk.h"
 
 #include <stdlib.h>
 
@@ -108,12 +109,16 @@ void value_ref_close(struct value_ref *ref) {
 	}
 }
 
-// First brings the cursor up to the bytes that the connection has still to send.
-static void peek_item(struct value_ref *ref, char *target, size_t count) {
+// Brings the cursor up to the bytes that the connection has still to send, and returns a copy.
+static struct value_cursor catch_up(struct value_ref *ref) {
 	struct value_cursor *cursor = &ref->cursor;
 	for (size_t behind; (behind = cursor->length + cursor->later_bytes - ref->remaining_bytes);)
 		value_cursor_advance(cursor, MIN(behind, cursor->length));
-	for (struct value_cursor ahead = *cursor; count > 0;) {
+	return *cursor;
+}
+
+static void peek_item(struct value_ref *ref, char *target, size_t count) {
+	for (struct value_cursor ahead = catch_up(ref); count > 0;) {
 		size_t length = MIN(count, ahead.length);
 		target = mempcpy(target, ahead.data, length);
 		value_cursor_advance(&ahead, length);
@@ -132,6 +137,35 @@ bool value_ref_peek(struct value_ref *ref, char *target, size_t count) {
 	if (!in_store && value->copy != NULL)
 		memcpy(target, value->copy + value->length - ref->remaining_bytes, count);
 	return in_store || value->copy != NULL;
+}
+
+static size_t gather_item(struct value_ref *ref, struct iovec *pieces, size_t capacity) {
+	size_t count = 0;
+	struct chain_walk walk = chain_walk_up(ref->cursor.store);
+	for (struct value_cursor ahead = catch_up(ref); ahead.length > 0 && count < capacity;
+	     value_cursor_advance(&ahead, ahead.length)) {
+		chain_walk_prefetch(&walk, ahead.next_line);
+		pieces[count++] = (struct iovec){ahead.data, ahead.length};
+	}
+	return count;
+}
+
+// An item that is still in place under the bucket's lock is retired after this thread went online,
+// if at all. So its chunks are not reused while the caller reads them (invariant 1), and the lock
+// need not be held through a system call.
+size_t value_ref_gather(struct value_ref *ref, struct iovec *pieces, size_t capacity) {
+	ASSERT(thread_is_online() && capacity > 0);
+	struct referenced_value *value = ref->value;
+	lock_take(&value->bucket->lock);
+	bool in_store = value->item != NULL;
+	lock_release(&value->bucket->lock);
+	if (in_store)
+		return gather_item(ref, pieces, capacity);
+	if (value->copy == NULL)
+		return 0;
+	pieces[0] = (struct iovec){value->copy + value->length - ref->remaining_bytes,
+				   ref->remaining_bytes};
+	return 1;
 }
 
 bool value_ref_has_copy(const struct value_ref *ref) {

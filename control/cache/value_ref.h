@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A reference to a large value that a connection is still sending. It costs no memory while the
-// item stays where it is. Before the item is unlinked or moved, its value is copied out of the
-// store, once for all references. So a slow client never delays eviction or a grace period.
+// A reference to a large value that a connection is sending. It costs no memory while the item
+// stays where it is. Before the item is unlinked or moved, its value is copied out of the store,
+// once for all references. So a slow client never delays eviction or a grace period.
 
 #pragma once
 
 #include "cache/worker.h"
 
 #include <sys/queue.h>
+#include <sys/uio.h>
 
 // A shorter value cannot be referred to, so most writes need not look for references.
-#define VALUE_REF_MINIMUM_BYTES (64 * KIBIBYTE)
+#define VALUE_REF_MINIMUM_BYTES (32 * KIBIBYTE)
 
 // Writer: its connection's worker. All zero while it is closed.
 struct value_ref {
@@ -26,6 +27,9 @@ bool value_ref_open(struct value_ref *ref, struct cache *cache, const struct ite
 void value_ref_close(struct value_ref *ref);
 // Copies the first `count` of the remaining bytes. False if the value was lost for lack of memory.
 bool value_ref_peek(struct value_ref *ref, char *target, size_t count);
+// Points at most `capacity` pieces at the first of the remaining bytes, and returns how many: none
+// if the value was lost. They stay valid while the thread stays online and the reference open.
+size_t value_ref_gather(struct value_ref *ref, struct iovec *pieces, size_t capacity);
 bool value_ref_has_copy(const struct value_ref *ref);
 
 // Gives the item's references, if any, a copy of its value. Call it with the item's stripe held,

@@ -42,11 +42,8 @@ static void binary_reply_hit(struct session *session, const struct item *item) {
 	size_t value_bytes = with_value ? item_value_bytes(item) : 0;
 	binary_append_hit(session->output, &session->binary, item_cas(store, item),
 			  item_flags(item), value_bytes);
-	char *target = buffer_extend(session->output, value_bytes);
-	if (!with_value || target == NULL)
-		return;
-	item_copy_value(store, item, target);
-	reply_note_source(session->output, item, 0);
+	if (with_value)
+		reply_bare_value(session->output, store, item);
 }
 
 static void binary_get(struct session *session, const struct binary_request *request) {

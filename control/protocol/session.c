@@ -113,7 +113,7 @@ static void session_replace_reply(struct session *session, size_t start) {
 static void session_step(struct session *session) {
 	size_t start = session->output->length;
 	// This step may go offline, after which an earlier step's item cannot be read.
-	session->output->source = NULL;
+	reply_fill_gap(session->output, session->reader->store);
 	if (session->report != NULL)
 		session_step_report(session);
 	else if (session->multiget.keys_bytes > 0)

@@ -44,7 +44,7 @@ static bool touch_keys(struct session *session, struct span *keys) {
 	struct lookup lookups[LOOKUP_BATCH];
 	size_t count = lookups_of_words(session->reader, *keys, lookups);
 	do {
-		session->output->source = NULL; // the touch may go offline
+		reply_fill_gap(session->output, session->reader->store); // the touch may go offline
 		struct cache_result result =
 			counted_touch(session, span_take_word(keys), multiget->deadline_s);
 		if (text_reply_failure(session, &result))

@@ -4,14 +4,11 @@
 #include "server/client_session.h"
 
 #include "cache/value_ref.h"
+#include "common/base/assertions.h"
+#include "common/proto/reply.h"
 #include "server/server.h"
 
 #include <stdlib.h>
-
-// A send queue can refer to one value only. A value that is large enough to be referred to ends its
-// turn, so that no second one follows it.
-// NOLINTNEXTLINE(misc-redundant-expression): the two are equal today
-_Static_assert(TURN_OUTPUT_BYTES <= VALUE_REF_MINIMUM_BYTES, "one referenced value a turn");
 
 struct client_session {
 	struct session *session;
@@ -33,6 +30,19 @@ static bool peek_value(struct queued_value *value, char *target, size_t count) {
 	return value_ref_peek(ref_of(value), target, count);
 }
 
+static size_t borrow_value(struct queued_value *value, void *session, struct iovec *pieces,
+			   size_t capacity) {
+	struct client_session *client = session;
+	cache_worker_begin(client->cache_worker);
+	ref_of(value)->remaining_bytes = value->remaining_bytes;
+	return value_ref_gather(ref_of(value), pieces, capacity);
+}
+
+static void give_value_back(void *session) {
+	struct client_session *client = session;
+	cache_worker_end(client->cache_worker);
+}
+
 static bool value_has_copy(struct queued_value *value) {
 	return value_ref_has_copy(ref_of(value));
 }
@@ -43,15 +53,23 @@ static void close_value(struct queued_value *value) {
 }
 
 // The worker has been online since it found the item. Without a reference, the value is copied.
-static void refer_to_value(struct client_session *client, const struct item *item) {
+static void refer_to_value(struct client_session *client, struct buffer *output) {
+	ASSERT(client->connection->output.value == NULL);
 	struct stored_value *value = malloc(sizeof(*value));
-	if (value == NULL ||
-	    !value_ref_open(&value->ref, cache_worker_cache(client->cache_worker), item)) {
+	if (value == NULL || !value_ref_open(&value->ref, cache_worker_cache(client->cache_worker),
+					     output->gap_source)) {
 		free(value);
+		reply_fill_gap(output, cache_worker_reader(client->cache_worker)->store);
 		return;
 	}
-	value->queued = (struct queued_value){value->ref.remaining_bytes, peek_value,
-					      value_has_copy, close_value};
+	value->queued = (struct queued_value){
+		.remaining_bytes = value->ref.remaining_bytes,
+		.peek = peek_value,
+		.borrow = borrow_value,
+		.give_back = give_value_back,
+		.has_copy = value_has_copy,
+		.close = close_value,
+	};
 	client->connection->output.value = &value->queued;
 }
 
@@ -77,9 +95,11 @@ static struct session_outcome run(void *argument, struct span input, struct buff
 				  struct session_turn turn) {
 	struct client_session *client = argument;
 	cache_worker_begin(client->cache_worker);
+	output->least_gap_bytes = VALUE_REF_MINIMUM_BYTES;
 	struct session_outcome outcome = session_run(client->session, input, output, turn);
-	if (output->source != NULL && item_value_bytes(output->source) >= VALUE_REF_MINIMUM_BYTES)
-		refer_to_value(client, output->source);
+	output->least_gap_bytes = 0;
+	if (output->gap_source != NULL)
+		refer_to_value(client, output);
 	cache_worker_end(client->cache_worker);
 	return outcome;
 }

@@ -15,10 +15,11 @@ struct buffer {
 	size_t capacity;
 	size_t limit; // the most that capacity may grow to
 	bool overflowed;
-	// A writer may say what it copied the bytes at `source_offset` from, so that a reader can
-	// go back to that in place of keeping them. NULL if none has.
-	const void *source;
-	size_t source_offset;
+	// The owner may let a writer leave one gap of at least this length unwritten; 0 if not. The
+	// gap still holds older bytes, so the owner must fill it or send its source in its place.
+	size_t least_gap_bytes;
+	const void *gap_source; // what belongs in the gap, or NULL if there is no gap
+	size_t gap_offset;
 };
 
 // A buffer in the caller's memory. It never allocates.
@@ -51,11 +52,12 @@ static inline void buffer_append(struct buffer *buffer, struct span bytes) {
 		memcpy(target, bytes.data, bytes.length);
 }
 
-// Drops everything past `length`, and forgets an overflow and a source.
+// Drops everything past `length`, and forgets an overflow and a gap in what it drops.
 static inline void buffer_truncate(struct buffer *buffer, size_t length) {
 	buffer->length = length;
 	buffer->overflowed = false;
-	buffer->source = NULL;
+	if (buffer->gap_offset >= length)
+		buffer->gap_source = NULL;
 }
 
 static inline struct span buffer_span(const struct buffer *buffer) {

@@ -9,11 +9,10 @@ void meta_reply_item(struct buffer *output, const struct meta *meta, const struc
 	char *target = reply_reserve(output, with_value ? facts->value_bytes : 0);
 	if (target == NULL)
 		return;
-	target = put_meta_hit(target, meta, facts, store, item);
+	reply_commit(output,
+		     put_meta_line(target, meta, facts, item_value_bytes(item), with_value));
 	if (with_value)
-		reply_commit_data(output, target, item);
-	else
-		reply_commit(output, target);
+		reply_data(output, store, item);
 }
 
 void meta_reply_key(struct buffer *output, const struct meta *meta) {

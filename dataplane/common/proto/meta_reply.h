@@ -131,15 +131,21 @@ static inline bool meta_wants_value(const struct meta *meta, const struct meta_f
 	return meta_has(meta, 'v') && !client_has_it;
 }
 
+static inline char *put_meta_line(char *target, const struct meta *meta,
+				  const struct meta_facts *facts, size_t value_bytes,
+				  bool with_value) {
+	target = LIKELY(with_value) ? put_number(put_bytes(target, SPAN("VA ")), value_bytes)
+				    : put_bytes(target, SPAN("HD"));
+	return put_meta_flags(target, meta, facts);
+}
+
 // mg's reply to a hit.
 static inline char *put_meta_hit(char *target, const struct meta *meta,
 				 const struct meta_facts *facts, const struct store *store,
 				 const struct item *item) {
 	struct item_value value = item_value_of(item);
 	bool with_value = meta_wants_value(meta, facts);
-	target = LIKELY(with_value) ? put_number(put_bytes(target, SPAN("VA ")), value.bytes.length)
-				    : put_bytes(target, SPAN("HD"));
-	target = put_meta_flags(target, meta, facts);
+	target = put_meta_line(target, meta, facts, value.bytes.length, with_value);
 	return LIKELY(with_value) ? put_data(target, store, value) : target;
 }
 

@@ -8,29 +8,31 @@ char *put_long_number(char *target, uint64_t number) {
 			  spread_digits(number % EIGHT_DIGITS), 0);
 }
 
-void reply_note_source(struct buffer *output, const struct item *item, size_t behind_bytes) {
-	if (UNLIKELY(item->shape & SHAPE_CHAINED)) {
-		output->source = item;
-		output->source_offset = output->length - behind_bytes - item_value_bytes(item);
-	}
+void reply_bare_value(struct buffer *output, const struct store *store, const struct item *item) {
+	size_t value_bytes = item_value_bytes(item);
+	char *target = buffer_extend(output, value_bytes);
+	if (UNLIKELY(target == NULL))
+		return;
+	if (LIKELY(output->least_gap_bytes == 0 || value_bytes < output->least_gap_bytes))
+		return item_copy_value(store, item, target);
+	reply_fill_gap(output, store);
+	output->gap_source = item;
+	output->gap_offset = (size_t)(target - output->data);
 }
 
-void reply_commit_data(struct buffer *output, const char *end, const struct item *item) {
-	reply_commit(output, end);
-	reply_note_source(output, item, strlen("\r\n"));
+void reply_data(struct buffer *output, const struct store *store, const struct item *item) {
+	reply_bare_value(output, store, item);
+	buffer_append(output, SPAN("\r\n"));
 }
 
 void reply_value(struct buffer *output, const struct store *store, const struct item *item,
 		 bool with_cas) {
-	char *target = reply_reserve(output, item_value_bytes(item));
-	if (LIKELY(target != NULL))
-		reply_commit_data(output, put_hit(target, store, item, with_cas), item);
-}
-
-void reply_data(struct buffer *output, const struct store *store, const struct item *item) {
-	char *target = reply_reserve(output, item_value_bytes(item));
-	if (LIKELY(target != NULL))
-		reply_commit_data(output, put_data(target, store, item_value_of(item)), item);
+	size_t value_bytes = item_value_bytes(item);
+	char *target = reply_reserve(output, value_bytes);
+	if (UNLIKELY(target == NULL))
+		return;
+	reply_commit(output, put_hit_line(target, store, item, value_bytes, with_cas));
+	reply_data(output, store, item);
 }
 
 static void reply_lease_miss(struct buffer *output, const struct store *store, struct span key,

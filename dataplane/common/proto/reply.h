@@ -124,11 +124,10 @@ static inline char *put_data(char *target, const struct store *store, struct ite
 	return put_bytes(target + value.bytes.length, SPAN("\r\n"));
 }
 
-// "VALUE key flags length [cas]" and the data.
-static inline char *put_hit(char *target, const struct store *store, const struct item *item,
-			    bool with_cas) {
+// "VALUE key flags length [cas]" and its CRLF.
+static inline char *put_hit_line(char *target, const struct store *store, const struct item *item,
+				 size_t value_bytes, bool with_cas) {
 	struct span key = item_key(item);
-	struct item_value value = item_value_of(item);
 	uint64_t flags = item_flags(item);
 	uint64_t cas = with_cas ? item_cas(store, item) : 0;
 	target = put_bytes(target, SPAN("VALUE "));
@@ -136,21 +135,32 @@ static inline char *put_hit(char *target, const struct store *store, const struc
 	target += key.length;
 	target = LIKELY(flags == 0) ? put_bytes(target, SPAN(" 0 "))
 				    : put_bytes(put_field(target, flags), SPAN(" "));
-	target = put_number(target, value.bytes.length);
+	target = put_number(target, value_bytes);
 	if (with_cas)
 		target = put_field(target, cas);
-	return put_data(put_bytes(target, SPAN("\r\n")), store, value);
+	return put_bytes(target, SPAN("\r\n"));
 }
 
-// Call it once the output ends with an item's value and `behind_bytes` more. A chained item is
-// noted as the output's source, so that a connection whose client is slow can drop this copy and
-// send the rest from the store.
-void reply_note_source(struct buffer *output, const struct item *item, size_t behind_bytes);
+// That line and the data.
+static inline char *put_hit(char *target, const struct store *store, const struct item *item,
+			    bool with_cas) {
+	struct item_value value = item_value_of(item);
+	return put_data(put_hit_line(target, store, item, value.bytes.length, with_cas), store,
+			value);
+}
 
-// As reply_commit(), for text that ends with put_data() of this item.
-void reply_commit_data(struct buffer *output, const char *end, const struct item *item);
+// The value alone. If the output allows a gap, a large value is left out, so that a connection can
+// send it straight from the store.
+void reply_bare_value(struct buffer *output, const struct store *store, const struct item *item);
 
-// put_hit(), whole or not at all.
+// Copies the value that has been left out, if any. The thread has been online since then.
+static inline void reply_fill_gap(struct buffer *output, const struct store *store) {
+	if (UNLIKELY(output->gap_source != NULL))
+		item_copy_value(store, output->gap_source, output->data + output->gap_offset);
+	output->gap_source = NULL;
+}
+
+// The text of put_hit(), whole or not at all.
 void reply_value(struct buffer *output, const struct store *store, const struct item *item,
 		 bool with_cas);
 

@@ -25,9 +25,8 @@
 #define CARRY_LIMIT_BYTES (READ_BYTES / 4)
 // A worker's output buffer that has grown past this is freed.
 #define KEPT_OUTPUT_BYTES (2 * MEBIBYTE)
-// A referenced value is copied out in pieces of this size. What the socket does not take of a piece
-// has to be copied again.
-#define SEND_PIECE_BYTES (256 * KIBIBYTE)
+// One send takes at most this many pieces: the chunks of a referenced value, and text around it.
+#define SEND_PIECES 512
 // A connection that has moved no byte for this long has stalled. TCP retransmits several times
 // within it, so a lost packet is not taken for a stall.
 #define STALL_MS 5000
@@ -156,8 +155,8 @@ void connection_close(struct connection *connection) {
 	close(descriptor);
 }
 
-// This and transmit() return the number of bytes, which is 0 if the socket would block, or -1 once
-// the connection has ended.
+// This and account_for_send() return the number of bytes, which is 0 if the socket would block, or
+// -1 once the connection has ended.
 static ssize_t receive(struct connection *connection, char *target, size_t capacity) {
 	ssize_t count = recv(connection->descriptor, target, capacity, 0);
 	if (count <= 0)
@@ -166,25 +165,49 @@ static ssize_t receive(struct connection *connection, char *target, size_t capac
 	return count;
 }
 
-static ssize_t transmit(struct connection *connection, struct span bytes) {
-	ssize_t count = send(connection->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL);
+// `count` is what a call that was to send `length` bytes has just returned.
+static ssize_t account_for_send(struct connection *connection, ssize_t count, size_t length) {
 	if (count < 0 && errno == EAGAIN)
 		return 0;
 	if (count < 0) {
-		connection->discarded_bytes += bytes.length;
+		connection->discarded_bytes += length;
 		bool goes_on =
 			connection->discarded_bytes <= front_of(connection)->discard_limit_bytes;
-		return goes_on ? (ssize_t)bytes.length : -1;
+		return goes_on ? (ssize_t)length : -1;
 	}
 	COUNT_MANY(connection->set->counters, bytes_written, (size_t)count);
 	return count;
 }
 
+// The socket never blocks, so no client can make us keep a borrowed value.
+static bool send_from_queue(struct connection *connection) {
+	struct send_queue *queue = &connection->output;
+	struct iovec pieces[SEND_PIECES];
+	size_t count = send_queue_borrow(queue, connection->session, pieces, SEND_PIECES);
+	struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
+	ssize_t sent = -1;
+	if (count > 0)
+		sent = account_for_send(connection,
+					sendmsg(connection->descriptor, &message, MSG_NOSIGNAL),
+					pieces_length(pieces, count));
+	send_queue_give_back(queue, connection->session);
+	if (sent > 0)
+		send_queue_consume(queue, (size_t)sent);
+	return sent >= 0;
+}
+
 static bool send_or_queue(struct connection *connection, const struct buffer *output) {
-	if (UNLIKELY(byte_queue_length(&connection->output.text) > 0))
-		return send_queue_append(&connection->output, buffer_span(output));
-	ssize_t sent = transmit(connection, buffer_span(output));
-	return sent >= 0 && send_queue_keep_rest(&connection->output, output, (size_t)sent);
+	struct send_queue *queue = &connection->output;
+	struct span bytes = buffer_span(output);
+	if (UNLIKELY(output->gap_source != NULL))
+		return send_queue_surround_value(queue, output) && send_from_queue(connection);
+	if (UNLIKELY(send_queue_length(queue) > 0))
+		return send_queue_append(queue, bytes);
+	ssize_t sent = account_for_send(
+		connection, send(connection->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL),
+		bytes.length);
+	return sent >= 0 && ((size_t)sent == bytes.length ||
+			     send_queue_append(queue, span_skip(bytes, (size_t)sent)));
 }
 
 // Sends the worker's output, and keeps what the socket will not take yet.
@@ -424,14 +447,8 @@ static bool read_long_request(struct connection *connection) {
 }
 
 static bool send_queued(struct connection *connection) {
-	struct buffer scratch = buffer_fixed(connection->set->input, SEND_PIECE_BYTES);
-	struct span piece = send_queue_peek(&connection->output, scratch);
-	ssize_t sent = piece.length > 0 ? transmit(connection, piece) : -1;
-	if (sent < 0)
-		return false;
-	send_queue_consume(&connection->output, (size_t)sent);
 	note_activity(connection);
-	return end_turn(connection);
+	return send_from_queue(connection) && end_turn(connection);
 }
 
 static bool take_turn(struct connection *connection) {

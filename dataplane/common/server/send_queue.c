@@ -16,15 +16,11 @@ static void consume_value(struct send_queue *queue, size_t count) {
 		close_value(queue);
 }
 
-bool send_queue_keep_rest(struct send_queue *queue, const struct buffer *output,
-			  size_t sent_bytes) {
-	ASSERT(byte_queue_length(&queue->text) == 0);
-	size_t value_start = queue->value != NULL ? output->source_offset : 0;
-	size_t value_end = value_start + send_queue_value_bytes(queue);
-	struct span lead =
-		span_skip((struct span){output->data, value_start}, MIN(sent_bytes, value_start));
-	struct span tail = span_skip(buffer_span(output), MAX(sent_bytes, value_end));
-	consume_value(queue, MIN(sent_bytes, value_end) - MIN(sent_bytes, value_start));
+bool send_queue_surround_value(struct send_queue *queue, const struct buffer *output) {
+	ASSERT(byte_queue_length(&queue->text) == 0 && queue->value != NULL);
+	struct span lead = {output->data, output->gap_offset};
+	struct span tail =
+		span_skip(buffer_span(output), lead.length + queue->value->remaining_bytes);
 	queue->lead_bytes = lead.length;
 	if (lead.length + tail.length == 0)
 		return true;
@@ -57,6 +53,30 @@ struct span send_queue_peek(struct send_queue *queue, struct buffer scratch) {
 		return SPAN("");
 	append_what_fits(&scratch, span_skip(text, queue->lead_bytes));
 	return buffer_span(&scratch);
+}
+
+static struct iovec piece_of(struct span bytes) {
+	return (struct iovec){(char *)bytes.data, bytes.length};
+}
+
+size_t send_queue_borrow(struct send_queue *queue, void *session, struct iovec *pieces,
+			 size_t capacity) {
+	struct span text = byte_queue_span(&queue->text);
+	if (queue->value == NULL) {
+		pieces[0] = piece_of(text);
+		return 1;
+	}
+	pieces[0] = piece_of((struct span){text.data, queue->lead_bytes});
+	size_t count = queue->value->borrow(queue->value, session, pieces + 1, capacity - 2);
+	if (pieces_length(pieces + 1, count) < queue->value->remaining_bytes)
+		return count > 0 ? 1 + count : 0;
+	pieces[1 + count] = piece_of(span_skip(text, queue->lead_bytes));
+	return count + 2;
+}
+
+void send_queue_give_back(struct send_queue *queue, void *session) {
+	if (queue->value != NULL)
+		queue->value->give_back(session);
 }
 
 void send_queue_consume(struct send_queue *queue, size_t count) {
