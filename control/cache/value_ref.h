@@ -12,8 +12,9 @@
 #include <sys/queue.h>
 #include <sys/uio.h>
 
-// A shorter value cannot be referred to, so most writes need not look for references.
-#define VALUE_REF_MINIMUM_BYTES (32 * KIBIBYTE)
+// A shorter value cannot be referred to, so most writes need not look for references. It is
+// also quicker to copy such a value than to hand its chunks to the kernel one by one.
+#define VALUE_REF_MINIMUM_BYTES (64 * KIBIBYTE)
 
 // Writer: its connection's worker. All zero while it is closed.
 struct value_ref {

@@ -14,7 +14,7 @@ from control_program import MIB
 pytestmark = pytest.mark.sanitized
 
 # Around each size at which a connection changes the way that it buffers.
-SIZES = [0, 1, 100, 2000, 2100, 16300, 16400, 32700, 32800, 65500, 65600, 300000]
+SIZES = [0, 1, 100, 2000, 2100, 16300, 16400, 65500, 65600, 300000]
 
 
 def send_in_pieces(client, data, generator):
@@ -47,12 +47,12 @@ def test_a_pipeline_cut_at_random_is_answered_in_full(start_memlane, seed, turn_
 @pytest.mark.parametrize("request_bytes, ending", [
     (b"get a b c\r\n", b""), (b"gat 0 a b c\r\n", b""),
     (b"get a\r\nget b\r\nget c\r\n", b"END\r\n")])
-def test_each_of_several_large_values_in_a_turn_is_sent(client, request_bytes, ending):
-    """Only a turn's last value is sent from the store. Those before it have to be copied."""
-    values = {key: random.Random(key).randbytes(40000) for key in (b"a", b"b", b"c")}
+def test_each_of_several_large_values_is_sent(client, request_bytes, ending):
+    """A turn's output has one gap at most, for a value that is sent from the store."""
+    values = {key: random.Random(key).randbytes(70000) for key in (b"a", b"b", b"c")}
     client.set_many(values.items())
     client.send(request_bytes)
-    replies = ending.join(b"VALUE %b 0 40000\r\n%b\r\n" % pair for pair in values.items())
+    replies = ending.join(b"VALUE %b 0 70000\r\n%b\r\n" % pair for pair in values.items())
     assert client.read(len(replies) + 5) == replies + b"END\r\n"
 
 
