@@ -30,18 +30,21 @@ static bool admit_headers(const struct responder *responder, struct span frame,
 			  struct packet *packet) {
 	struct counters *counters = responder->reader.counters;
 	enum packet_verdict verdict = packet_check(frame, responder->burst_is_verified);
-	if (verdict == PACKET_UDP)
+	if (verdict == PACKET_UDP) {
 		*packet = packet_read(frame.data);
-	if (verdict == PACKET_MALFORMED)
+		if (!is_for_us(responder->service, &packet->destination))
+			COUNT(counters, udp_dropped_foreign);
+		else if (packet->source.mac.ether_addr_octet[0] & 1) // a group address
+			COUNT(counters, udp_dropped_bad_source);
+		else
+			return true;
+	} else if (verdict == PACKET_MALFORMED) {
 		COUNT(counters, udp_dropped_malformed);
-	else if (verdict == PACKET_BAD_CHECKSUM)
+	} else if (verdict == PACKET_BAD_CHECKSUM) {
 		COUNT(counters, udp_dropped_checksum);
-	else if (verdict == PACKET_FOREIGN || !is_for_us(responder->service, &packet->destination))
+	} else {
 		COUNT(counters, udp_dropped_foreign);
-	else if (packet->source.mac.ether_addr_octet[0] & 1) // a group address
-		COUNT(counters, udp_dropped_bad_source);
-	else
-		return true;
+	}
 	return false;
 }
 
@@ -89,6 +92,7 @@ static inline bool is_as_predicted(const struct prediction *prediction, const ch
 				    prediction->sources.span);
 }
 
+// Out of line, so that it takes no registers from the loop.
 static __attribute__((noinline)) bool is_unfinished(const char *frame, bool is_ipv4) {
 	return udp_checksum_is_unfinished(frame, is_ipv4);
 }

@@ -12,6 +12,7 @@
 
 #include "common/proto/answer.h"
 
+#include "udp/long_reply.h"
 #include "udp/stages.h"
 
 // With these an mg does more than read a hit, or its reply depends on more than the item.
@@ -199,40 +200,57 @@ static __attribute__((noinline)) bool admit_rate(struct responder *responder, co
 				  responder->reader.now_ms);
 }
 
-// A reply that is no longer than this, and not empty, has nothing to pass but the last stage.
+// A reply that is no longer than this, and not empty, has nothing to pass but the last stage. It is
+// 0 only if each source has a limit on its rate.
 static size_t plain_reply_bytes(const struct udp_service *service) {
 	if (service->acl.throttle != NULL)
 		return 0;
 	return MIN(path_mtus_safe_text_bytes(&service->mtus), service->acl.reply_limit_bytes);
 }
 
+// Where the stage has got to.
+struct position {
+	const struct read *read;
+	const struct lookup *lookup;
+	char *text;
+};
+
+// It stops at a read that ends the reply. Those behind it are neither answered nor counted.
+static inline char *put_reads(struct position next, char *limit, struct responder *responder,
+			      const struct read *end, struct last_meta *last_meta) {
+	do {
+		next.text =
+			put_read(next.text, limit, responder, next.read, next.lookup, last_meta);
+		next.lookup = next.read++->lookups_end;
+	} while (next.read < end && next.text != NULL && next.text <= limit);
+	return next.text;
+}
+
 HOT_LOOP bool stage_answer(struct responder *responder, struct batch batch) {
+	struct responder_memory *memory = responder->memory;
+	struct position next = {memory->reads, memory->lookups, memory->text};
 	size_t limit_bytes = responder->service->acl.reply_limit_bytes;
 	size_t plain_bytes = plain_reply_bytes(responder->service);
-	const struct read *read = responder->memory->reads;
-	const struct lookup *lookup = responder->memory->lookups;
-	char *text = responder->memory->text;
 	struct last_meta last_meta;
 	last_meta.is_usual = false;
 	bool handed_off = false;
 	for (struct exchange *exchange = batch.first; exchange < batch.end; exchange++) {
-		char *target = text, *limit = text + limit_bytes;
 		size_t length = 0;
 		if (LIKELY(plain_bytes > 0) || admit_rate(responder, exchange->frame->data)) {
-			do {
-				target = put_read(target, limit, responder, read, lookup,
-						  &last_meta);
-				lookup = read++->lookups_end;
-			} while (read < exchange->reads_end && target != NULL && target <= limit);
-			if (UNLIKELY(target == NULL))
+			char *end = put_reads(next, next.text + limit_bytes, responder,
+					      exchange->reads_end, &last_meta);
+			if (UNLIKELY(end == NULL))
 				handed_off |= hand_off(&responder->reader, exchange->frame->data);
-			else if (UNLIKELY((length = (size_t)(target - text)) - 1 >= plain_bytes))
-				length = deliver(responder, exchange, text, length);
+			else if (LIKELY(end > next.text &&
+					(size_t)(end - next.text) <= plain_bytes))
+				length = (size_t)(end - next.text);
+			else
+				length = deliver(responder, exchange, next.text,
+						 (size_t)(end - next.text));
 		}
 		exchange->reply_bytes = length;
-		text += length;
-		read = exchange->reads_end;
-		lookup = read[-1].lookups_end;
+		next = (struct position){exchange->reads_end, exchange->reads_end[-1].lookups_end,
+					 next.text + length};
 	}
 	return handed_off;
 }

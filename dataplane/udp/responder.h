@@ -8,20 +8,6 @@
 
 #include "udp/long_reply.h"
 
-// Sends a long reply, and counts its request as answered or dropped. The reply's memory is valid
-// only during the call.
-typedef void long_reply_sender(void *context, const struct long_reply *reply);
-
-// One for each lcore, which is its only writer.
-struct responder {
-	struct udp_service *service;
-	struct reader reader;
-	struct responder_memory *memory;
-	bool burst_is_verified; // the NIC has found all its checksums right
-	long_reply_sender *send_long_reply;
-	void *context;
-};
-
 // What a responder keeps between the stages of one burst. NULL if memory is short. End it with
 // free().
 struct responder_memory *responder_memory_create(void);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// What every part of udp/ works on: bursts of frames, and the service that they are addressed to.
+// What every part of udp/ works on: bursts of frames, the service that they are addressed to, and
+// the lcore's responder.
 
 #pragma once
 
@@ -47,3 +48,19 @@ static inline bool frame_fits(size_t length, size_t room_bytes) {
 	return room_bytes >= MAX(length + FRAME_SLACK_BYTES, FRAME_CAPACITY_BYTES) &&
 	       length <= FRAME_LIMIT_BYTES;
 }
+
+struct long_reply;
+
+// Sends a long reply, and counts its request as answered or dropped. The reply's memory is valid
+// only during the call.
+typedef void long_reply_sender(void *context, const struct long_reply *reply);
+
+// One for each lcore, which is its only writer.
+struct responder {
+	struct udp_service *service;
+	struct reader reader;
+	struct responder_memory *memory; // see stages.h
+	bool burst_is_verified; // the NIC has found all its checksums right
+	long_reply_sender *send_long_reply;
+	void *context;
+};

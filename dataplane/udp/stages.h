@@ -15,7 +15,7 @@
 
 #include "common/proto/reply.h"
 #include "common/store/lookup.h"
-#include "udp/responder.h"
+#include "udp/service.h"
 
 // A batch ends with the datagram that brings its requests' text to this length. That is a few
 // hundred keys at most, whose items stay in the CPU's cache until they are copied.

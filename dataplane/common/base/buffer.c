@@ -3,6 +3,8 @@
 
 #include "common/base/buffer.h"
 
+#include "common/base/decimal.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,14 +34,9 @@ bool buffer_grow(struct buffer *buffer, size_t count) {
 	return true;
 }
 
-// Every hit prints two numbers, and printf would cost more than the lookup.
 void buffer_append_unsigned(struct buffer *buffer, uint64_t number) {
-	size_t count = 1;
-	for (uint64_t rest = number; rest >= 10; rest /= 10)
-		count++;
-	char *digits = buffer_extend(buffer, count);
-	for (; digits != NULL && count > 0; number /= 10)
-		digits[--count] = (char)('0' + number % 10);
+	char digits[NUMBER_ROOM_BYTES];
+	buffer_append(buffer, (struct span){digits, (size_t)(put_number(digits, number) - digits)});
 }
 
 void buffer_append_format(struct buffer *buffer, const char *format, ...) {

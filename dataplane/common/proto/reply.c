@@ -3,11 +3,6 @@
 
 #include "common/proto/reply.h"
 
-char *put_long_number(char *target, uint64_t number) {
-	return put_digits(put_number(target, number / EIGHT_DIGITS),
-			  spread_digits(number % EIGHT_DIGITS), 0);
-}
-
 void reply_bare_value(struct buffer *output, const struct store *store, const struct item *item) {
 	size_t value_bytes = item_value_bytes(item);
 	char *target = buffer_extend(output, value_bytes);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/base/buffer.h"
+#include "common/base/decimal.h"
 #include "common/store/reader.h"
 
 // The release of memcached that memlane follows. Clients parse three numbers out of it, and some
@@ -56,47 +57,6 @@ static inline void reply_commit(struct buffer *output, const char *end) {
 static inline char *put_bytes(char *target, struct span bytes) {
 	memcpy(target, bytes.data, bytes.length);
 	return target + bytes.length;
-}
-
-#define EIGHT_DIGITS 100000000
-#define PAIRS_FROM(d) d "0" d "1" d "2" d "3" d "4" d "5" d "6" d "7" d "8" d "9"
-static const char DIGIT_PAIRS[] =
-	PAIRS_FROM("0") PAIRS_FROM("1") PAIRS_FROM("2") PAIRS_FROM("3") PAIRS_FROM("4")
-		PAIRS_FROM("5") PAIRS_FROM("6") PAIRS_FROM("7") PAIRS_FROM("8") PAIRS_FROM("9");
-
-// The eight digits of a lower number than that, as they lie in memory, with 0 for '0'. Each step
-// halves all the groups of digits at once, dividing by a multiplication and a shift.
-static inline uint64_t spread_digits(uint64_t number) {
-	uint64_t fours = number / 10000 | number % 10000 << 32;
-	uint64_t hundreds = (fours * 5243 >> 19) & 0x0000007f0000007f;
-	uint64_t pairs = hundreds | (fours - 100 * hundreds) << 16;
-	uint64_t tens = (pairs * 103 >> 10) & 0x000f000f000f000f;
-	return tens | (pairs - 10 * tens) << 8;
-}
-
-// Leaves out the first `skipped` of the eight digits.
-static inline char *put_digits(char *target, uint64_t digits, unsigned skipped) {
-	digits = (digits | 0x3030303030303030) >> 8 * skipped;
-	memcpy(target, &digits, sizeof(digits));
-	return target + sizeof(digits) - skipped;
-}
-
-char *put_long_number(char *target, uint64_t number);
-
-// It may write past the number's end, but no more than this in all.
-#define NUMBER_ROOM_BYTES 20
-static inline char *put_number(char *target, uint64_t number) {
-	if (number < 10) {
-		*target = (char)('0' + number);
-		return target + 1;
-	}
-	if (number < 100) {
-		return put_bytes(target, (struct span){DIGIT_PAIRS + 2 * number, 2});
-	}
-	if (number >= EIGHT_DIGITS)
-		return put_long_number(target, number);
-	uint64_t digits = spread_digits(number);
-	return put_digits(target, digits, (unsigned)__builtin_ctzll(digits) / 8);
 }
 
 static inline char *put_field(char *target, uint64_t number) {

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #define HUGE_PAGE_BYTES (2 * MEBIBYTE)
+#define COLLAPSE_TRIES 3
 // More than the longest item that a damaged header can describe; see store_at().
 #define SPARE_BYTES (128 * KIBIBYTE)
 // In a planned restart, the next control plane takes the store within this time.
@@ -150,11 +151,23 @@ int store_map_existing(struct store *store, const char *path, uint64_t size_byte
 	return 0;
 }
 
+// MADV_COLLAPSE works whatever the host's policy for tmpfs is, short of "deny". It fails with
+// EAGAIN if the kernel was busy with some page, and a second call has only the rest to do.
+static bool collapse_pages(const struct store *store) {
+	// Where the policy is "advise", this lets khugepaged finish later what cannot be done now.
+	madvise(store->base, store->geometry.size_bytes, MADV_HUGEPAGE);
+	for (unsigned tries = 1;; tries++) {
+		if (madvise(store->base, store->geometry.size_bytes, MADV_COLLAPSE) == 0)
+			return true;
+		if (errno != EAGAIN || tries == COLLAPSE_TRIES)
+			return false;
+	}
+}
+
 void store_seek_huge_pages(struct store *store) {
 	struct statfs filesystem = {0};
 	fstatfs(store->descriptor, &filesystem);
-	store->huge_pages = filesystem.f_type == HUGETLBFS_MAGIC ||
-			    madvise(store->base, store->geometry.size_bytes, MADV_COLLAPSE) == 0;
+	store->huge_pages = filesystem.f_type == HUGETLBFS_MAGIC || collapse_pages(store);
 }
 
 void store_close(struct store *store) {

@@ -13,7 +13,7 @@
 // More keys than this at a time gain nothing, and their lines may leave the cache before their use.
 #define STAGE_KEYS 128
 // Every item has this much prefetched, before its size is known.
-#define HEAD_PREFETCH_BYTES (2 * CACHE_LINE_BYTES)
+#define HEAD_PREFETCH_BYTES (2 * (size_t)CACHE_LINE_BYTES)
 // And then up to this much. The CPU's own prefetcher follows a longer copy.
 #define ITEM_PREFETCH_BYTES 1024
 
@@ -63,7 +63,7 @@ static inline void fetch_items(const struct store *store, struct lookup *lookup,
 static inline void prefetch_rest(const struct item *item) {
 	const char *end = item_value_start(item) + item->value_bytes;
 	const char *line =
-		(const char *)((uintptr_t)item & -CACHE_LINE_BYTES) + HEAD_PREFETCH_BYTES;
+		(const char *)item - (uintptr_t)item % CACHE_LINE_BYTES + HEAD_PREFETCH_BYTES;
 	if (LIKELY(end <= line))
 		return;
 	for (end = MIN(end, (const char *)item + ITEM_PREFETCH_BYTES); line < end;

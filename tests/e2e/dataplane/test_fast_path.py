@@ -3,10 +3,15 @@
 
 """Sets over TCP and gets over UDP, across two namespaces."""
 
+import contextlib
 import json
+import mmap
+import os
 import random
 import re
 import socket
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +19,7 @@ from harness import frames
 
 pytestmark = pytest.mark.sanitized
 
+MADV_COLLAPSE = 25
 SIZES = [0, 1, 32, *range(1360, 1372), 1392, 2760, 10_000, 65_536, 100_000, 102_400]
 
 
@@ -150,3 +156,32 @@ def test_other_udp_is_left_to_the_kernel(appliance, link):
         link.client.connect_udp(address).send("get k\r\n")
         assert neighbour.recv(100).endswith(b"get k\r\n")
     appliance.await_counters(requests=0)
+
+
+def store_is_on_huge_pages(process, path):
+    """By the kernel's account of that process's mapping."""
+    smaps = Path(f"/proc/{process.pid}/smaps").read_text()
+    size, mapped = re.search(rf" {os.stat(path).st_ino} .*\nSize: +(\d+)(?s:.*?)"
+                             r"ShmemPmdMapped: +(\d+)", smaps).groups()
+    return size == mapped
+
+
+def host_gives_huge_pages(path):
+    """Whether one page's worth of a new file there can be made a huge page."""
+    with tempfile.TemporaryFile(dir=Path(path).parent) as file:
+        file.write(bytes(2 << 20))
+        file.flush()
+        with mmap.mmap(file.fileno(), 0) as memory, contextlib.suppress(OSError):
+            memory.madvise(MADV_COLLAPSE)
+            return True
+    return False
+
+
+def test_both_planes_have_the_store_on_huge_pages_if_the_host_gives_any(appliance):
+    appliance.start()
+    appliance.tcp.set("key", "value")
+    appliance.await_fast_path("key", b"value")
+    mapped = [store_is_on_huge_pages(plane, appliance.store_path)
+              for plane in (appliance.control, appliance.data)]
+    assert mapped == 2 * [appliance.tcp.stats("settings")["huge_pages"] == "yes"]
+    assert all(mapped) or not host_gives_huge_pages(appliance.store_path)

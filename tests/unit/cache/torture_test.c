@@ -166,7 +166,7 @@ static void run_reader(struct torture *torture) {
 	assert_int_equal(pthread_create(&grace_thread, NULL, run_grace_thread, torture), 0);
 	urcu_qsbr_register_thread();
 	// Linux gives the signal to the main thread, which this is.
-	signal(SIGALRM, pause_lcore);
+	sigaction(SIGALRM, &(struct sigaction){.sa_handler = pause_lcore}, NULL);
 	struct timeval period = {.tv_usec = PAUSE_PERIOD_US};
 	setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
 	progress->reader_ready = true;

@@ -258,6 +258,43 @@ static void an_lcore_answers_as_the_control_plane_does(void **state) {
 	session_destroy(session);
 }
 
+static void run_over_tcp(struct fixture *fixture, const char *requests) {
+	struct service service = {.cache = fixture->rig->cache};
+	struct session *session = session_create(&service, fixture->rig->worker, false);
+	struct buffer output = buffer_growing(SIZE_MAX);
+	cache_worker_begin(fixture->rig->worker);
+	session_run(session, span_of(requests), &output, (struct session_turn){SIZE_MAX, SIZE_MAX});
+	cache_worker_end(fixture->rig->worker);
+	buffer_free(&output);
+	session_destroy(session);
+}
+
+// Each row goes on from those above it. An empty reply is a hand-off.
+static void a_value_that_is_not_current_is_no_ordinary_hit(void **state) {
+	struct fixture *fixture = *state;
+	static const struct {
+		const char *writes, *read, *reply;
+	} rows[] = {
+		{"ms k 1 F7\r\nx\r\n", "mg k v f k\r\nmg k v f k\r\nmg k\r\nmg j k\r\n",
+		 "VA 1 f7 kk\r\nx\r\nVA 1 f7 kk\r\nx\r\nHD\r\nEN kj\r\n"},
+		{"ms j 1\r\ny\r\n", "mg k k\r\nmg j k\r\n", "HD kk\r\nHD kj\r\n"},
+		{"md k I\r\n", "mg k v\r\n", ""},
+		{"", "lease-get k\r\n", ""},
+		{"mg k\r\n", "mg k v\r\n", "VA 1 Z X\r\nx\r\n"},
+		{"mg new N300\r\n", "mg new v\r\n", "VA 0 Z\r\n\r\n"},
+		{"delete j\r\n", "get j\r\ngets j\r\nmg j v\r\n", "END\r\nEND\r\nEN\r\n"},
+		{"lease-get j\r\n", "lease-get j\r\n", "LVALUE j 1 0 1\r\ny\r\nEND\r\n"},
+		{"set k 0 0 1\r\nx\r\nflush_all\r\n", "get k\r\nmg k\r\n", "END\r\nEN\r\n"},
+	};
+	for (size_t i = 0; i < ARRAY_LENGTH(rows); i++) {
+		run_over_tcp(fixture, rows[i].writes);
+		struct span reply = ask(fixture, span_of(rows[i].read));
+		if (!span_equal(reply, span_of(rows[i].reply)))
+			fail_msg("%s drew %.*s", rows[i].read, SPAN_FORMAT(reply));
+	}
+	assert_int_equal(counted(fixture, COUNTER_udp_handed_off), 2);
+}
+
 // Each of these fills the lists of a batch as far as any request can.
 static void the_longest_requests_of_the_shortest_words_are_answered(void **state) {
 	struct fixture *fixture = *state;
@@ -388,6 +425,7 @@ int main(void) {
 		FIXTURE_TEST(damage_is_found_in_a_predicted_frame),
 		FIXTURE_TEST(no_refused_source_passes_behind_an_allowed_one),
 		FIXTURE_TEST(an_lcore_answers_as_the_control_plane_does),
+		FIXTURE_TEST(a_value_that_is_not_current_is_no_ordinary_hit),
 		FIXTURE_TEST(the_longest_requests_of_the_shortest_words_are_answered),
 		FIXTURE_TEST(no_reply_draws_a_reply),
 		FIXTURE_TEST(every_frame_ends_in_one_counted_way),

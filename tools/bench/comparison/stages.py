@@ -7,20 +7,25 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from .links import start_on_memif
+from .links import Contender, start_on_memif
+from .memif import MULTIGET_KEYS, MULTIGET_WINDOW
 from .rig import Failure, Rig, run
 from .table import Table
 from .trials import nominal_hertz
 
 DRIVER, REST = "The memif driver, empty polls included", "Mbufs, counters and the loop"
-# The stages of dataplane/udp/fast_path.c. A sample counts for the innermost of these functions
-# that it lies in.
+# The stages of dataplane/udp/stages.h. A sample counts for the innermost of these functions that it
+# lies in.
 FUNCTIONS = {
-    "pick_frames": "Parse and verify",
+    "stage_admit": "Admit",
+    "admit_alike": "Admit",
+    "stage_scan": "Scan",
     "store_hash": "Hash",
-    "reader_get_batch": "Look up",
-    "write_text": "Write the reply",
-    "write_reply_headers": "Headers and checksums",
+    "lookups_find": "Look up",
+    "search": "Look up",
+    "stage_answer": "Answer",
+    "stage_seal": "Seal",
+    "write_datagram": "Seal",
 }
 SAMPLE_HERTZ = 5000
 
@@ -28,7 +33,9 @@ SAMPLE_HERTZ = 5000
 def stage_of_each(program: Path, offsets: list[int]) -> list[str]:
     listing = run("addr2line", "--addresses", "--functions", "--inlines", "--exe", program,
                   data="".join(f"{offset:x}\n" for offset in offsets).encode())
-    return [next((FUNCTIONS[name] for name in frames.split() if name in FUNCTIONS), REST)
+    # A clone for another CPU has its function's name, a dot and a suffix.
+    return [next((FUNCTIONS[name] for name in re.findall(r"(?m)^\w+", frames)
+                  if name in FUNCTIONS), REST)
             for frames in re.split(r"(?m)^0x\w+$", listing)[1:]]
 
 
@@ -45,25 +52,34 @@ def sort_samples(script: str, program: Path, base: int) -> Counter[str]:
     return Counter(names[working[0]:working[-1] + 1])
 
 
-def stages(rig: Rig) -> Table:
-    """the lcore's cycles a get on memif, by stage (root, perf)"""
-    ours, samples = start_on_memif(rig, rig.plan.keys), rig.directory / "perf.data"
+def cycles_by_stage(rig: Rig, ours: Contender, *options: object) -> dict[str, float]:
+    """Cycles a key. The stages add up to all the lcore's time."""
     program = rig.plan.programs / "memlane-dataplane"
-    with rig.polling(*ours.dataplane, "--spin") as pid:
-        maps = Path(f"/proc/{pid}/maps").read_text()
-        base = int(re.findall(rf"(?m)^(\w+)-.*/{program.name}$", maps)[0], 16)
-        with Rig(rig.plan) as sampling:
+    with Rig(rig.plan) as own:
+        samples = own.directory / "perf.data"
+        with rig.polling(*ours.dataplane, "--spin") as pid, Rig(rig.plan) as sampling:
+            maps = Path(f"/proc/{pid}/maps").read_text()
+            base = int(re.findall(rf"(?m)^(\w+)-.*/{program.name}$", maps)[0], 16)
             sampling.start(("perf", "record", "--event", "cpu-clock", "--freq", SAMPLE_HERTZ,
                             "--no-buildid", "--pid", pid, "--output", samples),
                            lambda _: samples.exists() and samples.stat().st_size > 0, "perf",
                            rig.plan.load_cpu)
-            report = ours.load(*ours.dpdk_load, "--seconds", 4 * rig.plan.seconds)
-    counts = sort_samples(run("perf", "script", "--input", samples, "--fields", "comm,ip,dso"),
-                          program, base)
-    cycles = nominal_hertz() / report["gets_per_second"]
-    table = Table("Stage", "Cycles a get", "Share")
-    for stage in *FUNCTIONS.values(), DRIVER, REST:
-        share = counts[stage] / counts.total()
-        table.add(stage, f"{share * cycles:.0f}", f"{share:.0%}")
-    table.add(f"All, at {report['gets_per_second'] / 1e6:.1f} M gets a second", f"{cycles:.0f}", "")
+            report = ours.load(*ours.dpdk_load, "--seconds", 4 * rig.plan.seconds, *options)
+        script = run("perf", "script", "--input", samples, "--fields", "comm,ip,dso")
+    counts = sort_samples(script, program, base)
+    cycles = nominal_hertz() / report["keys_per_second"]
+    return {stage: cycles * counts[stage] / counts.total()
+            for stage in (*FUNCTIONS.values(), DRIVER, REST)}
+
+
+def stages(rig: Rig) -> Table:
+    """the lcore's cycles a key on memif, by stage (root, perf)"""
+    ours = start_on_memif(rig, rig.plan.keys)
+    works = (cycles_by_stage(rig, ours),
+             cycles_by_stage(rig, ours, "--multiget", MULTIGET_KEYS, "--window", MULTIGET_WINDOW))
+    table = Table("Stage", "Single gets, cycles a key", f"{MULTIGET_KEYS}-key multigets")
+    for stage in works[0]:
+        table.add(stage, *(f"{work[stage]:.0f} ({work[stage] / sum(work.values()):.0%})"
+                           for work in works))
+    table.add("All", *(f"{sum(work.values()):.0f}" for work in works))
     return table
