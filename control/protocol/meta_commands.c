@@ -60,7 +60,7 @@ static void meta_reply(struct session *session, const struct meta *meta,
 
 static void meta_reply_fetched(struct session *session, const struct meta *meta,
 			       const struct cache_result *result) {
-	struct meta_facts facts = meta_facts_of(session->reader, result->item);
+	struct meta_facts facts = meta_facts_of(session->reader, meta, result->item);
 	facts.previous_deadline_s = result->previous_deadline_s;
 	facts.interim_deadline_s = interim_deadline_s(session, meta);
 	facts.created = result->created;

@@ -13,6 +13,7 @@
 // Up to the last field that is predicted, memcached's count of datagrams, in whole blocks.
 #define IPV4_PREDICTED_BYTES 48
 #define IPV6_PREDICTED_BYTES 80
+// Where that count lies, from the start of the UDP header.
 #define TOTAL_OFFSET (sizeof(packet_udp) + 2 * sizeof(uint16_t))
 
 struct prediction {
@@ -98,7 +99,7 @@ static __attribute__((noinline)) bool is_unfinished(const char *frame, bool is_i
 }
 
 // Both versions of IP end their header with the addresses, so one sum takes those and the datagram.
-static inline bool checksums_hold(const char *frame, bool is_ipv4, size_t udp_bytes) {
+static inline bool padded_checksums_hold(const char *frame, bool is_ipv4, size_t udp_bytes) {
 	const packet_udp *udp = frame_udp(frame, is_ipv4);
 	size_t address_bytes = 2 * (is_ipv4 ? sizeof(in_addr_t) : sizeof(struct in6_addr));
 	if (is_ipv4 && UNLIKELY(!ipv4_checksum_holds(frame)))
@@ -111,7 +112,8 @@ static inline bool checksums_hold(const char *frame, bool is_ipv4, size_t udp_by
 	       is_unfinished(frame, is_ipv4);
 }
 
-// The checks of the fields that are not predicted, for a text request that fills its IP packet.
+// The checks of the fields that are not predicted, for a request that fills its IP packet and ends
+// in a line feed.
 static inline bool has_sound_request(struct frame frame, bool is_ipv4, bool verified,
 				     struct span *body) {
 	const packet_udp *udp = frame_udp(frame.data, is_ipv4);
@@ -123,9 +125,9 @@ static inline bool has_sound_request(struct frame frame, bool is_ipv4, bool veri
 	*body = (struct span){(const char *)udp + header_bytes, udp_bytes - header_bytes};
 	return udp_bytes == ip_payload_bytes && udp_bytes > header_bytes &&
 	       (size_t)((const char *)udp - frame.data) + udp_bytes <= frame.length &&
-	       udp->source != 0 && body->data[0] >= 'a' && body->data[0] <= 'z' &&
+	       udp->source != 0 && request_may_start(*body) &&
 	       body->data[body->length - 1] == '\n' &&
-	       (verified || checksums_hold(frame.data, is_ipv4, udp_bytes));
+	       (verified || padded_checksums_hold(frame.data, is_ipv4, udp_bytes));
 }
 
 static inline void add_exchange(struct exchange *exchange, struct frame *frame, struct span body) {

@@ -94,7 +94,7 @@ static inline char *put_get(char *target, char *limit, struct reader *reader,
 		if (UNLIKELY(!value_fits(target, limit, item)))
 			return limit + 1;
 		target = put_hit(target, reader->store, item, with_cas);
-	} while (++lookup < end);
+	} while (++lookup < end && target <= limit);
 	return put_bytes(target, SPAN("END\r\n"));
 }
 
@@ -125,12 +125,11 @@ static inline char *put_meta_get(char *target, char *limit, struct responder *re
 		return put_answer(target, limit, responder, read);
 	// The facts have the item's state as of one load, so they decide whether it is an ordinary
 	// hit.
-	struct meta_facts facts = meta_facts_of(reader, item);
+	struct meta_facts facts = meta_facts_of(reader, &last->meta, item);
 	if (UNLIKELY(facts.stale || facts.already_won || (item->shape & SHAPE_PLACEHOLDER)))
 		return put_answer(target, limit, responder, read);
-	target = put_meta_hit(target, &last->meta, &facts, reader->store, item);
 	lookup_record(reader, lookup);
-	return target;
+	return put_meta_hit(target, &last->meta, &facts, reader->store, item);
 }
 
 static inline char *put_read(char *target, char *limit, struct responder *responder,

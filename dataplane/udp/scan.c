@@ -17,16 +17,25 @@ struct cursor {
 	struct lookup *lookup;
 };
 
-static inline uint32_t find_in_block(const char *text, size_t offset, char first, char second) {
+static inline uint32_t find_word_ends(const char *text, size_t offset) {
 	byte_block bytes = block_at(text, offset);
-	return block_mask(block_equal(bytes, first) | block_equal(bytes, second)) << offset;
+	return block_mask(block_equal(bytes, ' ') | block_equal(bytes, '\n')) << offset;
 }
 
-// The text is sure to have one of the two.
-static inline const char *find_either(const char *text, char first, char second) {
+// The next two are for text that is sure to have a line feed. Most keys end within two blocks, and
+// the rest of most lines within one.
+
+static inline const char *find_word_end(const char *text) {
 	for (;; text += SEARCH_BYTES) {
-		uint32_t found = find_in_block(text, 0, first, second) |
-				 find_in_block(text, BLOCK_BYTES, first, second);
+		uint32_t found = find_word_ends(text, 0) | find_word_ends(text, BLOCK_BYTES);
+		if (LIKELY(found != 0))
+			return text + __builtin_ctz(found);
+	}
+}
+
+static inline const char *find_line_feed(const char *text) {
+	for (;; text += BLOCK_BYTES) {
+		uint32_t found = block_mask(block_equal(block_at(text, 0), '\n'));
 		if (LIKELY(found != 0))
 			return text + __builtin_ctz(found);
 	}
@@ -44,8 +53,8 @@ static inline bool is_key(struct span word) {
 	return word.length > 0 && word.length <= KEY_LIMIT_BYTES;
 }
 
-// The next two take a line that starts with `name` and a space. They return where the next line
-// starts, or NULL if this one is not well-formed.
+// The next two take a line that starts with `name`, which ends in a space. They return where the
+// next line starts, or NULL if this one is not well-formed.
 
 static inline const char *scan_keys(struct cursor *cursor, const char *line, struct span name,
 				    enum read_kind kind) {
@@ -54,7 +63,7 @@ static inline const char *scan_keys(struct cursor *cursor, const char *line, str
 	struct span word;
 	for (;;) {
 		const char *start = end + 1;
-		end = find_either(start, ' ', '\n');
+		end = find_word_end(start);
 		if (*end == '\n') {
 			word = text_between(start, end_of_line(end));
 			break;
@@ -79,9 +88,9 @@ static inline const char *scan_key(struct cursor *cursor, const char *line, stru
 	const char *start = line + name.length;
 	while (UNLIKELY(*start == ' '))
 		start++;
-	const char *line_feed = find_either(start, '\n', '\n');
+	const char *key_end = find_word_end(start);
+	const char *line_feed = find_line_feed(key_end);
 	const char *end = end_of_line(line_feed);
-	const char *key_end = find_either(start, ' ', '\n');
 	struct span key = text_between(start, MIN(key_end, end));
 	if (UNLIKELY(!is_key(key) || text_between(line, line_feed).length >= LINE_LIMIT_BYTES))
 		return NULL;
@@ -91,7 +100,8 @@ static inline const char *scan_key(struct cursor *cursor, const char *line, stru
 	return line_feed + 1;
 }
 
-// A line ends before `start` does only if it differs, so this needs no length.
+// This may read past a short line, and into its frame's slack. Such a line cannot match, since its
+// line feed differs from the byte of `start` in that place.
 static inline bool line_starts_with(const char *line, struct span start) {
 	return memcmp(line, start.data, start.length) == 0;
 }
@@ -111,28 +121,30 @@ static inline const char *scan_line(struct cursor *cursor, const char *line) {
 	return line + strlen("mn\r\n");
 }
 
-// Where the next line starts, after a request that scan_line() does not know.
+// Where the next line starts, after a request that scan_line() does not know. NULL where the
+// datagram is to be read no further: at a line that is unfinished, or that could be a reply.
 static __attribute__((noinline)) const char *skip_request(struct span rest) {
 	struct request request;
-	if (request_parse(rest, &request) == PARSE_OVERSIZE)
+	enum parse_status status = request_parse(rest, &request);
+	if (!request_may_start(rest) || status == PARSE_INCOMPLETE)
+		return NULL;
+	if (status == PARSE_OVERSIZE)
 		return rest.data + rest.length;
 	return rest.data + MIN(rest.length, request.line_bytes + request.body_bytes);
 }
 
-// An admitted request has at least one whole line. What follows the last is ignored, and so is all
-// from the first line that could be a reply.
+// An admitted request starts with a whole line, so it has at least one read.
 static inline void scan_lines(struct cursor *cursor, struct span body) {
-	const char *line = body.data, *end = body.data + body.length;
-	while (UNLIKELY(end[-1] != '\n'))
-		end--;
+	const char *line = body.data, *end = body.data + body.length, *whole_lines_end = end;
+	while (UNLIKELY(whole_lines_end[-1] != '\n'))
+		whole_lines_end--;
 	do {
-		const char *next = scan_line(cursor, line);
+		const char *next = LIKELY(line < whole_lines_end) ? scan_line(cursor, line) : NULL;
 		if (UNLIKELY(next == NULL)) {
 			struct span rest = text_between(line, end);
-			if (!request_may_start(rest))
+			if ((next = skip_request(rest)) == NULL)
 				return;
 			*cursor->read++ = (struct read){READ_OTHER, cursor->lookup, rest};
-			next = skip_request(rest);
 		}
 		line = next;
 	} while (line < end);

@@ -76,7 +76,8 @@ static inline uint64_t checksum_copy_padded(char *target, const char *bytes, siz
 	return checksum_of_wide_blocks(bytes, length, true, target);
 }
 
-// Whether a sum, which includes a checksum, folds to all ones. 65,535 divides exactly those.
+// Whether a sum, which includes a checksum, folds to all ones. Folding keeps the remainder of a
+// division by 65,535, so a sum does that if its remainder is 0.
 static inline bool checksum_holds(uint64_t sum) {
 	return sum % UINT16_MAX == 0;
 }

@@ -52,7 +52,7 @@ bool answer_meta_get(struct reader *reader, const struct meta *meta, const struc
 			meta_reply_code(output, meta, "EN");
 		return true;
 	}
-	struct meta_facts facts = meta_facts_of(reader, item);
+	struct meta_facts facts = meta_facts_of(reader, meta, item);
 	// A client of lease-get may have the lease, which is then in the key's guard.
 	if (!facts.already_won && item_awaits_fill(item))
 		facts.already_won = lookup_has_open_lease(reader, lookup);

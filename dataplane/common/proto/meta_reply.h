@@ -30,17 +30,19 @@ struct meta_facts {
 	bool already_won;
 };
 
-// What mg reports of an item that it leaves as it is.
-static inline struct meta_facts meta_facts_of(const struct reader *reader,
+// What mg reports of an item that it leaves as it is. The CAS and the version are read only if
+// asked for.
+static inline struct meta_facts meta_facts_of(const struct reader *reader, const struct meta *meta,
 					      const struct item *item) {
 	uint8_t state = item_state(item);
 	uint32_t deadline_s = item_deadline_s(item);
+	bool needs_cas = meta->given & (META_FLAG('c') | META_FLAG('C'));
 	return (struct meta_facts){
 		.reported = UINT64_MAX,
-		.cas = item_cas(reader->store, item),
+		.cas = needs_cas ? item_cas(reader->store, item) : 0,
 		.client_flags = item_flags(item),
 		.value_bytes = item_value_bytes(item),
-		.version = item_number(item, SHAPE_VERSION),
+		.version = meta_has(meta, 'V') ? item_number(item, SHAPE_VERSION) : 0,
 		.now_s = reader->now_s,
 		.deadline_s = deadline_s,
 		.previous_deadline_s = deadline_s,
@@ -85,6 +87,7 @@ static inline char *put_ttl_flag(char *target, uint32_t deadline_s, uint32_t now
 
 static inline char *put_fact(char *target, char letter, const struct meta *meta,
 			     const struct meta_facts *facts) {
+	// Nearly every client asks for these two, and a comparison is quicker than a jump table.
 	if (letter == 'f')
 		return put_flag(target, 'f', facts->client_flags);
 	if (letter == 't')
@@ -94,6 +97,10 @@ static inline char *put_fact(char *target, char letter, const struct meta *meta,
 		return put_flag(target, 'c', facts->cas);
 	case 'h':
 		return put_flag(target, 'h', facts->fetched_before);
+	case 'k':
+		return put_key_flag(target, meta);
+	case 'O':
+		return put_bytes(put_bytes(target, SPAN(" ")), meta->opaque);
 	case 'l':
 		return put_flag(target, 'l', facts->idle_s);
 	case 's':
@@ -108,13 +115,10 @@ static inline char *put_fact(char *target, char letter, const struct meta *meta,
 // The flags that follow a reply's code, and the line's end.
 static inline char *put_meta_flags(char *target, const struct meta *meta,
 				   const struct meta_facts *facts) {
+	uint64_t reported = facts->reported | META_FLAG('k') | META_FLAG('O');
 	const char *order = meta->order;
 	for (char letter; (letter = *order++) != '\0';) {
-		if (letter == 'k')
-			target = put_key_flag(target, meta);
-		else if (letter == 'O')
-			target = put_bytes(put_bytes(target, SPAN(" ")), meta->opaque);
-		else if (facts->reported == UINT64_MAX || (facts->reported & META_FLAG(letter)))
+		if (facts->reported == UINT64_MAX || (reported & META_FLAG(letter)))
 			target = put_fact(target, letter, meta, facts);
 	}
 	if (UNLIKELY(facts->already_won))

@@ -77,7 +77,8 @@ def test_a_row_has_its_costs_and_its_target(programs):
     result = run(ROOT / "tools/benchmark", "--programs", programs, "--runs", 1, "--seconds", 0.05,
                  "--keys", 100, "requests", "--row", "8 x mg", status=None)
     rows = result.stdout.split("\n\n")[1].splitlines()[2:]
-    assert len(rows) == 1, result.stderr
-    assert re.fullmatch(r"\| 8 x mg \| [\d.]+ \| [\d.]+ \(.*\) \| \d+ \| \d{2,4} \| 0.85: \w+ \|",
-                        rows[0])
-    assert result.returncode == ("MISSED" in rows[0])
+    assert [row.split(" | ")[0] for row in rows] == ["| get", "| 8 x mg"], result.stderr
+    assert re.fullmatch(
+        r"\| 8 x mg \| [\d.]+ \| 8 x get \| [\d.]+ \(.*\) \| \d+ \| \d{2,4} \| 0.85: \w+ \|",
+        rows[1])
+    assert result.returncode == ("MISSED" in rows[1])

@@ -116,6 +116,25 @@ static void a_reply_may_be_exactly_as_long_as_the_limit(void **state) {
 	}
 }
 
+static void keys_behind_the_reply_limit_are_not_counted(void **state) {
+	struct fixture *fixture = *state;
+	put(fixture, SPAN("k"), REPLY_LIMIT_BYTES - 1);
+	assert_true(span_starts_with(ask(fixture, SPAN("get k a b\r\nget c\r\n")),
+				     SPAN("SERVER_ERROR")));
+	assert_int_equal(counted(fixture, COUNTER_get_misses), 0);
+}
+
+static void an_unfinished_line_is_ignored_unless_it_is_too_long(void **state) {
+	struct fixture *fixture = *state;
+	static char request[2 + LINE_LIMIT_BYTES];
+	memset(request, 'x', sizeof(request));
+	request[1] = '\n';
+	assert_true(span_equal(ask(fixture, (struct span){request, sizeof(request) - 1}),
+			       SPAN(ERROR_BAD_FORMAT "\r\n")));
+	assert_true(span_equal(ask(fixture, (struct span){request, sizeof(request)}),
+			       SPAN(ERROR_BAD_FORMAT "\r\nCLIENT_ERROR line too long\r\n")));
+}
+
 // Flips a bit, and may mend the checksums so that the other checks have to notice.
 static void flip_bit(struct frame *frame, bool is_ipv6, size_t bit, bool mended) {
 	packet_udp *udp = frame_udp(frame->data, !is_ipv6);
@@ -422,6 +441,8 @@ int main(void) {
 	const struct CMUnitTest tests[] = {
 		FIXTURE_TEST(keys_and_values_of_every_length_come_back),
 		FIXTURE_TEST(a_reply_may_be_exactly_as_long_as_the_limit),
+		FIXTURE_TEST(keys_behind_the_reply_limit_are_not_counted),
+		FIXTURE_TEST(an_unfinished_line_is_ignored_unless_it_is_too_long),
 		FIXTURE_TEST(damage_is_found_in_a_predicted_frame),
 		FIXTURE_TEST(no_refused_source_passes_behind_an_allowed_one),
 		FIXTURE_TEST(an_lcore_answers_as_the_control_plane_does),

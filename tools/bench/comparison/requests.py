@@ -32,22 +32,29 @@ class Work:
     label: str
     options: tuple[object, ...] = ()
     items: Items = Items()
-    least: Optional[float] = None  # the target, in keys a second against the plain get
+    least: Optional[float] = None  # the target, in keys a second against the reference
+    against: Optional["Work"] = None
+
+    @property
+    def reference(self) -> "Work":
+        return self.against or PLAIN
 
 
 SEVERAL, MULTIGET = ("--multiget", COMMANDS), ("--multiget", MULTIGET_KEYS)
 ETC_ITEMS = Items(("--sizes", "etc"), ETC_BYTES_PER_KEY)
 PLAIN = Work("get")
+SEVERAL_GETS = Work(f"{COMMANDS} x get", (*SEVERAL, "--split"), least=0.85)
 ETC = Work("get, ETC sizes", items=ETC_ITEMS)
 ETC_MULTIGET = Work(f"{MULTIGET_KEYS}-key multiget, ETC sizes", MULTIGET, ETC_ITEMS)
 WORKS = (
     PLAIN,
     *(Work(command, ("--request", command), least=0.85) for command in ("gets", "mg", "lease-get")),
     Work("get over IPv6", OVER_IPV6, least=0.85),
-    *(Work(f"{COMMANDS} x {label}", (*SEVERAL, *options), least=0.85) for label, options in (
-        ("get", ("--split",)), ("gets", ("--split", "--request", "gets")),
-        ("mg", ("--request", "mg")), ("lease-get", ("--request", "lease-get")),
-        ("get over IPv6", ("--split", *OVER_IPV6)))),
+    SEVERAL_GETS,
+    *(Work(f"{COMMANDS} x {label}", (*SEVERAL, *options), least=0.85, against=SEVERAL_GETS)
+      for label, options in (
+        ("gets", ("--split", "--request", "gets")), ("mg", ("--request", "mg")),
+        ("lease-get", ("--request", "lease-get")), ("get over IPv6", ("--split", *OVER_IPV6)))),
     Work(f"{MULTIGET_KEYS}-key multiget", MULTIGET, least=2.5),
     Work("get, 64-byte keys", items=Items(("--key-bytes", 64), 224)),
     Work("get, 250-byte keys", items=Items(("--key-bytes", 250), 448)),
@@ -61,7 +68,7 @@ WORKS = (
 @dataclass(frozen=True)
 class Result:
     runs: Runs
-    plain_runs: Runs  # of the plain get, each from just before the run of the same round
+    reference_runs: Runs  # each from just before the run of the same round
 
 
 Stores = dict[Items, Store]
@@ -91,11 +98,11 @@ def time_works(plan: Plan, builds: Sequence[Stores],
             # The first hits on a key also write its access mark, and fault its page in.
             feed.run("--seconds", plan.seconds)
         trials = (partial(run_slice, plan, feeds[stores[each.items]], each)
-                  for work in works for stores in builds for each in (PLAIN, work))
+                  for work in works for stores in builds for each in (work.reference, work))
         runs = iter(interleave(rig, *trials, runs=ROUNDS_PER_RUN * plan.runs))
     results: list[dict[Work, Result]] = [{} for _ in builds]
     for work, of_build in itertools.product(works, results):
-        of_build[work] = Result(plain_runs=next(runs), runs=next(runs))
+        of_build[work] = Result(reference_runs=next(runs), runs=next(runs))
     return results
 
 
@@ -130,12 +137,13 @@ def compare_works(rig: Rig, works: Sequence[Work]) -> Table:
         return (f"{middle(results[build][work].runs, 'cycles'):.0f}",
                 f"{instructions[build][work]:.0f}")
 
-    table = Table("Request", "M keys/s", "Against a plain get", "Cycles a key",
+    table = Table("Request", "M keys/s", "Against", "Ratio", "Cycles a key",
                   "Instructions a key")
     for work, ours in results[0].items():
-        ratio, cell = ratio_of(ours.runs, ours.plain_runs)
-        table.add(work.label, f"{middle(ours.runs, RATE) / 1e6:.1f}", cell, *costs(0, work),
-                  target=str(work.least), met=None if work.least is None else ratio >= work.least)
+        ratio, cell = ratio_of(ours.runs, ours.reference_runs)
+        table.add(work.label, f"{middle(ours.runs, RATE) / 1e6:.1f}", work.reference.label, cell,
+                  *costs(0, work), target=str(work.least),
+                  met=None if work.least is None else ratio >= work.least)
     if rig.plan.baseline:
         table.baseline = Table("Request", "Keys a second, against the baseline",
                                "Baseline, cycles a key", "Instructions a key")

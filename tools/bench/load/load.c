@@ -119,7 +119,7 @@ static enum verdict check_reply(struct load *load, struct load_request *request,
 	enum verdict verdict =
 		query_check(&load->plan.dataset, &load->template, &request->query, text, &refusal);
 	if (UNLIKELY(refusal.length > 0))
-		keep_first_sample(&load->refusal_sample, refusal);
+		keep_first_sample(&load->refusal_sample, span_take_until(&refusal, SPAN("\r\n")));
 	return verdict;
 }
 
