@@ -61,7 +61,7 @@ def test_a_run_fails_unless_every_key_has_its_value(store):
         change("set", ONLY_KEY, "x" * 32)
         assert "a reply was wrong, from 'VA 32" in failure("--request", "mg")
         change("delete", ONLY_KEY)
-        assert "32 keys missed" in failure()
+        assert "128 keys missed" in failure()
         # Only the control plane could grant this lease.
         assert "no whole reply" in failure("--request", "lease-get")
 

@@ -22,9 +22,9 @@ MEMCASLAP_MIX = "key\n16 16 1\nvalue\n32 32 1\ncmd\n0 0.1\n1 0.9\n"
 VALUE_SIZES = {"100 bytes": 100, "1 KB": 1000, "10 KB": 10_000, "50 KB": 50_000, "200 KB": 200_000,
                "1 MB": 1_000_000}
 # The values of one size take this much together, which is more than a CPU's cache holds, unless
-# that would need more than SIZES_KEY_LIMIT keys.
+# that would need more than a hundredth of --keys.
 SIZES_TOTAL_BYTES = 64_000_000
-SIZES_KEY_LIMIT = 10_000
+SIZES_KEY_DIVISOR = 100
 
 
 def run_on_each(rig: Rig, names: Sequence[str], trial: Callable[[Server], Report], *flags: object,
@@ -100,7 +100,8 @@ def sizes(rig: Rig) -> Table:
 
 def measure_size(parent: Rig, names: Sequence[str], value_bytes: int) -> dict[str, list[Runs]]:
     """The gets come last, so that they also check what the sets have stored."""
-    sets, gets = sets_and_gets(min(SIZES_TOTAL_BYTES // value_bytes, SIZES_KEY_LIMIT), value_bytes)
+    keys = min(SIZES_TOTAL_BYTES // value_bytes, max(parent.plan.keys // SIZES_KEY_DIVISOR, 1))
+    sets, gets = sets_and_gets(keys, value_bytes)
 
     def trial(server: Server, clients: Clients, exchanges: Sequence[Exchange]) -> Report:
         before_s = cpu_seconds(server.pid)
