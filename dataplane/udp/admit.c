@@ -177,6 +177,9 @@ struct batch stage_admit(struct responder *responder, struct frame *frames, size
 			continue;
 		}
 		add_exchange(batch.end++, frame, udp_request_of(packet.payload).body);
+		// Under light load most bursts have one frame, and a prediction would go unused.
+		if (frame + 1 == end)
+			break;
 		size_t alike = frame_is_ipv4(frame->data)
 				       ? admit_alike_ipv4(responder, frame, end, batch.end)
 				       : admit_alike_ipv6(responder, frame, end, batch.end);

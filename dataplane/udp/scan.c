@@ -160,7 +160,7 @@ HOT_LOOP struct batch stage_scan(struct responder *responder, struct batch admit
 		if (UNLIKELY(udp_acl_has_too_many_keys(acl, body)))
 			*cursor.read++ =
 				(struct read){READ_TOO_MANY_KEYS, .lookups_end = cursor.lookup};
-		else if (UNLIKELY(body.data[0] == '\x80'))
+		else if (UNLIKELY(udp_body_is_binary(body)))
 			*cursor.read++ = (struct read){READ_BINARY, .lookups_end = cursor.lookup};
 		else
 			scan_lines(&cursor, body);

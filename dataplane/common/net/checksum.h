@@ -12,7 +12,7 @@
 #include <string.h>
 
 #define WIDE_BLOCK_BYTES (2 * (size_t)BLOCK_BYTES)
-// One register with AVX2. Without it the ABI cannot pass one by value, so functions take pointers.
+// One register with AVX2, and two without.
 typedef uint64_t wide_block __attribute__((vector_size(WIDE_BLOCK_BYTES), aligned(1)));
 
 static inline uint64_t checksum_load(const char *bytes, size_t width) {

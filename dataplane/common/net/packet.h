@@ -61,7 +61,7 @@ struct packet packet_read(const char *frame);
 // packet_check() and packet_read() together.
 enum packet_verdict packet_parse(struct span frame, struct packet *packet);
 
-// As packet_seal(), given the payload's sum. Any will do where a NIC makes the UDP checksum.
+// As packet_seal(), given the payload's sum.
 size_t packet_address(char *frame, const struct endpoint *source,
 		      const struct endpoint *destination, size_t payload_bytes,
 		      uint64_t payload_sum);

@@ -16,8 +16,10 @@ void answer_keys(struct reader *reader, struct span *keys, bool with_cas, size_t
 	size_t answered = 0;
 	do {
 		const struct lookup *lookup = &lookups[answered];
-		if (LIKELY(lookup->item != NULL))
+		if (LIKELY(lookup->item != NULL)) {
+			DEBUG_ASSERT(span_equal(item_key(lookup->item), lookup->key));
 			reply_value(output, reader->store, lookup->item, with_cas);
+		}
 		lookup_record(reader, lookup);
 	} while (++answered < count && output->length < pause_bytes && !output->overflowed);
 	struct span last = lookups[answered - 1].key;

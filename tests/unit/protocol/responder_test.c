@@ -233,12 +233,19 @@ static void append_random_line(struct buffer *text, uint64_t *seed) {
 	buffer_append(text, ANY_OF(seed, "\r\n", "\r\n", "\r\n", "\n", " \r\n", "\r\r\n"));
 }
 
-static void assert_session_replies(struct fixture *fixture, struct session *session,
-				   struct span request, struct span reply) {
+// The caller frees the replies.
+static struct buffer run_session(struct fixture *fixture, struct session *session,
+				 struct span requests) {
 	struct buffer output = buffer_growing(SIZE_MAX);
 	cache_worker_begin(fixture->rig->worker);
-	session_run(session, request, &output, (struct session_turn){SIZE_MAX, SIZE_MAX});
+	session_run(session, requests, &output, (struct session_turn){SIZE_MAX, SIZE_MAX});
 	cache_worker_end(fixture->rig->worker);
+	return output;
+}
+
+static void assert_session_replies(struct fixture *fixture, struct session *session,
+				   struct span request, struct span reply) {
+	struct buffer output = run_session(fixture, session, request);
 	if (!span_equal(reply, buffer_span(&output)))
 		fail_msg("%.*s\ndrew\n%.*s\nand not\n%.*s", SPAN_FORMAT(request),
 			 SPAN_FORMAT(reply), SPAN_FORMAT(buffer_span(&output)));
@@ -280,10 +287,7 @@ static void an_lcore_answers_as_the_control_plane_does(void **state) {
 static void run_over_tcp(struct fixture *fixture, const char *requests) {
 	struct service service = {.cache = fixture->rig->cache};
 	struct session *session = session_create(&service, fixture->rig->worker, false);
-	struct buffer output = buffer_growing(SIZE_MAX);
-	cache_worker_begin(fixture->rig->worker);
-	session_run(session, span_of(requests), &output, (struct session_turn){SIZE_MAX, SIZE_MAX});
-	cache_worker_end(fixture->rig->worker);
+	struct buffer output = run_session(fixture, session, span_of(requests));
 	buffer_free(&output);
 	session_destroy(session);
 }

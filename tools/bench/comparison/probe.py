@@ -13,6 +13,7 @@ import socket
 import time
 from typing import Iterator
 
+from .clients import pinned
 from .rig import TIMEOUT_S, Failure
 
 KEY, VALUE = b"mlbench:probe:00", b"v" * 32
@@ -27,14 +28,12 @@ def set_namespace(descriptor: int) -> None:
 @contextlib.contextmanager
 def on_host(namespace: str, cpu: int) -> Iterator[None]:
     """Moves this process to a network namespace and a CPU while the block runs."""
-    cpus = os.sched_getaffinity(0)
     with open("/proc/self/ns/net") as home, open(f"/run/netns/{namespace}") as away:
         try:
             set_namespace(away.fileno())
-            os.sched_setaffinity(0, {cpu})
-            yield
+            with pinned(cpu):
+                yield
         finally:
-            os.sched_setaffinity(0, cpus)
             set_namespace(home.fileno())
 
 
