@@ -12,6 +12,10 @@
 
 PRINTF_LIKE(2) void log_line(const char *severity, const char *format, ...);
 
+// From here on each line begins with the time in UTC, unless standard error is systemd's journal,
+// which has its own. A daemon calls it when it has read its settings, before it starts a thread.
+void log_add_times(void);
+
 #define log_error(...) log_line("error: ", __VA_ARGS__)
 #define log_warning(...) log_line("warning: ", __VA_ARGS__)
 #define log_info(...) log_line("", __VA_ARGS__)

@@ -85,15 +85,39 @@ void metric_begin_sample(struct metric_family *family) {
 	buffer_append(family->page, span_of(name));
 }
 
-void metric_begin_labelled(struct metric_family *family, const char *label, const char *value) {
+// `suffix` follows the metric's name.
+static void begin_labelled(struct metric_family *family, const char *suffix, const char *label,
+			   const char *value) {
 	metric_begin_sample(family);
-	buffer_append_format(family->page, "{%s=\"", label);
+	buffer_append_format(family->page, "%s{%s=\"", suffix, label);
 	for (; *value != '\0'; value++) {
 		if (*value == '"' || *value == '\\')
 			buffer_append(family->page, SPAN("\\"));
 		buffer_append(family->page, (struct span){value, 1});
 	}
 	buffer_append(family->page, SPAN("\""));
+}
+
+void metric_begin_labelled(struct metric_family *family, const char *label, const char *value) {
+	begin_labelled(family, "", label, value);
+}
+
+void metric_histogram(struct metric_family *family, const char *label, const char *value,
+		      const struct histogram_total *total) {
+	uint64_t count = 0;
+	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
+		count += total->buckets[i];
+		begin_labelled(family, "_bucket", label, value);
+		if (i < HISTOGRAM_BUCKETS - 1)
+			buffer_append_format(family->page, ",le=\"%.7g\"", (1U << i) / 1e6);
+		else
+			buffer_append(family->page, SPAN(",le=\"+Inf\""));
+		buffer_append_format(family->page, "} %" PRIu64 "\n", count);
+	}
+	begin_labelled(family, "_sum", label, value);
+	buffer_append_format(family->page, "} %.9f\n", total->sum_s);
+	begin_labelled(family, "_count", label, value);
+	buffer_append_format(family->page, "} %" PRIu64 "\n", count);
 }
 
 // The `emit` of a metrics page, by which stat_rows() also recognises one.

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/base/buffer.h"
+#include "common/base/histogram.h"
 #include "common/base/options.h"
 
 #define STAT_PREFIX_BYTES 288 // enough for a host name and a port
@@ -42,13 +43,14 @@ const struct stat_writer *stat_scope_open(struct stat_scope *scope, const struct
 
 struct metric {
 	const char *name; // without "memlane_", and without the "_total" of a counter
-	const char *type; // "gauge" or "counter"
+	const char *type; // "gauge", "counter" or "histogram"
 	const char *help;
 };
 
 // clang-format off
 #define GAUGE_METRIC(name, help) {name, "gauge", help}
 #define COUNTER_METRIC(name, help) {name, "counter", help}
+#define HISTOGRAM_METRIC(name, help) {name, "histogram", help}
 #define NO_METRIC {NULL, NULL, NULL}
 // clang-format on
 
@@ -78,3 +80,7 @@ struct stat_writer stat_writer_of_metrics(struct metric_family *pattern);
 void metric_begin_sample(struct metric_family *family);
 // The same, and opens the braces with a first label. Its value is printable ASCII.
 void metric_begin_labelled(struct metric_family *family, const char *label, const char *value);
+// Writes the buckets, the sum and the count of one histogram, with a label that tells it from the
+// family's others.
+void metric_histogram(struct metric_family *family, const char *label, const char *value,
+		      const struct histogram_total *total);
