@@ -29,7 +29,7 @@ def router_run(*flags, **options):
 def refusal(*flags, status=EXIT_USAGE, **options):
     """The one line with which the router declines to start."""
     lines = router_run(*flags, status=status, **options).stderr.splitlines()
-    assert len(lines) == 1 and lines[0].startswith("memlane-router: error: "), lines
+    assert len(lines) == 1 and re.match(r"(\S+Z )?memlane-router: error: ", lines[0]), lines
     return lines[0]
 
 

@@ -4,6 +4,7 @@
 """Ways to start memlane-control and to look at it from outside."""
 
 import os
+import re
 from pathlib import Path
 
 from harness import program, run
@@ -19,7 +20,7 @@ def control(*flags, **options):
 def refusal(*flags, status=EXIT_USAGE, **options):
     """The one line with which the program declines to start."""
     lines = control(*flags, status=status, timeout_s=20, **options).stderr.splitlines()
-    assert len(lines) == 1 and lines[0].startswith("memlane-control: error: "), lines
+    assert len(lines) == 1 and re.match(r"(\S+Z )?memlane-control: error: ", lines[0]), lines
     return lines[0]
 
 
