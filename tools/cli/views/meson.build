@@ -1,1 +1,1 @@
-view_sources = files('../audit_hot.c', '../stats.c', '../top.c')
+view_sources = files('../audit_hot.c', '../stats.c', '../targets.c', '../top.c')
