@@ -4,6 +4,7 @@
 #include "server/udp_socket.h"
 
 #include "common/base/assertions.h"
+#include "common/base/clock.h"
 #include "common/net/datagram.h"
 
 #include <errno.h>
@@ -266,12 +267,15 @@ void udp_socket_serve(struct udp_socket_path *path, const struct listener *liste
 			.msg_controllen = sizeof(datagram->info),
 		};
 	}
+	uint64_t began_ns = clock_steady_ns();
 	int count =
 		recvmmsg(listener->descriptor, path->messages, RECEIVE_BATCH_DATAGRAMS, 0, NULL);
 	uint64_t now_ms = read_clock_ms(path);
 	for (int i = 0; i < count; i++)
 		serve_datagram(path, listener, (size_t)i, now_ms);
 	flush_replies(&path->replies);
+	histogram_record(&path->thread->counters->datagram_latency, clock_steady_ns() - began_ns,
+			 (uint64_t)MAX(count, 0));
 }
 
 static union socket_address client_of(const struct handoff_route *route) {

@@ -10,6 +10,7 @@
 
 #pragma once
 
+#include "common/base/histogram.h"
 #include "common/store/bounds.h"
 
 #include <stdatomic.h>
@@ -140,6 +141,11 @@ struct counters {
 	_Atomic uint64_t class_hits[CLASS_LIMIT];
 	_Atomic uint64_t pool_hits[POOL_LIMIT];
 	_Atomic uint64_t pool_misses[POOL_LIMIT];
+	// The time that requests took, from the thread's first sight of them until their replies
+	// were ready.
+	struct histogram read_latency; // of keys, on connections
+	struct histogram write_latency;
+	struct histogram datagram_latency; // until the replies were sent
 };
 
 // A counter has one writer, so a plain load and store will do in place of a slower atomic add.
