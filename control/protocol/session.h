@@ -32,7 +32,8 @@ struct session_state {
 	uint8_t protocol; // an enum session_protocol
 	uint8_t replays_deletes;
 	uint8_t closing;
-	uint8_t spare[5];
+	uint8_t spare;
+	uint32_t login; // the connection's; see common/server/login.h
 };
 
 // Brings the session to the start of a request. A multiget that is under way becomes a new one,

@@ -267,6 +267,10 @@ static void text_shutdown(struct session *session, UNUSED const struct request *
 	reply_line(session->output, "SERVER_ERROR: shutdown not enabled");
 }
 
+static void text_refresh_certs(struct session *session, UNUSED const struct request *request) {
+	reply_line(session->output, "ERROR");
+}
+
 static void text_quit(struct session *session, UNUSED const struct request *request) {
 	session->closing = true;
 }

@@ -71,6 +71,8 @@ struct command_row {
 	X(SLABS, text_slabs, "slabs", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, true)                   \
 	X(MEMLIMIT, text_memlimit, "cache_memlimit", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, true)    \
 	X(SHUTDOWN, text_shutdown, "shutdown", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, true)          \
+	X(REFRESH_CERTS, text_refresh_certs, "refresh_certs", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, \
+	  false)                                                                                 \
 	X(QUIT, text_quit, "quit", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, true)
 
 #define COMMAND_ENUMERATOR(enumerator, ...) COMMAND_##enumerator,

@@ -108,7 +108,13 @@
 	X(idle_kicks, "connections closed for their silence")                                     \
 	X(buffer_refusals, "unfinished requests refused for their length, or for stalling")       \
 	X(buffer_kicks, "connections closed at the buffer limit for not reading their replies")   \
-	X(buffer_waits, "long requests that had to wait for memory at the buffer limit")
+	X(buffer_waits, "long requests that had to wait for memory at the buffer limit")          \
+	X(auth_cmds, "attempts to log in")                                                        \
+	X(auth_errors, "attempts to log in that failed")                                          \
+	X(ssl_handshake_errors, "TLS handshakes that failed")                                     \
+	X(ssl_proto_errors, "connections closed for a bad TLS record")                            \
+	X(ssl_new_sessions, "TLS handshakes that resumed no session")                             \
+	X(login_timeouts, "connections closed for not finishing a handshake or a login")
 
 #define ALL_COUNTERS(X) CACHE_COUNTERS(X) UDP_COUNTERS(X) COMMAND_COUNTERS(X) CONNECTION_COUNTERS(X)
 

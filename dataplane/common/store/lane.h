@@ -8,6 +8,7 @@
 #pragma once
 
 #include "common/base/span.h"
+#include "common/store/access_log.h"
 #include "common/store/counters.h"
 #include "common/store/status.h"
 
@@ -48,6 +49,7 @@ struct handoff {
 
 struct lane {
 	struct counters counters;
+	struct access_log accesses;
 	struct ring_positions sample_positions;
 	struct key_sample samples[SAMPLE_RING_SLOTS];
 	struct ring_positions handoff_positions;
