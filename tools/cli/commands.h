@@ -19,10 +19,10 @@
 	X(delete, "delete a key")                                         \
 	X(locate, "show which servers of a cluster hold a key")           \
 	X(routes, "print a router's configuration for a cluster")         \
-	X(stats, "print a server's statistics")                           \
-	X(top, "watch the load of queues, cores and pools")               \
+	X(stats, "print the statistics of a server or a cluster")         \
+	X(top, "watch the load of a server or a cluster")                 \
 	X(audit, "show what is in the cache, by key prefix")              \
-	X(hot, "show the most read keys")                                 \
+	X(hot, "show the most read and written keys")                     \
 	X(bench, "load a server and check every reply")                   \
 	X(pktgen, "write a pcap and a script for Pktgen-DPDK")            \
 	X(fsck, "check a store that is not in use")

@@ -17,8 +17,9 @@ dpdk_build.set10('DPDK_HAS_LIBARCHIVE',
   dpdk.found() and compiler.get_define('RTE_HAS_LIBARCHIVE', dependencies: dpdk) != '')
 configure_file(output: 'dpdk_build.h', configuration: dpdk_build)
 
+subdir('views')
+
 memlane_program = executable('memlane',
-  'audit_hot.c',
   'doctor.c',
   'doctor_addresses.c',
   'doctor_dpdk.c',
@@ -51,10 +52,9 @@ memlane_program = executable('memlane',
   'selftest/queues.c',
   'selftest/report.c',
   'selftest/server.c',
-  'stats.c',
   'supervisor.c',
-  'top.c',
   'up.c',
+  view_sources,
   dependencies: [
     bench, client_internals, topology, dependency('jansson'),
     dependency('ncurses', include_type: 'system'),
