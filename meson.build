@@ -25,6 +25,7 @@ if get_option('debug_asserts')
 endif
 
 threads = dependency('threads')
+openssl = dependency('openssl', version: '>= 3.0')
 urcu = dependency('liburcu-qsbr')
 xxhash = dependency('libxxhash').partial_dependency(compile_args: true, includes: true)
 dpdk = dependency('libdpdk', required: get_option('dpdk'), include_type: 'system')

@@ -1,3 +1,5 @@
+# libmemlane compiles these and host_port.c for itself.
+tls_sources = files('credentials.c', 'password_file.c', 'tls.c', 'tls_context.c')
 net_sources = files(
   'acl.c',
   'host_port.c',
@@ -5,10 +7,9 @@ net_sources = files(
   'packet.c',
   'path_mtu.c',
   'remote.c',
-)
-# libmemlane compiles this one for itself.
+) + tls_sources
 host_port_source = files('host_port.c')
-net_dependencies = [proto]
+net_dependencies = [proto, openssl]
 net = declare_dependency(
   link_with: static_library('net', net_sources, dependencies: net_dependencies),
   dependencies: net_dependencies,

@@ -114,7 +114,85 @@ int remote_open(struct remote *remote, const char *server, enum remote_transport
 	return MIN(remote->socket, 0);
 }
 
+// Explains the errno of a failed send or receive.
+static int explain_failure(const struct remote *remote, struct error *error) {
+	if (remote->tls == NULL || errno != EPROTO)
+		return remote_failed(remote->server, SOCK_STREAM, errno, error);
+	return error_set(error, -EPROTO,
+			 "TLS with %s failed: %s; check the tls options, and that it has -Z",
+			 remote->server, tls_fault(remote->tls));
+}
+
+static int start_tls(struct remote *remote, const struct credentials *credentials,
+		     struct error *error) {
+	struct host_port name;
+	int status = remote_parse_server(remote->server, &name, error);
+	if (status < 0)
+		return status;
+	remote->tls = credentials_connect(credentials, remote->socket, name.host);
+	if (remote->tls == NULL)
+		return error_set(error, -ENOMEM, "out of memory");
+	if (tls_handshake(remote->tls) == 0)
+		return 0;
+	if (errno == EPROTO)
+		return explain_failure(remote, error);
+	return error_set(error, -EPROTO,
+			 "%s did not finish the TLS handshake; check that it has -Z",
+			 remote->server);
+}
+
+// An error line is an answer like any other here.
+static int ask(struct remote *remote, const char *request, struct span *line, struct error *error) {
+	int status = remote_send(remote, span_of(request), error);
+	if (status == 0)
+		status = remote_read_line(remote, line, error);
+	return status == -EREMOTEIO ? 0 : status;
+}
+
+static int log_in(struct remote *remote, const char *login, struct error *error) {
+	struct span line = SPAN("");
+	int status = ask(remote, LOGIN_PROBE, &line, error);
+	if (status < 0 || !span_equal(line, SPAN(LOGIN_DEMAND)))
+		return status;
+	status = ask(remote, login, &line, error);
+	if (status < 0 || span_equal(line, SPAN(LOGIN_SUCCESS)))
+		return status;
+	return error_set(error, -EACCES, "%s refused the password; check the auth-file",
+			 remote->server);
+}
+
+int remote_open_as(struct remote *remote, const char *server,
+		   const struct credential_settings *settings, struct error *error) {
+	struct credentials credentials;
+	*remote = (struct remote){.socket = -1};
+	int status = credentials_open(&credentials, settings, error);
+	if (status == 0)
+		status = remote_open(remote, server, REMOTE_TCP, error);
+	if (status == 0 && credentials.tls_context != NULL)
+		status = start_tls(remote, &credentials, error);
+	if (status == 0 && credentials.login[0] != '\0')
+		status = log_in(remote, credentials.login, error);
+	credentials_close(&credentials);
+	if (status < 0)
+		remote_close(remote);
+	return status;
+}
+
+ssize_t remote_send_some(struct remote *remote, const void *bytes, size_t length) {
+	return tls_or_plain_send(remote->tls, remote->socket, bytes, length);
+}
+
+ssize_t remote_receive_some(struct remote *remote, void *target, size_t capacity) {
+	return tls_or_plain_receive(remote->tls, remote->socket, target, capacity);
+}
+
+bool remote_has_input(const struct remote *remote) {
+	return remote->tls != NULL && tls_has_input(remote->tls);
+}
+
 void remote_close(struct remote *remote) {
+	tls_free(remote->tls);
+	remote->tls = NULL;
 	if (remote->socket >= 0)
 		close(remote->socket);
 	remote->socket = -1;
@@ -123,9 +201,9 @@ void remote_close(struct remote *remote) {
 
 int remote_send(struct remote *remote, struct span request, struct error *error) {
 	while (request.length > 0) {
-		ssize_t sent = send(remote->socket, request.data, request.length, MSG_NOSIGNAL);
+		ssize_t sent = remote_send_some(remote, request.data, request.length);
 		if (sent < 0 && errno != EINTR)
-			return remote_failed(remote->server, SOCK_STREAM, errno, error);
+			return explain_failure(remote, error);
 		request = span_skip(request, (size_t)MAX(sent, 0));
 	}
 	return 0;
@@ -149,10 +227,9 @@ static int receive(struct remote *remote, struct error *error) {
 	char *space = byte_queue_reserve(&remote->input, READ_BYTES);
 	if (space == NULL)
 		return error_set(error, -ENOMEM, "no memory for the reply from %s", remote->server);
-	ssize_t length = read(remote->socket, space, READ_BYTES);
+	ssize_t length = remote_receive_some(remote, space, READ_BYTES);
 	if (length < 0)
-		return errno == EINTR ? 0
-				      : remote_failed(remote->server, SOCK_STREAM, errno, error);
+		return errno == EINTR ? 0 : explain_failure(remote, error);
 	if (length == 0)
 		return error_set(error, -ECONNRESET, "%s closed the connection; see its log",
 				 remote->server);
@@ -176,8 +253,11 @@ static int read_with(enum reply_progress (*parse)(struct span *input, struct par
 					  error);
 	byte_queue_consume(&remote->input, byte_queue_length(&remote->input) - rest.length);
 	if (reply_line_is_error(reply->line))
-		return error_set(error, -EREMOTEIO, "%s answered: %.*s", remote->server,
-				 SPAN_FORMAT(reply->line));
+		return error_set(error, -EREMOTEIO, "%s answered: %.*s%s", remote->server,
+				 SPAN_FORMAT(reply->line),
+				 span_equal(reply->line, SPAN(LOGIN_DEMAND))
+					 ? "; give it a password with --auth-file"
+					 : "");
 	return 0;
 }
 

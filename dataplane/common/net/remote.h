@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A plain blocking connection to one server, for the tools that read stats or must choose every
+// A blocking connection to one server, for the tools that read stats or must choose every
 // byte that they send. No call waits longer than REMOTE_TIMEOUT_S for progress.
 
 #pragma once
 
 #include "common/base/byte_queue.h"
 #include "common/base/options.h"
-#include "common/net/host_port.h"
+#include "common/net/credentials.h"
 #include "common/proto/reply_parser.h"
 
 #define REMOTE_TIMEOUT_S 5
@@ -32,6 +32,7 @@ struct remote {
 	const char *server;
 	int socket;
 	struct byte_queue input;
+	struct tls *tls; // or NULL
 };
 
 // `server` is the value of --server: "HOST", "HOST:PORT" or "[ADDRESS]:PORT".
@@ -57,7 +58,18 @@ int remote_failed(const char *server, int type, int code, struct error *error);
 // `server` must outlive the remote.
 int remote_open(struct remote *remote, const char *server, enum remote_transport transport,
 		struct error *error);
+// The same over TCP, with the handshake and the login that the settings ask for. A failure leaves
+// nothing open.
+int remote_open_as(struct remote *remote, const char *server,
+		   const struct credential_settings *settings, struct error *error);
 void remote_close(struct remote *remote);
+
+// send() and recv(), for a caller that polls the socket itself. Bytes that were not taken must
+// begin the next send. Do not wait for input while remote_has_input(): the socket no longer shows
+// it.
+ssize_t remote_send_some(struct remote *remote, const void *bytes, size_t length);
+ssize_t remote_receive_some(struct remote *remote, void *target, size_t capacity);
+bool remote_has_input(const struct remote *remote);
 
 // Sends whole commands, line ends included.
 int remote_send(struct remote *remote, struct span request, struct error *error);
