@@ -21,5 +21,6 @@ struct service {
 	enum session_protocol protocol;
 	bool flush_disabled;
 	bool dumps_disabled; // nothing lists keys
+	bool watch_disabled;
 	bool udp_writes;
 };

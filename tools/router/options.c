@@ -64,6 +64,7 @@
 	MEMCACHED_ONLY("prefix-delimiter", 'D', IGNORED, "CHARACTER", NO_STORE) \
 	MEMCACHED_ONLY("disable-dumping", 'X', IGNORED, NULL, "the router never lists keys") \
 	MEMCACHED_ONLY("napi-ids", 'N', IGNORED, "COUNT", "connections go to threads in rotation") \
+	MEMCACHED_ONLY("disable-watch", 'W', IGNORED, NULL, "the router has no watch command") \
 	ABSENT_COMMAND_OPTIONS(MEMCACHED_ONLY) \
 	REFUSED_OPTIONS(MEMCACHED_ONLY)
 // clang-format on

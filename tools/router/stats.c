@@ -200,6 +200,20 @@ static void print_server_metrics(const struct totals *totals, struct buffer *pag
 	}
 }
 
+static void print_latency(const struct router *router, struct buffer *page) {
+	static const struct metric metric =
+		HISTOGRAM_METRIC("request_duration_seconds",
+				 "from a worker's waking for a request until the reply is ready");
+	struct histogram_total reads = {0}, writes = {0};
+	for (size_t i = 0; i < router->settings->serving.threads; i++) {
+		histogram_add(&reads, &router->workers[i].counters.read_latency);
+		histogram_add(&writes, &router->workers[i].counters.write_latency);
+	}
+	struct metric_family family = {page, &metric, .prefix = METRIC_PREFIX};
+	metric_histogram(&family, "kind", "read", &reads);
+	metric_histogram(&family, "kind", "write", &writes);
+}
+
 static void print_metrics(struct router *router, const struct totals *totals, struct buffer *page) {
 	static const struct metric build =
 		GAUGE_METRIC("build_info", "1, with the version as a label");
@@ -215,6 +229,7 @@ static void print_metrics(struct router *router, const struct totals *totals, st
 	metric_begin_sample(&(struct metric_family){page, &ratio, .prefix = METRIC_PREFIX});
 	buffer_append_format(page, " %.4f\n", udp_read_ratio(totals));
 	print_server_metrics(totals, page);
+	print_latency(router, page);
 }
 
 bool stats_print_metrics(void *router, struct buffer *page) {

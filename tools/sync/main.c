@@ -284,6 +284,7 @@ static void close_daemon(struct daemon *daemon) {
 // Runs until a signal, the end of --drain, or a failure.
 static int run_daemon(const struct sync_settings *settings, const struct memlane_config *cluster,
 		      struct error *error) {
+	log_add_times();
 	struct daemon *daemon = calloc(1, sizeof(*daemon));
 	if (daemon == NULL)
 		return error_set(error, -ENOMEM, "out of memory");

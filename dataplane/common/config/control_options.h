@@ -72,6 +72,10 @@
 	       "refuse flush_all") \
 	OPTION("disable-dumping", 'X', FLAG, dumps_disabled, RELOAD, NULL, NULL, 0, 0, \
 	       "refuse the commands that list keys") \
+	OPTION("disable-watch", 'W', FLAG, watch_disabled, RELOAD, NULL, NULL, 0, 0, \
+	       "refuse the watch command") \
+	OPTION("prefix-delimiter", 'D', TEXT, prefix_delimiter, RESTART, "CHARACTER", NULL, 0, 0, \
+	       "start with stats detail on, and end its prefixes at this character") \
  \
 	NESTED("udp-allow", 0, LIST, udp.allow, RELOAD, "NETWORKS", NULL, 0, 0, \
 	       "answer UDP from these networks, in place of the interface's own") \
@@ -107,8 +111,6 @@
 	MEMCACHED_ONLY("enable-largepages", 'L', IGNORED, NULL, \
 	       "the store takes huge pages wherever it can have them") \
 	ABSENT_COMMAND_OPTIONS(MEMCACHED_ONLY) \
-	MEMCACHED_ONLY("prefix-delimiter", 'D', IGNORED, "CHARACTER", \
-	       "memlane audit finds key prefixes by itself") \
 	MEMCACHED_ONLY("napi-ids", 'N', IGNORED, "COUNT", \
 	       "it is the data plane that gives each queue a core") \
 	MEMCACHED_ONLY("memory-file", 'e', IGNORED, "PATH", \

@@ -171,6 +171,14 @@ static int check_store_path(const struct control_settings *settings, struct erro
 	return config_blame_value(&settings->config, path, error);
 }
 
+static int check_delimiter(const struct control_settings *settings, struct error *error) {
+	const char *text = settings->prefix_delimiter;
+	if (text == NULL || strlen(text) == 1)
+		return 0;
+	error_describe(error, "--prefix-delimiter takes one character, not '%s'", text);
+	return config_blame_value(&settings->config, text, error);
+}
+
 static int derive_socket_settings(struct control_settings *settings, struct error *error) {
 	if (settings->serving.tcp_port == PORT_NOT_GIVEN)
 		settings->serving.tcp_port =
@@ -197,6 +205,8 @@ static int derive_cache_settings(struct control_settings *settings, struct error
 				 "%llu or more",
 				 howmany(2 * cache->value_limit_bytes, MEBIBYTE));
 	int status = check_store_path(settings, error);
+	if (status == 0)
+		status = check_delimiter(settings, error);
 	if (status == 0)
 		status = derive_outage_rules(settings, error);
 	if (status == 0)

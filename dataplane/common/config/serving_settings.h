@@ -80,9 +80,7 @@ struct serving_settings {
 
 #define ABSENT_COMMAND_OPTIONS(MEMCACHED_ONLY) \
 	MEMCACHED_ONLY("enable-shutdown", 'A', IGNORED, NULL, \
-	       "there is no shutdown command; send SIGTERM") \
-	MEMCACHED_ONLY("disable-watch", 'W', IGNORED, NULL, \
-	       "there is no watch command")
+	       "there is no shutdown command; send SIGTERM")
 
 #define REFUSED_OPTIONS(MEMCACHED_ONLY) \
 	MEMCACHED_ONLY("enable-ssl", 'Z', REFUSED, NULL, \

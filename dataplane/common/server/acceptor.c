@@ -4,6 +4,7 @@
 #include "common/server/acceptor.h"
 
 #include "common/base/log.h"
+#include "common/server/stream_socket.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -30,7 +31,9 @@ static void reject(struct acceptor *acceptor, int descriptor) {
 	struct span reply = SPAN("ERROR Too many open connections\r\n");
 	COUNT(acceptor->counters, rejected_connections);
 	if (log_limit_allows(&acceptor->warnings))
-		log_warning("turning connections away at the limit; raise --conn-limit");
+		log_warning("turning connections away at the limit, such as one from %s; raise "
+			    "--conn-limit",
+			    socket_peer_text(descriptor).text);
 	send(descriptor, reply.data, reply.length, MSG_NOSIGNAL);
 	close(descriptor);
 }

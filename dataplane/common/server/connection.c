@@ -9,6 +9,7 @@
 #include "common/base/assertions.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/server/request_latency.h"
 #include "common/server/stream_socket.h"
 
 #include <errno.h>
@@ -60,8 +61,11 @@ uint64_t connection_idle_ms(const struct connection *connection) {
 	return current_ms - MIN(active_ms, current_ms);
 }
 
-static void note_activity(struct connection *connection) {
-	atomic_store_explicit(&connection->active_ms, clock_steady_ms(), memory_order_relaxed);
+// Returns the time, on the steady clock.
+static uint64_t note_activity(struct connection *connection) {
+	uint64_t now_ns = clock_steady_ns();
+	atomic_store_explicit(&connection->active_ms, now_ns / 1000000, memory_order_relaxed);
+	return now_ns;
 }
 
 static bool wait_for_events(struct connection *connection, int operation, uint32_t events) {
@@ -83,6 +87,7 @@ struct connection *connection_open(struct connection_set *set, int descriptor) {
 		.set = set,
 		.descriptor = descriptor,
 		.status = SESSION_NEEDS_INPUT,
+		.noticed_ns = clock_steady_ns(),
 	};
 	connection->session = front->session_kind->create(set->service, connection);
 	note_activity(connection);
@@ -91,7 +96,8 @@ struct connection *connection_open(struct connection_set *set, int descriptor) {
 	pthread_mutex_unlock(&set->lock);
 	COUNT(set->counters, total_connections);
 	if (front->settings->verbosity > 1)
-		log_info("connection %d opened", descriptor);
+		log_info("connection %d from %s opened", descriptor,
+			 socket_peer_text(descriptor).text);
 	if (connection->session != NULL && wait_for_events(connection, EPOLL_CTL_ADD, EPOLLIN))
 		return connection;
 	connection_close(connection);
@@ -150,7 +156,8 @@ void connection_detach(struct connection *connection) {
 void connection_close(struct connection *connection) {
 	int descriptor = connection->descriptor;
 	if (front_of(connection)->settings->verbosity > 1)
-		log_info("connection %d closed", descriptor);
+		log_info("connection %d from %s closed", descriptor,
+			 socket_peer_text(descriptor).text);
 	connection_detach(connection);
 	close(descriptor);
 }
@@ -159,8 +166,12 @@ void connection_close(struct connection *connection) {
 // -1 once the connection has ended.
 static ssize_t receive(struct connection *connection, char *target, size_t capacity) {
 	ssize_t count = recv(connection->descriptor, target, capacity, 0);
+	if (count < 0 && errno == EAGAIN)
+		return 0;
+	if (count < 0)
+		connection->close_reason = CLOSE_ERROR;
 	if (count <= 0)
-		return count < 0 && errno == EAGAIN ? 0 : -1;
+		return -1;
 	COUNT_MANY(connection->set->counters, bytes_read, (size_t)count);
 	return count;
 }
@@ -170,6 +181,7 @@ static ssize_t account_for_send(struct connection *connection, ssize_t count, si
 	if (count < 0 && errno == EAGAIN)
 		return 0;
 	if (count < 0) {
+		connection->close_reason = CLOSE_ERROR;
 		connection->discarded_bytes += length;
 		bool goes_on =
 			connection->discarded_bytes <= front_of(connection)->discard_limit_bytes;
@@ -230,10 +242,14 @@ static size_t run_session(struct connection *connection, struct span input, bool
 	bool may_start = !set->starts_nothing && send_queue_length(&connection->output) == 0;
 	struct session_turn turn = {TURN_OUTPUT_BYTES,
 				    may_start ? set->front->settings->turn_requests : 0};
+	if (connection->status == SESSION_NEEDS_INPUT)
+		connection->noticed_ns = set->woke_ns;
+	struct request_counts before = request_counts_of(set->counters);
 	struct session_outcome outcome =
 		refuse ? kind->refuse(connection->session, input, &set->output)
 		       : kind->run(connection->session, input, &set->output, turn);
-	note_activity(connection);
+	uint64_t now_ns = note_activity(connection);
+	request_latency_record(set->counters, before, now_ns - connection->noticed_ns);
 	connection->status = outcome.status;
 	connection->wanted_bytes = outcome.wanted_bytes;
 	if (refuse)
@@ -537,6 +553,7 @@ void connection_check_stall(struct connection *connection) {
 		return;
 	if (events_of(connection) == EPOLLOUT) {
 		COUNT(connection->set->counters, buffer_kicks);
+		connection->close_reason = CLOSE_ERROR;
 		// With no time to linger, the kernel frees the replies in its own buffer too.
 		struct linger none = {.l_onoff = true};
 		setsockopt(connection->descriptor, SOL_SOCKET, SO_LINGER, &none, sizeof(none));

@@ -12,6 +12,7 @@
 
 #pragma once
 
+#include "common/base/peer.h"
 #include "common/server/front_end.h"
 #include "common/server/send_queue.h"
 #include "common/server/work_lock.h"
@@ -32,6 +33,7 @@ struct connection_set {
 	bool starts_nothing; // sessions finish what is under way, and start nothing
 
 	int epoll;
+	uint64_t woke_ns; // when epoll last returned, on the steady clock
 	pthread_mutex_t lock;
 	LIST_HEAD(, connection) all;
 	LIST_HEAD(, connection) buffering; // those that keep memory between turns, or wait for it
@@ -50,6 +52,8 @@ struct connection {
 	int descriptor;
 	enum session_status status; // of the session's last run
 	size_t wanted_bytes; // the length of the unfinished request, or 0 if unknown
+	uint64_t noticed_ns; // when the worker woke for the input that the session is running
+	enum close_reason close_reason;
 	struct byte_queue input; // has no memory while it is empty
 	struct send_queue output;
 	struct budget_account account;

@@ -83,6 +83,7 @@ static void close_idle(struct event_loop *loop) {
 		if (connection->status != SESSION_WAITING &&
 		    connection_idle_ms(connection) > timeout_ms) {
 			COUNT(loop->connections.counters, idle_kicks);
+			connection->close_reason = CLOSE_IDLE_TIMEOUT;
 			connection_close(connection);
 		}
 	}
@@ -123,6 +124,7 @@ int event_loop_pass(struct event_loop *loop, int wait_ms, watch_handler *handle,
 	work_end(loop->connections.work_lock);
 	int count = epoll_wait(loop->connections.epoll, events, EVENTS_PER_WAIT, wait_ms);
 	int status = count < 0 && errno != EINTR ? -errno : 0;
+	loop->connections.woke_ns = clock_steady_ns();
 	work_begin(loop->connections.work_lock);
 	if (status < 0)
 		return status;

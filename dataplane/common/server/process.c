@@ -148,6 +148,7 @@ static void fill_standard_streams(void) {
 
 int process_begin(struct process *process, const struct serving_settings *settings,
 		  struct error *error) {
+	log_add_times();
 	*process = (struct process){.settings = settings, .parent_pipe = -1, .signals = -1};
 	fill_standard_streams();
 	tune_heap();

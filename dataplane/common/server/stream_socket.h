@@ -5,12 +5,19 @@
 
 #pragma once
 
+#include "common/base/peer.h"
+
 #include <linux/sockios.h>
 #include <poll.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+
+static inline struct peer_text socket_peer_text(int descriptor) {
+	struct peer peer = peer_of_socket(descriptor);
+	return peer_format(&peer);
+}
 
 static inline size_t socket_unread_bytes(int descriptor) {
 	int count = 0;

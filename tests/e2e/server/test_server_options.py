@@ -154,7 +154,7 @@ def test_a_command_can_be_switched_off(start_memlane, flag, command):
     assert client.get("secret") == b"kept"
 
 
-@pytest.mark.parametrize("flags", [["-L"], ["-A"], ["-D", ":"], ["-e", "/nowhere"],
+@pytest.mark.parametrize("flags", [["-L"], ["-A"], ["-e", "/nowhere"],
                                    ["-o", "modern,no_lru_crawler,hashpower=20"]], ids=" ".join)
 def test_a_meaningless_flag_draws_a_warning(flags):
     assert "has no effect" in control("--check-config", *flags).stderr
