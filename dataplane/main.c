@@ -377,6 +377,7 @@ static void block_signals(struct daemon *daemon) {
 }
 
 static int run(struct daemon *daemon, struct error *error) {
+	log_add_times();
 	int status = privileges_find_user(daemon->settings.control.serving.user, &daemon->owner_id,
 					  error);
 	if (status == 0)

@@ -79,6 +79,8 @@ static void count_bursts(struct worker *worker, struct queue_status *status, uin
 	uint32_t bursts = howmany(frames, BURST_FRAMES);
 	counter_add(&status->bursts, bursts);
 	counter_add(&status->packets, frames);
+	histogram_record(&counters_of(worker)->datagram_latency, cycles * 1000 / cycles_per_us,
+			 frames);
 	worker->busy_cycles += cycles;
 	COUNT_MANY(counters_of(worker), dataplane_bursts, bursts);
 	COUNT_MANY(counters_of(worker), dataplane_busy_us, worker->busy_cycles / cycles_per_us);

@@ -7,6 +7,7 @@
 #include "cache/guard.h"
 
 #include "cache/pools.h"
+#include "common/store/access.h"
 #include "store/crash_point.h"
 
 // The part of a pool that hold-offs may take: for absent keys, and in the place of deleted values.
@@ -146,6 +147,7 @@ bool key_invalidate(struct locked_key *locked, struct guard guard, bool keep_sta
 	key_void_lease(locked);
 	if (locked->guard.item != NULL)
 		CRASH_POINT(guard_precedes_delete);
+	access_note_delete(&locked->worker->reader, locked->hash, locked->live);
 	uint64_t stale_s = worker->cache->settings.stale_s;
 	if (locked->live != NULL && keep_stale && stale_s > 0 &&
 	    !(locked->live->shape & SHAPE_PLACEHOLDER))

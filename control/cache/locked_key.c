@@ -15,6 +15,7 @@
 #include "cache/ghosts.h"
 #include "cache/size_class.h"
 #include "cache/worker.h"
+#include "common/store/access.h"
 #include "store/crash_point.h"
 #include "store/index_write.h"
 
@@ -241,6 +242,8 @@ bool key_put(struct locked_key *locked, const struct item_spec *spec) {
 	replace_in_classes(worker, old, item, start.place);
 	worker->item_count_change += old == NULL;
 	*match = (struct index_match){item, slot};
+	if (spec->serial == 0)
+		access_note_store(&worker->reader, locked->hash, item);
 	if (!is_guard)
 		locked->live = item;
 	return true;
@@ -283,6 +286,7 @@ void key_set_deadline(struct locked_key *locked, uint32_t deadline_s) {
 	lock_take(&size_class->slab->lock);
 	class_set_deadline(size_class, locked->live, deadline_s, locked->worker->reader.now_s);
 	lock_release(&size_class->slab->lock);
+	access_note(&locked->worker->reader, locked->hash, ACCESS_KIND_TOUCH, locked->live);
 }
 
 // Finds the key's item of one kind, and removes it if it is dead.

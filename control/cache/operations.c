@@ -461,6 +461,8 @@ static struct cache_result run_fetch(struct locked_key *locked, const void *argu
 	COUNT_MANY(reader->counters, lease_grants, result.won);
 	COUNT_MANY(reader->counters, lease_waits, result.already_won);
 	if (request->is_get && found)
+		access_note_hit(reader, locked->hash, locked->live);
+	if (request->is_get && found)
 		reader_count_hit(reader, locked->live);
 	else if (request->is_get)
 		reader_count_miss(reader, locked->key, NULL);

@@ -8,6 +8,7 @@
 
 #include "cache/class_weight.h"
 #include "cache/value_ref.h"
+#include "common/store/access.h"
 #include "store/chain_walk.h"
 #include "store/crash_point.h"
 #include "store/index_write.h"
@@ -250,6 +251,7 @@ void item_remove_dead(struct cache_worker *worker, const struct locked_item *loc
 		    !reader_sees_flushed(&worker->reader, item))
 			COUNT(worker->reader.counters, expired_unfetched);
 	}
+	access_note_dead(&worker->reader, locked->hash, item);
 	item_remove(worker, locked);
 }
 

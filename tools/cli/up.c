@@ -213,6 +213,7 @@ static int supervise(const struct up *up, struct error *error) {
 }
 
 static int run(struct up *up, struct error *error) {
+	log_add_times();
 	supervisor_block_signals();
 	int status = up->sandbox ? sandbox_enter(up->queue_count, error) : 0;
 	if (status < 0)

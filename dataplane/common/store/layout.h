@@ -73,6 +73,9 @@ struct store_header {
 	_Atomic uint32_t cas_enabled;
 	// While it is 0, every page is the wildcard's, whatever the page table says.
 	_Atomic uint32_t prefix_count;
+	// Which data planes may answer UDP: an enum udp_access. It is here so that one that was not
+	// told of -Z, -Y or -S cannot bypass them.
+	_Atomic uint32_t udp_access;
 
 	// Stored with release by index_split(), loaded with acquire by index_bucket_count().
 	alignas(CACHE_LINE_BYTES) _Atomic uint32_t bucket_count;
@@ -97,6 +100,7 @@ struct store_header {
 	alignas(CACHE_LINE_BYTES) struct dataplane_status dataplane; // writers: see there
 	struct run_record run;
 	char spare[512 - sizeof(struct run_record)]; // zero, for later releases
+	alignas(CACHE_LINE_BYTES) struct removals removals; // writers: see there
 };
 
 // What a page holds, when it is not items of a size class.

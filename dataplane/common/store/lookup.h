@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "common/store/reader.h"
+#include "common/store/access.h"
 
 // As many keys of one request as the control plane looks up together.
 #define LOOKUP_BATCH 32
@@ -30,6 +30,7 @@ struct lookup lookup_of(const struct reader *reader, struct span key);
 static inline void lookup_record(struct reader *reader, const struct lookup *lookup) {
 	if (LIKELY(lookup->item != NULL)) {
 		reader_mark(lookup->match.slot);
+		access_note_hit(reader, lookup->hash, lookup->item);
 		reader_count_hit(reader, lookup->item);
 	} else {
 		reader_count_miss(reader, lookup->key, lookup->match.item);

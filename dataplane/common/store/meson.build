@@ -1,4 +1,5 @@
 store_sources = files(
+  'access.c',
   'file.c',
   'grace.c',
   'item.c',
