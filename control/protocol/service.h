@@ -11,6 +11,7 @@
 // A client sends this to promise that it repeats every delete that was not acknowledged.
 #define REPLAYS_DELETES_REQUEST "mn replays-deletes"
 
+struct security;
 struct stats;
 
 // It does not change while any session runs. Writer of the options: server_apply_settings(), at
@@ -18,6 +19,7 @@ struct stats;
 struct service {
 	struct cache *cache;
 	struct stats *stats;
+	struct security *security; // NULL without -Z, -Y and -S
 	enum session_protocol protocol;
 	bool flush_disabled;
 	bool dumps_disabled; // nothing lists keys

@@ -8,6 +8,7 @@
 #include "protocol/text_commands.h"
 
 #include "common/base/assertions.h"
+#include "common/server/security.h"
 #include "protocol/meta_commands.h"
 #include "stats/stats.h"
 
@@ -268,7 +269,7 @@ static void text_shutdown(struct session *session, UNUSED const struct request *
 }
 
 static void text_refresh_certs(struct session *session, UNUSED const struct request *request) {
-	reply_line(session->output, "ERROR");
+	security_answer_refresh(session->service->security, session->output);
 }
 
 static void text_quit(struct session *session, UNUSED const struct request *request) {

@@ -125,12 +125,34 @@ struct suspended_connection *client_session_suspend(struct connection *connectio
 	suspended->session =
 		session_suspend(client->session, &suspended->input_start, &suspended->output_end);
 	cache_worker_end(client->cache_worker);
+	suspended->session.login = connection->admission.login;
+	if (connection->admission.tls != NULL) {
+		// Its keys end with this process.
+		suspended->descriptor = -1;
+		connection_close(connection);
+		return suspended;
+	}
 	suspended->input = connection->input;
 	suspended->output = connection->output;
 	connection->input = (struct byte_queue){0};
 	connection->output = (struct send_queue){0};
 	connection_detach(connection);
 	return suspended;
+}
+
+bool client_sessions_readmit(const struct front_end *front, struct suspended_list *connections) {
+	struct suspended_list kept = {0};
+	bool closed_stock = false;
+	for (struct suspended_connection *next; (next = suspended_list_pop(connections)) != NULL;) {
+		if (admission_may_resume(front, next->descriptor, next->session.login)) {
+			SLIST_INSERT_HEAD(&kept, next, link);
+		} else {
+			closed_stock |= !next->session.replays_deletes;
+			suspended_destroy(next);
+		}
+	}
+	*connections = kept;
+	return !closed_stock;
 }
 
 void client_session_resume(struct connection_set *set, struct suspended_connection *suspended) {
@@ -140,6 +162,7 @@ void client_session_resume(struct connection_set *set, struct suspended_connecti
 		return;
 	struct client_session *client = connection->session;
 	session_resume(client->session, &suspended->session);
+	admission_resume(&connection->admission, suspended->session.login);
 	connection->input = suspended->input;
 	connection->output = suspended->output;
 	suspended->input = (struct byte_queue){0};

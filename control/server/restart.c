@@ -5,6 +5,7 @@
 
 #include "common/base/assertions.h"
 #include "common/server/stream_socket.h"
+#include "server/client_session.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -143,6 +144,8 @@ static const char *gather_clients(struct server *server, struct suspended_list *
 		       "queue";
 	if (!suspended_list_load(connections))
 		loss = "some connections could not be taken over";
+	if (!client_sessions_readmit(&server->front, connections))
+		loss = "a change of TLS or passwords has closed some connections";
 	if (!cache_settings(cache)->cold_after_lost_delete)
 		return loss;
 	for (size_t i = 0; i < listeners->count; i++)

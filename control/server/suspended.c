@@ -8,8 +8,10 @@
 #include "server/suspended.h"
 
 #include "common/base/fd_store.h"
+#include "common/base/log.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -123,9 +125,31 @@ static bool send_batch(int queue, struct header *header, const struct batch *bat
 	return sendmsg(queue, &message, MSG_DONTWAIT) >= 0;
 }
 
+// Returns how many of them may cost a delete: their clients will not send it again.
+static uint64_t remove_closed(struct suspended_list *connections) {
+	uint64_t count = 0;
+	for (struct suspended_connection **place = &SLIST_FIRST(connections), *next;
+	     (next = *place) != NULL;) {
+		if (next->descriptor >= 0) {
+			place = &SLIST_NEXT(next, link);
+			continue;
+		}
+		*place = SLIST_NEXT(next, link);
+		count += !next->session.replays_deletes;
+		suspended_destroy(next);
+	}
+	return count;
+}
+
 static bool fill_queue(int queue, FILE *file, struct suspended_list *connections,
 		       struct suspended_ids ids) {
-	struct header header = {FORMAT_VERSION, ids, 0};
+	// The next run finds fewer sockets than this count, and so knows that some were lost.
+	struct header header = {FORMAT_VERSION, ids, remove_closed(connections)};
+	if (header.connection_count > 0)
+		log_warning("closed %" PRIu64
+			    " TLS connections of clients that do not replay their "
+			    "deletes: TLS cannot cross a restart",
+			    header.connection_count);
 	struct suspended_connection *connection;
 	SLIST_FOREACH(connection, connections, link) {
 		header.connection_count++;

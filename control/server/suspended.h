@@ -16,7 +16,7 @@
 
 // A connection that no worker is serving.
 struct suspended_connection {
-	int descriptor; // -1 once a worker has resumed it
+	int descriptor; // -1 once a worker has resumed it, or if it had to be closed
 	struct session_state session;
 	// The requests that have not run are `input_start` and then `input`. The unsent replies are
 	// `output` and then `output_end`. A loaded connection has only `input` and `output`.
@@ -44,7 +44,8 @@ struct suspended_ids {
 	uint64_t listeners; // from listeners_id()
 };
 
-// Gives the supervisor all of the connections, or none.
+// Gives the supervisor all of the connections, or none. A stock client's that had to be closed
+// makes the next suspended_list_load() report a loss.
 int suspended_list_save(struct suspended_list *connections, struct suspended_ids ids,
 			struct error *error);
 

@@ -27,10 +27,12 @@ static bool is_reply_to(const struct endpoint *client, struct frame frame) {
 bool probe_get(const struct responder *responder, struct lane *spare_lane, char *memory) {
 	if (responder->service->addresses.count == 0)
 		return false;
-	// The copy admits the probe whatever the allow-list says, and charges no client for it.
+	// The copy admits the probe whatever the allow-list and the store say, and charges no
+	// client for it.
 	struct udp_service service = *responder->service;
 	struct endpoint server = {service.addresses.networks[0].address, .port = service.port};
 	struct endpoint client = client_of(&server);
+	service.acl.access = UDP_OFF;
 	service.acl.allowed.count = 1;
 	service.acl.allowed.networks[0] = (struct network){.address = client.address};
 	service.acl.broadcasts.count = 0;

@@ -37,18 +37,23 @@ static bool store_is_current(const struct responder *responder) {
 		       responder->service->silence_limit_ms;
 }
 
+static void drop_burst(struct responder *responder, struct frame *frames, size_t count,
+		       enum counter reason) {
+	counter_add(&responder->reader.counters->named[reason], count);
+	for (size_t i = 0; i < count; i++)
+		frames[i].length = 0;
+}
+
 void responder_serve(struct responder *responder, struct frame *frames, size_t count) {
 	// Offline, an item could be reused while its value is being copied (invariant 1).
 	DEBUG_ASSERT(thread_is_online());
 	DEBUG_ASSERT(count <= SERVED_FRAMES);
 	reader_refresh(&responder->reader);
 	COUNT_MANY(responder->reader.counters, udp_requests, count);
-	if (UNLIKELY(!store_is_current(responder))) {
-		COUNT_MANY(responder->reader.counters, udp_dropped_control_silent, count);
-		for (size_t i = 0; i < count; i++)
-			frames[i].length = 0;
-		return;
-	}
+	if (UNLIKELY(!store_is_current(responder)))
+		return drop_burst(responder, frames, count, COUNTER_udp_dropped_control_silent);
+	if (UNLIKELY(!udp_acl_is_strict_enough(&responder->service->acl, responder->reader.store)))
+		return drop_burst(responder, frames, count, COUNTER_udp_dropped_not_allowed);
 	if (serve_admitted(responder, stage_admit(responder, frames, count)))
 		store_wake_handoff_consumer(responder->reader.store);
 }

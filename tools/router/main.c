@@ -138,6 +138,8 @@ static int run(const struct router_settings *settings, struct error *error) {
 	// A name that does not resolve at boot may do so later. So a bad file is no EXIT_USAGE,
 	// after which systemd would not try again.
 	int status = routing_load(&router.routing, settings, error);
+	if (status == 0)
+		status = security_open(&router.front.security, &settings->serving, error);
 	int failure = settings->check_config ? EXIT_USAGE : EXIT_FAILURE;
 	if (status == 0 && settings->check_config) {
 		print_config(&router);
@@ -148,6 +150,7 @@ static int run(const struct router_settings *settings, struct error *error) {
 			status = run_router(&router, &process, error);
 		process_end(&process);
 	}
+	security_close(router.front.security);
 	routing_close(&router.routing);
 	return status < 0 ? failure : EXIT_SUCCESS;
 }

@@ -35,6 +35,7 @@
 	       "TCP port") \
 	OPTION("udp-port", 'U', NUMBER, udp_port, RESTART, "0", NULL, 0, UINT16_MAX, \
 	       "only 0: clients reach the router by TCP or a Unix socket") \
+	SECURITY_OPTIONS(OPTION) \
 	OPTION("max-item-size", 'I', BYTES, value_limit_bytes, RESTART, "SIZE", "1m", KIBIBYTE, \
 	       GIBIBYTE, \
 	       "largest value that a client may write") \
@@ -65,8 +66,7 @@
 	MEMCACHED_ONLY("disable-dumping", 'X', IGNORED, NULL, "the router never lists keys") \
 	MEMCACHED_ONLY("napi-ids", 'N', IGNORED, "COUNT", "connections go to threads in rotation") \
 	MEMCACHED_ONLY("disable-watch", 'W', IGNORED, NULL, "the router has no watch command") \
-	ABSENT_COMMAND_OPTIONS(MEMCACHED_ONLY) \
-	REFUSED_OPTIONS(MEMCACHED_ONLY)
+	ABSENT_COMMAND_OPTIONS(MEMCACHED_ONLY)
 // clang-format on
 
 #define ROW(name, letter, type, field, change, ...) \
@@ -152,6 +152,8 @@ int router_settings_load(struct router_settings *settings, int argc, char **argv
 		status = serving_fit_buffer_limit(serving, settings->value_limit_bytes, 0, error);
 	if (status == 0)
 		status = serving_check_metrics(serving, error);
+	if (status == 0)
+		status = serving_check_security(serving, error);
 	if (status == 0)
 		status = check_routing(settings, error);
 	if (status == 0)

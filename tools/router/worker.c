@@ -102,6 +102,7 @@ void worker_init(struct worker *worker, struct router *router) {
 		.value_limit_bytes = settings->value_limit_bytes,
 		.lease_prefixes = &settings->lease_prefixes,
 		.counters = &worker->counters,
+		.security = router->front.security,
 		.print_stats = stats_print_group,
 		.reset_stats = stats_reset,
 	};

@@ -28,6 +28,7 @@
 	       "TCP port; 0 for none (default: the UDP port if there is one, or else 11211)") \
 	OPTION("udp-port", 'U', NUMBER, udp_port, RESTART, "PORT", "0", 0, UINT16_MAX, \
 	       "UDP port; 0 for none") \
+	SECURITY_OPTIONS(NESTED) \
  \
 	NESTED("memory-limit", 'm', MEBIBYTES, cache.size_bytes, RESTART, "SIZE", "64", \
 	       STORE_MINIMUM_BYTES, STORE_LIMIT_BYTES, \
@@ -78,7 +79,8 @@
 	       "start with stats detail on, and end its prefixes at this character") \
  \
 	NESTED("udp-allow", 0, LIST, udp.allow, RELOAD, "NETWORKS", NULL, 0, 0, \
-	       "answer UDP from these networks, in place of the interface's own") \
+	       "answer UDP from these networks, in place of the interface's own; with -Z, -Y " \
+	       "or -S, UDP is off without it") \
 	NESTED("udp-source-limit", 0, BYTES, udp.source_limit_bytes, RELOAD, "BYTES", "0", 0, 0, \
 	       "UDP reply bytes a second for each source address; 0 for no limit") \
 	NESTED("udp-reply-limit", 0, BYTES, udp.reply_limit_bytes, RELOAD, "BYTES", "120k", \
@@ -92,7 +94,7 @@
 	       "accept writes over UDP, where a source address can be forged") \
  \
 	NESTED("threads", 't', NUMBER, serving.threads, RESTART, "COUNT", "4", 1, 256, \
-	       "threads that serve sockets and rebuild an adopted store") \
+	       "threads that serve sockets") \
 	CONNECTION_OPTIONS(NESTED) \
 	NESTED("buffer-limit", 0, MEBIBYTES, serving.buffer_limit_bytes, RELOAD, "SIZE", NULL, \
 	       MEBIBYTE, 0, \
@@ -114,7 +116,5 @@
 	MEMCACHED_ONLY("napi-ids", 'N', IGNORED, "COUNT", \
 	       "it is the data plane that gives each queue a core") \
 	MEMCACHED_ONLY("memory-file", 'e', IGNORED, "PATH", \
-	       "to keep the cache across restarts, give --store") \
- \
-	REFUSED_OPTIONS(MEMCACHED_ONLY)
+	       "to keep the cache across restarts, give --store")
 // clang-format on

@@ -187,6 +187,8 @@ static int derive_socket_settings(struct control_settings *settings, struct erro
 					      settings->cache.size_bytes / 8, error);
 	if (status == 0)
 		status = check_allow_list(settings, error);
+	if (status == 0)
+		status = serving_check_security(&settings->serving, error);
 	if (status == 0 && serving_check_metrics(&settings->serving, error) < 0)
 		return config_blame_value(&settings->config, settings->serving.metrics, error);
 	return status;
@@ -240,6 +242,9 @@ static int apply_all(struct control_settings *settings, const struct supervisor_
 	if (status < 0)
 		return status;
 	fit_sizes(&settings->cache, warn);
+	// A data plane learns this from the store, since it may not have been given the same flags.
+	settings->udp.needs_allow_list =
+		supervisor == NULL && security_is_on(&settings->serving.security);
 	status = derive_socket_settings(settings, error);
 	return status < 0 ? status : derive_cache_settings(settings, error);
 }
@@ -260,7 +265,10 @@ int control_settings_reload(struct control_settings *fresh, const struct control
 			    const struct supervisor_options *supervisor, struct error *error) {
 	*fresh = (struct control_settings){.line = running->line};
 	memcpy(fresh->config_location, running->config_location, sizeof(fresh->config_location));
-	return apply_all(fresh, supervisor, false, error);
+	int status = apply_all(fresh, supervisor, false, error);
+	// TLS and passwords stay as they are until a restart, whatever the file now says.
+	fresh->udp.needs_allow_list = running->udp.needs_allow_list;
+	return status;
 }
 
 void control_settings_free(struct control_settings *settings) {
@@ -293,12 +301,11 @@ void control_settings_print(const struct control_settings *settings, FILE *strea
 
 static bool list_has_word(const struct option_list *list, const char *word) {
 	for (size_t i = 0; i < list->count; i++) {
-		for (const char *rest = list->values[i]; *rest != '\0';
-		     rest += strspn(rest, ", ")) {
-			struct span next = {rest, strcspn(rest, ", ")};
+		struct span next;
+		for (const char *rest = list->values[i]; listen_take_address(&rest, &next);) {
+			listen_take_prefix(&next);
 			if (span_equal(next, span_of(word)))
 				return true;
-			rest += next.length;
 		}
 	}
 	return false;

@@ -3,6 +3,7 @@
 
 #include "common/config/serving_settings.h"
 
+#include "common/base/buffer.h"
 #include "common/base/log.h"
 #include "common/net/host_port.h"
 
@@ -17,10 +18,21 @@ static const struct extended_row {
 	const char *pattern; // for fnmatch()
 	const char *option; // our name for it
 	const char *refusal;
+	const char *excuse; // why it is ignored, if not for the usual reason
+	bool zero_is_off; // to memcached; the timeout is off by default, and the limit never is
 } extended_rows[] = {
-	{"idle_timeout", .option = "idle-timeout"},
-	{"read_buf_mem_limit", .option = "buffer-limit"},
-	{"ssl_*", .refusal = "memlane has no TLS; put a TLS proxy in front"},
+	{"idle_timeout", .option = "idle-timeout", .zero_is_off = true},
+	{"read_buf_mem_limit", .option = "buffer-limit", .zero_is_off = true},
+	{"ssl_chain_cert", .option = "ssl-chain-cert"},
+	{"ssl_key", .option = "ssl-key"},
+	{"ssl_ca_cert", .option = "ssl-ca-cert"},
+	{"ssl_verify_mode", .option = "ssl-verify-mode"},
+	{"ssl_ciphers", .option = "ssl-ciphers"},
+	{"ssl_min_version", .option = "ssl-min-version"},
+	{"ssl_session_cache", .option = "ssl-session-cache"},
+	{"ssl_keyformat", .excuse = "a key is read as PEM or DER, whichever it is"},
+	{"ssl_wbuf_size", .excuse = "replies are encrypted 16 KiB at a time, a whole TLS record"},
+	{"ssl_kernel_tls", .excuse = "OpenSSL encrypts every record, and not the kernel"},
 	{"ext_*", .refusal = "memlane keeps no values on disk; size --memory-limit to hold them"},
 	{"proxy_*", .refusal = "memlane is no proxy; keep memcached for that job"},
 	{"sock_cookie_id",
@@ -45,28 +57,31 @@ static int apply_extended_option(const struct option_table *table, void *setting
 				 name);
 	if (row->refusal != NULL)
 		return error_set(error, -ENOTSUP, "-o %s is refused: %s", name, row->refusal);
-	// To memcached, 0 turns these off. The timeout is off by default, and the limit never is.
-	if (row->option != NULL && (word == NULL || strcmp(word, "0") != 0))
+	if (row->option != NULL && (!row->zero_is_off || word == NULL || strcmp(word, "0") != 0))
 		return option_assign(option_find(table, row->option), settings, word ? word : "",
 				     error);
 	if (warn)
-		log_warning("-o %s has no effect: it tunes a part of memcached that memlane lacks",
-			    name);
+		log_warning("-o %s has no effect: %s", name,
+			    row->excuse != NULL
+				    ? row->excuse
+				    : "it tunes a part of memcached that memlane lacks");
 	return 0;
 }
 
-int serving_apply_extended(const struct serving_settings *serving, const struct option_table *table,
+int serving_apply_extended(struct serving_settings *serving, const struct option_table *table,
 			   void *settings, bool warn, struct error *error) {
-	int status = 0;
-	for (size_t i = 0; i < serving->extended.count && status == 0; i++) {
-		char *list = strdup(serving->extended.values[i]);
-		if (list == NULL)
-			return error_set(error, -ENOMEM, "out of memory");
-		char *rest = list;
-		for (char *word; status == 0 && (word = strtok_r(NULL, ", ", &rest)) != NULL;)
-			status = apply_extended_option(table, settings, word, warn, error);
-		free(list);
+	struct buffer words = buffer_fixed(serving->extended_words, EXTENDED_LIMIT_BYTES - 1);
+	for (size_t i = 0; i < serving->extended.count; i++) {
+		buffer_append(&words, span_of(serving->extended.values[i]));
+		buffer_append(&words, SPAN(","));
 	}
+	if (words.overflowed)
+		return error_set(error, -E2BIG, "the options of -o are over 8 KiB long");
+	words.data[words.length] = '\0';
+	int status = 0;
+	char *rest = words.data;
+	for (char *word; status == 0 && (word = strtok_r(NULL, ", ", &rest)) != NULL;)
+		status = apply_extended_option(table, settings, word, warn, error);
 	return status;
 }
 
@@ -80,6 +95,11 @@ int serving_fit_buffer_limit(struct serving_settings *serving, uint64_t value_li
 	return error_set(error, -EINVAL,
 			 "--buffer-limit must hold twice --max-item-size; give %llum or more",
 			 howmany(2 * value_limit_bytes, MEBIBYTE));
+}
+
+int serving_check_security(const struct serving_settings *serving, struct error *error) {
+	return security_settings_check(&serving->security, &serving->listen,
+				       (enum session_protocol)serving->protocol, error);
 }
 
 int serving_check_metrics(const struct serving_settings *serving, struct error *error) {

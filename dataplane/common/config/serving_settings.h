@@ -7,9 +7,11 @@
 #pragma once
 
 #include "common/config/config.h"
+#include "common/config/security_settings.h"
 
 #define DEFAULT_LISTEN "127.0.0.1"
 #define DEFAULT_BUFFER_LIMIT_BYTES (64 * MEBIBYTE)
+#define EXTENDED_LIMIT_BYTES (8 * KIBIBYTE)
 #define DAY_S 86400
 
 // A program's settings have this as their member `serving`.
@@ -25,6 +27,7 @@ struct serving_settings {
 	uint64_t backlog;
 	uint64_t protocol; // an enum session_protocol
 	const char *metrics;
+	struct security_settings security;
 
 	uint64_t connection_limit;
 	uint64_t turn_requests;
@@ -36,6 +39,7 @@ struct serving_settings {
 	bool core_dumps;
 	uint64_t verbosity;
 	struct option_list extended;
+	char extended_words[EXTENDED_LIMIT_BYTES]; // the texts that -o gives to other options
 };
 
 // clang-format off
@@ -75,32 +79,23 @@ struct serving_settings {
 	NESTED("verbose", 'v', COUNT, serving.verbosity, RELOAD, NULL, NULL, 0, 0, \
 	       "log start and stop; given twice, every connection") \
 	NESTED("extended", 'o', LIST, serving.extended, RELOAD, "NAME[=VALUE],...", NULL, 0, 0, \
-	       "memcached's extended options; idle_timeout and read_buf_mem_limit have an " \
-	       "effect")
+	       "memcached's extended options; idle_timeout, read_buf_mem_limit and most ssl_* " \
+	       "have an effect")
 
 #define ABSENT_COMMAND_OPTIONS(MEMCACHED_ONLY) \
 	MEMCACHED_ONLY("enable-shutdown", 'A', IGNORED, NULL, \
 	       "there is no shutdown command; send SIGTERM")
-
-#define REFUSED_OPTIONS(MEMCACHED_ONLY) \
-	MEMCACHED_ONLY("enable-ssl", 'Z', REFUSED, NULL, \
-	       "memlane has no TLS and would serve in the clear; put a TLS proxy in front") \
-	MEMCACHED_ONLY("enable-sasl", 'S', REFUSED, NULL, \
-	       "memlane has no authentication and would serve anyone; restrict the network " \
-	       "instead") \
-	MEMCACHED_ONLY("auth-file", 'Y', REFUSED, "PATH", \
-	       "memlane has no authentication and would serve anyone; restrict the network " \
-	       "instead")
 // clang-format on
 
 // Applies -o to `settings`, which `table` describes and `serving` is a part of. Options that have
 // no meaning here draw a warning if `warn` is set.
-int serving_apply_extended(const struct serving_settings *serving, const struct option_table *table,
+int serving_apply_extended(struct serving_settings *serving, const struct option_table *table,
 			   void *settings, bool warn, struct error *error);
 
 // Gives --buffer-limit its default, of at least `ample_bytes`, and checks it.
 int serving_fit_buffer_limit(struct serving_settings *serving, uint64_t value_limit_bytes,
 			     uint64_t ample_bytes, struct error *error);
+int serving_check_security(const struct serving_settings *serving, struct error *error);
 int serving_check_metrics(const struct serving_settings *serving, struct error *error);
 
 bool serving_listens_by_default(const struct serving_settings *serving);

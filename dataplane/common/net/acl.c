@@ -54,12 +54,15 @@ void throttle_charge(struct throttle *throttle, const struct in6_addr *source, u
 int udp_acl_init(struct udp_acl *acl, const struct udp_settings *settings,
 		 const struct network_list *own, struct error *error) {
 	*acl = (struct udp_acl){
+		.access = settings->allow.count > 0    ? UDP_LISTED
+			  : settings->needs_allow_list ? UDP_OFF
+						       : UDP_OPEN,
 		.reply_limit_bytes = settings->reply_limit_bytes,
 		.key_limit = settings->key_limit,
 		.writes = settings->writes,
 	};
 	network_list_add_broadcasts(&acl->broadcasts, own);
-	if (settings->allow.count == 0)
+	if (acl->access == UDP_OPEN)
 		acl->allowed = *own;
 	for (size_t i = 0; i < settings->allow.count; i++) {
 		int status = network_list_parse(&acl->allowed, settings->allow.values[i], error);
@@ -75,6 +78,19 @@ int udp_acl_init(struct udp_acl *acl, const struct udp_settings *settings,
 void udp_acl_free(struct udp_acl *acl) {
 	free(acl->throttle);
 	acl->throttle = NULL;
+}
+
+void udp_acl_publish(const struct udp_acl *acl, const struct udp_settings *settings,
+		     const struct store *store) {
+	store->header->udp_access = settings->needs_allow_list ? acl->access : UDP_OPEN;
+	if (acl->access == UDP_OFF)
+		log_info("UDP is off in both planes, since it has no TLS and no passwords; to "
+			 "answer "
+			 "trusted networks all the same, give both --udp-allow");
+	else if (settings->needs_allow_list)
+		log_warning(
+			"UDP is answered in the clear and with no password, for the networks of "
+			"--udp-allow");
 }
 
 static bool is_one_host(const struct udp_acl *acl, const struct in6_addr *source) {

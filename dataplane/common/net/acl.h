@@ -41,7 +41,16 @@ struct refusal {
 	struct log_limit log_limit;
 };
 
+// How far UDP is closed. The control plane puts its level in the store, and a data plane whose own
+// ACL is below that answers nobody.
+enum udp_access {
+	UDP_OPEN, // to the networks that the service is on
+	UDP_LISTED, // to those of --udp-allow
+	UDP_OFF,
+};
+
 struct udp_acl {
+	enum udp_access access;
 	struct throttle *throttle; // NULL if sources have no limit
 	size_t reply_limit_bytes;
 	size_t key_limit;
@@ -56,10 +65,20 @@ struct udp_request {
 	struct span body;
 };
 
-// `own` holds the networks that the service is on, which are allowed unless the settings name any.
+// `own` holds the networks that the service is on, which are allowed unless the settings name
+// any or need some to be named.
 int udp_acl_init(struct udp_acl *acl, const struct udp_settings *settings,
 		 const struct network_list *own, struct error *error);
 void udp_acl_free(struct udp_acl *acl);
+
+// For the control plane, before it serves and after each reload. It logs what -Z, -Y and -S imply.
+void udp_acl_publish(const struct udp_acl *acl, const struct udp_settings *settings,
+		     const struct store *store);
+
+static inline bool udp_acl_is_strict_enough(const struct udp_acl *acl, const struct store *store) {
+	return acl->access >=
+	       atomic_load_explicit(&store->header->udp_access, memory_order_relaxed);
+}
 
 // The checks that depend on the source's address alone. Counts a refusal under its reason.
 bool udp_acl_admit_source(struct udp_acl *acl, struct counters *counters,

@@ -181,16 +181,21 @@ ssize_t tls_receive(struct tls *tls, void *target, size_t capacity) {
 	return total > 0 || tls->failure == 0 ? (ssize_t)total : fail_with(tls->failure);
 }
 
+// OpenSSL is given one record at a time, or it might want more offered again than a caller has at
+// hand.
 ssize_t tls_send(struct tls *tls, const void *bytes, size_t length) {
 	size_t total = 0;
+	bool had_ended = tls->has_ended;
 	if (tls->failure != 0)
 		return fail_with(tls->failure);
 	for (size_t count; total < length; total += count) {
 		begin_call(tls);
 		tls->is_sending = !SSL_write_ex(tls->ssl, (const char *)bytes + total,
-						length - total, &count);
+						MIN(length - total, TLS_RECORD_BYTES), &count);
 		if (tls->is_sending) {
 			int code = end_failed_call(tls, 0);
+			// What the peer sent before it went can still be received.
+			tls->has_ended = had_ended || tls->fault != NULL;
 			return total > 0 ? (ssize_t)total : fail_with(code);
 		}
 	}

@@ -48,7 +48,7 @@ int tls_handshake(struct tls *tls);
 ssize_t tls_receive(struct tls *tls, void *target, size_t capacity);
 // If it does not take all the bytes, the next call must begin with those that it left.
 ssize_t tls_send(struct tls *tls, const void *bytes, size_t length);
-// The same for the first `count` of a message's pieces.
+// The same for bytes that lie in several pieces.
 ssize_t tls_send_pieces(struct tls *tls, const struct iovec *pieces, size_t count);
 
 bool tls_is_established(const struct tls *tls);

@@ -16,4 +16,5 @@ struct udp_settings {
 	uint64_t key_limit;
 	uint64_t port_count;
 	bool writes;
+	bool needs_allow_list; // TCP has TLS or passwords, which UDP would bypass
 };

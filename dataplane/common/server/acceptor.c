@@ -87,6 +87,7 @@ static bool signal_says_stop(const struct acceptor *acceptor) {
 	    read(acceptor->polled[0].fd, &signal, sizeof(signal)) != sizeof(signal))
 		return false;
 	if (signal.ssi_signo == SIGHUP) {
+		security_reload(acceptor->front->security);
 		acceptor->hooks->reload(acceptor->hooks->context);
 		return false;
 	}
@@ -106,6 +107,7 @@ void acceptor_announce(const struct front_end *front, struct process *process) {
 	if (serving_listens_by_default(front->settings))
 		log_info("serving only this host, at " DEFAULT_LISTEN
 			 "; for others, give -l ADDRESS or -l 0.0.0.0");
+	security_announce(front->security);
 	process_announce_ready(process);
 }
 

@@ -55,6 +55,10 @@ static struct front_end *front_of(const struct connection *connection) {
 	return connection->set->front;
 }
 
+static bool has_tls(const struct connection *connection) {
+	return UNLIKELY(connection->admission.tls != NULL);
+}
+
 uint64_t connection_idle_ms(const struct connection *connection) {
 	uint64_t active_ms = atomic_load_explicit(&connection->active_ms, memory_order_relaxed);
 	uint64_t current_ms = clock_steady_ms();
@@ -72,6 +76,30 @@ static bool wait_for_events(struct connection *connection, int operation, uint32
 	atomic_store_explicit(&connection->events, events, memory_order_relaxed);
 	struct epoll_event event = {events, {.ptr = connection}};
 	return epoll_ctl(connection->set->epoll, operation, connection->descriptor, &event) == 0;
+}
+
+// Brings the budget, and the set's list of buffering connections, in line with the memory that the
+// connection has. A reservation ends once the long request has left the input buffer, and covers
+// that buffer until then.
+static void update_account(struct connection *connection) {
+	struct budget *budget = &front_of(connection)->budget;
+	struct budget_account *account = &connection->account;
+	size_t input_bytes = connection->input.bytes.capacity;
+	if (input_bytes < READ_BYTES)
+		budget_release(budget, account);
+	if (account->grant == GRANT_GIVEN)
+		input_bytes = 0;
+	size_t tls_bytes = has_tls(connection) ? tls_held_bytes(connection->admission.tls) : 0;
+	budget_charge(budget, account,
+		      input_bytes + connection->output.text.bytes.capacity + tls_bytes);
+	bool is_buffering = account->bytes + account->reserved_bytes > 0 ||
+			    connection->output.value != NULL || connection->awaits_whole_value ||
+			    admission_is_pending(&connection->admission);
+	if (is_buffering && !connection->is_buffering)
+		LIST_INSERT_HEAD(&connection->set->buffering, connection, buffering_link);
+	else if (!is_buffering && connection->is_buffering)
+		LIST_REMOVE(connection, buffering_link);
+	connection->is_buffering = is_buffering;
 }
 
 struct connection *connection_open(struct connection_set *set, int descriptor) {
@@ -98,31 +126,14 @@ struct connection *connection_open(struct connection_set *set, int descriptor) {
 	if (front->settings->verbosity > 1)
 		log_info("connection %d from %s opened", descriptor,
 			 socket_peer_text(descriptor).text);
-	if (connection->session != NULL && wait_for_events(connection, EPOLL_CTL_ADD, EPOLLIN))
+	if (connection->session != NULL &&
+	    admission_begin(&connection->admission, front, descriptor) &&
+	    wait_for_events(connection, EPOLL_CTL_ADD, EPOLLIN)) {
+		update_account(connection);
 		return connection;
+	}
 	connection_close(connection);
 	return NULL;
-}
-
-// Brings the budget, and the set's list of buffering connections, in line with the memory that the
-// connection has. A reservation ends once the long request has left the input buffer, and covers
-// that buffer until then.
-static void update_account(struct connection *connection) {
-	struct budget *budget = &front_of(connection)->budget;
-	struct budget_account *account = &connection->account;
-	size_t input_bytes = connection->input.bytes.capacity;
-	if (input_bytes < READ_BYTES)
-		budget_release(budget, account);
-	if (account->grant == GRANT_GIVEN)
-		input_bytes = 0;
-	budget_charge(budget, account, input_bytes + connection->output.text.bytes.capacity);
-	bool is_buffering = account->bytes + account->reserved_bytes > 0 ||
-			    connection->output.value != NULL || connection->awaits_whole_value;
-	if (is_buffering && !connection->is_buffering)
-		LIST_INSERT_HEAD(&connection->set->buffering, connection, buffering_link);
-	else if (!is_buffering && connection->is_buffering)
-		LIST_REMOVE(connection, buffering_link);
-	connection->is_buffering = is_buffering;
 }
 
 // Undoes await_whole_value(). False if there was nothing to undo.
@@ -142,6 +153,7 @@ void connection_detach(struct connection *connection) {
 	pthread_mutex_unlock(&connection->set->lock);
 	byte_queue_free(&connection->input);
 	send_queue_clear(&connection->output);
+	admission_end(&connection->admission);
 	update_account(connection);
 	ASSERT(!connection->is_buffering && connection->account.grant == GRANT_NONE);
 	if (connection->session != NULL)
@@ -158,6 +170,7 @@ void connection_close(struct connection *connection) {
 	if (front_of(connection)->settings->verbosity > 1)
 		log_info("connection %d from %s closed", descriptor,
 			 socket_peer_text(descriptor).text);
+	admission_report_fault(&connection->admission, descriptor, connection->set->counters);
 	connection_detach(connection);
 	close(descriptor);
 }
@@ -165,7 +178,8 @@ void connection_close(struct connection *connection) {
 // This and account_for_send() return the number of bytes, which is 0 if the socket would block, or
 // -1 once the connection has ended.
 static ssize_t receive(struct connection *connection, char *target, size_t capacity) {
-	ssize_t count = recv(connection->descriptor, target, capacity, 0);
+	ssize_t count = tls_or_plain_receive(connection->admission.tls, connection->descriptor,
+					     target, capacity);
 	if (count < 0 && errno == EAGAIN)
 		return 0;
 	if (count < 0)
@@ -191,16 +205,21 @@ static ssize_t account_for_send(struct connection *connection, ssize_t count, si
 	return count;
 }
 
+static ssize_t send_pieces(struct connection *connection, struct iovec *pieces, size_t count) {
+	if (has_tls(connection))
+		return tls_send_pieces(connection->admission.tls, pieces, count);
+	return sendmsg(connection->descriptor,
+		       &(struct msghdr){.msg_iov = pieces, .msg_iovlen = count}, MSG_NOSIGNAL);
+}
+
 // The socket never blocks, so no client can make us keep a borrowed value.
 static bool send_from_queue(struct connection *connection) {
 	struct send_queue *queue = &connection->output;
 	struct iovec pieces[SEND_PIECES];
 	size_t count = send_queue_borrow(queue, connection->session, pieces, SEND_PIECES);
-	struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
 	ssize_t sent = -1;
 	if (count > 0)
-		sent = account_for_send(connection,
-					sendmsg(connection->descriptor, &message, MSG_NOSIGNAL),
+		sent = account_for_send(connection, send_pieces(connection, pieces, count),
 					pieces_length(pieces, count));
 	send_queue_give_back(queue, connection->session);
 	if (sent > 0)
@@ -215,9 +234,11 @@ static bool send_or_queue(struct connection *connection, const struct buffer *ou
 		return send_queue_surround_value(queue, output) && send_from_queue(connection);
 	if (UNLIKELY(send_queue_length(queue) > 0))
 		return send_queue_append(queue, bytes);
-	ssize_t sent = account_for_send(
-		connection, send(connection->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL),
-		bytes.length);
+	ssize_t sent = account_for_send(connection,
+					tls_or_plain_send(connection->admission.tls,
+							  connection->descriptor, bytes.data,
+							  bytes.length),
+					bytes.length);
 	return sent >= 0 && ((size_t)sent == bytes.length ||
 			     send_queue_append(queue, span_skip(bytes, (size_t)sent)));
 }
@@ -234,9 +255,23 @@ static bool send_output(struct connection *connection) {
 	return is_intact;
 }
 
+// No byte reaches the session until this has let the client in.
+static size_t run_login(struct connection *connection, struct span input) {
+	struct connection_set *set = connection->set;
+	struct session_outcome outcome =
+		admission_run(&connection->admission, set->front, connection->descriptor,
+			      set->counters, input, &set->output);
+	note_activity(connection);
+	connection->status = outcome.status;
+	connection->noticed_ns = set->woke_ns;
+	return outcome.consumed_bytes;
+}
+
 // Runs the requests in `input`, or with `refuse` answers the unfinished one with an error. Returns
 // how many bytes the session is done with.
 static size_t run_session(struct connection *connection, struct span input, bool refuse) {
+	if (admission_is_pending(&connection->admission))
+		return run_login(connection, input);
 	struct connection_set *set = connection->set;
 	const struct session_kind *kind = set->front->session_kind;
 	bool may_start = !set->starts_nothing && send_queue_length(&connection->output) == 0;
@@ -263,12 +298,21 @@ static uint32_t events_of(const struct connection *connection) {
 	return atomic_load_explicit(&connection->events, memory_order_relaxed);
 }
 
+// Input that TLS has already taken from the socket raises no EPOLLIN, so EPOLLOUT stands in for it.
+static uint32_t tls_input_events(const struct tls *tls) {
+	if (tls_wants_write(tls))
+		return EPOLLOUT;
+	return tls_has_input(tls) ? EPOLLIN | EPOLLOUT : EPOLLIN;
+}
+
 // A paused session waits for EPOLLOUT even with nothing to send. That event comes at once, but
 // after those of the worker's other connections. A waiting session leaves EPOLLIN armed until it
 // fires, so that a client which waits for each reply costs no epoll_ctl().
 static uint32_t next_events(const struct connection *connection) {
 	if (connection->status == SESSION_PAUSED || send_queue_length(&connection->output) > 0)
 		return EPOLLOUT;
+	if (has_tls(connection) && connection->status == SESSION_NEEDS_INPUT)
+		return tls_input_events(connection->admission.tls);
 	return connection->status == SESSION_WAITING && events_of(connection) == NO_EVENTS
 		       ? NO_EVENTS
 		       : EPOLLIN;
@@ -311,9 +355,9 @@ bool connection_memory_is_short(const struct connection *connection) {
 
 // A request whose missing bytes are all in the socket is over within its turn, and so needs no
 // memory between turns. It still waits while slow readers' copies are over their limit, since a
-// large write may add another.
+// large write may add another. With TLS, the socket's count does not tell how many bytes are there.
 static bool can_finish_now(const struct connection *connection, size_t missing_bytes) {
-	return missing_bytes <= TURN_INPUT_BYTES &&
+	return missing_bytes <= TURN_INPUT_BYTES && !has_tls(connection) &&
 	       copied_bytes(connection) <= front_of(connection)->budget.copy_limit_bytes &&
 	       socket_unread_bytes(connection->descriptor) >= missing_bytes;
 }
@@ -346,7 +390,7 @@ static struct span finish_value(struct connection *connection, struct span start
 // connection_check_stall(), since its progress could not be seen.
 static void await_whole_value(struct connection *connection) {
 	size_t rest_bytes = rest_of_value_bytes(connection, byte_queue_length(&connection->input));
-	if (LIKELY(rest_bytes <= CARRY_LIMIT_BYTES))
+	if (LIKELY(rest_bytes <= CARRY_LIMIT_BYTES) || has_tls(connection))
 		return;
 	socket_set_low_water(connection->descriptor, rest_bytes);
 	connection->awaits_whole_value = true;
@@ -374,7 +418,7 @@ static bool read_and_run(struct connection *connection) {
 	char *buffer = connection->set->input;
 	ssize_t count = receive(connection, buffer + carried.length, READ_BYTES - carried.length);
 	if (count <= 0)
-		return count == 0;
+		return count == 0 && (!has_tls(connection) || end_turn(connection));
 	memcpy(buffer, carried.data, carried.length);
 	struct span input = {buffer, carried.length + (size_t)count};
 	struct span rest = span_skip(input, run_session(connection, input, false));
@@ -467,7 +511,18 @@ static bool send_queued(struct connection *connection) {
 	return send_from_queue(connection) && end_turn(connection);
 }
 
+static bool shake_hands(struct connection *connection) {
+	note_activity(connection);
+	connection->status = SESSION_NEEDS_INPUT;
+	if (admission_shake_hands(&connection->admission, connection->set->counters))
+		return end_turn(connection);
+	connection->close_reason = CLOSE_ERROR;
+	return false;
+}
+
 static bool take_turn(struct connection *connection) {
+	if (admission_needs_handshake(&connection->admission))
+		return shake_hands(connection);
 	if (send_queue_length(&connection->output) > 0)
 		return send_queued(connection);
 	if (connection->status == SESSION_WAITING)
@@ -541,8 +596,14 @@ static bool has_stalled(struct connection *connection) {
 }
 
 // An unfinished request can be refused with an error, and the connection goes on. Unread replies
-// cannot be dropped without corrupting the stream, so that connection is closed.
+// cannot be dropped without corrupting the stream, so that connection is closed. So is one whose
+// memory is a handshake's, a login's or a part of a TLS record.
 void connection_check_stall(struct connection *connection) {
+	if (admission_is_overdue(&connection->admission)) {
+		COUNT(connection->set->counters, login_timeouts);
+		connection->close_reason = CLOSE_IDLE_TIMEOUT;
+		return connection_close(connection);
+	}
 	if (stop_awaiting_value(connection))
 		return update_account(connection);
 	struct queued_value *value = connection->output.value;
@@ -551,7 +612,8 @@ void connection_check_stall(struct connection *connection) {
 	if (connection->status == SESSION_WAITING || !has_stalled(connection) || !has_memory ||
 	    !budget_grant(&front_of(connection)->budget, copied_bytes(connection)))
 		return;
-	if (events_of(connection) == EPOLLOUT) {
+	if (events_of(connection) == EPOLLOUT || admission_is_pending(&connection->admission) ||
+	    byte_queue_length(&connection->input) == 0) {
 		COUNT(connection->set->counters, buffer_kicks);
 		connection->close_reason = CLOSE_ERROR;
 		// With no time to linger, the kernel frees the replies in its own buffer too.

@@ -13,6 +13,7 @@
 #pragma once
 
 #include "common/base/peer.h"
+#include "common/server/admission.h"
 #include "common/server/front_end.h"
 #include "common/server/send_queue.h"
 #include "common/server/work_lock.h"
@@ -36,7 +37,8 @@ struct connection_set {
 	uint64_t woke_ns; // when epoll last returned, on the steady clock
 	pthread_mutex_t lock;
 	LIST_HEAD(, connection) all;
-	LIST_HEAD(, connection) buffering; // those that keep memory between turns, or wait for it
+	// Those that keep memory between turns, wait for it, or have yet to be admitted.
+	LIST_HEAD(, connection) buffering;
 	bool has_waiters; // some of those wait
 	TAILQ_HEAD(, connection) woken;
 	// A connection borrows these for its turn, and keeps only what is left over. So one whose
@@ -50,6 +52,7 @@ struct connection {
 	struct connection_set *set;
 	void *session;
 	int descriptor;
+	struct admission admission;
 	enum session_status status; // of the session's last run
 	size_t wanted_bytes; // the length of the unfinished request, or 0 if unknown
 	uint64_t noticed_ns; // when the worker woke for the input that the session is running
@@ -89,8 +92,9 @@ void connection_detach(struct connection *connection);
 void connection_take_turn(struct connection *connection);
 // Lets a connection that waits for memory go on, if it now can.
 void connection_retry(struct connection *connection);
-// Takes its memory from a connection that has made no progress for a while, if others need it. Call
-// it regularly for all that are buffering.
+// Takes its memory from a connection that has made no progress for a while, if others need it, and
+// closes one that is late with its handshake or login. Call it regularly for all that are
+// buffering.
 void connection_check_stall(struct connection *connection);
 
 uint64_t connection_idle_ms(const struct connection *connection);

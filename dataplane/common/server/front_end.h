@@ -8,12 +8,14 @@
 
 #include "common/server/budget.h"
 #include "common/server/listeners.h"
+#include "common/server/security.h"
 #include "common/server/session_kind.h"
 
 struct front_end {
 	// These do not change once the workers run.
 	const struct session_kind *session_kind;
 	struct listeners listeners;
+	struct security *security; // NULL without -Z, -Y and -S
 	size_t value_limit_bytes; // of a request
 	size_t output_limit_bytes; // of the replies of one turn
 	// Once a client has gone, its requests are still run until they have made this many bytes

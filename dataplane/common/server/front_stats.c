@@ -46,11 +46,12 @@ void front_stats_print_general(const struct front_end *front, const struct stat_
 		{"accepting_conns", front->accepting, NO_METRIC},
 		{"buffer_bytes", buffer_bytes,
 		 GAUGE_METRIC("buffer_bytes", "unfinished requests and unsent replies")},
-		{"reload_failed", front->reload_failed,
+		{"reload_failed", front->reload_failed || security_reload_failed(front->security),
 		 GAUGE_METRIC("reload_failed", "1 if the latest reload was refused")},
 		{0},
 	};
 	stat_rows(writer, rows);
+	security_print_stats(front->security, writer);
 }
 
 void front_stats_print_settings(const struct front_end *front, const struct stat_writer *writer) {
@@ -72,6 +73,7 @@ void front_stats_print_settings(const struct front_end *front, const struct stat
 	stat_number(writer, "reqs_per_event", settings->turn_requests);
 	stat_number(writer, "idle_timeout", settings->idle_timeout_s);
 	stat_number(writer, "buffer_limit", settings->buffer_limit_bytes);
+	security_print_settings(&settings->security, writer);
 }
 
 static void print_address(const struct stat_writer *writer, const char *name,

@@ -151,9 +151,14 @@ static bool bind_new(const struct listeners *listeners, struct listener *listene
 
 static int add_socket(struct listeners *listeners, struct listener listener, int backlog,
 		      struct error *error) {
-	for (size_t i = 0; i < listeners->count; i++)
-		if (is_same(&listeners->sockets[i], &listener))
+	for (size_t i = 0; i < listeners->count; i++) {
+		if (!is_same(&listeners->sockets[i], &listener))
+			continue;
+		if (listener.type == SOCK_DGRAM || listeners->sockets[i].tls == listener.tls)
 			return 0;
+		return error_set(error, -EINVAL, "--listen has %s twice, with different prefixes",
+				 socket_name_of(&listener.address, listener.type).text);
+	}
 	if (listeners->count == LISTENER_LIMIT)
 		return error_set(
 			error, -E2BIG,
@@ -173,11 +178,12 @@ static int add_socket(struct listeners *listeners, struct listener listener, int
 			 advice_for(failure, listeners->udp.count > 0, &listener));
 }
 
-// Listens on every address of `host`. A name such as localhost may have an address of a family that
-// this host has switched off, which is no failure if another address can be bound.
-static int add_host(struct listeners *listeners, const char *host, uint64_t port, int type,
-		    int backlog, struct error *error) {
-	struct addrinfo hints = {.ai_socktype = type, .ai_flags = AI_PASSIVE};
+// Listens on every address of `host`, with the type and the TLS of `kind`. A name such as localhost
+// may have an address of a family that this host has switched off, which is no failure if another
+// address can be bound.
+static int add_host(struct listeners *listeners, const char *host, uint64_t port,
+		    struct listener kind, int backlog, struct error *error) {
+	struct addrinfo hints = {.ai_socktype = kind.type, .ai_flags = AI_PASSIVE};
 	struct addrinfo *entries;
 	int status = getaddrinfo(strcmp(host, "*") == 0 ? NULL : host, "0", &hints, &entries);
 	if (status != 0)
@@ -188,7 +194,7 @@ static int add_host(struct listeners *listeners, const char *host, uint64_t port
 	bool absent = false;
 	for (const struct addrinfo *entry = entries; entry && (status == 0 || absent);
 	     entry = entry->ai_next) {
-		struct listener listener = {.type = type};
+		struct listener listener = kind;
 		memcpy(&listener.address, entry->ai_addr, entry->ai_addrlen);
 		listener.address.ip.ipv4.sin_port = htons((uint16_t)port);
 		status = add_socket(listeners, listener, backlog, error);
@@ -199,16 +205,16 @@ static int add_host(struct listeners *listeners, const char *host, uint64_t port
 	return bound && absent ? 0 : status;
 }
 
-// `text` is one value of --listen: a list of HOST or HOST:PORT.
+// `text` is one value of --listen: a list of HOST or HOST:PORT, each of which may have a prefix.
 static int add_hosts(struct listeners *listeners, const struct serving_settings *settings,
 		     const char *text, int type, struct error *error) {
 	uint16_t default_port =
 		(uint16_t)(type == SOCK_DGRAM ? listeners->udp.first : settings->tcp_port);
 	uint64_t port_count = type == SOCK_DGRAM ? listeners->udp.count : 1;
 	int status = 0;
-	for (const char *next = text; status == 0 && *(next += strspn(next, ",; ")) != '\0';) {
-		struct span word = {next, strcspn(next, ",; ")};
-		next += word.length;
+	struct span word;
+	for (const char *rest = text; status == 0 && listen_take_address(&rest, &word);) {
+		struct listener kind = {.type = type, .tls = listen_take_prefix(&word)};
 		struct host_port name;
 		if (!host_port_parse(&name, word, default_port))
 			return error_set(error, -EINVAL,
@@ -217,7 +223,7 @@ static int add_hosts(struct listeners *listeners, const struct serving_settings 
 		uint64_t last = MIN(name.port + port_count - 1, UINT16_MAX);
 		// Port 0 asks for no socket.
 		for (uint64_t port = name.port; status == 0 && port != 0 && port <= last; port++)
-			status = add_host(listeners, name.host, port, type, (int)settings->backlog,
+			status = add_host(listeners, name.host, port, kind, (int)settings->backlog,
 					  error);
 	}
 	return status;
@@ -294,6 +300,21 @@ void listeners_close(struct listeners *listeners) {
 		unlink(listeners->unix_path);
 	free(listeners->unix_path);
 	listeners->unix_path = NULL;
+}
+
+enum listen_tls listeners_tls_of(const struct listeners *listeners, int connection) {
+	struct listener local = {.type = SOCK_STREAM};
+	getsockname(connection, &local.address.any, &(socklen_t){sizeof(local.address)});
+	if (local.address.any.sa_family == AF_UNIX)
+		return LISTEN_NOTLS;
+	// The kernel lets no wildcard share a port with another listener, so at most one matches.
+	for (const struct listener *listener = listeners->sockets;
+	     listener < listeners->sockets + listeners->count; listener++)
+		if (overlap(listener, &local) ||
+		    (listener->type == SOCK_STREAM &&
+		     socket_address_equal(&listener->address.ip, &local.address.ip)))
+			return listener->tls;
+	return LISTEN_AS_SET;
 }
 
 int listeners_udp_networks(const struct listeners *listeners, struct network_list *networks,

@@ -24,6 +24,7 @@ union ip_or_unix_address {
 struct listener {
 	int descriptor;
 	int type; // SOCK_STREAM or SOCK_DGRAM
+	enum listen_tls tls;
 	bool is_inherited; // from the last run
 	union ip_or_unix_address address;
 };
@@ -51,6 +52,9 @@ void listeners_keep(const struct listeners *listeners);
 // their inode numbers.
 uint64_t listeners_id(const struct listeners *listeners, bool inherited_only);
 void listeners_close(struct listeners *listeners);
+
+// The choice of the listener that a connection was made to, or LISTEN_AS_SET if that is gone.
+enum listen_tls listeners_tls_of(const struct listeners *listeners, int connection);
 
 // Adds the networks that the UDP sockets are on.
 int listeners_udp_networks(const struct listeners *listeners, struct network_list *networks,

@@ -7,12 +7,7 @@
 #pragma once
 
 #include "common/base/buffer.h"
-
-enum session_protocol {
-	PROTOCOL_AUTO, // the first byte decides
-	PROTOCOL_ASCII,
-	PROTOCOL_BINARY,
-};
+#include "common/proto/protocol.h"
 
 enum session_status {
 	SESSION_NEEDS_INPUT, // what is left of the input is less than a request

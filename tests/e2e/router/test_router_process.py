@@ -72,9 +72,8 @@ def routing(server):
 @pytest.mark.parametrize("flags, message", [
     (["--cluster", "file"], "either --cluster FILE or --servers LIST"),
     (["-U", 11211], "takes no UDP from clients"),
-    (["-Z"], "no TLS"),
-    (["-S"], "no authentication"),
-    (["-o", "ssl_key=key"], "no TLS"),
+    (["-Z"], "-Z needs a certificate"),
+    (["-o", "ssl_key=key"], "add -Z"),
     (["-I", "8m", "--buffer-limit", 8], "twice --max-item-size"),
     (["--metrics", "somewhere"], "--metrics takes PORT"),
     (["--placement", "random"], "random"),

@@ -161,10 +161,17 @@ def test_a_meaningless_flag_draws_a_warning(flags):
 
 
 @pytest.mark.parametrize("flags, message", [
-    ("-Z", "no TLS"),
-    ("-S", "no authentication"),
-    ("-Y users", "no authentication"),
-    ("-o idle_timeout=5,ssl_key=k", "no TLS"),
+    ("-Z", "-Z needs a certificate"),
+    ("-o idle_timeout=5,ssl_key=k", "served in the clear; add -Z"),
+    ("-l mtls:127.0.0.1", "served in the clear; add -Z"),
+    ("-Z -o ssl_chain_cert=c,ssl_verify_mode=2", "give --ssl-ca-cert"),
+    ("-Z -o ssl_chain_cert=c,ssl_min_version=4", "from 0 to 3"),
+    ("-Z -o ssl_chain_cert=/nowhere --check-config", "the certificate /nowhere: No such file"),
+    ("-S --check-config", "name one with --auth-file"),
+    ("-S -B ascii", "remove -B ascii"),
+    ("-Y users -B binary", "add -S"),
+    ("-Y /nowhere --check-config", "the password file /nowhere: No such file"),
+    ("-D ::", "takes one character"),
     ("-o ext_path=/x:1G", "no values on disk"),
     ("-o nonsense", "-o nonsense is not an option"),
     ("-o idle_timeout", "--idle-timeout takes SECONDS"),

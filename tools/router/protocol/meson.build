@@ -6,7 +6,7 @@ router_protocol_sources = files(
   'session.c',
   'text_commands.c',
 )
-router_protocol_dependencies = [proto, client_internals, xxhash]
+router_protocol_dependencies = [front_end, proto, client_internals, xxhash]
 router_protocol = declare_dependency(
   link_with: static_library('router_protocol', router_protocol_sources,
     dependencies: router_protocol_dependencies),

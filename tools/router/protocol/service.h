@@ -21,6 +21,7 @@ struct router_service {
 	size_t value_limit_bytes;
 	const struct option_list *lease_prefixes;
 	struct counters *counters;
+	struct security *security; // NULL without -Z, -Y and -S
 	// Emits the rows of `stats GROUP`. False, with none emitted, if there is no such group.
 	bool (*print_stats)(struct router_service *service, struct span group, stat_emitter *emit,
 			    void *context);

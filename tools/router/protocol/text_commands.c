@@ -4,6 +4,7 @@
 #include "router/protocol/text_commands.h"
 
 #include "common/base/clock.h"
+#include "common/server/security.h"
 #include "router/protocol/meta_commands.h"
 
 static void append_value(struct buffer *output, const struct memlane_result *result,
@@ -202,6 +203,8 @@ static void text_run(struct session *session, const struct request *line) {
 	case COMMAND_VERSION:
 		// With memlane's own word at the end, libmemlane would send us lease-get.
 		return reply_line(session->output, "VERSION " PROTOCOL_VERSION);
+	case COMMAND_REFRESH_CERTS:
+		return security_answer_refresh(session->service->security, session->output);
 	case COMMAND_QUIT:
 		session->position.closing = true;
 		return;
