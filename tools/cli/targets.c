@@ -34,8 +34,8 @@ static int load_cluster(struct targets *targets, const struct cluster_choice *ch
 	if (targets->config == NULL)
 		return error_set(error, -EINVAL, "%s", cause.text);
 	const struct cluster *cluster = NULL;
-	int status = choice->name ? cluster_choose(targets->config, choice->name, &cluster, error)
-				  : 0;
+	int status =
+		choice->name ? cluster_choose(targets->config, choice->name, &cluster, error) : 0;
 	if (status < 0)
 		return status;
 	add_servers(targets, cluster);

@@ -1,1 +1,18 @@
-view_sources = files('../audit_hot.c', '../stats.c', '../targets.c', '../top.c')
+view_sources = files(
+  '../stats.c',
+  '../targets.c',
+  'audit.c',
+  'figures.c',
+  'hot.c',
+  'hot_keys.c',
+  'misses.c',
+  'report.c',
+  'requests.c',
+  'stats_command.c',
+  'survey.c',
+  'table.c',
+  'top.c',
+  'top_screen.c',
+  'top_text.c',
+  'top_view.c',
+)
