@@ -47,7 +47,7 @@ static int load_cluster(struct targets *targets, const struct cluster_choice *ch
 }
 
 int targets_load(struct targets *targets, const struct target_choice *choice, struct error *error) {
-	*targets = (struct targets){0};
+	*targets = (struct targets){.credentials = &choice->credentials};
 	if (choice->cluster.path != NULL && choice->server != NULL)
 		return error_set(error, -EINVAL, "give either --server or --cluster");
 	if (choice->cluster.path == NULL && choice->cluster.name != NULL)
@@ -68,5 +68,5 @@ void targets_free(struct targets *targets) {
 
 int targets_connect(const struct targets *targets, size_t index, struct remote *remote,
 		    struct error *error) {
-	return remote_open(remote, targets->names[index], REMOTE_TCP, error);
+	return remote_open_as(remote, targets->names[index], targets->credentials, error);
 }
