@@ -79,6 +79,35 @@ static void print_pools(struct stats_source *source, const struct totals *totals
 	}
 }
 
+struct latencies {
+	struct histogram_total reads, writes, datagrams[PLANE_COUNT];
+};
+
+static void add_latencies(void *context, struct lane *lane, bool is_data_plane) {
+	struct latencies *latencies = context;
+	histogram_add(&latencies->reads, &lane->counters.read_latency);
+	histogram_add(&latencies->writes, &lane->counters.write_latency);
+	histogram_add(&latencies->datagrams[is_data_plane ? PLANE_DATA : PLANE_CONTROL],
+		      &lane->counters.datagram_latency);
+}
+
+static void print_latencies(struct cache *cache, struct buffer *page) {
+	static const struct metric requests =
+		HISTOGRAM_METRIC("request_duration_seconds",
+				 "from a worker's waking for a request until the reply is ready");
+	static const struct metric datagrams = HISTOGRAM_METRIC(
+		"udp_duration_seconds",
+		"from the poll that brought a packet until its burst was answered");
+	struct latencies latencies = {0};
+	cache_visit_lanes(cache, add_latencies, &latencies);
+	struct metric_family family = {page, .metric = &requests};
+	metric_histogram(&family, "kind", "read", &latencies.reads);
+	metric_histogram(&family, "kind", "write", &latencies.writes);
+	family = (struct metric_family){page, .metric = &datagrams};
+	for (unsigned plane = 0; plane < PLANE_COUNT; plane++)
+		metric_histogram(&family, "plane", plane_name(plane), &latencies.datagrams[plane]);
+}
+
 void metrics_print(struct stats_source *source, struct cache_worker *worker, bool healthy,
 		   struct buffer *page) {
 	static const struct metric build =
@@ -94,6 +123,7 @@ void metrics_print(struct stats_source *source, struct cache_worker *worker, boo
 	stats_find_group(SPAN(""))(source, worker, &writer);
 	struct totals totals = totals_since(&source->baseline, source->cache);
 	print_counters(&totals, page);
+	print_latencies(source->cache, page);
 	print_pools(source, &totals, page);
 	struct dataplane_view view = stats_source_dataplane(source);
 	dataplane_print_metrics(&view, page);
