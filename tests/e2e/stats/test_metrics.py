@@ -53,12 +53,14 @@ def test_promtool_accepts_the_rules():
 
 
 def queries():
-    """Those of the dashboard as Grafana would send them, and those of the rules less the bound."""
+    """Those of the dashboard as Grafana would send them, and those of the rules less the bound.
+
+    test_alerts.py has the rules that need a long history, or a certificate.
+    """
     panels = json.loads(DASHBOARD.read_text())["panels"]
     return [target["expr"].replace("$instance", ".*").replace("$__rate_interval", "1m")
-            for panel in panels for target in panel["targets"]] + [
-        re.fullmatch(r"(.*) (==|>) [\d.]+", rule)[1]
-        for rule in re.findall(r"expr: (.*)", ALERTS.read_text())]
+            for panel in panels for target in panel["targets"]] + re.findall(
+        r"(?m)expr: (?!instance:|memlane_restart)(.*) (?:==|>) [\d.]+$", ALERTS.read_text())
 
 
 def test_prometheus_answers_every_query_and_raises_the_right_alerts(watched, spawn, tmp_path):

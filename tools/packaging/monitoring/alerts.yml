@@ -105,3 +105,47 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has refused its configuration file"
           description: "The file has a mistake, and earlier settings are in force. The log gives the line."
+
+      - alert: MemlaneRestartPending
+        expr: memlane_restart_pending > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has settings that wait for a restart"
+          description: "memlane stats settings names them, as restart_pending_keys. A restart keeps the items."
+
+      - alert: MemlaneCertificateExpiring
+        expr: memlane_ssl_cert_seconds_left < 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} has {{ $value | humanizeDuration }} left"
+          description: "Replace its files, and send refresh_certs."
+
+      # A server with 10 gets a second or fewer has no ratio, since a few misses would swing it.
+      - record: instance:memlane_miss_ratio:rate5m
+        expr: >
+          sum without (plane) (rate(memlane_get_misses_total[5m]))
+          / (sum without (plane) (rate(memlane_get_hits_total[5m]) + rate(memlane_get_misses_total[5m])) > 10)
+
+      - record: instance:memlane_miss_ratio:usual
+        expr: avg_over_time(instance:memlane_miss_ratio:rate5m[1h] offset 30m)
+
+      # The database feels the misses: from 99% of hits to 96% is four times its load. So the miss
+      # ratio must have doubled, but a rise of 10 points is always enough, and one of 2 never.
+      - alert: MemlaneHitRatioFell
+        expr: >
+          instance:memlane_miss_ratio:rate5m - instance:memlane_miss_ratio:usual
+          > clamp(instance:memlane_miss_ratio:usual, 0.02, 0.1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The hit ratio of {{ $labels.instance }} has fallen by {{ $value | humanizePercentage }} of its gets"
+          description: "memlane top shows why reads miss, and whose they are."
+
+      - alert: MemlaneHitRatioLow
+        expr: instance:memlane_miss_ratio:rate5m > 0.5
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} misses {{ $value | humanizePercentage }} of its gets"
+          description: "memlane top shows why reads miss, and whether more memory would help."
