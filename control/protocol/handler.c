@@ -15,10 +15,15 @@ const char *session_check_access(struct session *session, enum access access) {
 	return refusal;
 }
 
-bool session_hides_report(const struct session *session, struct span name) {
-	static const char *const naming_keys[] = {"cachedump", "metadump", "mgdump", "audit",
-						  "hot"};
-	struct span word = span_take_word(&name);
+bool session_hides_report(const struct session *session, struct span words) {
+	static const char *const naming_keys[] = {"cachedump",       "metadump", "mgdump",
+						  "audit",           "hot",      "prefixes",
+						  "client_prefixes", "detail"};
+	struct span word = span_take_word(&words);
+	struct span action = span_take_word(&words);
+	if (span_equal(word, SPAN("detail")) && words.length == 0 &&
+	    (span_equal(action, SPAN("on")) || span_equal(action, SPAN("off"))))
+		return false;
 	for (size_t i = 0; i < ARRAY_LENGTH(naming_keys); i++)
 		if (span_equal(word, span_of(naming_keys[i])))
 			return session->service->dumps_disabled;
@@ -44,12 +49,16 @@ bool counted_receive(struct session *session, struct incoming_value value,
 	cache_abandon_write(session->worker, write->key, value.replaces, *status);
 	if (write->mode == WRITE_LEASE_FILL)
 		cache_release_lease(session->worker, write->key, write->lease_token);
+	struct write_request unread = *write;
+	unread.value = (struct span){NULL, value.length};
+	events_note_write(&session->events, &unread, &(struct cache_result){.status = *status});
 	return true;
 }
 
 struct cache_result counted_write(struct session *session, const struct write_request *request) {
 	struct counters *counters = session->reader->counters;
 	struct cache_result result = cache_write(session->worker, request);
+	events_note_write(&session->events, request, &result);
 	if (request->compare_cas.given && request->mode == WRITE_SET) {
 		COUNT_MANY(counters, cas_hits, result.status == CACHE_OK);
 		COUNT_MANY(counters, cas_misses, result.status == CACHE_NOT_FOUND);
@@ -58,8 +67,12 @@ struct cache_result counted_write(struct session *session, const struct write_re
 	return result;
 }
 
-struct cache_result counted_delete(struct session *session, const struct delete_request *request) {
+static struct cache_result delete_as(struct session *session, const struct delete_request *request,
+				     const char *command) {
+	struct watch_event event;
+	events_begin_delete(&session->events, request->key, &event);
 	struct cache_result result = cache_delete(session->worker, request);
+	events_end_delete(&session->events, &event, command, result.status);
 	if (result.status != CACHE_OK)
 		COUNT(session->reader->counters, delete_misses);
 	else if (!request->mark_stale)
@@ -67,10 +80,20 @@ struct cache_result counted_delete(struct session *session, const struct delete_
 	return result;
 }
 
+struct cache_result counted_delete(struct session *session, const struct delete_request *request) {
+	return delete_as(session, request, "delete");
+}
+
+struct cache_result counted_meta_delete(struct session *session,
+					const struct delete_request *request) {
+	return delete_as(session, request, "md");
+}
+
 struct cache_result counted_incr_decr(struct session *session,
 				      const struct incr_decr_request *request) {
 	struct counters *counters = session->reader->counters;
 	struct cache_result result = cache_incr_decr(session->worker, request);
+	events_note_incr_decr(&session->events, request, &result);
 	bool hit = result.status == CACHE_OK && !result.created;
 	bool miss = result.status == CACHE_NOT_FOUND;
 	if (request->decrement) {
@@ -87,6 +110,7 @@ struct cache_result counted_fetch(struct session *session, const struct fetch_re
 	struct counters *counters = session->reader->counters;
 	struct cache_result result = cache_fetch(session->worker, request);
 	if (request->deadline_s.given) {
+		events_note_touch(&session->events, request, &result);
 		COUNT(counters, cmd_touch);
 		COUNT_MANY(counters, touch_hits, result.status == CACHE_OK);
 		COUNT_MANY(counters, touch_misses, result.status == CACHE_NOT_FOUND);
@@ -103,7 +127,9 @@ bool counted_flush(struct session *session, int64_t exptime) {
 	COUNT(session->reader->counters, cmd_flush);
 	if (session->service->flush_disabled)
 		return false;
-	cache_flush(session->worker, cache_deadline_s(session->worker, exptime > 0 ? exptime : -1));
+	uint32_t deadline_s = cache_deadline_s(session->worker, exptime > 0 ? exptime : -1);
+	cache_flush(session->worker, deadline_s);
+	events_note_flush(&session->events, deadline_s);
 	return true;
 }
 

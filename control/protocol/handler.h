@@ -10,6 +10,7 @@
 #include "cache/operations.h"
 #include "common/proto/answer.h"
 #include "common/proto/binary.h"
+#include "protocol/events.h"
 #include "protocol/service.h"
 
 // A get, gets, gat or gats whose line has been checked and whose remaining keys begin the input.
@@ -25,6 +26,8 @@ struct session {
 	const struct service *service;
 	struct cache_worker *worker;
 	struct reader *reader;
+	struct client_events events; // with the client's address
+	void *connection; // for sessions_wake_watchers()
 	bool datagrams; // its requests come by UDP
 	bool replays_deletes; // the client has sent REPLAYS_DELETES_REQUEST
 	enum session_protocol protocol;
@@ -35,6 +38,8 @@ struct session {
 	size_t skip_bytes; // of an answered request, still to arrive
 	struct multiget multiget;
 	struct report *report; // in progress
+	struct watcher *watcher; // once the client has sent `watch`
+	bool resumes_watch; // the input begins with the `watch` of the run before
 	struct binary_request binary; // the latest; its spans are valid only during its step
 
 	// Valid during one call.
@@ -60,8 +65,9 @@ static inline struct optional optional_if(bool given, uint64_t value) {
 // Every command passes through this before it runs. NULL, or the error with which to refuse it.
 const char *session_check_access(struct session *session, enum access access);
 
-// Whether a group of stats, or a dump, is to be refused because it would name keys.
-bool session_hides_report(const struct session *session, struct span name);
+// Whether a group of stats, or a dump, is to be refused because it would name keys. `words` begin
+// with its name.
+bool session_hides_report(const struct session *session, struct span words);
 
 // False if the value is still on its way, and the request is to be run again when it has come.
 // Otherwise `status` is CACHE_OK and write->value is set, or the value is refused unread.
@@ -70,6 +76,8 @@ bool counted_receive(struct session *session, struct incoming_value value,
 
 struct cache_result counted_write(struct session *session, const struct write_request *request);
 struct cache_result counted_delete(struct session *session, const struct delete_request *request);
+struct cache_result counted_meta_delete(struct session *session,
+					const struct delete_request *request);
 struct cache_result counted_incr_decr(struct session *session,
 				      const struct incr_decr_request *request);
 struct cache_result counted_fetch(struct session *session, const struct fetch_request *request);

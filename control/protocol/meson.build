@@ -1,9 +1,11 @@
 protocol_sources = files(
   'binary_commands.c',
+  'events.c',
   'handler.c',
   'meta_commands.c',
   'session.c',
   'text_commands.c',
+  'watch_command.c',
 )
 protocol_dependencies = [proto, stats]
 protocol = declare_dependency(

@@ -185,7 +185,7 @@ void meta_delete(struct session *session, const struct request *request) {
 		.empty_value = meta_has(&meta, 'x'),
 		.flags = meta.client_flags,
 	};
-	struct cache_result result = counted_delete(session, &delete);
+	struct cache_result result = counted_meta_delete(session, &delete);
 	meta_reply(session, &meta, &result, &(struct meta_facts){0});
 }
 

@@ -8,6 +8,7 @@
 #include "common/store/grace.h"
 #include "protocol/binary_commands.h"
 #include "protocol/text_commands.h"
+#include "protocol/watch_command.h"
 #include "stats/stats.h"
 
 #include <stdlib.h>
@@ -21,14 +22,39 @@ struct session *session_create(const struct service *service, struct cache_worke
 	if (session == NULL)
 		return NULL;
 	*session = (struct session){.service = service, .worker = worker, .datagrams = datagrams};
+	session->events = (struct client_events){stats_source(service->stats),
+						 .reader = cache_worker_reader(worker)};
 	session_reset(session);
 	return session;
 }
 
 void session_destroy(struct session *session) {
-	if (session != NULL)
-		session_reset(session);
+	if (session == NULL)
+		return;
+	session_reset(session);
+	events_end(&session->events);
 	free(session);
+}
+
+void session_connect(struct session *session, struct peer peer, void *connection) {
+	session->events.peer = peer;
+	session->connection = connection;
+	events_note_connect(&session->events);
+}
+
+void session_disconnect(struct session *session, enum close_reason reason) {
+	events_note_disconnect(&session->events, reason);
+}
+
+// The ACL may answer some keys of a datagram that the session never runs.
+void session_start_datagram(struct session *session, struct peer peer) {
+	session->events.peer = peer;
+	events_serve(&session->events);
+}
+
+int sessions_wake_watchers(const struct service *service, const struct cache_worker *worker,
+			   void (*wake)(void *connection)) {
+	return watch_wake(&stats_source(service->stats)->watch, worker, wake);
 }
 
 static void session_drop_report(struct session *session) {
@@ -39,10 +65,13 @@ static void session_drop_report(struct session *session) {
 
 void session_reset(struct session *session) {
 	session_drop_report(session);
+	watch_end(session);
 	*session = (struct session){
 		.service = session->service,
 		.worker = session->worker,
 		.reader = cache_worker_reader(session->worker),
+		.events = session->events,
+		.connection = session->connection,
 		.datagrams = session->datagrams,
 		.protocol = session->service->protocol,
 	};
@@ -109,7 +138,7 @@ static void session_replace_reply(struct session *session, size_t start) {
 	}
 }
 
-// A bounded piece of work: one request, or part of a multiget or a report.
+// A bounded piece of work: one request, or part of a multiget, a report or a watcher's lines.
 static void session_step(struct session *session) {
 	size_t start = session->output->length;
 	// This step may go offline, after which an earlier step's item cannot be read.
@@ -118,6 +147,8 @@ static void session_step(struct session *session) {
 		session_step_report(session);
 	else if (session->multiget.keys_bytes > 0)
 		multiget_step(session);
+	else if (UNLIKELY(session->watcher != NULL))
+		watch_step(session);
 	else
 		session_start_request(session);
 	if (UNLIKELY(session->output->overflowed))
@@ -126,7 +157,8 @@ static void session_step(struct session *session) {
 
 static bool session_has_work(const struct session *session) {
 	return !session->closing && !session->needs_input &&
-	       (session->report != NULL || session->input.length >= MAX(session->wanted_bytes, 1));
+	       (session->report != NULL || session->watcher != NULL ||
+		session->input.length >= MAX(session->wanted_bytes, 1));
 }
 
 static void session_enter(struct session *session, struct span input, struct buffer *output,
@@ -137,6 +169,7 @@ static void session_enter(struct session *session, struct span input, struct buf
 	session->output = output;
 	session->output_bytes = output_bytes;
 	session->needs_input = false;
+	events_serve(&session->events);
 	if (input.length > 0)
 		session_consume(session, session->skip_bytes);
 }
@@ -195,8 +228,12 @@ struct session_state session_suspend(struct session *session, struct buffer *inp
 		if (row->syntax == SYNTAX_TIMED_KEYS)
 			buffer_append_format(input_start, "%d ", session->multiget.exptime);
 	}
+	if (session->watcher != NULL)
+		watcher_print_command(session->watcher, input_start);
 	return (struct session_state){session->skip_bytes, (uint8_t)session->protocol,
-				      session->replays_deletes, .closing = session->closing};
+				      session->replays_deletes, .closing = session->closing,
+				      .was_watching =
+					      session->watcher != NULL || session->resumes_watch};
 }
 
 void session_resume(struct session *session, const struct session_state *state) {
@@ -205,4 +242,5 @@ void session_resume(struct session *session, const struct session_state *state) 
 		session->protocol = state->protocol;
 	session->replays_deletes = state->replays_deletes;
 	session->closing = state->closing;
+	session->resumes_watch = state->was_watching;
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/base/buffer.h"
+#include "common/base/peer.h"
 #include "protocol/service.h"
 
 struct session;
@@ -15,6 +16,18 @@ struct session;
 struct session *session_create(const struct service *service, struct cache_worker *worker,
 			       bool datagrams);
 void session_destroy(struct session *session);
+
+// The first and the last call for a session that serves a connection.
+void session_connect(struct session *session, struct peer peer, void *connection);
+void session_disconnect(struct session *session, enum close_reason reason);
+// Names the client of the datagram that is to be run next.
+void session_start_datagram(struct session *session, struct peer peer);
+
+// A session that has become a watcher needs turns without any input. A worker calls this between
+// its passes, and `wake` gives one to a connection. Returns how many milliseconds the worker may
+// sleep, or -1 for any time.
+int sessions_wake_watchers(const struct service *service, const struct cache_worker *worker,
+			   void (*wake)(void *connection));
 
 // Runs requests from the front of `input`, which may have moved since the last call. The worker is
 // online. A reply that `output` cannot grow to hold becomes a SERVER_ERROR.
@@ -32,13 +45,13 @@ struct session_state {
 	uint8_t protocol; // an enum session_protocol
 	uint8_t replays_deletes;
 	uint8_t closing;
-	uint8_t spare;
+	uint8_t was_watching;
 	uint32_t login; // the connection's; see common/server/login.h
 };
 
 // Brings the session to the start of a request. A multiget that is under way becomes a new one,
-// whose first words go into `input_start`. A report is finished, or ended with an error, in
-// `output`. The worker is online.
+// whose first words go into `input_start`. So does a watcher's command. A report is finished, or
+// ended with an error, in `output`. The worker is online.
 struct session_state session_suspend(struct session *session, struct buffer *input_start,
 				     struct buffer *output);
 void session_resume(struct session *session, const struct session_state *state);

@@ -10,6 +10,7 @@
 #include "common/base/assertions.h"
 #include "common/server/security.h"
 #include "protocol/meta_commands.h"
+#include "protocol/watch_command.h"
 #include "stats/stats.h"
 
 #include <errno.h>
@@ -192,12 +193,11 @@ static void text_check_opened(struct session *session, int status, const char *b
 		text_reject(session, bad_arguments);
 }
 
-// memlane keeps no counts by prefix as requests come, so the dump is empty. See `stats audit`.
 static void text_stats_detail(struct session *session, struct span action) {
-	if (span_equal(action, SPAN("on")) || span_equal(action, SPAN("off")))
+	if (stats_switch_detail(session->service->stats, action))
 		reply_line(session->output, "OK");
 	else if (span_equal(action, SPAN("dump")))
-		reply_end(session->output);
+		stats_dump_detail(session->service->stats, session->output);
 	else
 		text_reject(session, "CLIENT_ERROR usage: stats detail on|off|dump");
 }
@@ -206,7 +206,7 @@ static void text_stats(struct session *session, const struct request *request) {
 	struct stats *stats = session->service->stats;
 	struct span words = request->arguments;
 	struct span group = span_take_word(&words);
-	if (session_hides_report(session, group)) {
+	if (session_hides_report(session, request->arguments)) {
 		buffer_append_format(session->output, "CLIENT_ERROR stats %.*s not allowed\r\n",
 				     SPAN_FORMAT(group));
 	} else if (span_equal(group, SPAN("reset"))) {

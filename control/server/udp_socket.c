@@ -203,14 +203,16 @@ static void answer(struct udp_socket_path *path, const struct reply_address *to,
 	struct udp_request request = udp_request_of(datagram);
 	struct buffer *reply = &path->reply;
 	clear_reply(reply, acl->reply_limit_bytes + value_bytes + OVERSHOOT_BYTES);
+	struct in6_addr client_address = address_from_socket(&to->client.any);
 	cache_worker_begin(path->thread->cache_worker);
+	session_start_datagram(path->session,
+			       peer_of_datagram(client_address, socket_address_port(&to->client)));
 	bool has_too_many_keys = udp_acl_has_too_many_keys(acl, request.body);
 	if (!has_too_many_keys)
 		run_requests(path, request.body);
 	if (has_too_many_keys || udp_acl_reply_is_too_large(acl, reply))
 		udp_acl_answer_in_part(acl, reader, request.body, reply);
 	cache_worker_end(path->thread->cache_worker);
-	struct in6_addr client_address = address_from_socket(&to->client.any);
 	udp_acl_charge(acl, &client_address, reply->length, now_ms);
 	add_reply(&path->replies, to, request.id, buffer_span(reply));
 }

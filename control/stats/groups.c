@@ -92,6 +92,8 @@ static void print_settings(struct stats_source *source, struct cache_worker *wor
 	stat_yes_no(writer, "cas_enabled", !settings->cas_disabled);
 	stat_number(writer, "item_size_max", settings->value_limit_bytes);
 	stat_number(writer, "slab_chunk_max", store->geometry.chunk_limit_bytes);
+	stat_bytes(writer, "stat_key_prefix", (struct span){&source->detail.delimiter, 1});
+	stat_yes_no(writer, "detail_enabled", detail_is_on(&source->detail));
 	stat_text(writer, "hash_algorithm", "xxh3");
 	stat_text(writer, "memory_file", settings->store_path);
 
@@ -247,23 +249,34 @@ static void print_pools(struct stats_source *source, struct cache_worker *worker
 	}
 }
 
-static void collect_lane(void *hot, struct lane *lane, bool is_data_plane UNUSED) {
-	hot_keys_collect(hot, lane);
-}
-
-void stats_source_collect_samples(struct stats_source *source) {
-	pthread_mutex_lock(&source->hot_lock);
-	hot_keys_decay(&source->hot, clock_steady_ms());
-	cache_visit_lanes(source->cache, collect_lane, &source->hot);
-	pthread_mutex_unlock(&source->hot_lock);
-}
-
 static void print_hot(struct stats_source *source, struct cache_worker *worker UNUSED,
 		      const struct stat_writer *writer) {
-	stats_source_collect_samples(source);
-	pthread_mutex_lock(&source->hot_lock);
-	hot_keys_print(&source->hot, writer);
-	pthread_mutex_unlock(&source->hot_lock);
+	samples_print_hot(&source->samples, writer);
+}
+
+static void print_prefixes(struct stats_source *source, struct cache_worker *worker UNUSED,
+			   const struct stat_writer *writer) {
+	samples_print_traffic(&source->samples, TRAFFIC_BY_PREFIX, writer);
+}
+
+static void print_clients(struct stats_source *source, struct cache_worker *worker UNUSED,
+			  const struct stat_writer *writer) {
+	samples_print_traffic(&source->samples, TRAFFIC_BY_CLIENT, writer);
+}
+
+static void print_client_prefixes(struct stats_source *source, struct cache_worker *worker UNUSED,
+				  const struct stat_writer *writer) {
+	samples_print_traffic(&source->samples, TRAFFIC_BY_BOTH, writer);
+}
+
+// Only the binary protocol comes here. It has the text protocol's whole reply as one stat.
+static void print_detail(struct stats_source *source, struct cache_worker *worker UNUSED,
+			 const struct stat_writer *writer) {
+	struct buffer lines = buffer_growing(SIZE_MAX);
+	samples_collect(&source->samples);
+	detail_dump(&source->detail, &lines);
+	writer->emit(writer->context, SPAN("detailed"), buffer_span(&lines));
+	buffer_free(&lines);
 }
 
 static void print_conns(struct stats_source *source, struct cache_worker *worker UNUSED,
@@ -288,9 +301,19 @@ stats_printer *stats_find_group(struct span name) {
 		const char *name;
 		stats_printer *print;
 	} groups[] = {
-		{"", print_general},    {"settings", print_settings}, {"items", print_items},
-		{"slabs", print_slabs}, {"conns", print_conns},       {"pools", print_pools},
-		{"udp", print_udp},     {"hot", print_hot},           {"queues", print_queues},
+		{"", print_general},
+		{"settings", print_settings},
+		{"items", print_items},
+		{"slabs", print_slabs},
+		{"conns", print_conns},
+		{"pools", print_pools},
+		{"udp", print_udp},
+		{"hot", print_hot},
+		{"prefixes", print_prefixes},
+		{"clients", print_clients},
+		{"client_prefixes", print_client_prefixes},
+		{"detail", print_detail},
+		{"queues", print_queues},
 		{"ports", print_ports},
 	};
 	for (size_t i = 0; i < ARRAY_LENGTH(groups); i++)

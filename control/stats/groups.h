@@ -13,7 +13,7 @@
 #pragma once
 
 #include "stats/dataplane_stats.h"
-#include "stats/hot_keys.h"
+#include "stats/samples.h"
 #include "stats/totals.h"
 
 // The stats that only control/server knows, which this folder may not include. Any thread may call
@@ -34,15 +34,12 @@ struct stats_source {
 	uint64_t started_ms; // on the steady clock
 
 	struct baseline baseline;
-	// Guards `hot`, and makes its holder the only consumer of the lanes' rings of samples. The
-	// cache's lock on its list of workers is taken under it.
-	pthread_mutex_t hot_lock;
-	struct hot_keys hot;
+	struct samples samples;
+	struct watch watch;
+	struct detail detail;
 };
 
 struct dataplane_view stats_source_dataplane(const struct stats_source *source);
-// Moves the key samples of all lanes into `hot`.
-void stats_source_collect_samples(struct stats_source *source);
 
 typedef void stats_printer(struct stats_source *source, struct cache_worker *worker,
 			   const struct stat_writer *writer);

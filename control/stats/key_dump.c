@@ -39,7 +39,7 @@ static void print_cachedump_line(struct key_dump *dump, const struct cache_walk_
 	dump->lines_left--;
 }
 
-static void append_percent_encoded(struct buffer *line, struct span key) {
+void append_percent_encoded(struct buffer *line, struct span key) {
 	for (size_t i = 0; i < key.length; i++) {
 		unsigned char byte = (unsigned char)key.data[i];
 		const char *digits = "0123456789ABCDEF";

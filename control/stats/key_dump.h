@@ -33,3 +33,6 @@ bool key_dump_init(struct key_dump *dump, enum dump_format format, struct span a
 // Call it before each step of the walk. False if the dump is empty, and needs no walk.
 bool key_dump_begin_step(struct key_dump *dump, struct cache_worker *worker, struct buffer *lines);
 void key_dump_visit(void *context, const struct cache_walk_item *visited);
+
+// A key as memcached writes it in a line of fields: %NN for all but letters, digits and "-._~".
+void append_percent_encoded(struct buffer *line, struct span key);

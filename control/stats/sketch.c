@@ -3,6 +3,8 @@
 
 #include "stats/sketch.h"
 
+#include <stdlib.h>
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -47,4 +49,13 @@ void sketch_decay(struct sketch *sketch, double factor, double least) {
 		if (sketch->slots[i].weight < least)
 			sketch->slots[i] = (struct sketch_slot){0};
 	}
+}
+
+static int by_score(const void *left, const void *right) {
+	const struct ranked_slot *first = left, *second = right;
+	return (first->score < second->score) - (first->score > second->score);
+}
+
+void sketch_sort(struct ranked_slot ranking[SKETCH_SLOTS]) {
+	qsort(ranking, SKETCH_SLOTS, sizeof(ranking[0]), by_score);
 }

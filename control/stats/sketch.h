@@ -36,3 +36,11 @@ double sketch_weight(const struct sketch *sketch, struct span name);
 
 // Multiplies every weight by `factor`, and empties the slots that fall below `least`.
 void sketch_decay(struct sketch *sketch, double factor, double least);
+
+struct ranked_slot {
+	size_t slot;
+	double score;
+};
+
+// Puts the highest score first.
+void sketch_sort(struct ranked_slot ranking[SKETCH_SLOTS]);

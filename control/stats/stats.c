@@ -50,8 +50,11 @@ struct report {
 
 struct stats *stats_create(void) {
 	struct stats *stats = calloc(1, sizeof(*stats));
-	if (stats != NULL)
-		eviction_counts_init(&stats->evictions);
+	if (stats == NULL)
+		return NULL;
+	eviction_counts_init(&stats->evictions);
+	watch_init(&stats->source.watch);
+	detail_init(&stats->source.detail);
 	return stats;
 }
 
@@ -61,8 +64,7 @@ void stats_start(struct stats *stats, struct cache *cache, const struct server_s
 	source->server = *hooks;
 	source->started_ms = clock_steady_ms();
 	baseline_start(&source->baseline, cache);
-	pthread_mutex_init(&source->hot_lock, NULL);
-	hot_keys_decay(&source->hot, source->started_ms);
+	samples_start(&source->samples, cache, &source->watch, &source->detail);
 }
 
 void stats_destroy(struct stats *stats) {
@@ -77,13 +79,52 @@ void stats_note_eviction(void *stats, struct span key) {
 	eviction_counts_add(&((struct stats *)stats)->evictions, key);
 }
 
+void stats_note_evicted(void *context, struct cache_worker *worker, const struct item *item,
+			bool was_fetched) {
+	struct stats *stats = context;
+	eviction_counts_add(&stats->evictions, item_key(item));
+	if (!watch_wants(&stats->source.watch, WATCH_EVICTIONS))
+		return;
+	const struct reader *reader = cache_worker_reader(worker);
+	struct watch_event event = {
+		.kind = WATCH_EVICTIONS,
+		.ttl_s = reader_ttl_s(reader, item),
+		.age_s = cache_age_s(worker, item),
+		.was_fetched = was_fetched,
+	};
+	reader_describe(reader, item_key(item), KEY_DELETE, item, &event.request);
+	watch_publish(&stats->source.watch, &event);
+}
+
+void stats_start_detail(struct stats *stats, char delimiter) {
+	stats->source.detail.delimiter = delimiter;
+	stats->source.detail.is_on = true;
+}
+
+bool stats_switch_detail(struct stats *stats, struct span word) {
+	bool is_on = span_equal(word, SPAN("on"));
+	if (!is_on && !span_equal(word, SPAN("off")))
+		return false;
+	// The lcores' reads from before the switch are counted, or not, by the old setting.
+	samples_collect(&stats->source.samples);
+	stats->source.detail.is_on = is_on;
+	return true;
+}
+
+void stats_dump_detail(struct stats *stats, struct buffer *lines) {
+	samples_collect(&stats->source.samples);
+	detail_dump(&stats->source.detail, lines);
+}
+
 void stats_reset(struct stats *stats, struct cache_worker *worker) {
 	baseline_reset(&stats->source.baseline, worker);
 	eviction_counts_reset(&stats->evictions);
+	samples_reset(&stats->source.samples);
+	detail_reset(&stats->source.detail);
 }
 
 void stats_tick(struct stats *stats) {
-	stats_source_collect_samples(&stats->source);
+	samples_collect(&stats->source.samples);
 }
 
 // Copies `start` to the heap, with zeroed tables behind it.

@@ -10,10 +10,12 @@
 
 struct stats;
 
-// Call it before cache_open(), which needs stats_note_eviction() as its on_eviction. NULL if
+// Call it before cache_open(), which needs stats_note_evicted() as its on_eviction. NULL if
 // memory is short.
 struct stats *stats_create(void);
 void stats_note_eviction(void *stats, struct span key);
+void stats_note_evicted(void *context, struct cache_worker *worker, const struct item *item,
+			bool was_fetched);
 // Call it once before any session runs. Counting starts from here.
 void stats_start(struct stats *stats, struct cache *cache, const struct server_stats_hooks *hooks);
 void stats_destroy(struct stats *stats);
@@ -24,6 +26,13 @@ void stats_tick(struct stats *stats);
 
 // `stats reset`.
 void stats_reset(struct stats *stats, struct cache_worker *worker);
+
+// -D. Call it before any session runs.
+void stats_start_detail(struct stats *stats, char delimiter);
+// `stats detail on` and `stats detail off`. False for any other word.
+bool stats_switch_detail(struct stats *stats, struct span word);
+// `stats detail dump`, with its END.
+void stats_dump_detail(struct stats *stats, struct buffer *lines);
 
 // The reply to one command, in progress. One that walks all keys takes many steps, so that the
 // worker can serve its other connections in between.

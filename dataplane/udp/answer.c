@@ -226,6 +226,12 @@ static inline char *put_reads(struct position next, char *limit, struct responde
 	return next.text;
 }
 
+static struct peer peer_of_exchange(const void *context) {
+	const struct exchange *exchange = context;
+	struct packet packet = packet_read(exchange->frame->data);
+	return peer_of_datagram(packet.source.address, packet.source.port);
+}
+
 HOT_LOOP bool stage_answer(struct responder *responder, struct batch batch) {
 	struct responder_memory *memory = responder->memory;
 	struct position next = {memory->reads, memory->lookups, memory->text};
@@ -234,7 +240,9 @@ HOT_LOOP bool stage_answer(struct responder *responder, struct batch batch) {
 	struct last_meta last_meta;
 	last_meta.is_usual = false;
 	bool handed_off = false;
+	responder->reader.client.peer = peer_of_exchange;
 	for (struct exchange *exchange = batch.first; exchange < batch.end; exchange++) {
+		responder->reader.client.context = exchange;
 		size_t length = 0;
 		if (LIKELY(plain_bytes > 0) || admit_rate(responder, exchange->frame->data)) {
 			char *end = put_reads(next, next.text + limit_bytes, responder,
@@ -252,5 +260,6 @@ HOT_LOOP bool stage_answer(struct responder *responder, struct batch batch) {
 		next = (struct position){exchange->reads_end, exchange->reads_end[-1].lookups_end,
 					 next.text + length};
 	}
+	responder->reader.client.peer = NULL;
 	return handed_off;
 }

@@ -67,6 +67,7 @@ struct command_row {
 	X(META_DEBUG, meta_debug, "me", ACCESS_STREAM, SYNTAX_KEY, 1, 0, false)                  \
 	X(STATS, text_stats, "stats", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, false)                  \
 	X(LRU_CRAWLER, text_lru_crawler, "lru_crawler", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, true) \
+	X(WATCH, text_watch, "watch", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, false)                  \
 	X(VERBOSITY, text_verbosity, "verbosity", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, true)       \
 	X(SLABS, text_slabs, "slabs", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, true)                   \
 	X(MEMLIMIT, text_memlimit, "cache_memlimit", ACCESS_STREAM, SYNTAX_WORDS, 0, 0, true)    \

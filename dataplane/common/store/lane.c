@@ -3,8 +3,6 @@
 
 #include "common/store/lane.h"
 
-#include <stddef.h>
-
 #define HANDOFF_HEADER_BYTES offsetof(struct handoff, datagram)
 
 static uint32_t position_load(const _Atomic uint32_t *position) {
@@ -15,81 +13,100 @@ static void position_store(_Atomic uint32_t *position, uint32_t value) {
 	atomic_store_explicit(position, value, memory_order_release);
 }
 
-static uint32_t ring_write(struct lane *lane, uint32_t position, const void *source, size_t count) {
-	size_t start = position % HANDOFF_RING_BYTES;
-	size_t before_wrap = MIN(count, HANDOFF_RING_BYTES - start);
-	memcpy(lane->handoffs + start, source, before_wrap);
-	memcpy(lane->handoffs, (const char *)source + before_wrap, count - before_wrap);
-	return position + (uint32_t)count;
+// Records of any length, one behind the other.
+struct ring {
+	struct ring_positions *positions;
+	char *bytes;
+	size_t size_bytes; // a power of two
+};
+
+static struct ring handoff_ring(struct lane *lane) {
+	return (struct ring){&lane->handoff_positions, lane->handoffs, HANDOFF_RING_BYTES};
 }
 
-static uint32_t ring_read(const struct lane *lane, uint32_t position, void *target, size_t count) {
-	size_t start = position % HANDOFF_RING_BYTES;
-	size_t before_wrap = MIN(count, HANDOFF_RING_BYTES - start);
-	memcpy(target, lane->handoffs + start, before_wrap);
-	memcpy((char *)target + before_wrap, lane->handoffs, count - before_wrap);
-	return position + (uint32_t)count;
+static struct ring sample_ring(struct lane *lane) {
+	return (struct ring){&lane->sample_positions, lane->samples, SAMPLE_RING_BYTES};
+}
+
+static size_t used_bytes(const struct ring_positions *positions) {
+	return position_load(&positions->produced) - position_load(&positions->consumed);
+}
+
+static uint32_t ring_write(struct ring ring, uint32_t position, struct span source) {
+	size_t start = position & (ring.size_bytes - 1);
+	size_t before_wrap = MIN(source.length, ring.size_bytes - start);
+	memcpy(ring.bytes + start, source.data, before_wrap);
+	memcpy(ring.bytes, source.data + before_wrap, source.length - before_wrap);
+	return position + (uint32_t)source.length;
+}
+
+static bool ring_push(struct ring ring, struct span header, struct span body) {
+	if (used_bytes(ring.positions) + header.length + body.length > ring.size_bytes)
+		return false;
+	uint32_t position = ring_write(ring, position_load(&ring.positions->produced), header);
+	position_store(&ring.positions->produced, ring_write(ring, position, body));
+	return true;
+}
+
+// Copies the oldest bytes. False if the ring is empty.
+static bool ring_peek(struct ring ring, void *target, size_t count) {
+	if (used_bytes(ring.positions) == 0)
+		return false;
+	size_t start = position_load(&ring.positions->consumed) & (ring.size_bytes - 1);
+	size_t before_wrap = MIN(count, ring.size_bytes - start);
+	memcpy(target, ring.bytes + start, before_wrap);
+	memcpy((char *)target + before_wrap, ring.bytes, count - before_wrap);
+	return true;
+}
+
+// Takes a record whose header ring_peek() has shown. Only damage makes one that is not valid or
+// does not fit. Dropping all that the ring holds mends it.
+static bool ring_pop(struct ring ring, void *target, size_t count, bool is_valid) {
+	size_t used = used_bytes(ring.positions);
+	bool whole = is_valid && used <= ring.size_bytes && count <= used;
+	if (whole)
+		ring_peek(ring, target, count);
+	position_store(&ring.positions->consumed,
+		       position_load(&ring.positions->consumed) + (uint32_t)(whole ? count : used));
+	return whole;
 }
 
 bool lane_push_handoff(struct lane *lane, const struct handoff_route *route, struct span datagram) {
-	struct ring_positions *positions = &lane->handoff_positions;
-	uint32_t produced = position_load(&positions->produced);
-	uint64_t used = produced - position_load(&positions->consumed);
-	if (datagram.length > HANDOFF_LIMIT_BYTES ||
-	    used + HANDOFF_HEADER_BYTES + datagram.length > HANDOFF_RING_BYTES)
-		return false;
-	uint32_t length = (uint32_t)datagram.length;
-	produced = ring_write(lane, produced, route, sizeof(*route));
-	produced = ring_write(lane, produced, &length, sizeof(length));
-	position_store(&positions->produced, ring_write(lane, produced, datagram.data, length));
-	return true;
+	struct {
+		struct handoff_route route;
+		uint32_t length;
+	} header = {*route, (uint32_t)datagram.length};
+	_Static_assert(sizeof(header) == HANDOFF_HEADER_BYTES, "the front of struct handoff");
+	return datagram.length <= HANDOFF_LIMIT_BYTES &&
+	       ring_push(handoff_ring(lane), (struct span){(const char *)&header, sizeof(header)},
+			 datagram);
 }
 
 bool lane_has_handoff(const struct lane *lane) {
-	const struct ring_positions *positions = &lane->handoff_positions;
-	return position_load(&positions->produced) != position_load(&positions->consumed);
+	return used_bytes(&lane->handoff_positions) > 0;
 }
 
 bool lane_pop_handoff(struct lane *lane, struct handoff *handoff) {
-	struct ring_positions *positions = &lane->handoff_positions;
-	uint32_t produced = position_load(&positions->produced);
-	uint32_t consumed = position_load(&positions->consumed);
-	uint32_t used = produced - consumed;
-	if (used == 0)
-		return false;
-	consumed = ring_read(lane, consumed, handoff, HANDOFF_HEADER_BYTES);
-	// Only damage makes a record that does not fit. Dropping all that the ring holds mends it.
-	bool whole = used <= HANDOFF_RING_BYTES && handoff->length <= HANDOFF_LIMIT_BYTES &&
-		     HANDOFF_HEADER_BYTES + handoff->length <= used;
-	position_store(&positions->consumed,
-		       whole ? ring_read(lane, consumed, handoff->datagram, handoff->length)
-			     : produced);
-	return whole;
+	struct ring ring = handoff_ring(lane);
+	return ring_peek(ring, handoff, HANDOFF_HEADER_BYTES) &&
+	       ring_pop(ring, handoff, HANDOFF_HEADER_BYTES + handoff->length,
+			handoff->length <= HANDOFF_LIMIT_BYTES);
 }
 
-bool lane_push_sample(struct lane *lane, struct span key, uint32_t weight) {
-	struct ring_positions *positions = &lane->sample_positions;
-	uint32_t produced = position_load(&positions->produced);
-	if (produced - position_load(&positions->consumed) >= SAMPLE_RING_SLOTS)
-		return false;
-	struct key_sample *sample = &lane->samples[produced % SAMPLE_RING_SLOTS];
-	size_t key_bytes = MIN(key.length, KEY_LIMIT_BYTES);
-	sample->weight = weight;
-	sample->key_bytes = (uint8_t)key_bytes;
-	memcpy(sample->key, key.data, key_bytes);
-	position_store(&positions->produced, produced + 1);
-	return true;
+bool lane_push_sample(struct lane *lane, const struct key_sample *sample) {
+	struct span header = {(const char *)sample, SAMPLE_HEADER_BYTES};
+	return ring_push(sample_ring(lane), header, sample_key(sample));
 }
 
 bool lane_pop_sample(struct lane *lane, struct key_sample *sample) {
-	struct ring_positions *positions = &lane->sample_positions;
-	uint32_t produced = position_load(&positions->produced);
-	uint32_t consumed = position_load(&positions->consumed);
-	if (produced == consumed)
-		return false;
-	*sample = lane->samples[consumed % SAMPLE_RING_SLOTS];
-	bool whole =
-		produced - consumed <= SAMPLE_RING_SLOTS && sample->key_bytes <= KEY_LIMIT_BYTES;
-	position_store(&positions->consumed, whole ? consumed + 1 : produced);
-	return whole;
+	struct ring ring = sample_ring(lane);
+	return ring_peek(ring, sample, SAMPLE_HEADER_BYTES) &&
+	       ring_pop(ring, sample, SAMPLE_HEADER_BYTES + sample->key_bytes,
+			sample->key_bytes <= KEY_LIMIT_BYTES && sample->outcome <= KEY_DELETE &&
+				sample->class_number < CLASS_LIMIT &&
+				sample->peer.transport <= PEER_UDP);
+}
+
+size_t lane_sample_bytes(const struct lane *lane) {
+	return used_bytes(&lane->sample_positions);
 }

@@ -11,6 +11,15 @@
 #pragma once
 
 #include "common/store/index.h"
+#include "common/store/sampler.h"
+
+// Who sent the request that a reader is serving. It is asked only for a sample.
+struct reader_client {
+	struct peer (*peer)(const void *context);
+	// Told of every read, where `noticed_up_to` asks for that.
+	void (*on_read)(const void *context, const struct key_sample *read);
+	const void *context;
+};
 
 // One for each reading thread, which is its only writer.
 struct reader {
@@ -19,17 +28,34 @@ struct reader {
 	struct counters *counters; // the lane's
 	uint64_t now_ms; // on the store's clock, as of reader_refresh()
 	uint32_t now_s;
-	uint32_t sample_countdown; // gets until the next whose key is sampled, for `stats hot`
-	uint32_t sample_weight; // how many gets that sample will stand for
-	uint64_t random_state;
+	// A read leaves the quick path if it brings its sampler's countdown to this or less. That
+	// is 0, or UINT32_MAX while `client.on_read` is set, so that one comparison serves both.
+	uint32_t noticed_up_to;
+	struct sampler samplers[SAMPLE_KINDS];
+	uint64_t window_began_ms; // of the samplers
+	struct reader_client client; // all zero if there is none
 };
 
 void reader_init(struct reader *reader, const struct store *store, struct lane *lane);
+
+static inline void reader_set_client(struct reader *reader, struct reader_client client) {
+	reader->client = client;
+	reader->noticed_up_to = client.on_read != NULL ? UINT32_MAX : 0;
+}
+
+static inline struct peer reader_peer(const struct reader *reader) {
+	const struct reader_client *client = &reader->client;
+	return client->peer != NULL ? client->peer(client->context) : (struct peer){0};
+}
+
+void reader_start_sample_window(struct reader *reader);
 
 // Reads the clock. Call it after receiving requests and before answering them.
 static inline void reader_refresh(struct reader *reader) {
 	reader->now_ms = store_now_ms(reader->store);
 	reader->now_s = (uint32_t)(reader->now_ms / 1000);
+	if (UNLIKELY(reader->now_ms - reader->window_began_ms >= SAMPLE_WINDOW_MS))
+		reader_start_sample_window(reader);
 }
 
 // Whether a delayed flush_all has come due and no writer has carried it out yet. The acquire pairs
@@ -82,7 +108,21 @@ static inline void reader_mark(union slot *slot) {
 		slot_set_mark(slot, MARK_FETCHED | (frequency + 1));
 }
 
-void reader_sample(struct reader *reader, struct span key);
+// Describes a request of the current client, with a weight of 1. `item` may be NULL.
+void reader_describe(const struct reader *reader, struct span key, enum key_outcome outcome,
+		     const struct item *item, struct key_sample *sample);
+
+// The slow path of reader_note_request().
+void reader_sample(struct reader *reader, struct span key, enum key_outcome outcome,
+		   const struct item *item);
+
+// Offers a request to its sampler. `item` is the value that a read found, or NULL.
+static inline void reader_note_request(struct reader *reader, struct span key,
+				       enum key_outcome outcome, const struct item *item) {
+	if (UNLIKELY(--reader->samplers[sample_kind_of(outcome)].countdown <=
+		     reader->noticed_up_to))
+		reader_sample(reader, key, outcome, item);
+}
 
 static inline void reader_count_hit(struct reader *reader, const struct item *item) {
 	struct page_entry page = reader->store->page_table[store_page_of(reader->store, item)];
@@ -90,8 +130,8 @@ static inline void reader_count_hit(struct reader *reader, const struct item *it
 	COUNT(counters, get_hits);
 	counter_add(&counters->class_hits[MIN(page.use, CLASS_LIMIT - 1)], 1);
 	counter_add(&counters->pool_hits[MIN(page.pool, POOL_LIMIT - 1)], 1);
-	if (UNLIKELY(--reader->sample_countdown == 0))
-		reader_sample(reader, item_key(item));
+	if (UNLIKELY(--reader->samplers[SAMPLE_READ].countdown <= reader->noticed_up_to))
+		reader_sample(reader, item_key(item), KEY_HIT, item);
 }
 
 // `found` is the key's dead or deleted value, if it has one.

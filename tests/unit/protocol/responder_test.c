@@ -5,6 +5,7 @@
 
 #include "common/proto/reply.h"
 #include "protocol/session.h"
+#include "stats/stats.h"
 #include "udp/probe.h"
 #include "unit/cache/fixture.h"
 #include "unit/cache/lcore.h"
@@ -254,7 +255,7 @@ static void assert_session_replies(struct fixture *fixture, struct session *sess
 
 static void an_lcore_answers_as_the_control_plane_does(void **state) {
 	struct fixture *fixture = *state;
-	struct service service = {.cache = fixture->rig->cache};
+	struct service service = {.cache = fixture->rig->cache, .stats = stats_create()};
 	struct session *session = session_create(&service, fixture->rig->worker, true);
 	static char storage[SERVED_FRAMES][8 * KIBIBYTE];
 	struct buffer requests[SERVED_FRAMES];
@@ -282,14 +283,16 @@ static void an_lcore_answers_as_the_control_plane_does(void **state) {
 						       reply_at(fixture, i));
 	}
 	session_destroy(session);
+	stats_destroy(service.stats);
 }
 
 static void run_over_tcp(struct fixture *fixture, const char *requests) {
-	struct service service = {.cache = fixture->rig->cache};
+	struct service service = {.cache = fixture->rig->cache, .stats = stats_create()};
 	struct session *session = session_create(&service, fixture->rig->worker, false);
 	struct buffer output = run_session(fixture, session, span_of(requests));
 	buffer_free(&output);
 	session_destroy(session);
+	stats_destroy(service.stats);
 }
 
 // Each row goes on from those above it. An empty reply is a hand-off.

@@ -6,6 +6,7 @@
 #include "common/base/random.h"
 #include "common/proto/binary.h"
 #include "protocol/session.h"
+#include "stats/stats.h"
 
 #include <endian.h>
 #include <setjmp.h>
@@ -38,6 +39,8 @@ static void rig_open(struct rig *rig) {
 	*rig = (struct rig){.output = buffer_growing(SIZE_MAX)};
 	assert_int_equal(cache_open(&settings, &rig->service.cache, &error), 0);
 	rig->worker = cache_worker_join(rig->service.cache);
+	rig->service.stats = stats_create();
+	stats_start(rig->service.stats, rig->service.cache, &(struct server_stats_hooks){0});
 	rig->session = session_create(&rig->service, rig->worker, false);
 	cache_worker_begin(rig->worker);
 }
@@ -47,6 +50,7 @@ static void rig_close(struct rig *rig) {
 	session_destroy(rig->session);
 	cache_worker_leave(rig->worker);
 	cache_close(rig->service.cache);
+	stats_destroy(rig->service.stats);
 	buffer_free(&rig->output);
 }
 
