@@ -121,6 +121,7 @@ static void text_store(struct session *session, const struct request *request) {
 		.lease_token = line.lease_token,
 		.compare_cas = optional_if(request->command == COMMAND_CAS, line.cas),
 		.version = optional_if(line.has_version, line.version),
+		.chosen_cas = optional_if(line.chosen_cas != 0, line.chosen_cas),
 	};
 	if (text_receive(session, request, &write, request->command == COMMAND_SET)) {
 		struct cache_result result = counted_write(session, &write);

@@ -52,9 +52,13 @@ bool request_read_storage_line(const struct request *request, struct storage_lin
 	span_take_word(&words);
 	if (request->command == COMMAND_CAS)
 		return take_number(&words, &line->cas);
-	struct span last = span_take_word(&words);
-	line->has_version = is_fill && span_starts_with(last, SPAN("V"));
-	return !line->has_version || span_to_unsigned(span_skip(last, 1), &line->version);
+	struct span word = span_take_word(&words);
+	line->has_version = is_fill && span_starts_with(word, SPAN("V"));
+	if (line->has_version && !span_to_unsigned(span_skip(word, 1), &line->version))
+		return false;
+	word = line->has_version ? span_take_word(&words) : word;
+	return !is_fill || !span_starts_with(word, SPAN("E")) ||
+	       span_to_unsigned(span_skip(word, 1), &line->chosen_cas);
 }
 
 // [SECONDS], and perhaps the word that memcached's proxy puts in place of noreply. A hold-off that

@@ -83,9 +83,10 @@ bool request_read_number(struct span word, uint64_t *number);
 // Reads an exptime as memcached does: a signed number, cut to 32 bits.
 bool request_read_exptime(struct span word, int32_t *exptime);
 
-// What a storage command gives after its key: [TOKEN] FLAGS EXPTIME LENGTH [CAS|V<n>].
+// What a storage command gives after its key: [TOKEN] FLAGS EXPTIME LENGTH [CAS|V<n> E<n>].
 struct storage_line {
 	uint64_t lease_token, flags, cas, version;
+	uint64_t chosen_cas; // of a lease-set, as meta's E; 0 for none
 	int32_t exptime;
 	bool has_version; // only lease-set may have one
 };
