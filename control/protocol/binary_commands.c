@@ -124,8 +124,9 @@ static void binary_stats(struct session *session, const struct binary_request *r
 		stats_reset(session->service->stats, session->worker);
 		return binary_append_success(session->output, &session->binary, 0, SPAN(""));
 	}
-	// As in the text protocol, it has no effect and nothing to show.
-	if (span_starts_with(request->key, SPAN("detail ")))
+	if (span_starts_with(request->key, SPAN("detail ")) &&
+	    stats_switch_detail(session->service->stats,
+				span_skip(request->key, strlen("detail "))))
 		return binary_append_success(session->output, &session->binary, 0, SPAN(""));
 	int status = report_open_stats(session->service->stats, request->key, &session->report);
 	if (status < 0)

@@ -78,15 +78,18 @@ static void *create(void *service, struct connection *connection) {
 	struct session *session =
 		session_create(&thread->server->service, thread->cache_worker, false);
 	struct client_session *client = session != NULL ? malloc(sizeof(*client)) : NULL;
-	if (client != NULL)
-		*client = (struct client_session){session, thread->cache_worker, connection};
-	else
+	if (client == NULL) {
 		session_destroy(session);
+		return NULL;
+	}
+	*client = (struct client_session){session, thread->cache_worker, connection};
+	session_connect(session, peer_of_socket(connection->descriptor), connection);
 	return client;
 }
 
 static void destroy(void *argument) {
 	struct client_session *client = argument;
+	session_disconnect(client->session, client->connection->close_reason);
 	session_destroy(client->session);
 	free(client);
 }

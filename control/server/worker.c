@@ -16,12 +16,19 @@ static void serve_udp(void *argument, size_t number) {
 	udp_socket_serve(worker->udp, &worker->thread.server->front.listeners.sockets[number]);
 }
 
+static void wake_watcher(void *connection) {
+	connection_resume(connection);
+}
+
 static int serve(struct worker *worker) {
 	int status = 0;
+	int wait_ms = -1;
 	while (!worker->thread.stopping && status >= 0) {
 		// A thread that slept while online would hold up every grace period.
 		ASSERT(!thread_is_online());
-		status = event_loop_pass(&worker->loop, -1, serve_udp, worker);
+		status = event_loop_pass(&worker->loop, wait_ms, serve_udp, worker);
+		wait_ms = sessions_wake_watchers(&worker->thread.server->service,
+						 worker->thread.cache_worker, wake_watcher);
 	}
 	return MIN(status, 0);
 }

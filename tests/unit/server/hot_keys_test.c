@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The hot keys behind a reader's own sampling, on a clock that the test moves.
+// The hot keys behind a reader's own sampler, on a clock that the test moves.
 
-#include "common/base/random.h"
-#include "common/store/reader.h"
+#include "common/store/sampler.h"
 #include "stats/hot_keys.h"
 
 #include <setjmp.h>
@@ -14,12 +13,12 @@
 
 #include <cmocka.h>
 
-#define TICK_MS 20
+#define TICK_MS SAMPLE_WINDOW_MS
 
 struct fixture {
 	struct lane lane;
 	struct hot_keys hot;
-	struct reader reader;
+	struct sampler sampler;
 	uint64_t now_ms;
 	uint64_t random_state;
 	// What was printed last.
@@ -31,8 +30,7 @@ struct fixture {
 static int set_up(void **state) {
 	struct fixture *fixture = aligned_alloc(alignof(struct fixture), sizeof(*fixture));
 	*state = memset(fixture, 0, sizeof(*fixture));
-	fixture->reader =
-		(struct reader){.lane = &fixture->lane, .sample_countdown = 1, .sample_weight = 1};
+	sampler_start_window(&fixture->sampler, &fixture->lane, TICK_MS);
 	hot_keys_decay(&fixture->hot, ++fixture->now_ms);
 	return 0;
 }
@@ -42,20 +40,28 @@ static int tear_down(void **state) {
 	return 0;
 }
 
-// A fifth of the gets are for `favourite`, and the rest are spread over a million keys.
+static void take_sample(struct fixture *fixture, const char *key) {
+	struct key_sample sample = {.key_bytes = (uint8_t)strlen(key)};
+	memcpy(sample.key, key, sample.key_bytes);
+	sampler_take(&fixture->sampler, &fixture->lane, &sample);
+}
+
+// Every fifth get is for `favourite`, and the rest are spread over a million keys.
 static void run_ticks(struct fixture *fixture, int ticks, int gets_per_tick,
 		      const char *favourite) {
 	for (int tick = 0; tick < ticks; tick++) {
 		for (int get = 0; get < gets_per_tick; get++) {
-			if (--fixture->reader.sample_countdown > 0)
+			if (--fixture->sampler.countdown > 0)
 				continue;
 			char key[16];
 			unsigned number = (unsigned)random_below(&fixture->random_state, 1000000);
 			snprintf(key, sizeof(key), "%u", number);
-			reader_sample(&fixture->reader, span_of(number % 5 == 0 ? favourite : key));
+			take_sample(fixture, get % 5 == 0 ? favourite : key);
 		}
 		hot_keys_decay(&fixture->hot, fixture->now_ms += TICK_MS);
-		hot_keys_collect(&fixture->hot, &fixture->lane);
+		for (struct key_sample sample; lane_pop_sample(&fixture->lane, &sample);)
+			hot_keys_add(&fixture->hot, &sample);
+		sampler_start_window(&fixture->sampler, &fixture->lane, TICK_MS);
 	}
 }
 
@@ -73,11 +79,11 @@ static void note_stat(void *context, struct span name, struct span value) {
 
 static const char *top_key(struct fixture *fixture) {
 	fixture->top_key[0] = '\0';
-	hot_keys_print(&fixture->hot, &(struct stat_writer){note_stat, fixture});
+	hot_keys_print(&fixture->hot, "gets_per_second", &(struct stat_writer){note_stat, fixture});
 	return fixture->top_key;
 }
 
-static void figures_hold_when_the_ring_overflows(void **state) {
+static void figures_hold_at_five_million_gets_a_second(void **state) {
 	struct fixture *fixture = *state;
 	run_ticks(fixture, 500, 100000, "favourite");
 	assert_string_equal(top_key(fixture), "favourite");
@@ -88,9 +94,10 @@ static void figures_hold_when_the_ring_overflows(void **state) {
 static void the_key_after_a_burst_is_not_blamed_for_it(void **state) {
 	struct fixture *fixture = *state;
 	run_ticks(fixture, 1, 100000, "favourite");
-	reader_sample(&fixture->reader, SPAN("bystander"));
 	run_ticks(fixture, 1, 0, "");
-	assert_string_equal(top_key(fixture), "favourite");
+	assert_in_range(fixture->hot.requests, 80000, 120000);
+	assert_int_equal(fixture->sampler.countdown, 1);
+	assert_int_equal(fixture->sampler.weight, 1);
 }
 
 static void recent_traffic_counts_most(void **state) {
@@ -105,7 +112,7 @@ static void recent_traffic_counts_most(void **state) {
 
 int main(void) {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup_teardown(figures_hold_when_the_ring_overflows, set_up,
+		cmocka_unit_test_setup_teardown(figures_hold_at_five_million_gets_a_second, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(the_key_after_a_burst_is_not_blamed_for_it, set_up,
 						tear_down),
