@@ -10,14 +10,14 @@ void reader_init(struct reader *reader, const struct store *store, struct lane *
 		.store = store,
 		.lane = lane,
 		.counters = &lane->counters,
+		.random_state = clock_steady_ns(),
 	};
-	uint64_t seed = clock_steady_ns();
 	for (size_t kind = 0; kind < SAMPLE_KINDS; kind++)
 		reader->samplers[kind] = (struct sampler){
 			.countdown = 1,
 			.weight = 1,
 			.usual_weight = 1,
-			.random_state = random_next(&seed),
+			.random_state = random_next(&reader->random_state),
 		};
 	reader_refresh(reader);
 }

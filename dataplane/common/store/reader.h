@@ -33,6 +33,7 @@ struct reader {
 	uint32_t noticed_up_to;
 	struct sampler samplers[SAMPLE_KINDS];
 	uint64_t window_began_ms; // of the samplers
+	uint64_t random_state;
 	struct reader_client client; // all zero if there is none
 };
 
