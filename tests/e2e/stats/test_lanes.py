@@ -3,15 +3,20 @@
 
 """What lcores count and sample reaches the control plane's reports."""
 
+import re
+
 import pytest
-from harness.appliance import Appliance
+from harness import wait_until
+from harness.appliance import METRICS_PORT, Appliance
 from harness.namespaces import Link
 
 
 @pytest.fixture
 def appliance(as_root, spawn, store_path):
     with Link(1) as link:
-        started = Appliance(link, spawn, store_path).start()
+        started = Appliance(link, spawn, store_path)
+        started.start_control("--metrics", METRICS_PORT)
+        started.start_data()
         started.tcp.set("key", "value")
         started.await_fast_path("key", b"value")
         yield started
@@ -22,7 +27,14 @@ def gets_seen(appliance):
     return [stats[name] for name in ("cmd_get", "dataplane_get_hits", "dataplane_get_misses")]
 
 
-def test_an_lcores_gets_are_counted_and_sampled(appliance):
+def packets_timed(appliance):
+    """Their number, and the seconds that they took in all."""
+    page = appliance.fetch("/metrics")[1]
+    pattern = r'(?m)^memlane_udp_duration_seconds_{}{{plane="dataplane"}} (\S+)$'
+    return [float(re.search(pattern.format(part), page)[1]) for part in ("count", "sum")]
+
+
+def test_an_lcores_gets_are_counted_sampled_and_timed(appliance):
     assert appliance.tcp.command("stats reset") == b"RESET"
     for number in range(2000):
         appliance.udp.get_many(["key", *(f"absent-{number}-{other}" for other in range(4))])
@@ -33,6 +45,10 @@ def test_an_lcores_gets_are_counted_and_sampled(appliance):
     planes = appliance.tcp.stats("udp")
     assert (planes["dataplane:udp_requests"], planes["control:udp_requests"]) == (2000, 0)
     assert appliance.tcp.stats("hot")["1:key"] == "key"
+    wait_until(lambda: packets_timed(appliance)[0] == appliance.rows("queues")[0]["packets"])
+    # Each burst had one packet, or very nearly, so the sum is the queue's busy time.
+    assert packets_timed(appliance)[1] == pytest.approx(
+        float(appliance.rows("queues")[0]["busy_seconds"]), 0.1)
 
 
 def test_counts_outlive_a_data_plane_and_restart_with_the_control_plane(appliance):

@@ -89,11 +89,20 @@ static int ask(struct inquiry *inquiry, json_t *answer, struct error *error) {
 	return status;
 }
 
+// The usual advice is to check --server, which a cluster's servers do not come from.
+static void drop_advice(struct error *error) {
+	char *advice = strrchr(error->text, ';');
+	if (advice != NULL && strstr(advice, remote_cure(SOCK_STREAM)) != NULL)
+		*advice = '\0';
+}
+
 static void *run_inquiry(void *argument) {
 	struct inquiry *inquiry = argument;
 	struct survey_result *result = &inquiry->result;
 	json_t *answer = json_object();
 	result->status = ask(inquiry, answer, &result->error);
+	if (result->status < 0 && survey_is_of_cluster(inquiry->survey))
+		drop_advice(&result->error);
 	result->answer = result->status == 0 ? json_incref(answer) : NULL;
 	json_decref(answer);
 	inquiry->was_in_time = result->status == 0 && clock_steady_ms() <= inquiry->due_ms;
