@@ -174,7 +174,8 @@ static void count_evicted_value(struct cache_worker *worker, const struct locked
 	if (size_class->evicted++ % VICTIMS_PER_AGE_SAMPLE == 0)
 		size_class->evicted_age_s = cache_age_s(worker, locked->item);
 	if (settings->on_eviction != NULL)
-		settings->on_eviction(settings->eviction_context, item_key(locked->item));
+		settings->on_eviction(settings->eviction_context, worker, locked->item,
+				      slot_mark(locked->slot) & MARK_FETCHED);
 }
 
 static void evict(struct cache_worker *worker, const struct locked_item *locked) {

@@ -462,6 +462,8 @@ static struct cache_result run_fetch(struct locked_key *locked, const void *argu
 	COUNT_MANY(reader->counters, lease_waits, result.already_won);
 	if (request->is_get && found)
 		access_note_hit(reader, locked->hash, locked->live);
+	else if (request->is_get)
+		access_note_miss(reader, locked->hash, NULL);
 	if (request->is_get && found)
 		reader_count_hit(reader, locked->live);
 	else if (request->is_get)
@@ -504,6 +506,7 @@ static struct cache_result run_lease_get(struct locked_key *locked, UNUSED const
 		return result_of(CACHE_NO_MEMORY);
 	COUNT_MANY(worker->reader.counters, lease_grants, recorded);
 	reader_count_miss(&worker->reader, locked->key, NULL);
+	access_note_miss(&worker->reader, locked->hash, NULL);
 	return (struct cache_result){
 		.item = reader_stale_value(&worker->reader, locked->value.item),
 		.number = recorded ? item_serial(locked->guard.item) : key_take_serial(locked),

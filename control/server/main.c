@@ -131,12 +131,13 @@ static int run_cache(struct server *server, struct process *process, struct erro
 	struct cache_settings settings = server->settings->cache;
 	settings.owner_id = process->user_id;
 	settings.suspended_store_id = suspended_list_peek_ids().store;
-	settings.on_eviction = stats_note_eviction;
+	settings.on_eviction = stats_note_evicted;
 	settings.eviction_context = server->service.stats;
 	int status = cache_open(&settings, &server->service.cache, error);
 	if (status < 0)
 		return status;
 	const struct store *store = cache_store(server->service.cache);
+	udp_acl_publish(&server->acl, &server->settings->udp, store);
 	outage_watch_init(&server->outage_watch, &server->front.listeners, &store->header->run);
 	status = process_drop_privileges(process,
 					 settings.store_path != NULL ? store->descriptor : -1,
@@ -217,13 +218,17 @@ static int run_server(struct control_settings *settings, struct process *process
 		    settings->cache.size_bytes);
 	server_apply_settings(&server);
 	int status = server.service.stats != NULL && server.workers != NULL
-			     ? open_sockets(&server, &monitoring, error)
+			     ? security_open(&server.front.security, &settings->serving, error)
 			     : error_set(error, -ENOMEM, "out of memory");
+	server.service.security = server.front.security;
+	if (status == 0)
+		status = open_sockets(&server, &monitoring, error);
 	if (status == 0)
 		status = run_cache(&server, process, error);
 	monitoring_close(&monitoring);
 	config_free(&server.reloaded_config);
 	udp_acl_free(&server.acl);
+	security_close(server.front.security);
 	listeners_close(&server.front.listeners);
 	free(server.workers);
 	if (server.service.stats != NULL)
@@ -236,6 +241,8 @@ static int run(struct control_settings *settings, struct error *error) {
 	if (settings->print_version) {
 		puts("memlane-control " MEMLANE_VERSION);
 	} else if (settings->check_config) {
+		if (security_check(&settings->serving, error) < 0)
+			return EXIT_USAGE;
 		control_settings_print(settings, stdout);
 	} else {
 		struct process process;

@@ -117,6 +117,7 @@ static void apply(struct reload *reload, struct server *server) {
 	udp_acl_free(&server->acl);
 	server->acl = reload->acl;
 	reload->acl.throttle = NULL;
+	udp_acl_publish(&server->acl, &server->settings->udp, cache_store(server->service.cache));
 	config_free(&server->reloaded_config);
 	server->reloaded_config = reload->fresh.config;
 	reload->fresh.config = (struct config){0};
@@ -150,7 +151,8 @@ static int reload_from_file(struct reload *reload, struct server *server, struct
 
 void reload_run(struct server *server) {
 	if (server->settings->config_path == NULL) {
-		log_warning("SIGHUP has no effect without --config");
+		if (server->front.security == NULL)
+			log_warning("SIGHUP has no effect without --config");
 		return;
 	}
 	struct reload reload = {0};

@@ -24,6 +24,7 @@ void server_apply_settings(struct server *server) {
 	const struct control_settings *settings = server->settings;
 	server->service.flush_disabled = settings->flush_disabled;
 	server->service.dumps_disabled = settings->dumps_disabled;
+	server->service.watch_disabled = settings->watch_disabled;
 	server->service.udp_writes = settings->udp.writes;
 	server->front.budget.limit_bytes = settings->serving.buffer_limit_bytes;
 }

@@ -24,6 +24,7 @@ static void print_settings(void *context, const struct stat_writer *writer) {
 	stat_text(writer, "store_node", settings->store_node);
 	stat_yes_no(writer, "flush_enabled", !settings->flush_disabled);
 	stat_yes_no(writer, "dump_enabled", !settings->dumps_disabled);
+	stat_yes_no(writer, "watch_enabled", !settings->watch_disabled);
 }
 
 static void print_connections(void *context, const struct stat_writer *writer) {
@@ -37,4 +38,6 @@ void server_stats_start(struct server *server) {
 	struct server_stats_hooks hooks = {print_general, print_settings, print_connections,
 					   server};
 	stats_start(server->service.stats, server->service.cache, &hooks);
+	if (server->settings->prefix_delimiter != NULL)
+		stats_start_detail(server->service.stats, server->settings->prefix_delimiter[0]);
 }

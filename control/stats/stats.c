@@ -75,10 +75,6 @@ struct stats_source *stats_source(struct stats *stats) {
 	return &stats->source;
 }
 
-void stats_note_eviction(void *stats, struct span key) {
-	eviction_counts_add(&((struct stats *)stats)->evictions, key);
-}
-
 void stats_note_evicted(void *context, struct cache_worker *worker, const struct item *item,
 			bool was_fetched) {
 	struct stats *stats = context;

@@ -13,7 +13,6 @@ struct stats;
 // Call it before cache_open(), which needs stats_note_evicted() as its on_eviction. NULL if
 // memory is short.
 struct stats *stats_create(void);
-void stats_note_eviction(void *stats, struct span key);
 void stats_note_evicted(void *context, struct cache_worker *worker, const struct item *item,
 			bool was_fetched);
 // Call it once before any session runs. Counting starts from here.

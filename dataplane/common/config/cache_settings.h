@@ -57,6 +57,9 @@ static inline const struct pool_settings *pool_plan_find(const struct pool_plan 
 	return NULL;
 }
 
+struct cache_worker;
+struct item;
+
 struct cache_settings {
 	const char *store_path; // NULL for a private store
 	uid_t owner_id; // besides root and this process's user, whose store may be adopted
@@ -77,6 +80,7 @@ struct cache_settings {
 	uint64_t stale_s;
 	struct pool_plan plan;
 	// Told of each eviction of a live value, from any thread, with locks held. May be NULL.
-	void (*on_eviction)(void *context, struct span key);
+	void (*on_eviction)(void *context, struct cache_worker *worker, const struct item *item,
+			    bool was_fetched);
 	void *eviction_context;
 };

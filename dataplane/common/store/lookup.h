@@ -34,6 +34,7 @@ static inline void lookup_record(struct reader *reader, const struct lookup *loo
 		reader_count_hit(reader, lookup->item);
 	} else {
 		reader_count_miss(reader, lookup->key, lookup->match.item);
+		access_note_miss(reader, lookup->hash, lookup->match.item);
 	}
 }
 

@@ -30,7 +30,7 @@ static struct cache_settings small_settings(const char *path, struct stats *stat
 				    .value_limit_bytes = 5000}},
 			 .prefix_count = 1,
 			 .prefixes = {{1, 2, "k7"}}},
-		.on_eviction = stats_note_eviction,
+		.on_eviction = stats_note_evicted,
 		.eviction_context = stats,
 	};
 }
