@@ -151,6 +151,8 @@ static void session_step(struct session *session) {
 		watch_step(session);
 	else
 		session_start_request(session);
+	if (UNLIKELY(access_log_is_filling(&session->reader->lane->accesses)))
+		sizing_try_collect(stats_source(session->service->stats)->sizing);
 	if (UNLIKELY(session->output->overflowed))
 		session_replace_reply(session, start);
 }

@@ -61,6 +61,7 @@ static void print_general(struct stats_source *source, struct cache_worker *work
 	front_stats_print_process(source->started_ms, writer);
 	source->server.general(source->server.server, writer);
 	print_counters(source, writer);
+	sizing_print_misses(source->sizing, writer);
 	print_cache(source, writer);
 }
 
@@ -279,6 +280,11 @@ static void print_detail(struct stats_source *source, struct cache_worker *worke
 	buffer_free(&lines);
 }
 
+static void print_sizing(struct stats_source *source, struct cache_worker *worker UNUSED,
+			 const struct stat_writer *writer) {
+	sizing_print(source->sizing, writer);
+}
+
 static void print_conns(struct stats_source *source, struct cache_worker *worker UNUSED,
 			const struct stat_writer *writer) {
 	source->server.connections(source->server.server, writer);
@@ -315,6 +321,7 @@ stats_printer *stats_find_group(struct span name) {
 		{"detail", print_detail},
 		{"queues", print_queues},
 		{"ports", print_ports},
+		{"sizing", print_sizing},
 	};
 	for (size_t i = 0; i < ARRAY_LENGTH(groups); i++)
 		if (span_equal(name, span_of(groups[i].name)))

@@ -14,6 +14,7 @@
 
 #include "stats/dataplane_stats.h"
 #include "stats/samples.h"
+#include "stats/sizing.h"
 #include "stats/totals.h"
 
 // The stats that only control/server knows, which this folder may not include. Any thread may call
@@ -34,6 +35,7 @@ struct stats_source {
 	uint64_t started_ms; // on the steady clock
 
 	struct baseline baseline;
+	struct sizing *sizing;
 	struct samples samples;
 	struct watch watch;
 	struct detail detail;

@@ -125,6 +125,7 @@ void metrics_print(struct stats_source *source, struct cache_worker *worker, boo
 	print_counters(&totals, page);
 	print_latencies(source->cache, page);
 	print_pools(source, &totals, page);
+	sizing_print_metrics(source->sizing, page);
 	struct dataplane_view view = stats_source_dataplane(source);
 	dataplane_print_metrics(&view, page);
 }

@@ -50,8 +50,10 @@ struct report {
 
 struct stats *stats_create(void) {
 	struct stats *stats = calloc(1, sizeof(*stats));
-	if (stats == NULL)
+	if (stats == NULL || (stats->source.sizing = sizing_create()) == NULL) {
+		free(stats);
 		return NULL;
+	}
 	eviction_counts_init(&stats->evictions);
 	watch_init(&stats->source.watch);
 	detail_init(&stats->source.detail);
@@ -64,10 +66,13 @@ void stats_start(struct stats *stats, struct cache *cache, const struct server_s
 	source->server = *hooks;
 	source->started_ms = clock_steady_ms();
 	baseline_start(&source->baseline, cache);
+	sizing_start(source->sizing, cache);
 	samples_start(&source->samples, cache, &source->watch, &source->detail);
 }
 
 void stats_destroy(struct stats *stats) {
+	if (stats != NULL)
+		sizing_destroy(stats->source.sizing);
 	free(stats);
 }
 
@@ -115,11 +120,13 @@ void stats_dump_detail(struct stats *stats, struct buffer *lines) {
 void stats_reset(struct stats *stats, struct cache_worker *worker) {
 	baseline_reset(&stats->source.baseline, worker);
 	eviction_counts_reset(&stats->evictions);
+	sizing_reset(stats->source.sizing);
 	samples_reset(&stats->source.samples);
 	detail_reset(&stats->source.detail);
 }
 
 void stats_tick(struct stats *stats) {
+	sizing_tick(stats->source.sizing);
 	samples_collect(&stats->source.samples);
 }
 

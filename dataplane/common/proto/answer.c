@@ -64,6 +64,7 @@ bool answer_meta_get(struct reader *reader, const struct meta *meta, const struc
 	if (!meta_has(meta, 'u'))
 		reader_mark(lookup->match.slot);
 	reader_count_hit(reader, item);
+	access_note_hit(reader, lookup->hash, item);
 	if (facts.already_won)
 		COUNT(reader->counters, lease_waits);
 	meta_reply_item(output, meta, &facts, reader->store, item);

@@ -3,6 +3,8 @@
 
 #include "common/store/access.h"
 
+#include "common/store/ghost.h"
+
 #define REPEAT_PERIOD_MS 16
 #define GOLDEN_RATIO_64 0x9e3779b97f4a7c15ULL
 
@@ -25,6 +27,13 @@ static uint16_t flush_mark(const struct store *store) {
 	return (uint16_t)(serial * GOLDEN_RATIO_64 >> 48);
 }
 
+static bool has_ghost(const struct store *store, uint64_t hash) {
+	for (unsigned pool = 0; pool < POOL_LIMIT; pool++)
+		if (ghost_find(store, pool, hash) != NULL)
+			return true;
+	return false;
+}
+
 __attribute__((noinline)) void access_append(struct reader *reader, uint64_t hash,
 					     enum access_kind kind, const struct item *item) {
 	struct access_log *log = &reader->lane->accesses;
@@ -38,7 +47,9 @@ __attribute__((noinline)) void access_append(struct reader *reader, uint64_t has
 		return;
 	struct key_access *access = &log->slots[produced % ACCESS_LOG_SLOTS];
 	*access = (struct key_access){hash, (uint32_t)(clock_steady_ns() / 1000),
-				      .flush_mark = flush_mark(store), .kind = (uint8_t)kind};
+				      .flush_mark = flush_mark(store), .kind = (uint8_t)kind,
+				      .has_ghost =
+					      kind == ACCESS_KIND_MISS && has_ghost(store, hash)};
 	if (item != NULL) {
 		access->item_bytes = (uint32_t)item_total_bytes(item);
 		access->deadline_s = item_deadline_s(item);

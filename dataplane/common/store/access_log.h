@@ -11,8 +11,9 @@
 #include "common/store/miss_reason.h"
 
 #include <stdalign.h>
+#include <stdbool.h>
 
-#define ACCESS_LOG_SLOTS 512
+#define ACCESS_LOG_SLOTS 256
 #define ACCESS_REPEAT_SLOTS 64
 
 enum access_kind {
@@ -31,7 +32,8 @@ struct key_access {
 	uint32_t deadline_s;
 	uint16_t flush_mark; // changes with each flush
 	uint8_t pool;
-	uint8_t kind;
+	uint8_t kind : 7;
+	bool has_ghost : 1; // for ACCESS_KIND_MISS
 };
 
 // Both positions only rise, and wrap at 32 bits. Each is stored with release once the slots that it
@@ -47,5 +49,6 @@ struct access_log {
 	alignas(CACHE_LINE_BYTES) _Atomic uint64_t
 		sample_mask; // a sampled hash has none of its bits
 	alignas(CACHE_LINE_BYTES) _Atomic uint32_t consumed;
+	uint64_t collected_hits;
 	uint64_t collected_misses[MISS_REASON_COUNT];
 };

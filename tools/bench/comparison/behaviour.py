@@ -8,7 +8,7 @@ from array import array
 from pathlib import Path
 from statistics import mean
 
-from .rig import SERVERS, Failure, Report, Rig, free_port
+from .rig import SERVERS, Failure, Report, Rig, Words, free_port
 from .table import Table
 
 MEGABYTES = 64
@@ -74,24 +74,34 @@ def read_trace(path: Path) -> bytes:
     return keys
 
 
-def replay(rig: Rig, path: Path) -> list[Report]:
-    """Values get the mean size that makes the data ten times the cache."""
-    keys = read_trace(path)
+def trace_paths(rig: Rig) -> list[Path]:
+    given = rig.plan.traces
+    if given and given.is_file():
+        return [given]
+    paths = sorted([*given.glob("*.trace"), *given.glob("*.trace.xz")]) if given else []
+    if not paths:
+        raise Failure("give --traces a trace, or a directory of files named *.trace or *.trace.xz")
+    return paths
+
+
+def replay_arguments(keys: bytes) -> Words:
+    """Values get the mean size that makes the data ten times TRACE_MEGABYTES."""
     value_bytes = (10 * TRACE_MEGABYTES << 20) // len(set(array("I", keys))) - KEY_BYTES
-    return [measure(rig, name, "replay", "--format", "be32", "--value-bytes", max(value_bytes, 1),
-                    megabytes=TRACE_MEGABYTES, data=keys) for name in SERVERS]
+    return "replay", "--format", "be32", "--value-bytes", max(value_bytes, 1)
+
+
+def replay(rig: Rig, path: Path) -> list[Report]:
+    keys = read_trace(path)
+    return [measure(rig, name, *replay_arguments(keys), megabytes=TRACE_MEGABYTES, data=keys)
+            for name in SERVERS]
 
 
 def misses(rig: Rig) -> Table:
     """miss ratios on each trace in --traces, with room for a tenth of the data"""
-    folder = rig.plan.traces
-    paths = sorted([*folder.glob("*.trace"), *folder.glob("*.trace.xz")]) if folder else []
-    if not paths:
-        raise Failure("give --traces a directory with files named *.trace or *.trace.xz")
     table = Table("Trace", "memlane, miss ratio", "memcached", "Fewer misses",
                   "memlane, resident MB", "memcached")
     gains = []
-    for path in paths:
+    for path in trace_paths(rig):
         ours, theirs = replay(rig, path)
         gains.append(1 - ours["misses"] / theirs["misses"])
         table.add(path.name.partition(".")[0], f"{ours['miss_ratio']:.4f}",
