@@ -255,6 +255,7 @@ enum memlane_mode {
 	MEMLANE_SERVING,
 	MEMLANE_COLD, // needs warm-from in the file
 	MEMLANE_DRAINED,
+	MEMLANE_MIRROR, // drained, but it gets a copy of each value that is written
 };
 
 // Overrides the file's `mode` of a cluster, for this client.

@@ -209,7 +209,7 @@ enum memlane_status memlane_client_settle(struct memlane_client *client, uint32_
 enum memlane_status memlane_client_set_mode(struct memlane_client *client, const char *cluster,
 					    enum memlane_mode mode) {
 	const struct cluster *found = cluster_find(client->config, cluster);
-	if (found == NULL || (unsigned)mode > MEMLANE_DRAINED ||
+	if (found == NULL || (unsigned)mode > MEMLANE_MIRROR ||
 	    (mode == MEMLANE_COLD && found->warm == NULL))
 		return MEMLANE_INVALID;
 	client->modes[found->index] = mode;

@@ -59,8 +59,16 @@ struct memlane_batch {
 	TAILQ_ENTRY(memlane_batch) running_link, ready_link;
 };
 
+static inline bool client_mirrors_to(const struct memlane_client *client,
+				     const struct cluster *cluster) {
+	return cluster != NULL && client->modes[cluster->index] == MEMLANE_MIRROR;
+}
+
+// A mirror is a drained cluster to all but those who ask the function above.
 static inline enum memlane_mode client_mode(const struct memlane_client *client,
 					    const struct cluster *cluster) {
+	if (client_mirrors_to(client, cluster))
+		return MEMLANE_DRAINED;
 	return cluster != NULL ? client->modes[cluster->index] : MEMLANE_SERVING;
 }
 

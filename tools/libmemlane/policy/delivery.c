@@ -133,7 +133,7 @@ static bool keep_outcome(struct operation *operation, const struct delivery *del
 	return true;
 }
 
-static void count_answer(struct operation *operation) {
+void write_count_answer(struct operation *operation) {
 	if (--operation->writing.outstanding == 0)
 		operation_schedule(operation, operation->writing.after_answers);
 }
@@ -160,7 +160,7 @@ static void delivery_done(struct command *command, const struct answer *answer) 
 	bool counts = delivery->role != DELIVERY_FOLLOWS || is_lost;
 	if (counts && write_note_status(operation, status))
 		operation_note_answer(operation, delivery->next_hop, answer);
-	count_answer(operation);
+	write_count_answer(operation);
 }
 
 static bool gat_has_space(const struct command *command) {
@@ -245,6 +245,11 @@ void delivery_undo(struct delivery *delivery, uint32_t holdoff_s) {
 	submit(delivery, delivery_done);
 }
 
+void delivery_flush_again(struct delivery *delivery) {
+	delivery->command = (struct command){.kind = COMMAND_FLUSH};
+	submit(delivery, delivery_done);
+}
+
 // Without an answer, the replica may have any value. A miss is harmless except at the first, where
 // it means that a delete has come after the set, and perhaps before it at the others.
 static void read_back_done(struct command *command, const struct answer *answer) {
@@ -256,7 +261,7 @@ static void read_back_done(struct command *command, const struct answer *answer)
 		span_equal(answer->value, (struct span){request->value, request->value_length});
 	operation->writing.replicas_differ |=
 		!is_ours && (answer->status != MEMLANE_MISS || delivery->role == DELIVERY_DECIDES);
-	count_answer(operation);
+	write_count_answer(operation);
 }
 
 void delivery_read_back(struct delivery *delivery) {

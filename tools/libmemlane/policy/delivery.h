@@ -26,6 +26,7 @@ struct delivery {
 	bool has_stored; // it was a set or an add, and the owner has the value
 	bool is_answered;
 	bool is_missed; // the owner will get a delete in its place
+	bool is_for_drained; // the owner has the key only for a cluster that is drained
 	bool is_precaution; // a delete where the plan did not expect reads to go
 };
 
@@ -45,6 +46,11 @@ bool delivery_was_missed(const struct operation *operation, const struct server 
 void delivery_undo(struct delivery *delivery, uint32_t holdoff_s);
 // The same with a get, which sets `replicas_differ` if it finds another value than was stored.
 void delivery_read_back(struct delivery *delivery);
+// The same with the flush that it was.
+void delivery_flush_again(struct delivery *delivery);
+
+// Takes one from the write's `outstanding`, and has the write go on if that was the last.
+void write_count_answer(struct operation *operation);
 
 // For a write whose batch has stopped waiting.
 void deliveries_abandon(struct operation *operation);

@@ -35,7 +35,7 @@ struct reading {
 	enum memlane_status load_status;
 };
 
-// The state of any other request, for write.c, write_plan.c and delivery.c.
+// The state of any other request, for write.c, write_plan.c, delivery.c and mirror.c.
 struct writing {
 	struct delivery *deliveries; // one for each server
 	size_t outstanding; // those without an answer
@@ -44,6 +44,9 @@ struct writing {
 	// The server pool whose replicas are to be compared, if that is yet to be done.
 	const struct server_pool *replicated;
 	bool replicas_differ;
+	bool is_mirroring; // the plan is done, and mirror.c has taken over
+	uint8_t mirror_attempts;
+	struct mirror_copy *mirror_copy; // while one is under way
 	bool only_queues; // every server gets a queued delete, and nothing is sent
 	bool then_queues; // a later write of the key was not admitted, so it ends with that
 	// The writes of its key that are under way beside it, before and after. It ends after the

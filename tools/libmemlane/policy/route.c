@@ -65,6 +65,14 @@ bool route_is_open(const struct memlane_client *client, const struct route *rout
 		!skips_gutter(client, *route, key));
 }
 
+bool route_find_drained(const struct memlane_client *client, struct route *route, struct span key) {
+	while (route->server_pool->kind != SERVER_POOL_DATA ||
+	       client_mode(client, route->server_pool->cluster) != MEMLANE_DRAINED)
+		if (!route_advance(route, key))
+			return false;
+	return true;
+}
+
 struct server *route_next_copy(const struct memlane_client *client, struct route *route,
 			       struct hashed_key *key) {
 	size_t copies = server_pool_copies(route->server_pool);
@@ -117,6 +125,22 @@ const struct server_pool *client_warm_server_pool(const struct memlane_client *c
 	    cluster_server_pool(home, key)->cluster == NULL)
 		return NULL;
 	return cluster_server_pool(home->warm, key);
+}
+
+struct server *client_mirror_server(const struct memlane_client *client, struct hashed_key *key) {
+	if (client->home->fallback == NULL)
+		return NULL;
+	struct route route = route_from(client->home, key->text);
+	while (route_find_drained(client, &route, key->text)) {
+		if (client_mirrors_to(client, route.cluster)) {
+			struct server *server =
+				client_server(client, server_pool_owner(route.server_pool, 0, key));
+			return server_is_readable(server) ? server : NULL;
+		}
+		if (!route_advance(&route, key->text))
+			break;
+	}
+	return NULL;
 }
 
 const struct server_pool *client_deciding_server_pool(const struct memlane_client *client,

@@ -29,6 +29,9 @@ bool route_advance(struct route *route, struct span key);
 // Whether reads may use this server pool, if its servers answer.
 bool route_is_open(const struct memlane_client *client, const struct route *route, struct span key);
 
+// Stays at, or moves on to, a drained cluster's own server pool. False if there is none.
+bool route_find_drained(const struct memlane_client *client, struct route *route, struct span key);
+
 // The next readable copy in this server pool, from the client's own replica on. NULL if none is.
 struct server *route_next_copy(const struct memlane_client *client, struct route *route,
 			       struct hashed_key *key);
@@ -57,6 +60,10 @@ struct server *client_home_server(const struct memlane_client *client, struct ha
 // The server pool that the client copies this key from, or NULL if its own is not cold.
 const struct server_pool *client_warm_server_pool(const struct memlane_client *client,
 						  struct span key);
+
+// The key's server in the first replica of the first mirror on the route. NULL if there is none,
+// or it is not readable.
+struct server *client_mirror_server(const struct memlane_client *client, struct hashed_key *key);
 
 // The first server pool on the route that is neither a gutter nor drained, or NULL. Its first
 // replica decides whatever depends on a key's present value, so that all clients get the same

@@ -5,10 +5,12 @@
 
 #include "common/base/assertions.h"
 #include "libmemlane/policy/delivery.h"
+#include "libmemlane/policy/mirror.h"
 #include "libmemlane/policy/write_plan.h"
 
 void write_free(struct operation *operation) {
 	deliveries_free(operation);
+	mirror_free(operation);
 }
 
 // A late write may be waiting for a replica, a router or an earlier write of its key. It always
@@ -133,7 +135,10 @@ static void write_end(struct operation *operation) {
 
 // Runs each time that all answers are in. It sends more commands, or ends the operation.
 static void write_continue(struct operation *operation) {
-	write_plan_continue(operation);
+	if (!operation->writing.is_mirroring)
+		write_plan_continue(operation);
+	if (operation->writing.outstanding == 0)
+		mirror_continue(operation);
 	if (operation->writing.outstanding == 0)
 		write_end(operation);
 }

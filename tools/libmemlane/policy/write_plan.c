@@ -83,6 +83,16 @@ static enum memlane_source source_of(const struct memlane_client *client,
 							     : MEMLANE_FROM_FALLBACK;
 }
 
+// Two clusters may share servers, as before and after a change of placement.
+static bool serves_key(struct operation *operation, const struct endpoint *endpoint) {
+	const struct server_pool *deciding =
+		client_deciding_server_pool(operation->client, operation->key.text);
+	for (size_t copy = 0; deciding != NULL && copy < server_pool_copies(deciding); copy++)
+		if (server_pool_owner(deciding, copy, &operation->key) == endpoint)
+			return true;
+	return false;
+}
+
 static void deliver_to_copy(struct operation *operation, const struct server_pool *server_pool,
 			    size_t copy, struct command command, enum delivery_role role) {
 	const struct memlane_client *client = operation->client;
@@ -90,9 +100,14 @@ static void deliver_to_copy(struct operation *operation, const struct server_poo
 	if (is_cold)
 		hold_off_copies(&command);
 	const struct endpoint *owner = server_pool_owner(server_pool, copy, &operation->key);
+	bool is_drained = server_pool->kind == SERVER_POOL_DATA &&
+			  client_mode(client, server_pool->cluster) == MEMLANE_DRAINED;
+	if (is_drained && serves_key(operation, owner))
+		return;
 	delivery_start(operation,
 		       (struct delivery){command, .owner = client_server(client, owner),
-					 .role = role, .source = source_of(client, server_pool)},
+					 .role = role, .source = source_of(client, server_pool),
+					 .is_for_drained = is_drained},
 		       router_for(operation, server_pool, &command, is_cold));
 }
 
@@ -187,6 +202,23 @@ static void deliver_elsewhere(struct operation *operation, bool serves) {
 	if (warm_server_pool != NULL)
 		delete_in(operation, warm_server_pool, DELIVERY_FOLLOWS);
 	delete_at_former_owners(operation);
+}
+
+// A drained cluster's value must not outlive the one that is served.
+static void deliver_to_drained(struct operation *operation, enum command_kind kind) {
+	struct span key = operation->key.text;
+	struct route route = route_from(operation->client->home, key);
+	while (route_find_drained(operation->client, &route, key)) {
+		struct command command = kind == COMMAND_DELETE
+						 ? delete_command(operation, route.server_pool)
+						 : command_of_request(operation, route.server_pool);
+		command.kind = kind;
+		for (size_t copy = 0; copy < server_pool_copies(route.server_pool); copy++)
+			deliver_to_copy(operation, route.server_pool, copy, command,
+					DELIVERY_FOLLOWS);
+		if (!route_advance(&route, key))
+			break;
+	}
 }
 
 // ---- The first deliveries of each verb ----
@@ -380,8 +412,10 @@ static void continue_add(struct operation *operation) {
 static void continue_meta_get(struct operation *operation) {
 	const struct server_pool *deciding =
 		client_deciding_server_pool(operation->client, operation->key.text);
-	if (deciding != NULL && strstr(operation->request.meta, " T") != NULL)
-		delete_in(operation, deciding, DELIVERY_FOLLOWS);
+	if (deciding == NULL || strstr(operation->request.meta, " T") == NULL)
+		return;
+	delete_in(operation, deciding, DELIVERY_FOLLOWS);
+	deliver_to_drained(operation, COMMAND_DELETE);
 }
 
 // `md` cannot carry the hold-off that keeps copies out of a cold cluster, so a delete follows it.
@@ -402,10 +436,15 @@ static void continue_meta_delete(struct operation *operation) {
 static void continue_touch_or_fill(struct operation *operation) {
 	const struct memlane_request *request = &operation->request;
 	if (request->verb != MEMLANE_FILL && (request->options & MEMLANE_EXPTIME) &&
-	    request->ttl_s > INT32_MAX)
+	    request->ttl_s > INT32_MAX) {
 		deliver_elsewhere(operation, false);
-	else
-		delete_at_former_owners(operation);
+		return;
+	}
+	if (request->verb != MEMLANE_FILL)
+		deliver_to_drained(operation, COMMAND_TOUCH);
+	else if (client_mirror_server(operation->client, &operation->key) != NULL)
+		deliver_to_drained(operation, COMMAND_DELETE);
+	delete_at_former_owners(operation);
 }
 
 void write_plan_continue(struct operation *operation) {

@@ -37,7 +37,7 @@ struct section_values {
 
 static const struct option_row cluster_rows[] = {
 	TEXT("region", region),
-	CHOICE("mode", mode, "serving|cold|drained"),
+	CHOICE("mode", mode, "serving|cold|drained|mirror"),
 	TEXT("warm-from", warm_from),
 	TEXT("fallback", fallback),
 };
