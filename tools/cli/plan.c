@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/plan_map.h"
+#include "cli/plan_memcached.h"
 #include "cli/plan_ports.h"
 #include "common/store/bounds.h"
 
@@ -26,7 +27,9 @@ struct plan {
 	uint64_t queue_count;
 	uint64_t store_bytes; // chosen if it is not given
 	struct map_request map_request;
+	const char *memcached_path;
 
+	struct inherited inherited; // zero without that file
 	struct host host;
 	struct nic_list nics;
 
@@ -54,6 +57,8 @@ static const struct option_row rows[] = {
 	{"memory-limit", 'm', OPTION_MEBIBYTES, FIELD(store_bytes), "SIZE", NULL,
 	 STORE_MINIMUM_BYTES, STORE_LIMIT_BYTES,
 	 "size of the store (default: half the memory of the ports' nodes)"},
+	{"memcached-conf", 0, OPTION_TEXT, FIELD(memcached_path), "FILE", NULL, 0, 0,
+	 "start from this /etc/memcached.conf or /etc/sysconfig/memcached"},
 	{"server", 's', OPTION_TEXT, FIELD(map_request.server), "HOST:PORT", NULL, 0, 0,
 	 "measure the queues of this running server, and propose only a map"},
 	{"seconds", 0, OPTION_SECONDS, FIELD(map_request.duration_s), "SECONDS", NULL, 1, 3600,
@@ -183,23 +188,35 @@ static void print_nics(const struct nic_list *list) {
 		       nic->has_default_route ? " (has the default route)" : "");
 }
 
-static void print_listeners(const struct network_list *addresses) {
+static void print_listener(const struct plan *plan, const struct in6_addr *address,
+			   const char *comment) {
+	if (inherited_listens_at(&plan->inherited, address))
+		return;
+	printf("%s", comment);
+	if (plan->inherited.settings.serving.listen.count > 0)
+		printf("# memcached's -l did not have this address.\n");
+	printf("listen = %s\n", address_format(address).text);
+}
+
+static void print_listeners(const struct plan *plan, const struct network_list *addresses) {
 	for (size_t i = 0; i < addresses->count; i++)
-		printf("listen = %s\n", address_format(&addresses->networks[i].address).text);
+		print_listener(plan, &addresses->networks[i].address, "");
 }
 
 static void print_shared(const struct plan *plan) {
 	printf("\n[memlane]\n");
 	for (size_t port = 0; port < plan->choice.count; port++)
-		print_listeners(&plan->choice.ports[port].addresses);
-	print_listeners(&plan->tcp_addresses);
-	printf("# For memlane top and the like.\nlisten = 127.0.0.1\nudp-port = 11211\n"
+		print_listeners(plan, &plan->choice.ports[port].addresses);
+	print_listeners(plan, &plan->tcp_addresses);
+	static const struct in6_addr loopback = {.s6_addr = {[10] = 0xff, 0xff, 127, 0, 0, 1}};
+	print_listener(plan, &loopback, "# For memlane top and the like.\n");
+	printf("udp-port = %" PRIu64 "\n"
 	       "# /metrics and /health, on loopback.\nmetrics = 11280\n"
 	       "# Start empty after an outage that may have lost a delete.\ncold-after = auto\n"
 	       "# And if the store is damaged, or of another size.\ndiscard-store = yes\n"
 	       "# A get on huge pages misses the TLB far less.\n"
 	       "store = /dev/hugepages/memlane/store\nmemory-limit = %llum\n",
-	       plan->store_bytes / MEBIBYTE);
+	       inherited_udp_port(&plan->inherited), plan->store_bytes / MEBIBYTE);
 	if (plan->store_node != NODE_UNKNOWN)
 		printf("# Every poller is on this node, and the store fits there.\nstore-node = "
 		       "%d\n",
@@ -278,7 +295,13 @@ static int print_plan(struct plan *plan, struct error *error) {
 		return error_set(error, -EINVAL, "--seconds and --cores need --server");
 	if (plan->port_request.interface != NULL && plan->port_request.pci.count > 0)
 		return error_set(error, -EINVAL, "give --interface or --pci, not both");
-	int status = host_load(&plan->host, plan->root, error);
+	int status = plan->memcached_path != NULL
+			     ? inherited_load(&plan->inherited, plan->memcached_path, error)
+			     : 0;
+	if (plan->store_bytes == 0)
+		plan->store_bytes = plan->inherited.settings.cache.size_bytes;
+	if (status == 0)
+		status = host_load(&plan->host, plan->root, error);
 	if (status < 0)
 		return status;
 	// The NICs are printed first, since an error may ask the operator to name one of them.
@@ -289,6 +312,8 @@ static int print_plan(struct plan *plan, struct error *error) {
 	if (status < 0)
 		return status;
 	print_shared(plan);
+	if (plan->memcached_path != NULL)
+		inherited_print(&plan->inherited);
 	printf("\n[dataplane]\n%s\n", reason_for(&plan->choice, plan->tcp_address != NULL));
 	print_ports(&plan->choice);
 	print_cores(plan);
@@ -298,7 +323,7 @@ static int print_plan(struct plan *plan, struct error *error) {
 static int print_map(struct plan *plan, struct error *error) {
 	if (plan->port_request.interface != NULL || plan->port_request.pci.count > 0 ||
 	    plan->port_request.address_texts.count > 0 || plan->tcp_address != NULL ||
-	    plan->queue_count != 0 || plan->store_bytes != 0)
+	    plan->queue_count != 0 || plan->store_bytes != 0 || plan->memcached_path != NULL)
 		return error_set(error, -EINVAL,
 				 "--server goes only with --seconds, --cores and --root");
 	if (plan->map_request.duration_s == 0)
@@ -313,5 +338,6 @@ int plan_main(int argc, char **argv) {
 	if (status >= 0)
 		status = plan.map_request.server != NULL ? print_map(&plan, &error)
 							 : print_plan(&plan, &error);
+	inherited_free(&plan.inherited);
 	return command_exit_status(status, &error);
 }
