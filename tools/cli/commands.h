@@ -17,6 +17,7 @@
 	X(get, "read keys, over TCP or UDP")                              \
 	X(set, "store a value")                                           \
 	X(delete, "delete a key")                                         \
+	X(copy, "copy a live memcached, memlane or cluster")              \
 	X(locate, "show which servers of a cluster hold a key")           \
 	X(routes, "print a router's configuration for a cluster")         \
 	X(stats, "print the statistics of a server or a cluster")         \

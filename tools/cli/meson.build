@@ -20,6 +20,15 @@ configure_file(output: 'dpdk_build.h', configuration: dpdk_build)
 subdir('views')
 
 memlane_program = executable('memlane',
+  'copy/check.c',
+  'copy/items.c',
+  'copy/job.c',
+  'copy/key_list.c',
+  'copy/listing.c',
+  'copy/main.c',
+  'copy/progress.c',
+  'copy/side.c',
+  'copy/transfer.c',
   'doctor.c',
   'doctor_addresses.c',
   'doctor_dpdk.c',
