@@ -37,8 +37,8 @@ struct stats_source {
 	struct baseline baseline;
 	struct sizing *sizing;
 	struct samples samples;
-	struct watch watch;
 	struct detail detail;
+	struct watch watch;
 };
 
 struct dataplane_view stats_source_dataplane(const struct stats_source *source);

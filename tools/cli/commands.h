@@ -24,6 +24,7 @@
 	X(top, "watch the load of a server or a cluster")                 \
 	X(audit, "show what is in the cache, by key prefix")              \
 	X(hot, "show the most read and written keys")                     \
+	X(watch, "print requests as they happen, with their clients")     \
 	X(bench, "load a server and check every reply")                   \
 	X(pktgen, "write a pcap and a script for Pktgen-DPDK")            \
 	X(fsck, "check a store that is not in use")

@@ -65,6 +65,7 @@ memlane_program = executable('memlane',
   'selftest/server.c',
   'supervisor.c',
   'up.c',
+  'watch.c',
   view_sources,
   dependencies: [
     bench, client_internals, topology, xxhash, dependency('jansson'),

@@ -223,7 +223,7 @@ int remote_refuse_line(const struct remote *remote, struct span line, struct err
 			 SPAN_FORMAT(line));
 }
 
-static int receive(struct remote *remote, struct error *error) {
+int remote_receive(struct remote *remote, struct error *error) {
 	char *space = byte_queue_reserve(&remote->input, READ_BYTES);
 	if (space == NULL)
 		return error_set(error, -ENOMEM, "no memory for the reply from %s", remote->server);
@@ -243,7 +243,7 @@ static int read_with(enum reply_progress (*parse)(struct span *input, struct par
 	struct span rest = byte_queue_span(&remote->input);
 	enum reply_progress progress;
 	while ((progress = parse(&rest, reply)) == REPLY_INCOMPLETE) {
-		int status = receive(remote, error);
+		int status = remote_receive(remote, error);
 		if (status < 0)
 			return status;
 		rest = byte_queue_span(&remote->input);

@@ -77,6 +77,9 @@ int remote_send(struct remote *remote, struct span request, struct error *error)
 // Sends what the buffer holds, and empties it.
 int remote_flush(struct remote *remote, struct buffer *request, struct error *error);
 
+// Adds what has come to `input`, for a caller that parses that itself. It waits if nothing has.
+int remote_receive(struct remote *remote, struct error *error);
+
 // What the reads below hand out lasts until the next read.
 
 // Reads a line, without its end. The protocol's error lines fail with -EREMOTEIO.

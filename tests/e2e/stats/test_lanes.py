@@ -61,3 +61,21 @@ def test_counts_outlive_a_data_plane_and_restart_with_the_control_plane(applianc
     appliance.start_control()
     assert gets_seen(appliance) == [0, 0, 0]
     assert appliance.tcp.stats()["curr_items"] == 1
+
+
+def test_an_lcores_reads_name_their_client(appliance):
+    host, port = appliance.udp.socket.getsockname()[:2]
+    watcher = appliance.link.client.connect(appliance.link.address)
+    appliance.tcp.command("stats detail on")
+    appliance.tcp.command("stats reset")
+    assert watcher.command("watch fetchers prefix=cart:") == b"OK"
+    appliance.tcp.set("cart:1", "abc")
+    appliance.udp.get_many(["cart:1", "cart:2", "key"])
+    peer = f"rip={host} rport={port} transport=udp weight=1\n".encode()
+    hit, miss = watcher.read_raw_line(), watcher.read_raw_line()
+    assert b"key=cart%3A1 status=found" in hit and hit.endswith(b"size=3 " + peer)
+    assert b"key=cart%3A2 status=not_found" in miss and miss.endswith(peer)
+    assert appliance.tcp.lines("stats detail dump") == [b"PREFIX cart get 2 hit 1 set 1 del 0"]
+    stats = appliance.tcp.stats("client_prefixes")
+    assert [stats[f"1:{name}"] for name in ("client", "hits")] == [host, 1]
+    assert gets_seen(appliance) == [3, 2, 1]
