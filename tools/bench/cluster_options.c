@@ -20,6 +20,8 @@ int cluster_session_load(struct cluster_session *session, const struct cluster_c
 	session->config = memlane_config_load(choice->path, &cause);
 	if (session->config == NULL)
 		return error_set(error, -EINVAL, "%s", cause.text);
+	if (credentials_are_given(&choice->credentials))
+		session->config->settings.credentials = choice->credentials;
 	const struct cluster *cluster;
 	return cluster_choose(session->config, choice->name, &cluster, error);
 }

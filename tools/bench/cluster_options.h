@@ -6,13 +6,14 @@
 
 #pragma once
 
-#include "common/base/options.h"
+#include "common/net/credentials.h"
 
 #include <memlane.h>
 
 struct cluster_choice {
 	const char *path;
 	const char *name;
+	struct credential_settings credentials; // if any is given, they replace the file's
 };
 
 // Rows for a table whose settings hold a struct cluster_choice at the offset `base`.

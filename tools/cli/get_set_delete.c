@@ -31,7 +31,9 @@ struct invocation {
 };
 
 #define FIELD(name) offsetof(struct invocation, name)
-#define TARGET_ROWS REMOTE_SERVER_OPTION(struct invocation), CLUSTER_OPTION_ROWS(FIELD(cluster))
+#define TARGET_ROWS                                                                   \
+	REMOTE_SERVER_OPTION(struct invocation), CLUSTER_OPTION_ROWS(FIELD(cluster)), \
+		CREDENTIAL_OPTION_ROWS("", FIELD(cluster.credentials))
 
 struct key_command {
 	struct option_table options;
@@ -69,6 +71,9 @@ static int open_server(struct invocation *invocation, struct error *error) {
 	settings->udp_reply_bytes = VALUE_LIMIT_BYTES;
 	settings->replays_deletes = REPLAYS_NO;
 	settings->udp_only = settings->caller_checks_keys = true;
+	settings->credentials = invocation->cluster.credentials;
+	// A certificate has the name that was typed, and not the address that it stands for.
+	remote_parse_server(invocation->server, &session->config->endpoints[0]->name, error);
 	session->config->endpoints[0]->dialect = dialect_of(DIALECT_CLASSIC);
 	session->client = memlane_client_open(session->config, NULL, &cause);
 	return session->client != NULL ? 0 : error_set(error, -EIO, "%s", cause.text);
@@ -115,6 +120,8 @@ static int check_target(const struct invocation *invocation, const char *default
 	if (invocation->cluster.path == NULL &&
 	    (invocation->cluster.name || invocation->whole_region))
 		return error_set(error, -EINVAL, "--from and --region need --cluster FILE");
+	if (invocation->udp && credentials_are_given(&invocation->cluster.credentials))
+		return error_set(error, -EINVAL, "UDP has no TLS and no password; leave out --udp");
 	if (invocation->cluster.path != NULL && invocation->server != default_server)
 		return error_set(error, -EINVAL, "give either --server or --cluster");
 	return 0;

@@ -32,6 +32,7 @@ client_objects = static_library('client',
     'transport/command_read.c',
     'transport/command_write.c',
     'transport/delete_queue.c',
+    'transport/greeting.c',
     'transport/server.c',
     'transport/spool_replay.c',
     'transport/tcp_stream.c',
@@ -53,13 +54,13 @@ client_internals = declare_dependency(
 # The common sources are compiled again with a section for each function, so that the linker can
 # leave out what only programs need.
 client_library = shared_library('memlane', base_sources, ini_sources, host_port_source,
-  reply_parser_source,
+  reply_parser_source, tls_sources,
   c_args: '-ffunction-sections',
   link_whole: client_objects,
   link_args: ['-Wl,--gc-sections',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',
-  dependencies: [common_headers, libmd, libresolv, zlib],
+  dependencies: [common_headers, libmd, libresolv, openssl, zlib],
   version: meson.project_version(),
   # Left to follow the release, this would cut off every existing program at 1.0.
   soversion: '0',

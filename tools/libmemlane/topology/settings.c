@@ -60,6 +60,9 @@ static const struct option_row rows[] = {
 	 "the size of the in-process cache; 0 for none"},
 	{"local-ttl-ms", 0, OPTION_NUMBER, FIELD(local_ttl_ms), "MILLISECONDS", "100", 1, HOUR_MS,
 	 "how far behind the servers it may be"},
+	CREDENTIAL_OPTION_ROWS("", FIELD(credentials)),
+	{"udp-in-clear", 0, OPTION_FLAG, FIELD(udp_in_clear), NULL, "no", 0, 0,
+	 "with TLS or a password: send gets by UDP all the same, which has neither"},
 };
 // clang-format on
 
@@ -74,7 +77,7 @@ int client_settings_override(struct client_settings *settings, const char *text,
 	if (row == NULL)
 		return error_set(error, -EINVAL, "'%s' is not a setting; the nearest is '%s'", name,
 				 option_nearest_name(&client_option_table, name));
-	if (row->type == OPTION_TEXT)
+	if (row->offset == FIELD(cluster))
 		return error_set(error, -EINVAL, "give the cluster in the options' own field");
 	if (text[length] == '\0' || text[length + 1] == '\0')
 		return error_set(error, -EINVAL, "%s has no value; write %s=VALUE", name, name);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/base/options.h"
+#include "common/net/credentials.h"
 
 #define WINDOW_LIMIT_KEYS 4096
 
@@ -55,6 +56,8 @@ struct client_settings {
 	uint64_t lease_retry_ms;
 	uint64_t local_bytes;
 	uint64_t local_ttl_ms;
+	struct credential_settings credentials;
+	bool udp_in_clear;
 
 	// No file sets these two. They are for `memlane get --server`, which inspects one server. A
 	// get that was sent over UDP and not answered there fails, where it would be sent again
@@ -66,6 +69,6 @@ struct client_settings {
 
 extern const struct option_table client_option_table;
 
-// Applies "key=value". It refuses `cluster`, whose text would have to be kept.
+// Applies "key=value". A value that is a text is kept by reference. It refuses `cluster`.
 int client_settings_override(struct client_settings *settings, const char *text,
 			     struct error *error);

@@ -28,6 +28,9 @@ void server_init(struct server *server, struct transport *transport,
 		 const struct endpoint *endpoint) {
 	server->endpoint = endpoint;
 	server->transport = transport;
+	if (credentials_are_given(&transport->settings.credentials) &&
+	    !transport->settings.udp_in_clear)
+		server->no_udp_until_ms = NEVER_MS;
 	server->stream.socket = server->stream.lingering_socket = -1;
 	server->stream.input = server->stream.output = byte_queue_growing(SIZE_MAX);
 	TAILQ_INIT(&server->stream.unsent);

@@ -41,9 +41,20 @@ enum promise_state {
 	PROMISE_ANSWERED,
 };
 
+// How far greeting.c has come with a new connection.
+enum greeting_state {
+	GREETING_DONE,
+	GREETING_CONNECTING, // which includes the TLS handshake
+	GREETING_PROBING, // to see whether the server wants a password
+	GREETING_LOGGING_IN,
+};
+
 // The TCP connection, which tcp_stream.c runs. Answers come in the order of `sent`.
 struct tcp_stream {
 	int socket; // -1 while there is none
+	struct tls *tls; // or NULL
+	char tls_fault[96];
+	enum greeting_state greeting;
 	const struct dialect *dialect; // NULL until the peer has answered the opening `version`
 	enum promise_state promise;
 	bool lacks_meta_set; // memcached before 1.6.10, which would run the value of `ms` as
@@ -148,6 +159,7 @@ TAILQ_HEAD(server_list, server);
 
 struct transport {
 	struct client_settings settings;
+	struct credentials credentials; // from the settings, whose texts the caller may have freed
 	struct client_counters counters;
 	int epoll;
 	uint64_t hash_seed; // of every keyset

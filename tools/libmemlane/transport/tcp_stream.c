@@ -6,6 +6,7 @@
 #include "common/base/assertions.h"
 #include "libmemlane/abi.h"
 #include "libmemlane/transport/delete_queue.h"
+#include "libmemlane/transport/greeting.h"
 #include "libmemlane/transport/spool_replay.h"
 
 #include <netinet/tcp.h>
@@ -14,7 +15,6 @@
 #include <unistd.h>
 
 #define PROMISE_LINE "mn replays-deletes\r\n"
-#define FAULT_CLOSED "it closed the connection"
 #define FAULT_NO_NOOP "it refuses `mn`"
 #define READ_BYTES (16 * KIBIBYTE)
 // Commands are encoded this far ahead of the socket. A larger buffer is given back once it is idle.
@@ -40,8 +40,12 @@ static void close_socket(const struct server *server, int *descriptor, bool rese
 	*descriptor = -1;
 }
 
+// TLS is not told of the end: in a forked child, that would corrupt the parent's connection.
 static void stream_end(struct server *server, bool resets) {
 	struct tcp_stream *stream = &server->stream;
+	tls_free(stream->tls);
+	stream->tls = NULL;
+	stream->greeting = GREETING_DONE;
 	close_socket(server, &stream->socket, resets);
 	byte_queue_free(&stream->input);
 	byte_queue_free(&stream->output);
@@ -136,7 +140,7 @@ static void stream_connect(struct server *server) {
 	    setsockopt(stream->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
 	    (connect(stream->socket, &address->any, socket_address_bytes(address)) < 0 &&
 	     errno != EINPROGRESS) ||
-	    stream_watch(server, EPOLL_CTL_ADD, true) < 0)
+	    !greeting_begin(server) || stream_watch(server, EPOLL_CTL_ADD, true) < 0)
 		stream_fail(server, strerror(errno));
 }
 
@@ -210,14 +214,14 @@ static bool stream_write(struct server *server) {
 		return false;
 	}
 	struct span rest = byte_queue_span(&stream->output);
-	ssize_t count = send(stream->socket, rest.data, rest.length, MSG_NOSIGNAL);
+	ssize_t count = tls_or_plain_send(stream->tls, stream->socket, rest.data, rest.length);
 	byte_queue_consume(&stream->output, (size_t)MAX(count, 0));
 	if (count == (ssize_t)rest.length) {
 		trim(&stream->output);
 		return true;
 	}
 	if ((count < 0 && errno != EAGAIN) || stream_watch(server, EPOLL_CTL_MOD, true) < 0)
-		handle_fault(server, strerror(errno));
+		handle_fault(server, tcp_stream_explain_errno(stream));
 	return false;
 }
 
@@ -230,7 +234,7 @@ void tcp_stream_send(struct server *server) {
 		// Without an opening `version`, it is a command in `sent` that starts the timeout.
 		stream_encode(server);
 	}
-	if (stream->socket < 0 || stream->blocked)
+	if (stream->socket < 0 || stream->blocked || stream->greeting != GREETING_DONE)
 		return;
 	do
 		stream_encode(server);
@@ -276,6 +280,8 @@ static const char *parse_promise_reply(struct tcp_stream *stream, struct span *i
 static const char *stream_parse(struct server *server, struct span *input) {
 	static const struct command opening_version = {.kind = COMMAND_PING};
 	struct tcp_stream *stream = &server->stream;
+	if (!stream->has_served && span_starts_with(*input, SPAN(LOGIN_DEMAND)))
+		return FAULT_NEEDS_PASSWORD;
 	if (stream->promise == PROMISE_SENT) {
 		const char *fault = parse_promise_reply(stream, input);
 		if (stream->promise == PROMISE_SENT)
@@ -317,14 +323,17 @@ static const char *stream_parse(struct server *server, struct span *input) {
 
 // Returns what is wrong with the connection, or NULL.
 static const char *stream_read(struct server *server) {
-	struct byte_queue *input = &server->stream.input;
+	struct tcp_stream *stream = &server->stream;
+	struct byte_queue *input = &stream->input;
 	char *space = byte_queue_reserve(input, READ_BYTES);
 	if (space == NULL)
 		return strerror(ENOMEM);
-	ssize_t count =
-		recv(server->stream.socket, space, input->bytes.capacity - input->bytes.length, 0);
+	ssize_t count = tls_or_plain_receive(stream->tls, stream->socket, space,
+					     input->bytes.capacity - input->bytes.length);
 	if (count <= 0)
-		return count == 0 ? FAULT_CLOSED : errno == EAGAIN ? NULL : strerror(errno);
+		return count == 0        ? FAULT_CLOSED
+		       : errno == EAGAIN ? NULL
+					 : tcp_stream_explain_errno(stream);
 	input->bytes.length += (size_t)count;
 	struct span rest = byte_queue_span(input);
 	const char *fault = stream_parse(server, &rest);
@@ -333,12 +342,34 @@ static const char *stream_read(struct server *server) {
 	return fault;
 }
 
+// epoll does not show the input that TLS has already taken from the socket.
+static const char *stream_read_all(struct server *server) {
+	const char *fault;
+	do
+		fault = stream_read(server);
+	while (fault == NULL && server->stream.tls != NULL && tls_has_input(server->stream.tls));
+	return fault;
+}
+
+static void stream_greet(struct server *server) {
+	const struct tls *tls = server->stream.tls;
+	const char *fault = greeting_advance(server);
+	if (fault == NULL &&
+	    stream_watch(server, EPOLL_CTL_MOD, tls != NULL && tls_wants_write(tls)) < 0)
+		fault = strerror(errno);
+	if (fault != NULL)
+		stream_fail(server, fault);
+	server_activate(server);
+}
+
 void tcp_stream_handle(struct server *server, uint32_t events) {
 	struct tcp_stream *stream = &server->stream;
 	if (stream->socket < 0)
 		return;
 	stream->progress_ms = server->transport->now_ms;
-	const char *fault = events & ~EPOLLOUT ? stream_read(server) : NULL;
+	if (stream->greeting != GREETING_DONE)
+		return stream_greet(server);
+	const char *fault = events & ~EPOLLOUT ? stream_read_all(server) : NULL;
 	if (fault == NULL && (events & EPOLLOUT) && stream_watch(server, EPOLL_CTL_MOD, false) < 0)
 		fault = strerror(errno);
 	if (fault != NULL)

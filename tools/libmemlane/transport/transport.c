@@ -37,6 +37,10 @@ int transport_open(struct transport *transport, const struct memlane_config *con
 	transport->now_ms = transport->polled_ms = clock_steady_ms();
 	transport->hash_seed = clock_steady_ns() ^ (uintptr_t)transport;
 	transport->watch_ms = NEVER_MS;
+	int status =
+		credentials_open(&transport->credentials, &transport->settings.credentials, error);
+	if (status < 0)
+		return status;
 	transport->epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (transport->epoll < 0)
 		return error_set(error, -errno, "cannot make an epoll descriptor: %m");
@@ -46,7 +50,7 @@ int transport_open(struct transport *transport, const struct memlane_config *con
 	transport->server_count = config->endpoint_count;
 	for (size_t i = 0; i < transport->server_count; i++)
 		server_init(&transport->servers[i], transport, config->endpoints[i]);
-	int status = udp_gets_open(transport, error);
+	status = udp_gets_open(transport, error);
 	return status < 0 || config->spool_directory == NULL
 		       ? status
 		       : open_spools(transport, config->spool_directory, error);
@@ -64,6 +68,7 @@ void transport_close(struct transport *transport) {
 	}
 	udp_gets_close(transport);
 	free(transport->servers);
+	credentials_close(&transport->credentials);
 }
 
 static int poll_once(struct transport *transport, uint64_t wait_ms) {

@@ -20,7 +20,12 @@ flags. Alone it is a complete cache. With *--store* the cache outlives the proce
 
 # SIGNALS
 
-SIGHUP reads the file again; see *memlane.conf*(5). SIGINT, SIGTERM and SIGUSR1 stop the server.
+SIGHUP reads the file, the certificates and the passwords again; see *memlane.conf*(5).
+SIGINT, SIGTERM and SIGUSR1 stop the server.
+
+# ENVIRONMENT
+
+*MEMCACHED_SASL_PWDB* names the password file of *-S*, unless *--auth-file* does.
 
 # EXIT STATUS
 
@@ -28,4 +33,5 @@ SIGHUP reads the file again; see *memlane.conf*(5). SIGINT, SIGTERM and SIGUSR1 
 
 # SEE ALSO
 
-*memlane*(1), *memlane.conf*(5), _/usr/share/doc/memlane/configuration.md_
+*memlane*(1), *memlane.conf*(5), _/usr/share/doc/memlane/configuration.md_,
+_/usr/share/doc/memlane/security.md_
