@@ -9,6 +9,8 @@ import socket
 from .clients import Client, UdpClient
 from .processes import Process
 
+TLS_ALERT = b"\x15"
+
 
 class Server(Process):
     host = "127.0.0.1"
@@ -22,11 +24,11 @@ class Server(Process):
 
     def wait_until_serving(self):
         # The kernel completes a connection for a server that is not ready; only one that is
-        # closes it in an orderly way.
+        # closes it in an orderly way. With TLS, memcached sends an alert first.
         def serves():
             with contextlib.suppress(OSError), socket.create_connection(self.address, 5) as probe:
                 probe.shutdown(socket.SHUT_WR)
-                return probe.recv(1) == b""
+                return probe.recv(1) in (b"", TLS_ALERT)
             return False
         self.wait_for(serves, f"a server on port {self.port}")
 

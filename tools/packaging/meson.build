@@ -33,7 +33,7 @@ install_data('cluster.conf', 'memlane-router.default', 'monitoring/router-alerts
 )
 docs = meson.project_source_root() / 'docs'
 install_data(docs / 'cluster.md', docs / 'placement.md', docs / 'router.md',
-  docs / 'router-reference.md',
+  docs / 'router-reference.md', docs / 'security.md',
   install_dir: get_option('datadir') / 'doc/memlane-router',
   install_tag: 'router',
 )

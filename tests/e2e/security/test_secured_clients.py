@@ -96,7 +96,8 @@ def test_the_router_guards_both_sides_and_keeps_a_restart_warm(start_memlane, st
     assert client.get("kept") == large and client.get("deleted") is None
 
 
-def test_the_command_connects_with_flags(start_memlane, certificates, guards):
+def test_the_command_connects_with_flags_or_a_cluster_file(start_memlane, certificates, guards,
+                                                           tmp_path):
     server = start_memlane(*guards)
 
     def memlane(*words, status=0, **changes):
@@ -110,7 +111,10 @@ def test_the_command_connects_with_flags(start_memlane, certificates, guards):
     memlane("set", "key", "value")
     assert memlane("get", "key") == "value"
     assert "curr_items 1\n" in memlane("stats")
-    for command in (["get", "key"], ["stats"]):
+    (tmp_path / "cluster").write_text(
+        f"{certificates.client_section}[pool]\nservers = {server.endpoint}\n")
+    for command, shown in ((["get", "key"], "value"), (["stats"], "curr_items")):
+        assert shown in run(program("memlane"), *command, "--cluster", tmp_path / "cluster").stdout
         assert "refused the password" in memlane(*command, status=2,
                                                  auth_file=certificates.wrong_password)
         assert "auth-file" in memlane(*command, status=2, auth_file=None)

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from harness import wait_until
-from harness.appliance import Appliance
+from harness.appliance import METRICS_PORT, Appliance
 from harness.certificates import log_in
 from harness.namespaces import Link
 
@@ -75,7 +75,8 @@ def test_a_data_plane_that_was_not_told_answers_nobody(as_root, store_path, spaw
 
 def test_memlane_up_starts_with_udp_off(as_root, store_path, spawn, certificates):
     with Link(1) as link:
-        appliance = Appliance(link, spawn, store_path).start_up("-Y", certificates.passwords)
+        appliance = Appliance(link, spawn, store_path).start_up("-Y", certificates.passwords,
+                                                                "--metrics", METRICS_PORT)
         assert log_in(appliance.tcp) == appliance.tcp.set("key", "value") == b"STORED"
         assert_dropped(appliance.udp, appliance.tcp)
-        wait_until(lambda: appliance.tcp.stats()["healthy"] == 1, "the lcore's own probe")
+        appliance.await_health(200)

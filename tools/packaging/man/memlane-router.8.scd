@@ -27,8 +27,8 @@ read again.
 
 # SIGNALS
 
-SIGHUP reads the cluster file and resolves its names again. A bad file changes nothing. SIGINT and
-SIGTERM stop the router.
+SIGHUP reads the cluster file, the certificates and the passwords, and resolves the servers' names
+again. A bad file changes nothing. SIGINT and SIGTERM stop the router.
 
 # FILES
 
