@@ -150,7 +150,7 @@ bool client_sessions_readmit(const struct front_end *front, struct suspended_lis
 		if (admission_may_resume(front, next->descriptor, next->session.login)) {
 			SLIST_INSERT_HEAD(&kept, next, link);
 		} else {
-			closed_stock |= !next->session.replays_deletes;
+			closed_stock |= suspended_may_lose_delete(next);
 			suspended_destroy(next);
 		}
 	}

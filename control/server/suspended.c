@@ -125,7 +125,7 @@ static bool send_batch(int queue, struct header *header, const struct batch *bat
 	return sendmsg(queue, &message, MSG_DONTWAIT) >= 0;
 }
 
-// Returns how many of them may cost a delete: their clients will not send it again.
+// Returns how many of them may have lost a delete.
 static uint64_t remove_closed(struct suspended_list *connections) {
 	uint64_t count = 0;
 	for (struct suspended_connection **place = &SLIST_FIRST(connections), *next;
@@ -135,7 +135,7 @@ static uint64_t remove_closed(struct suspended_list *connections) {
 			continue;
 		}
 		*place = SLIST_NEXT(next, link);
-		count += !next->session.replays_deletes;
+		count += suspended_may_lose_delete(next);
 		suspended_destroy(next);
 	}
 	return count;

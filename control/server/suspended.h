@@ -30,6 +30,11 @@ struct suspended_connection {
 
 SLIST_HEAD(suspended_list, suspended_connection);
 
+// Whether closing it may lose a delete that its client is about to send, or has sent.
+static inline bool suspended_may_lose_delete(const struct suspended_connection *connection) {
+	return !connection->session.replays_deletes && !connection->session.was_watching;
+}
+
 // NULL if memory is short.
 struct suspended_connection *suspended_create(int descriptor);
 // Closes its socket too.

@@ -11,7 +11,7 @@ from .clients import Client
 from .processes import run
 from .waiting import PATIENCE_S
 
-USER, PASSWORD = "app", "s3cret: with spaces"
+USER, PASSWORD = "app", "s3cret:word"
 
 
 def log_in(client, user=USER, password=PASSWORD):

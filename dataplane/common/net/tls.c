@@ -16,10 +16,14 @@
 #define HANDSHAKE_BYTES (3 * TLS_RECORD_BYTES)
 // One call encrypts no more, so that a thread's other connections get their turn.
 #define SEND_LIMIT_BYTES (16 * TLS_RECORD_BYTES)
+// A server's call reads the socket only so often. OpenSSL would go on for as long as a client sends
+// records without data.
+#define READ_LIMIT 32
 
 struct tls {
 	SSL *ssl;
 	int socket;
+	unsigned read_count; // in this call
 	bool is_established;
 	bool wants_read, wants_write; // what the last call that stopped was waiting for
 	bool is_sending; // a record has been encrypted, and has not all gone
@@ -42,9 +46,11 @@ static int socket_write(BIO *bio, const char *bytes, int length) {
 
 static int socket_read(BIO *bio, char *target, int capacity) {
 	struct tls *tls = BIO_get_data(bio);
-	ssize_t count = TEMP_FAILURE_RETRY(recv(tls->socket, target, (size_t)capacity, 0));
+	bool yields = SSL_is_server(tls->ssl) && ++tls->read_count > READ_LIMIT;
+	ssize_t count =
+		yields ? -1 : TEMP_FAILURE_RETRY(recv(tls->socket, target, (size_t)capacity, 0));
 	BIO_clear_retry_flags(bio);
-	if (count < 0 && errno == EAGAIN)
+	if (yields || (count < 0 && errno == EAGAIN))
 		BIO_set_retry_read(bio);
 	tls->has_ended |= count == 0;
 	return (int)count;
@@ -158,6 +164,7 @@ static int fail_with(int code) {
 }
 
 int tls_handshake(struct tls *tls) {
+	tls->read_count = 0;
 	begin_call(tls);
 	int result = SSL_do_handshake(tls->ssl);
 	if (result <= 0)
@@ -169,6 +176,7 @@ int tls_handshake(struct tls *tls) {
 
 ssize_t tls_receive(struct tls *tls, void *target, size_t capacity) {
 	size_t total = 0;
+	tls->read_count = 0;
 	tls->wants_read = false;
 	while (!tls->has_ended && total < capacity && (total == 0 || SSL_has_pending(tls->ssl))) {
 		size_t count;

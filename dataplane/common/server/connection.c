@@ -129,7 +129,8 @@ struct connection *connection_open(struct connection_set *set, int descriptor) {
 	if (connection->session != NULL &&
 	    admission_begin(&connection->admission, front, descriptor) &&
 	    wait_for_events(connection, EPOLL_CTL_ADD, EPOLLIN)) {
-		update_account(connection);
+		if (admission_is_pending(&connection->admission))
+			update_account(connection);
 		return connection;
 	}
 	connection_close(connection);

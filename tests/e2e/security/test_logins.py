@@ -152,12 +152,12 @@ def test_sighup_reads_the_passwords_and_a_bad_file_changes_nothing(start_memlane
     assert [log_in(server.connect(), "app", word) for word in ("old", "new")] == [
         b"STORED", FAILURE]
 
-    users.write_bytes(b"\xef\xbb\xbf#app:old\r\n\r\nother:x\rapp:new")
+    users.write_bytes(b"\xef\xbb\xbf#app:old\r\n\r\nother:x y\rapp:new")
     server.send_signal(signal.SIGHUP)
     server.wait_for_log("read the passwords again")
     assert early.stats()["reload_failed"] == 0
     assert [log_in(server.connect(), *pair) for pair in (
-        ("app", "old"), ("#app", "old"), ("app", "new"), ("other", "x"))] == [
+        ("app", "old"), ("#app", "old"), ("app", "new"), ("other", "x y"))] == [
             FAILURE, FAILURE, b"STORED", b"STORED"]
 
 

@@ -54,17 +54,18 @@ def test_a_connection_from_before_the_guard_is_closed(unit, certificates, guard)
     assert early.read() == b""
 
 
-@pytest.mark.parametrize("replays", [True, False])
-def test_closing_tls_empties_the_cache_only_if_a_delete_may_be_lost(unit, certificates, replays):
+@pytest.mark.parametrize("line, warm", [("mn replays-deletes", True), ("watch deletions", True),
+                                        ("mn", False)])
+def test_closing_tls_empties_the_cache_only_if_a_delete_may_be_lost(unit, certificates, line, warm):
     server = unit.start(**tls_settings(certificates))
     with certificates.connect(server.address) as stock:
         assert stock.set("key", "value") == b"STORED"
         stock.send("quit\r\n")
         assert stock.read() == b""
     client = certificates.connect(server.address)
-    assert client.command("mn replays-deletes" if replays else "mn") == b"MN"
+    assert client.command(line) in (b"MN", b"OK")
 
     server.stop()
     assert client.read() == b""
-    assert ("TLS cannot cross a restart" in server.log) != replays
-    assert certificates.connect(unit.start().address).get("key") == (b"value" if replays else None)
+    assert ("TLS cannot cross a restart" in server.log) != warm
+    assert certificates.connect(unit.start().address).get("key") == (b"value" if warm else None)
