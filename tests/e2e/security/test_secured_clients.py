@@ -35,9 +35,12 @@ def test_libmemlane_moves_values_of_any_size(request, certificates, guards, tmp_
     chance = random.Random(1)
     values = {f"key{number}": chance.randbytes(chance.choice([1, 3000, 17000, 900000]))
               for number in range(40)}
+    batches = [{key: value} for key, value in values.items()]
     with Config(tmp_path / "cluster") as config:
         client = Client(config, **PATIENT)
-        client.set_many(values)
+        # memcached 1.6.18 can leave the last of several sets unread in its TLS buffer.
+        for batch in [values] if kind == "start_memlane" else batches:
+            client.set_many(batch)
         assert {found.key: found.value for found in client.get_many(values)} == values
         assert (client["udp_requests"], client["tcp_connects"]) == (0, 1)
 
