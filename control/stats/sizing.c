@@ -118,8 +118,9 @@ static void follow_read(struct sizing *sizing, const struct key_access *access,
 	double weight = ldexp(1, (int)sizing->keys.shift);
 	struct sampled_read read = sampled_keys_read(&sizing->keys, access->hash, value, now_s);
 	miss_curve_add_sample(&sizing->curve, &read, value == NULL, weight);
-	// An adopted store's ghosts tell of values whose writes this process never saw.
-	if (read.reason == MISS_NEVER_SET && access->has_ghost && cache_was_adopted(sizing->cache))
+	// A ghost tells of a write from before a restart, or from before its key was sampled.
+	bool may_lack_writes = sizing->keys.shift > 0 || cache_was_adopted(sizing->cache);
+	if (read.reason == MISS_NEVER_SET && access->has_ghost && may_lack_writes)
 		read.reason = MISS_EVICTED;
 	if (access->kind == ACCESS_KIND_MISS)
 		miss_counts_add_sample(&sizing->counts, read.reason);
