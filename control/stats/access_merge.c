@@ -17,7 +17,7 @@ void access_log_discard(struct access_log *log) {
 
 void access_merge_start(struct access_merge *merge) {
 	merge->until_us = (uint32_t)(clock_steady_ns() / 1000);
-	merge->log_count = 0;
+	merge->log_count = merge->accesses_left = 0;
 }
 
 uint32_t access_merge_add(struct access_merge *merge, struct access_log *log) {
@@ -27,6 +27,7 @@ uint32_t access_merge_add(struct access_merge *merge, struct access_log *log) {
 	uint32_t length = access_log_length(log);
 	if (length > 0 && merge->log_count < MERGE_LANE_LIMIT)
 		merge->logs[merge->log_count++] = log;
+	merge->accesses_left += length;
 	return length;
 }
 
@@ -41,6 +42,9 @@ static const struct key_access *peek(const struct access_merge *merge,
 }
 
 bool access_merge_next(struct access_merge *merge, struct key_access *access) {
+	if (merge->accesses_left == 0)
+		return false;
+	merge->accesses_left--;
 	struct access_log *oldest = NULL;
 	for (size_t i = 0; i < merge->log_count;) {
 		const struct key_access *first = peek(merge, merge->logs[i]);

@@ -14,6 +14,7 @@
 struct access_merge {
 	uint32_t until_us; // later accesses stay in their logs, since another lane's may precede
 			   // them
+	size_t accesses_left; // so that busy lanes cannot keep a merge going
 	size_t log_count;
 	struct access_log *logs[MERGE_LANE_LIMIT]; // those that may have more
 };

@@ -23,14 +23,14 @@
 // None counts for more than this part of it.
 #define LARGEST_ITEM_DIVISOR 16
 
-#define FOR_EACH_MINI_CLASS(size_class, cache)                 \
-	for (struct mini_class *size_class = (cache)->classes; \
+#define FOR_EACH_MINI_CLASS(size_class, cache)                    \
+	for (struct mini_class * (size_class) = (cache)->classes; \
 	     (size_class) < (cache)->classes + MINI_CLASS_COUNT; (size_class)++)
 
 void mini_cache_init(struct mini_cache *cache) {
 	*cache = (struct mini_cache){0};
 	TAILQ_INIT(&cache->small);
-	FOR_EACH_MINI_CLASS(size_class, cache) {
+	FOR_EACH_MINI_CLASS (size_class, cache) {
 		TAILQ_INIT(&size_class->main);
 		size_class->weight = 1;
 	}
@@ -118,11 +118,12 @@ static double hits_per_item(const struct mini_class *size_class) {
 
 static void set_weights(struct mini_cache *cache) {
 	double bytes = (double)held_bytes(cache), rate_limit = 0, all_hits = 0;
-	FOR_EACH_MINI_CLASS(size_class, cache)
-	rate_limit += READ_RATE_CAP * hits_per_item(size_class) * (double)size_class->bytes / bytes;
-	FOR_EACH_MINI_CLASS(size_class, cache)
-	all_hits += MIN(hits_per_item(size_class), rate_limit) * size_class->item_count;
-	FOR_EACH_MINI_CLASS(size_class, cache) {
+	FOR_EACH_MINI_CLASS (size_class, cache)
+		rate_limit += READ_RATE_CAP * hits_per_item(size_class) *
+			      (double)size_class->bytes / bytes;
+	FOR_EACH_MINI_CLASS (size_class, cache)
+		all_hits += MIN(hits_per_item(size_class), rate_limit) * size_class->item_count;
+	FOR_EACH_MINI_CLASS (size_class, cache) {
 		double hits = MIN(hits_per_item(size_class), rate_limit) * size_class->item_count;
 		double ratio = hits > 0 ? hits / all_hits * bytes / (double)size_class->bytes : 1;
 		size_class->weight = MIN(MAX(ratio, 1.0 / WEIGHT_RANGE), WEIGHT_RANGE);
@@ -134,7 +135,7 @@ static void set_weights(struct mini_cache *cache) {
 // The front of the main queue that is due first. Virtual time moves on to it.
 static struct mini_item *next_of_main(struct mini_cache *cache) {
 	struct mini_item *next = NULL;
-	FOR_EACH_MINI_CLASS(size_class, cache) {
+	FOR_EACH_MINI_CLASS (size_class, cache) {
 		struct mini_item *front = TAILQ_FIRST(&size_class->main);
 		if (front != NULL && (next == NULL || front->due < next->due))
 			next = front;

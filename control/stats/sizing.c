@@ -69,7 +69,8 @@ void sizing_destroy(struct sizing *sizing) {
 static uint64_t take_rise(const _Atomic uint64_t *counter, uint64_t *collected) {
 	uint64_t earlier = *collected;
 	*collected = atomic_load_explicit(counter, memory_order_relaxed);
-	return *collected - MIN(earlier, *collected);
+	// Only damage makes it fall, or rise by this much.
+	return *collected - earlier <= UINT32_MAX ? *collected - earlier : 0;
 }
 
 static void count_lane(struct sizing *sizing, struct lane *lane) {

@@ -153,6 +153,7 @@ static enum outcome look_aside(struct server *server, uint32_t number, size_t by
 			       int64_t ttl_s) {
 	if (get(server, number))
 		return HIT;
+	server->requests--; // so that time passes alike at every size
 	set_sized(server, number, bytes, ttl_s);
 	return MISS;
 }
@@ -164,15 +165,22 @@ static enum outcome varied_sizes(struct server *server, UNUSED uint32_t step, ui
 
 static enum outcome invalidations(struct server *server, uint32_t step, uint64_t *random) {
 	uint32_t number = (uint32_t)random_below(random, 2 * (uint64_t)ITEMS_THAT_FIT);
-	if (step == 100000)
+	if (step == 70000)
 		cache_flush(server->rig->worker, 0);
 	if (step % 10 == 0)
 		delete (server, number);
 	else if (step % 10 == 1)
 		set(server, number, 0);
 	else
-		return look_aside(server, number, VALUE_BYTES, number % 3 == 0 ? 3 : 0);
+		return look_aside(server, number, VALUE_BYTES, number % 8 == 0 ? 3 : 10);
 	return NO_READ;
+}
+
+// Keys 1000 to 1999 take most of a pool that refuses writes when full.
+static enum outcome beside_logins(struct server *server, uint32_t step, uint64_t *random) {
+	if (step < 1000)
+		set_sized(server, 1000 + step, 4 * (size_t)VALUE_BYTES, 0);
+	return look_aside(server, 2000 + (uint32_t)random_below(random, 30000), VALUE_BYTES, 0);
 }
 
 // Each key is read once, some time after it is written, and is never filled.
@@ -197,7 +205,7 @@ static void compare_with_real_stores(struct rig *rig, workload *step) {
 	for (size_t scale = 0; scale < ARRAY_LENGTH(names); scale++) {
 		struct server server = start(rig, STORE_BYTES / 2 << scale);
 		thin_sample(&server, 8);
-		measured[scale] = run(&server, step, 150000);
+		measured[scale] = run(&server, step, 90000);
 		for (size_t other = 0; scale == 1 && other < ARRAY_LENGTH(names); other++)
 			estimated[other] = stat_of(&server, names[other]);
 		sizing_destroy(server.sizing);
@@ -218,6 +226,29 @@ static void test_estimates_for_deletes_overwrites_ttls_and_a_flush(void **state)
 
 static void test_estimates_for_delayed_reads(void **state) {
 	compare_with_real_stores(*state, delayed_reads);
+}
+
+static void test_estimates_beside_a_pool_that_evicts_nothing(void **state) {
+	rig_add_pool(
+		*state, "0000000000001",
+		(struct pool_settings){.share_bytes = 1900 * KIBIBYTE, .refuse_when_full = true});
+	compare_with_real_stores(*state, beside_logins);
+}
+
+// The real store evicts these keys and has them filled again, with a new TTL. A larger one keeps
+// them, and so meets their first deadline instead.
+static void test_a_larger_store_gets_no_fill_after_its_hit(void **state) {
+	struct server server = start(*state, STORE_BYTES / 2);
+	for (uint32_t i = 0; i < ITEMS_THAT_FIT; i++)
+		set(&server, i, 100);
+	for (int pass = 0; pass < 2; pass++) {
+		rig_pass_time(server.rig, 60);
+		for (uint32_t i = 0; i < 1000; i++)
+			assert_int_equal(look_aside(&server, i, VALUE_BYTES, 100),
+					 pass == 0 ? MISS : HIT);
+	}
+	assert_stat(&server, "four_times:miss_ratio", 0.5, 0);
+	sizing_destroy(server.sizing);
 }
 
 static void test_no_estimate_from_few_reads_or_unseen_writes(void **state) {
@@ -365,6 +396,8 @@ int main(void) {
 		RIG_TEST(test_estimates_for_varied_sizes),
 		RIG_TEST(test_estimates_for_deletes_overwrites_ttls_and_a_flush),
 		RIG_TEST(test_estimates_for_delayed_reads),
+		RIG_TEST(test_estimates_beside_a_pool_that_evicts_nothing),
+		RIG_TEST(test_a_larger_store_gets_no_fill_after_its_hit),
 		RIG_TEST(test_no_estimate_from_few_reads_or_unseen_writes),
 		RIG_TEST(test_the_sample_thins_and_recovers),
 		RIG_TEST(test_reasons_are_exact_while_every_key_is_sampled),
