@@ -33,6 +33,8 @@ static int load_cluster(struct targets *targets, const struct cluster_choice *ch
 	targets->config = memlane_config_load(choice->path, &cause);
 	if (targets->config == NULL)
 		return error_set(error, -EINVAL, "%s", cause.text);
+	if (!credentials_are_given(targets->credentials))
+		targets->credentials = &targets->config->settings.credentials;
 	const struct cluster *cluster = NULL;
 	int status =
 		choice->name ? cluster_choose(targets->config, choice->name, &cluster, error) : 0;

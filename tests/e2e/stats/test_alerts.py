@@ -8,7 +8,7 @@ import json
 
 from harness import ROOT, run
 
-ALERTS = ROOT / "tools/packaging/monitoring/alerts.yml"
+RULES = sorted((ROOT / "tools/packaging/monitoring").glob("*alerts.yml"))
 
 
 def series(name, instance, values, **labels):
@@ -24,7 +24,7 @@ def firing(minute, *alerts):
 
 
 def check(tmp_path, inputs, *expectations):
-    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": [
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": list(map(str, RULES)), "tests": [
         {"interval": "1m", "input_series": inputs, "promql_expr_test": expectations}]}))
     run("promtool", "test", "rules", tmp_path / "test.yml")
 
@@ -52,6 +52,7 @@ def test_a_pending_restart_and_an_expiring_certificate_alert(tmp_path):
     inputs = [series("restart_pending", "forgotten", [2] * 70),
               series("restart_pending", "restarted", [1] * 40 + [0] * 30),
               series("ssl_cert_seconds_left", "old", [6 * day_s] * 70),
-              series("ssl_cert_seconds_left", "new", [8 * day_s] * 70)]
-    old = "CertificateExpiring", "old"
-    check(tmp_path, inputs, firing(35, old), firing(65, old, ("RestartPending", "forgotten")))
+              series("ssl_cert_seconds_left", "new", [8 * day_s] * 70),
+              series("router_ssl_cert_seconds_left", "router", [6 * day_s] * 70)]
+    old = ("CertificateExpiring", "old"), ("RouterCertificateExpiring", "router")
+    check(tmp_path, inputs, firing(35, *old), firing(65, *old, ("RestartPending", "forgotten")))

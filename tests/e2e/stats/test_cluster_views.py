@@ -123,6 +123,43 @@ def test_hot_merges_a_key_that_two_servers_have(pair):
         pytest.approx([total, both, both / total]))
 
 
+def test_requests_and_misses_are_added_up_by_name(pair):
+    for client, count in zip(pair.clients, (3, 1)):
+        client.set("shop\x1b[J:1", "x")
+        client.get_many(["shop\x1b[J:1"] * count)
+        client.delete("shop\x1b[J:1")
+        client.get("shop\x1b[J:1")
+    pair.clients[1].get("user:1")
+    audit = report(pair.path, "audit")
+
+    def rows(kind, name):
+        return [[row[field] for field in (name, "hits", "misses", "sets", "deletes", "hit_ratio")]
+                for row in audit["requests"][kind]]
+    shop = [r"shop\x1b[J:", 4, 2, 2, 2, pytest.approx(4 / 6)]
+    assert rows("prefixes", "prefix") == [shop, ["user:", 0, 1, 0, 0, 0]]
+    assert rows("clients", "client") == [["127.0.0.1", 4, 3, 2, 2, pytest.approx(4 / 7)]]
+    assert rows("deleters", "prefix") == [shop]
+    assert {cause: count for cause, count in audit["misses"].items() if count} == {
+        "deleted": 2, "never_set": 1}
+    text = memlane(pair.path, "audit", *PATIENT).stdout
+    assert "Misses so far: deleted 2 (67%), never_set 1 (33%)\n" in text
+    assert r"127.0.0.1        shop\x1b[J:" in text and "\x1b" not in text
+
+
+def test_a_server_weighs_in_the_sizing_by_its_gets(pair):
+    keys = [f"key{number}" for number in range(60)]
+    pair.clients[0].set_many((key, "x") for key in keys)
+    for _ in range(60):
+        pair.clients[0].get_many(keys)
+        pair.clients[1].get_many(keys[:20])
+        # This empties the lanes, whose filling would make the server sample fewer keys.
+        statuses = [client.stats("sizing")["status"] for client in pair.clients]
+    assert statuses == ["ok", "ok"]
+    sizing = report(pair.path, "audit")["sizing"]
+    assert (sizing["servers"], sizing["twice"]["bytes"]) == (2, 48 << 20)
+    assert sizing["twice"]["miss_ratio"] == pytest.approx(0.25, abs=0.02)
+
+
 def test_dead_and_slow_servers_are_shown_and_hold_up_nothing(pair, spawn):
     dead = f"127.0.0.1:{free_port()}"
     write_cluster(pair.path, pair.names[1], dead, pair.names[0])

@@ -82,7 +82,9 @@ def test_the_rules_raise_the_right_alerts(fleet, tmp_path):
     fleet.client.get_many(f"{name}:{number}" for name in ("udp", "tcp") for number in range(700))
     after = scrape(fleet)
     rules = ALERTS.read_text()
-    assert set(re.findall(r"memlane_router_\w+", rules)) <= {name.split("{")[0] for name in after}
+    # Only a router with TLS has a certificate.
+    assert set(re.findall(r"memlane_router_(?!ssl_)\w+", rules)) <= {
+        name.split("{")[0] for name in after}
     firing = [f'{{alertname="MemlaneRouter{name}", server="{server}"}}' for name, server in (
         ("ServerDown", fleet.dead), ("SpoolGrowing", fleet.dead), ("UdpShareLow", fleet.tcp))]
     (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": [{

@@ -57,3 +57,10 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has refused its cluster file"
           description: "It still uses the old servers, so it may place keys differently from other routers. The log gives the cause."
+
+      - alert: MemlaneRouterCertificateExpiring
+        expr: memlane_router_ssl_cert_seconds_left < 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The router {{ $labels.instance }} has a certificate with {{ $value | humanizeDuration }} left"
+          description: "Replace its files, and send refresh_certs."
