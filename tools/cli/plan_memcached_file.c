@@ -66,6 +66,10 @@ static int read_flags(struct memcached_file *file, const char *flag, const char 
 	free(words);
 	if (count < 0)
 		return count;
+	// The parser would print the server's help, and exit.
+	for (int i = 1; i < count; i++)
+		if (strcmp(argv[i], "-h") == 0 || span_starts_with(span_of(argv[i]), SPAN("--h")))
+			return error_set(error, -EINVAL, "memcached would only print its help");
 	struct command_line given;
 	int status = options_scan((const struct option_table *[]){&control_options, NULL}, count,
 				  argv, &given, error);
@@ -173,7 +177,10 @@ int memcached_file_read(struct memcached_file *file, const char *path, struct er
 	if (memchr(text, '\0', length) != NULL)
 		return error_set(error, -EINVAL, "%s is not UTF-8 text; save it as UTF-8", path);
 	text[length] = '\0';
-	return read_text(file, text, error);
+	int status = read_text(file, text, error);
+	if (status == 0 && file->flags.count == 0)
+		return error_set(error, -EINVAL, "%s has none of memcached's settings", path);
+	return status;
 }
 
 void memcached_file_free(struct memcached_file *file) {

@@ -73,7 +73,7 @@ def test_tls_and_passwords_are_never_dropped(plan):
 
 
 @pytest.mark.parametrize("line", ["-m lots", "-y", "-l $(hostname)", "-o 'modern", "-o nonsense",
-                                  "memory 64", 'OPTIONS="-m"'])
+                                  "memory 64", "--help", 'OPTIONS="-m"'])
 def test_a_bad_line_is_named(plan, line):
     result = plan(f"-p 11211\n{line}\n", status=2)
     assert "memcached.conf:2: " in result.stderr and result.stdout == ""

@@ -59,7 +59,7 @@ def contents(server, flags=None):
 
 
 class Interceptor(socketserver.ThreadingTCPServer):
-    """Passes bytes to a server and back. Its hooks run with a reply in hand, which they return."""
+    """Passes bytes to a server and back. Each hook is given each reply, before the client."""
 
     daemon_threads = True
 
@@ -68,6 +68,7 @@ class Interceptor(socketserver.ThreadingTCPServer):
         self.endpoint = "%s:%d" % self.server_address
         self._upstream = server.address
         self.hooks = []
+        self.listing_refusals = []  # answers to the next requests for a list of keys
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *_):
@@ -80,7 +81,6 @@ class Interceptor(socketserver.ThreadingTCPServer):
             if reply.startswith(start):
                 self.hooks.remove(hook)
                 action()
-            return reply
         self.hooks.append(hook)
 
     def finish_request(self, client, _):
@@ -89,6 +89,9 @@ class Interceptor(socketserver.ThreadingTCPServer):
                 sender = select.select([client, server], [], [])[0][0]
                 if not (data := sender.recv(1 << 20)):
                     return
+                if data.startswith(b"lru_crawler") and self.listing_refusals:
+                    client.sendall(self.listing_refusals.pop())
+                    continue
                 for hook in list(self.hooks) if sender is server else ():
-                    data = hook(data)
+                    hook(data)
                 (client if sender is server else server).sendall(data)

@@ -15,7 +15,8 @@ import pytest
 
 from e2e.migration.copying import contents, copy, copy_command, count, keys_of, store
 from e2e.router.fleet import rows, values_at
-from harness import run, wait_until
+from harness import wait_until
+from harness.certificates import Certificates, log_in
 
 ROWS = rows(40)
 DAY_S = 86400
@@ -39,8 +40,8 @@ def repeating(action):
         thread.join()
 
 
-@pytest.mark.sanitized
-@pytest.mark.parametrize("kind", ["memcached", "memlane"])
+@pytest.mark.parametrize("kind", [pytest.param("memcached", marks=pytest.mark.sanitized),
+                                  "memlane"])
 def test_items_arrive_as_they_were(fleet, kind):
     source, target = fleet.start([kind, "memlane"], layout="", flags=["-m", 64]).servers
     client = source.connect()
@@ -114,7 +115,6 @@ def test_a_second_run_mends_and_finishes_one_that_was_killed(fleet, intercept, s
         if reply.startswith(b"VA ") and len(keys_of(new)) >= 10 and not killed.is_set():
             process.kill()
             killed.set()
-        return reply
     source.hooks.append(kill_in_a_later_batch)
     process = spawn(*copy_command(source, new, "--rate", 200))
     wait_until(killed.is_set, "the kill")
@@ -140,7 +140,7 @@ def test_it_leaves_no_copies_while_one_side_alone_is_written(old_and_new, interc
         if begins == "before":
             stack.enter_context(writes)
         else:
-            source.once(b"key=", lambda: stack.enter_context(writes))
+            source.once((b"OK\r\n", b"key="), lambda: stack.enter_context(writes))
         result = copy(source, new, status=1)
     assert ("nothing was copied" if begins == "before" else "undone") in result.stderr
     assert f"the {side} and not" in result.stderr and contents(new) == {b"own": b"own"}
@@ -162,11 +162,8 @@ def test_it_waits_for_a_busy_crawler_and_keeps_to_the_rate(old_and_new, intercep
     old.connect().set_many(ROWS.items())
     source = intercept(old)
     refusals = [b"OK\r\nERROR locked try again later\r\n", b"BUSY currently processing\r\n"]
-    source.hooks.append(
-        lambda reply: refusals.pop() if refusals and reply.startswith(b"key=") else reply)
-    times = []
-    source.hooks.append(lambda reply: (reply.startswith(b"VA ") and times.append(time.monotonic()),
-                                       reply)[1])
+    source.listing_refusals, times = refusals, []
+    source.hooks.append(lambda reply: reply.startswith(b"VA ") and times.append(time.monotonic()))
     terminal, device = pty.openpty()
     with open(terminal, "rb", 0) as screen, open(device, "wb", 0) as errors:
         subprocess.run(copy_command(source, new, "--rate", "200"), stderr=errors, check=True)
@@ -188,18 +185,19 @@ def test_it_refuses_a_target_that_it_cannot_keep_right(fleet, kinds, flags, mess
 
 
 def test_each_side_has_its_own_tls_and_password(start_memlane, tmp_path):
-    pem, old_users, new_users = (tmp_path / name for name in ("pem", "old-users", "new-users"))
-    run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=cache",
-        "-addext", "subjectAltName=DNS:cache", "-keyout", pem, "-out", pem)
-    old_users.write_text("old:one\n"), new_users.write_text("new:two\n")
-    old, new = start_memlane("-Y", old_users), start_memlane("-Y", new_users)
-    between = start_memlane("-Z", "-o", f"ssl_chain_cert={pem},ssl_key={pem}")
-    writer, reader = old.connect(), new.connect()
-    writer.set("login", "old one"), writer.set_many(ROWS.items()), reader.set("login", "new two")
-    copy(old, between, "--from-auth-file", new_users, "--to-tls-ca", pem, status=2)
-    copy(old, between, "--from-auth-file", old_users, "--to-tls-ca", pem, "--to-tls-name", "cache")
-    copy(between, new, "--to-auth-file", new_users, "--from-tls-ca", pem, "--from-tls-name=cache")
-    assert values_at(reader, ROWS) == ROWS
+    certificates = Certificates(tmp_path)
+    old = start_memlane("-Y", certificates.wrong_password)
+    new = start_memlane(*certificates.mutual_flags, "-Y", certificates.passwords)
+    writer, reader = old.connect(), certificates.connect(new.address, "client")
+    log_in(writer, password="another"), writer.set_many(ROWS.items()), log_in(reader)
+    path = tmp_path / "new.ini"
+    path.write_text(f"[pool main]\nservers = {new.endpoint}\n{certificates.client_section}")
+    copy(old, path, "--from-auth-file", certificates.passwords, status=2)
+    copy(old, path, "--from-auth-file", certificates.wrong_password)
+    flags = [f"--to-{name}={value}" for name, value in certificates.client_settings.items()]
+    again = copy(old, new, "--from-auth-file", certificates.wrong_password, *flags)
+    assert values_at(reader, ROWS) == ROWS and count(again, "has a value") == len(ROWS)
+    reader.close()
 
 
 def test_between_cluster_files(fleet, tmp_path):

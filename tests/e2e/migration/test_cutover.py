@@ -57,8 +57,8 @@ class Cutover:
         return held
 
 
-@pytest.mark.sanitized
-@pytest.mark.parametrize("change", [REPLACING, GROWING], ids=["replacing", "growing"])
+@pytest.mark.parametrize("change", [pytest.param(REPLACING, marks=pytest.mark.sanitized), GROWING],
+                         ids=["replacing", "growing"])
 def test_there_back_and_there_again_with_no_stale_value_and_no_miss(fleet, change):
     cutover = Cutover(fleet, *change)
     with Application(cutover.routers) as application:

@@ -205,7 +205,10 @@ int side_open(struct side *side, const struct side_options *options, const char 
 		return status;
 	FOR_EACH_PEER (peer, side) {
 		peer->output = buffer_growing(SIZE_MAX);
-		peer->credentials = &options->credentials;
+		peer->credentials =
+			side->config == NULL || credentials_are_given(&options->credentials)
+				? &options->credentials
+				: &side->config->settings.credentials;
 	}
 	return visit_stats(side, "stats", learn_kind, NULL, error);
 }
