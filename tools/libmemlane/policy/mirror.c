@@ -62,8 +62,8 @@ static void copy_end(struct mirror_copy *copy, bool may_be_wrong) {
 }
 
 static void copy_send(struct mirror_copy *copy, struct server *server, struct command command) {
+	command.key = copy->operation->key.text;
 	copy->command = command;
-	copy->command.key = copy->operation->key.text;
 	server_submit(server, &copy->command);
 }
 
