@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("harness")
-from harness import Process, Server, free_port, program, require  # noqa: E402
+from harness import Process, Server, Supervisor, free_port, program, require  # noqa: E402
+from harness.service import Service  # noqa: E402
 
 PR_SET_THP_DISABLE = 41
 
@@ -105,6 +106,15 @@ def start_router(spawn, tmp_path):
 def start_memcached(spawn):
     """As start_memlane, for the memcached on PATH."""
     return _server_starter(spawn, "memcached", "-u", getpass.getuser())
+
+
+@pytest.fixture
+def service(spawn, tmp_path, store_path):
+    """memlane-control under a supervisor, not yet started."""
+    with Supervisor(tmp_path / "notify") as supervisor:
+        made = Service(spawn, supervisor, tmp_path, store_path)
+        yield made
+        made.process.stop()
 
 
 @pytest.fixture

@@ -13,22 +13,13 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import Client, Supervisor, wait_until
-from harness.service import Service
+from harness import Client, wait_until
 from pymemcache.client.hash import HashClient
 
 pytestmark = pytest.mark.sanitized
 
 LARGE = random.Random(1).randbytes(1000000)
 REPLAYS = "mn replays-deletes"
-
-
-@pytest.fixture
-def service(spawn, tmp_path, store_path):
-    with Supervisor(tmp_path / "notify") as supervisor:
-        made = Service(spawn, supervisor, tmp_path, store_path)
-        yield made
-        made.process.stop()
 
 
 def test_no_value_outlives_a_delete_that_a_crash_has_lost(service, start_memcached):
