@@ -53,10 +53,12 @@ def test_the_text_login_is_answered_as_memcached_does(start_memlane, start_memca
                 b"set a 1 2 11\r\napp se:cret\r\n", b"get a\r\n"]
     outcomes = []
     for start in (start_memlane, start_memcached):
-        client = start("-Y", tmp_path / "users").connect()
+        server = start("-Y", tmp_path / "users")
+        client = server.connect()
         replies = [client.send(request) or client.read_line() for request in requests]
         stats = client.stats()
         outcomes.append((replies, stats["auth_cmds"], stats["auth_errors"]))
+        server.kill()
     assert outcomes[0] == outcomes[1]
     assert outcomes[0][0][-3:] == [FAILURE, b"STORED", b"END"]
 

@@ -43,6 +43,7 @@ def test_libmemlane_moves_values_of_any_size(request, certificates, guards, tmp_
             client.set_many(batch)
         assert {found.key: found.value for found in client.get_many(values)} == values
         assert (client["udp_requests"], client["tcp_connects"]) == (0, 1)
+    server.kill()
 
 
 def test_libmemlane_says_why_it_gets_nothing(start_memlane, certificates, guards):

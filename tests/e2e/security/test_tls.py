@@ -99,6 +99,7 @@ def test_client_certificates_are_judged_as_memcached_does(start_memlane, start_m
                 for identity in ("client", None, "stranger")] == [True, mode < 2, mode == 0]
     settings = [certificates.connect(server.address, "client").stats("settings")
                 for server in (ours, theirs)]
+    theirs.kill()  # it would take a second to stop
     shared = {name: value for name, value in settings[0].items()
               if name.startswith(("ssl_", "auth_"))}
     assert len(shared) == 10 and shared.items() <= settings[1].items()
