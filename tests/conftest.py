@@ -15,6 +15,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 from harness import Process, Server, Supervisor, free_port, program, require  # noqa: E402
+from harness.certificates import Certificates  # noqa: E402
 from harness.service import Service  # noqa: E402
 
 PR_SET_THP_DISABLE = 41
@@ -52,6 +53,11 @@ def allow_transparent_huge_pages(allowed):
 @pytest.fixture(scope="session")
 def as_root():
     """A fixture that needs root asks for this one, which gives its tests the marker `root`."""
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    return Certificates(tmp_path_factory.mktemp("certificates"))
 
 
 @pytest.fixture

@@ -43,7 +43,8 @@ class Certificates:
         self.wrong_password.write_text(f"{USER}:another\n")
         self.flags = ("-Z", "-o", f"ssl_chain_cert={self.server},ssl_key={self.key('server')}")
         self.mutual_flags = (*self.flags, "-o", f"ssl_verify_mode=2,ssl_ca_cert={self.ca}")
-        # The keys of [client] for a server with `mutual_flags` and `passwords`.
+        self.all_flags = (*self.mutual_flags, "-Y", self.passwords)
+        # The keys of [client] for a server with all those.
         self.client_settings = {"tls-ca": self.ca, "tls-cert": self.client,
                                 "tls-key": self.key("client"), "auth-file": self.passwords}
         self.client_section = "[client]\n" + "".join(
@@ -71,3 +72,8 @@ class Certificates:
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return Client((context or self.context(identity)).wrap_socket(
             plain, server_hostname="cache.test", **options))
+
+    def connect_and_log_in(self, address):
+        client = self.connect(address, "client")
+        assert log_in(client) == b"STORED"
+        return client

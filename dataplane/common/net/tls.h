@@ -23,7 +23,7 @@ struct tls_files {
 };
 
 // Reads the files. A client's context verifies the server.
-int tls_context_open(struct ssl_ctx_st **context, bool is_server, const struct tls_files *files,
+int tls_context_open(struct ssl_ctx_st **opened, bool is_server, const struct tls_files *files,
 		     struct error *error);
 // Also of NULL. Its connections can go on.
 void tls_context_close(struct ssl_ctx_st *context);

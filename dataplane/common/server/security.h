@@ -24,7 +24,7 @@ struct security;
 
 // Call it before privileges are dropped, since only root may be able to read the files. The
 // settings must outlive it.
-int security_open(struct security **security, const struct serving_settings *settings,
+int security_open(struct security **opened, const struct serving_settings *settings,
 		  struct error *error);
 void security_close(struct security *security);
 // For --check-config.

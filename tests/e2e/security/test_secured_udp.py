@@ -3,6 +3,7 @@
 
 """UDP has no TLS and no passwords, so it must not be a way round them."""
 
+import os
 import signal
 
 import pytest
@@ -31,7 +32,7 @@ def test_the_socket_answers_only_an_allow_list(start_memlane, certificates, tmp_
              "auth-file": f"auth-file = {certificates.passwords}\n", "sasl": "enable-sasl = yes\n"}
     config.write_text("[memlane]\n" + lines[guard])
     server = start_memlane("--config", config, udp=True,
-                           env={"MEMCACHED_SASL_PWDB": str(certificates.passwords)})
+                           env={**os.environ, "MEMCACHED_SASL_PWDB": str(certificates.passwords)})
     tcp = certificates.connect(server.address) if guard == "tls" else server.connect()
     assert log_in(tcp) == tcp.set("key", "value") == b"STORED"
     udp = server.connect_udp()

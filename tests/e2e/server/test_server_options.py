@@ -265,7 +265,7 @@ def test_a_percentage_follows_the_flag_that_overrides_the_size(saved):
     ("[memlane]\n listen = 127.0.0.1\n\n  # more\n  ::1 # a=b", 5, "cannot continue"),
     ("[memlane]\nlisten: ::1,\n  localhost:11212", 3, "cannot continue"),
     ("[memlane]\nport = 1\n[pool a]\n  prefix", 4, "'[section]' or a comment"),
-    ("[memlane]\nenable-ssl = yes", 2, "no TLS"),
+    ("[memlane]\nssl-verify-mode = 4", 2, "from 0 to 3"),
     ("[memlane]\nconfig = other.ini", 2, "only as a flag"),
     ("[memlane]\nuser = " + "x" * 9000, 2, "over 8 KiB"),
     ("[memlane]\n\x1b[2J = 1", 2, r"'\x1b[2j' is not a key"),

@@ -3,16 +3,13 @@
 
 """The daemon takes TLS and a password from the cluster file."""
 
-from harness.certificates import Certificates, log_in
-
 from .rig import USERS
 
 
-def test_deletes_reach_a_server_with_tls_and_passwords(primary, region, start_memlane, tmp_path):
-    certificates = Certificates(tmp_path)
-    server = start_memlane(*certificates.mutual_flags, "-Y", certificates.passwords)
-    client = certificates.connect(server.address, "client")
-    assert log_in(client) == client.set("user:1", "old") == client.set("other", "old") == b"STORED"
+def test_deletes_reach_a_secured_server(primary, region, start_memlane, certificates):
+    server = start_memlane(*certificates.all_flags)
+    client = certificates.connect_and_log_in(server.address)
+    assert client.set("user:1", "old") == client.set("other", "old") == b"STORED"
     region.cluster_path.write_text(
         f"{certificates.client_section}[pool p]\nservers = {server.endpoint}\n")
     region.follow(primary.section + USERS)
