@@ -3,7 +3,6 @@
 
 """`memlane copy` between two servers, and between cluster files."""
 
-import contextlib
 import itertools
 import os
 import pty
@@ -20,24 +19,6 @@ from harness.certificates import Certificates, log_in
 
 ROWS = rows(40)
 DAY_S = 86400
-
-
-@contextlib.contextmanager
-def repeating(action):
-    """Calls action(0), action(1) and so on throughout the block."""
-    stop = threading.Event()
-
-    def work():
-        for number in itertools.takewhile(lambda _: not stop.wait(0.002), itertools.count(1)):
-            action(number)
-    action(0)
-    thread = threading.Thread(target=work)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
 
 
 @pytest.mark.parametrize("kind", [pytest.param("memcached", marks=pytest.mark.sanitized),
@@ -134,16 +115,26 @@ def test_it_leaves_no_copies_while_one_side_alone_is_written(old_and_new, interc
     old.connect().set_many(ROWS.items())
     new.connect().set("own", "own")
     source, client = intercept(old), (old if side == "source" else new).connect()
-    writes = repeating(lambda number: client.set("key:1", number) if side == "source"
-                       else client.delete("key:1"))
-    with contextlib.ExitStack() as stack:
-        if begins == "before":
-            stack.enter_context(writes)
-        else:
-            source.once((b"OK\r\n", b"key="), lambda: stack.enter_context(writes))
-        result = copy(source, new, status=1)
+    numbers = itertools.count()
+
+    def write(_):
+        return client.set("key:1", next(numbers)) if side == "source" else client.delete("key:1")
+    if begins == "before":
+        source.hooks.append(write)
+    else:
+        source.once((b"OK\r\n", b"key="), lambda: source.hooks.append(write))
+    result = copy(source, new, status=1)
     assert ("nothing was copied" if begins == "before" else "undone") in result.stderr
     assert f"the {side} and not" in result.stderr and contents(new) == {b"own": b"own"}
+
+
+def test_allow_stale_keeps_the_copies(old_and_new, intercept):
+    old, new = old_and_new
+    old.connect().set_many(ROWS.items())
+    source, client = intercept(old), old.connect()
+    source.hooks.append(lambda _: client.delete("other"))
+    copy(source, new, status=1), copy(source, new, "--allow-stale")
+    assert contents(new) == ROWS
 
 
 def test_two_sources_share_a_target_and_refusals_are_counted(fleet):

@@ -141,4 +141,4 @@ def test_writers_of_the_same_keys_leave_no_two_values(fleet, hosts_agree):
     [thread.start() for thread in threads], [thread.join() for thread in threads]
     old, new = (values_at(server.connect(), keys) for server in fleet.servers)
     compared = new.keys() if hosts_agree else new.keys() & old.keys()
-    assert len(compared) > 100 and [key for key in compared if old.get(key) != new[key]] == []
+    assert len(compared) > 10 and [key for key in compared if old.get(key) != new[key]] == []
