@@ -31,6 +31,7 @@ struct daemon {
 	struct settings settings; // as they were at the start
 	struct settings reloaded; // empty before the first reload
 	const struct settings *latest; // one of those two
+	struct option_names pending; // the reloaded settings that wait for a restart
 	struct ports ports;
 	struct net_monitor monitor;
 	struct store store;
@@ -76,7 +77,7 @@ static void reload(struct daemon *daemon) {
 		control_settings_free(&fresh.control);
 		return;
 	}
-	settings_report_changes(&daemon->settings, &fresh);
+	daemon->pending = settings_report_changes(&daemon->settings, &fresh);
 	control_settings_free(&daemon->reloaded.control);
 	daemon->reloaded = fresh;
 	last_good_reloaded(fresh.control.config_path);
@@ -100,8 +101,12 @@ static int await_tick(struct daemon *daemon) {
 // has put there must be refused.
 static int accept_store(struct daemon *daemon, struct error *error) {
 	int status = store_check_owner(&daemon->store, store_path(daemon), daemon->owner_id, error);
+	bool is_resizing = daemon->store.header->is_resizing;
 	if (status == 0)
-		status = remap_check_lanes(&daemon->ports.map, &daemon->store, error);
+		status = remap_claim_lanes(&daemon->ports.map, &daemon->store, error);
+	// A store that is growing gets its new lanes last.
+	if (status == -E2BIG && is_resizing)
+		status = -EAGAIN;
 	if (status < 0)
 		store_close(&daemon->store);
 	return status;
@@ -111,8 +116,10 @@ static int accept_store(struct daemon *daemon, struct error *error) {
 static int attach(struct daemon *daemon, struct error *error) {
 	for (unsigned ticks = 0;; ticks++) {
 		int status = store_attach(&daemon->store, store_path(daemon), error);
+		if (status == 0)
+			status = accept_store(daemon, error);
 		if (status != -ENOENT && status != -EAGAIN)
-			return status < 0 ? status : accept_store(daemon, error);
+			return status;
 		if (ticks == 1000 / TICK_MS)
 			log_info("waiting for a control plane to make %s ready",
 				 store_path(daemon));
@@ -179,6 +186,11 @@ static int follow_devices(struct daemon *daemon, struct error *error) {
 	return 0;
 }
 
+static void publish_pending_keys(const struct daemon *daemon) {
+	_Static_assert(sizeof(daemon->pending.text) == PENDING_KEYS_BYTES, "copied whole");
+	memcpy(daemon->store.header->pending_keys, daemon->pending.text, PENDING_KEYS_BYTES);
+}
+
 // Returns 0 once the store has been superseded or abandoned.
 static int main_loop(struct daemon *daemon, struct error *error) {
 	for (bool silent = false; !store_is_superseded(daemon);) {
@@ -197,6 +209,7 @@ static int main_loop(struct daemon *daemon, struct error *error) {
 			udp_acl_log_refusal(&daemon->workers.services[i].acl);
 		silent = report_silence(daemon, silent);
 		port_stats_update(&daemon->ports, &daemon->store, silent);
+		publish_pending_keys(daemon);
 		if (workers_have_advanced(&daemon->workers))
 			sd_notify(0, "WATCHDOG=1");
 		if (await_tick(daemon) < 0)

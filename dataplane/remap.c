@@ -8,10 +8,10 @@
 
 #include <errno.h>
 
-int remap_check_lanes(const struct port_map *map, const struct store *store, struct error *error) {
-	uint32_t lane_count = store->geometry.lane_count;
-	if (port_map_lanes_needed(map) <= lane_count)
+int remap_claim_lanes(const struct port_map *map, const struct store *store, struct error *error) {
+	if (store_claim_lanes(store, (uint32_t)port_map_lanes_needed(map)))
 		return 0;
+	uint32_t lane_count = store->header->lane_limit;
 	return error_set(error, -E2BIG,
 			 "a store of this size has lanes for %u lcores and %u queues; name fewer, "
 			 "or give the control plane a larger -m",
@@ -52,7 +52,7 @@ int remap_plan(struct port_map *map, const struct workers *workers, const struct
 	if (status == 0)
 		status = cpu_list_check_usable(&wanted.lcores, error);
 	if (status == 0 && workers->store != NULL)
-		status = remap_check_lanes(map, workers->store, error);
+		status = remap_claim_lanes(map, workers->store, error);
 	if (status == 0)
 		warn_of_queue_counts(map, &wanted);
 	return status;

@@ -9,7 +9,7 @@
 #include "settings.h"
 #include "workers.h"
 
-int remap_check_lanes(const struct port_map *map, const struct store *store, struct error *error);
+int remap_claim_lanes(const struct port_map *map, const struct store *store, struct error *error);
 
 // Works out the map that fresh settings give the open queues. It also refuses settings that would
 // keep the next start from working.

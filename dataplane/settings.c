@@ -55,9 +55,10 @@ int settings_load(struct settings *settings, int argc, char **argv, struct error
 	return add_eal_arguments(&settings->dataplane.eal, argv + optind, error);
 }
 
-void settings_report_changes(const struct settings *started, const struct settings *fresh) {
+struct option_names settings_report_changes(const struct settings *started,
+					    const struct settings *fresh) {
 	static const char *const reloadable[] = {
 		"cores",           "map", "spin", "idle-sleep", "silence-limit", "capture",
 		"capture-packets", NULL};
-	options_report_changes(&table, reloadable, started, fresh);
+	return options_report_changes(&table, reloadable, started, fresh);
 }

@@ -21,4 +21,5 @@ int settings_load(struct settings *settings, int argc, char **argv, struct error
 
 // Warns of each of the data plane's own keys that differs, and that a reload does not apply. The
 // control plane warns likewise of the keys that the two share.
-void settings_report_changes(const struct settings *started, const struct settings *fresh);
+struct option_names settings_report_changes(const struct settings *started,
+					    const struct settings *fresh);

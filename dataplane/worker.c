@@ -43,17 +43,18 @@ static struct frame frame_of(struct rte_mbuf *mbuf) {
 	return frame;
 }
 
-// The responder may use the service until this worker's next quiescent state.
-static void select_service(struct responder *responder, const struct rxq *rxq) {
+// The responder may use the service and the layout until this worker's next quiescent state.
+static void prepare_responder(struct worker *worker, const struct rxq *rxq) {
 	DEBUG_ASSERT(thread_is_online());
+	store_follow_layout(&worker->store);
 	// Pairs with the release in workers_update_services().
-	responder->service = atomic_load_explicit(&rxq->service, memory_order_acquire);
+	worker->responder.service = atomic_load_explicit(&rxq->service, memory_order_acquire);
 }
 
 static void serve_burst(struct worker *worker, const struct rxq *rxq, struct rte_mbuf **mbufs,
 			uint16_t count) {
 	struct responder *responder = &worker->responder;
-	select_service(responder, rxq);
+	prepare_responder(worker, rxq);
 	responder->burst_is_verified = rxq_checksums_are_good(rxq, mbufs, count);
 	worker->tx_buffer.rxq = rxq;
 
@@ -143,7 +144,7 @@ static void probe_rxqs(struct worker *worker) {
 	for (size_t i = 0; i < worker->rxq_count; i++) {
 		const struct rxq *rxq = worker->rxqs[i];
 		struct rte_mbuf *mbuf = rte_pktmbuf_alloc(rxq->queue.mempool);
-		select_service(responder, rxq);
+		prepare_responder(worker, rxq);
 		if (mbuf != NULL &&
 		    probe_get(responder, &worker->probe_lane, rte_pktmbuf_mtod(mbuf, char *)))
 			atomic_store_explicit(&rxq->status->answered_ms,

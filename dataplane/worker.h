@@ -41,6 +41,7 @@ struct rxq_table {
 // Writer: the main thread before the start and the worker after it, unless another is named.
 struct worker {
 	alignas(CACHE_LINE_BYTES) struct responder responder;
+	struct store store; // the responder's, which follows a resize between two bursts
 	struct rxq_table *table;
 	_Atomic uint64_t generation; // the last whose queues it has all taken, or given up
 	uint64_t busy_cycles; // less than a microsecond's, not yet counted

@@ -101,7 +101,7 @@ int workers_update_services(struct workers *workers, const struct udp_settings *
 		free_services(services);
 		return status;
 	}
-	// Pairs with the acquire in select_service().
+	// Pairs with the acquire in prepare_responder().
 	for (size_t i = 0; i < workers->rxqs.count; i++) {
 		struct rxq *rxq = &workers->rxqs.list[i].rxq;
 		atomic_store_explicit(&rxq->service, &services[rxq->port_position],
@@ -127,11 +127,12 @@ static cpu_set_t set_of(unsigned cpu) {
 static int start_worker(struct workers *workers, struct worker_thread *thread, unsigned cpu) {
 	struct worker *worker = &thread->worker;
 	size_t lane = (size_t)(thread - workers->list);
-	ASSERT(lane < workers->store->geometry.lane_count);
+	ASSERT(lane < workers->store->header->lanes_claimed);
 	if (worker->responder.memory == NULL &&
 	    (worker->responder.memory = responder_memory_create()) == NULL)
 		return ENOMEM;
-	reader_init(&worker->responder.reader, workers->store, &workers->store->lanes[lane]);
+	worker->store = *workers->store;
+	reader_init(&worker->responder.reader, &worker->store, &worker->store.lanes[lane]);
 	worker->table = &workers->rxqs;
 	worker->generation = workers->rxqs.generation;
 	worker->stopping = false;
@@ -260,7 +261,7 @@ static void *grace_thread_main(void *argument) {
 	return NULL;
 }
 
-int workers_start(struct workers *workers, const struct store *store, struct error *error) {
+int workers_start(struct workers *workers, struct store *store, struct error *error) {
 	ASSERT(workers->store == NULL);
 	workers->store = store;
 	atomic_store(&workers->stopping, false);

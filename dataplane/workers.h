@@ -30,7 +30,7 @@ struct workers {
 	struct ports *ports;
 	cpu_set_t allowed_cpus; // the process's, at its start
 	struct udp_service *services; // one for each port
-	const struct store *store; // NULL while no thread runs
+	struct store *store; // NULL while no thread runs
 	pthread_t grace_thread;
 	_Atomic bool stopping; // tells the grace thread to end
 };
@@ -47,7 +47,7 @@ int workers_update_services(struct workers *workers, const struct udp_settings *
 
 // Call port_stats_start() on the store first. Before workers_init(), this starts only the grace
 // thread. Once workers_stop() returns, no thread reads the store.
-int workers_start(struct workers *workers, const struct store *store, struct error *error);
+int workers_start(struct workers *workers, struct store *store, struct error *error);
 void workers_stop(struct workers *workers);
 
 // Has a worker run on each of these CPUs, of which there must be no more than lanes. It moves the

@@ -21,6 +21,7 @@
 #include "cache/expiry.h"
 #include "cache/page_move.h"
 #include "cache/pools.h"
+#include "cache/recovery.h"
 #include "store/chain_walk.h"
 #include "store/reclaim.h"
 
@@ -100,11 +101,43 @@ static struct size_class *find_page_source(struct cache *cache,
 }
 
 // Another thread may have freed a page since this one found none.
-static bool page_is_available(const struct cache *cache, const struct size_class *requester) {
-	if (requester == NULL)
-		return !heap_reserve_is_short(&cache->heap);
-	return heap_has_spare_page(&cache->heap) &&
-	       heap_pool_may_grow(&cache->heap, requester->pool->number);
+static bool page_is_available(const struct eviction *eviction) {
+	const struct heap *heap = &eviction->worker->cache->heap;
+	if (eviction->requester == NULL)
+		return heap_spare_pages(heap) >= eviction->for_resize;
+	return heap_has_spare_page(heap) &&
+	       heap_pool_may_grow(heap, eviction->requester->pool->number);
+}
+
+static bool sweep_class(struct eviction *eviction, struct size_class *size_class) {
+	if (!recovery_sweep_class(eviction->worker, size_class))
+		return false;
+	eviction->swept_chunks += size_class->slab->chunks_per_page;
+	return true;
+}
+
+static bool sweep_pool(struct eviction *eviction, unsigned pool) {
+	FOR_EACH_CLASS (size_class, eviction->worker->cache, pool)
+		if (sweep_class(eviction, size_class))
+			return true;
+	return false;
+}
+
+// During recovery, free chunks and old items are known only on the pages that have been swept. This
+// sweeps another where eviction would look. False if there is none.
+static bool sweep_more(struct eviction *eviction) {
+	struct cache *cache = eviction->worker->cache;
+	struct size_class *requester = eviction->requester;
+	if (LIKELY(!cache->recovery.is_open))
+		return false;
+	bool swept = requester != NULL && sweep_class(eviction, requester);
+	if (requester != NULL && pool_pages_past_share(cache, requester->pool->number) >= 0)
+		return swept || sweep_pool(eviction, requester->pool->number);
+	for (unsigned pool = 0; pool < cache->heap.pool_count; pool++)
+		if (cache->pools[pool].evicts && pool_pages_past_share(cache, pool) > 0 &&
+		    sweep_pool(eviction, pool))
+			return true;
+	return swept;
 }
 
 // A write may spend on dead items what it would take to remove a page of the smallest ones, or its
@@ -140,20 +173,22 @@ static bool remove_until(struct eviction *eviction, uint64_t goal, uint64_t live
 	eviction->last_victim_class = NULL;
 	for (;;) {
 		uint64_t spare = requester ? slab_spare_chunks(requester->slab) : 0;
-		if (spare >= goal || eviction_should_stop(eviction) ||
-		    page_is_available(cache, requester))
+		if (spare >= goal || eviction_should_stop(eviction) || page_is_available(eviction))
 			return true;
 		struct size_class *source = find_page_source(cache, requester);
 		if (source != NULL) {
 			page_move_free_page(eviction->worker, source);
 			return true;
 		}
-		if (remove_dead(eviction))
+		// Eviction stays well behind the sweep, or it would take the newest items.
+		if (remove_dead(eviction) ||
+		    (2 * eviction->removed >= eviction->swept_chunks && sweep_more(eviction)))
 			continue;
 		// If nothing may be evicted, the fronts of the queues are searched for dead items
 		// even past the limit on effort, which must not fail a write that could succeed.
 		if (spare >= live_goal ||
-		    !(eviction_step(eviction) || eviction_remove_dead(eviction, PLACE_PROTECTED)))
+		    !(eviction_step(eviction) || eviction_remove_dead(eviction, PLACE_PROTECTED) ||
+		      sweep_more(eviction)))
 			return spare > 0;
 	}
 }
@@ -209,4 +244,10 @@ bool alloc_for_reserve(struct cache_worker *worker) {
 	struct eviction eviction = start_search(worker, NULL, 0);
 	return heap_reserve_is_short(&worker->cache->heap) && begin_round(worker) &&
 	       remove_until(&eviction, 1, 1);
+}
+
+bool alloc_for_resize(struct cache_worker *worker) {
+	struct eviction eviction = start_search(worker, NULL, 0);
+	eviction.for_resize = true;
+	return begin_round(worker) && remove_until(&eviction, 1, 1);
 }

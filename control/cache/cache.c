@@ -1,20 +1,22 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// A new store and an adopted one start by the same path: the index is verified, and the free lists
-// and the queues are rebuilt from it (invariant 4). No request is served until that is done.
+// A new store and an adopted one start by the same path, which recovery.c has (invariant 4). For a
+// small store it runs to its end here. A large one is served at once, and the ticks do the rest.
 
 #include "cache/cache.h"
 
 #include "cache/alloc.h"
+#include "cache/change_check.h"
 #include "cache/class_weight.h"
 #include "cache/eviction.h"
 #include "cache/expiry.h"
 #include "cache/inspect.h"
-#include "cache/locked_key.h"
+#include "cache/pool_change.h"
 #include "cache/pools.h"
+#include "cache/recovery.h"
+#include "cache/resize.h"
 #include "cache/size_class.h"
-#include "common/base/buffer.h"
 #include "common/store/file.h"
 #include "store/rebuild.h"
 #include "store/reclaim.h"
@@ -34,21 +36,11 @@ static int report_no_memory(struct error *error) {
 }
 
 static int init_state(struct cache *cache, struct error *error) {
-	uint32_t page_count = cache->store.geometry.page_count;
-	int status = heap_init(&cache->heap, &cache->store,
-			       (unsigned)cache->settings.plan.named_count + 1);
-	cache->classes = calloc(heap_slab_count(&cache->heap), sizeof(*cache->classes));
-	cache->expiry.page_due_s = malloc(page_count * sizeof(*cache->expiry.page_due_s));
-	if (status < 0 || cache->classes == NULL || cache->expiry.page_due_s == NULL)
+	unsigned pool_count = (unsigned)cache->settings.plan.named_count + 1;
+	if (heap_init(&cache->heap, &cache->store, pool_count) < 0 ||
+	    (cache->classes = classes_create(cache, cache->heap.slabs, pool_count)) == NULL ||
+	    !expiry_fit_pages(&cache->expiry, 0, cache->store.geometry.page_count))
 		return report_no_memory(error);
-	for (unsigned i = 0; i < heap_slab_count(&cache->heap); i++) {
-		struct slab *slab = &cache->heap.slabs[i];
-		cache->classes[i] =
-			(struct size_class){cache, &cache->pools[slab->label.pool], slab,
-					    .alloc_lock = LOCK_INITIALIZER(LOCK_ALLOC)};
-	}
-	for (uint32_t page = 0; page < page_count; page++)
-		atomic_init(&cache->expiry.page_due_s[page], DEADLINE_NEVER);
 	for (size_t i = 0; i < VALUE_REF_BUCKETS; i++)
 		cache->value_refs[i].lock = LOCK_INITIALIZER(LOCK_VALUE_REFS);
 	cache->expiry.any_page_due_s = DEADLINE_NEVER;
@@ -57,96 +49,11 @@ static int init_state(struct cache *cache, struct error *error) {
 	cache->page_move_lock = LOCK_INITIALIZER(LOCK_PAGE_MOVE);
 	cache->workers_lock = LOCK_INITIALIZER(LOCK_WORKERS);
 	cache->next_serial = cache->store.header->serial_high_water;
-	pools_init(cache);
+	cache->resize.wanted_bytes = cache->settings.size_bytes;
+	pool_plan_sort(&cache->settings.plan);
+	pools_configure(cache);
 	class_weights_init(cache);
 	return 0;
-}
-
-struct recovery {
-	struct cache *cache;
-	uint32_t now_s;
-	atomic_bool found_misplaced; // an item whose key now belongs to another pool
-};
-
-// An item goes back on the queue that it was on, although not in the same order.
-static enum item_place recovered_place(const struct item *item) {
-	enum item_place place = chunk_place(item);
-	if (item->shape & SHAPE_GUARD)
-		return place == PLACE_SMALL || place == PLACE_MAIN ? place : PLACE_PROTECTED;
-	if (item_state(item) & STATE_DELETED)
-		return PLACE_DELETED;
-	return place == PLACE_MAIN ? PLACE_MAIN : PLACE_SMALL;
-}
-
-static void recover_item(void *context, struct item *item) {
-	struct recovery *recovery = context;
-	struct cache *cache = recovery->cache;
-	struct size_class *size_class = cache_class_of(cache, item);
-	enum item_place place = recovered_place(item);
-	chunk_change_state(item, STATE_TIMED, 0);
-	// A kill may have come between hiding a value and shortening its life.
-	if (place == PLACE_DELETED)
-		item->deadline_s = (uint32_t)MIN(item_deadline_s(item),
-						 recovery->now_s + cache->settings.stale_s);
-	class_link(size_class, item, place, recovery->now_s);
-	const struct pool_plan *plan = &cache->settings.plan;
-	if (prefixes_match(plan->prefixes, plan->prefix_count, item_key(item)) !=
-	    size_class->slab->label.pool)
-		recovery->found_misplaced = true;
-}
-
-struct misplaced {
-	const struct store *store;
-	struct buffer keys; // each after a byte that gives its length
-};
-
-static void note_misplaced(void *context, const struct cache_walk_item *visited) {
-	struct misplaced *misplaced = context;
-	struct span key = item_key(visited->item);
-	if (store_pool_of(misplaced->store, key) == visited->pool)
-		return;
-	char *record = buffer_extend(&misplaced->keys, 1 + key.length);
-	if (record == NULL)
-		return;
-	record[0] = (char)key.length;
-	memcpy(record + 1, key.data, key.length);
-}
-
-// Stores the value anew with the CAS that it had, which puts it in its key's present pool.
-static struct cache_result run_rewrite(struct locked_key *locked, UNUSED const void *request) {
-	if (locked->live == NULL)
-		return result_of(CACHE_NOT_FOUND);
-	struct item_spec spec = item_spec_like(locked->live);
-	spec.serial = item_serial(locked->live);
-	spec.chosen_cas = (struct optional){locked->live->shape & SHAPE_CHOSEN_CAS,
-					    item_number(locked->live, SHAPE_CHOSEN_CAS)};
-	return result_of(key_put(locked, &spec) ? CACHE_OK : CACHE_NO_MEMORY);
-}
-
-// After a change of prefixes, items lie in the pool that their key used to belong to. There they
-// would live by the wrong rules: a login could be evicted by the wildcard's traffic.
-static void move_misplaced_items(struct cache_worker *worker) {
-	struct misplaced misplaced = {&worker->cache->store, buffer_growing(SIZE_MAX)};
-	uint64_t moved = 0;
-	uint64_t left = 0;
-	for (struct cache_cursor cursor = {0}; !cursor.finished;
-	     buffer_truncate(&misplaced.keys, 0)) {
-		cache_worker_begin(worker);
-		cache_walk_step(worker, &cursor, note_misplaced, &misplaced);
-		for (struct span rest = buffer_span(&misplaced.keys); rest.length > 0;) {
-			struct span key = {rest.data + 1, (unsigned char)rest.data[0]};
-			enum cache_status status = key_run(worker, key, run_rewrite, NULL).status;
-			moved += status == CACHE_OK;
-			left += status == CACHE_NO_MEMORY;
-			rest = span_skip(rest, 1 + key.length);
-		}
-		cache_worker_end(worker);
-	}
-	buffer_free(&misplaced.keys);
-	if (moved + left > 0)
-		log_info("the pools have changed: %" PRIu64 " items moved, and %" PRIu64
-			 " found no room and stay in their old pool",
-			 moved, left);
 }
 
 void cache_empty(struct cache_worker *worker, const char *reason) {
@@ -154,37 +61,58 @@ void cache_empty(struct cache_worker *worker, const char *reason) {
 	log_warning("%s; the cache has been emptied", reason);
 }
 
-// Deletes could not arrive during the rebuild either, so it is part of the outage.
+static void end_recovery(struct cache_worker *worker) {
+	struct cache *cache = worker->cache;
+	recovery_close(cache);
+	int64_t item_count = cache_worker_sync_item_count(worker);
+	if (cache->adopted)
+		log_info("adopted %" PRId64 " items in %" PRIu64 " ms", item_count,
+			 clock_steady_ms() - cache->recovery.began_ms);
+}
+
+// If the data plane is stalled, the ticks finish this too.
+static void rebuild_now(struct cache_worker *worker) {
+	struct cache *cache = worker->cache;
+	while (recovery_step(worker))
+		continue;
+	if (cache->recovery.stage != RECOVERY_ENDING)
+		return;
+	end_recovery(worker);
+	while (cache->pool_move.is_open)
+		pool_move_step(worker);
+}
+
+// Deletes could not arrive during the start either, so it is part of the outage.
 static void end_outage(struct cache_worker *worker, const struct startup *startup) {
 	uint64_t outage_ms = clock_steady_ms() - startup->outage_began_ms;
-	log_info("adopted %" PRIu64 " items in %" PRIu64 " ms, after an outage of %.1f s",
-		 startup->verification.report.items, clock_steady_ms() - startup->began_ms,
-		 (double)outage_ms / 1000);
+	log_info("serving the store again after an outage of %.1f s%s", (double)outage_ms / 1000,
+		 startup->may_rebuild_later ? ", and rebuilding its queues meanwhile" : "");
 	if (outage_is_too_long(&worker->cache->settings, outage_ms))
 		cache_empty(worker, "the outage was longer than --cold-after allows");
 }
 
-static int recover(struct cache *cache, const struct startup *startup, struct error *error) {
-	const struct verification *verification = &startup->verification;
+static void adopt_pages(struct cache *cache) {
 	struct store_header *header = cache->store.header;
-	struct recovery recovery = {cache, (uint32_t)(store_now_ms(&cache->store) / 1000), false};
-	struct rebuild rebuild = {verification, (unsigned)cache->settings.recovery_threads,
-				  .add_item = recover_item, .context = &recovery};
-	pools_renumber(cache, rebuild.pool_now);
-	heap_rebuild(&cache->heap, &rebuild);
+	uint8_t heirs[POOL_LIMIT];
+	if (pools_find_heirs(&cache->store, &cache->settings.plan, heirs))
+		pools_withdraw(cache);
+	heap_adopt_pages(&cache->heap, heirs);
 	pools_publish(cache);
 	header->cas_enabled = !cache->settings.cas_disabled;
 	header->run.cold_after_lost_delete = cache->settings.cold_after_lost_delete;
-	cache->item_count = (int64_t)verification->report.items;
 	cache->expiry.flushed = header->flushed_below_serial != 0;
-	cache_record_time(cache, recovery.now_s);
-	// The rebuild may have retired millions of chunks, too many to leave for a write to free.
-	heap_reclaim(&cache->heap, &(struct counters){0});
-	struct cache_worker *worker = cache_worker_join(cache);
-	if (worker == NULL)
+}
+
+static int recover(struct cache *cache, struct startup *startup, struct error *error) {
+	adopt_pages(cache);
+	struct cache_worker *worker = NULL;
+	if (!recovery_open(cache, &startup->verification) ||
+	    (worker = cache_worker_join(cache)) == NULL)
 		return report_no_memory(error);
-	if (recovery.found_misplaced)
-		move_misplaced_items(worker);
+	cache->recovery.began_ms = startup->began_ms;
+	cache_record_time(cache, worker->reader.now_s);
+	if (!startup->may_rebuild_later)
+		rebuild_now(worker);
 	if (startup->adopted)
 		end_outage(worker, startup);
 	cache_worker_leave(worker);
@@ -193,8 +121,10 @@ static int recover(struct cache *cache, const struct startup *startup, struct er
 
 static int start(struct cache *cache, struct startup *startup, struct error *error) {
 	int status = store_open_for_writing(&cache->store, &cache->settings, startup, error);
+	cache->adopted = startup->adopted;
+	// This only claims the right to lock it all. Recovery maps the pages.
 	if (status == 0 && cache->settings.lock_memory &&
-	    mlock(cache->store.base, cache->settings.size_bytes) < 0)
+	    mlock2(cache->store.base, cache->store.geometry.size_bytes, MLOCK_ONFAULT) < 0)
 		status = error_set(
 			error, -errno,
 			"cannot lock the store in memory: %m; raise `ulimit -l` or leave out -k");
@@ -202,13 +132,11 @@ static int start(struct cache *cache, struct startup *startup, struct error *err
 		status = init_state(cache, error);
 	if (status == 0)
 		status = recover(cache, startup, error);
-	if (status < 0)
-		return status;
 	// The heartbeat comes last. A control plane that fails at every start would otherwise keep
 	// lcores answering from a store that takes no deletes.
-	store_heartbeat(&cache->store);
-	cache->adopted = startup->adopted;
-	return 0;
+	if (status == 0)
+		store_heartbeat(&cache->store);
+	return status;
 }
 
 static void destroy(struct cache *cache) {
@@ -217,6 +145,7 @@ static void destroy(struct cache *cache) {
 		cache->workers = worker->next;
 		free(worker);
 	}
+	recovery_close(cache);
 	free((void *)cache->expiry.page_due_s);
 	free(cache->classes);
 	heap_destroy(&cache->heap);
@@ -246,11 +175,37 @@ void cache_close(struct cache *cache) {
 	destroy(cache);
 }
 
-void cache_retune(struct cache *cache, const struct cache_settings *settings,
-		  const struct pool_plan *rules) {
-	cache->settings = *settings;
-	pools_set_rules(cache, rules);
-	cache->store.header->run.cold_after_lost_delete = settings->cold_after_lost_delete;
+int cache_check_change(struct cache_worker *worker, const struct cache_settings *settings,
+		       struct error *error) {
+	struct cache_settings wanted = *settings;
+	pool_plan_sort(&wanted.plan);
+	reader_refresh(&worker->reader);
+	return change_check(worker, &wanted, error);
+}
+
+int cache_change(struct cache *cache, const struct cache_settings *settings, struct error *error) {
+	struct cache_settings wanted = *settings;
+	pool_plan_sort(&wanted.plan);
+	int status = pool_change_apply(cache, &wanted);
+	if (status < 0)
+		return error_set(error, status, "there is too little memory for the new pools");
+	cache->resize.wanted_bytes = wanted.size_bytes;
+	cache->store.header->run.cold_after_lost_delete = wanted.cold_after_lost_delete;
+	return status;
+}
+
+int cache_resize(struct cache_worker *worker, uint64_t size_bytes, struct error *error) {
+	struct cache_settings wanted = worker->cache->settings;
+	wanted.size_bytes = size_bytes;
+	int status = change_check(worker, &wanted, error);
+	if (status < 0)
+		return status;
+	struct peer peer = reader_peer(&worker->reader);
+	if (atomic_exchange(&worker->cache->resize.wanted_bytes, size_bytes) != size_bytes &&
+	    log_limit_allows(&worker->cache->resize.log_limit))
+		log_info("cache_memlimit %llu from %s", size_bytes / MEBIBYTE,
+			 peer_format(&peer).text);
+	return 0;
 }
 
 static void log_stall(struct cache *cache, bool stalled) {
@@ -269,6 +224,31 @@ static void promote_early(struct cache_worker *worker) {
 			steps++;
 }
 
+// Values move once the store has grown, so that they evict nothing that would have fitted.
+static bool step_changes(struct cache_worker *worker) {
+	struct cache *cache = worker->cache;
+	if (cache->recovery.is_open)
+		return recovery_step(worker);
+	bool moves = cache->pool_move.is_open && !cache->heap.stalled &&
+		     cache->resize.wanted_bytes <= cache->store.geometry.size_bytes;
+	if (moves)
+		pool_move_step(worker);
+	return resize_step(worker, false) || moves;
+}
+
+bool cache_needs_pause(const struct cache *cache) {
+	if (cache->recovery.is_open)
+		return cache->recovery.stage == RECOVERY_ENDING;
+	return resize_needs_pause(cache);
+}
+
+bool cache_use_pause(struct cache_worker *worker) {
+	if (!worker->cache->recovery.is_open)
+		return resize_step(worker, true);
+	end_recovery(worker);
+	return true;
+}
+
 bool cache_tick(struct cache_worker *worker) {
 	struct cache *cache = worker->cache;
 	store_heartbeat(&cache->store);
@@ -278,6 +258,7 @@ bool cache_tick(struct cache_worker *worker) {
 	// Expiry rests during a stall. All that it retired would have to be freed at once when the
 	// stall ended, while writes waited.
 	bool unfinished = !cache->heap.stalled && expiry_run(worker, TICK_EXPIRY_EFFORT).unfinished;
+	unfinished |= step_changes(worker);
 	log_stall(cache, !heap_reclaim(&cache->heap, worker->reader.counters));
 	unfinished |= alloc_for_reserve(worker);
 	promote_early(worker);

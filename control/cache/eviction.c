@@ -192,12 +192,21 @@ static bool is_dead_or_deleted(const struct cache_worker *worker, const struct i
 	return chunk_place(item) == PLACE_DELETED || reader_sees_dead(&worker->reader, item);
 }
 
+// A value on its way to a pool that never evicts is kept as long as one that is read all the time.
+static uint8_t reads_credited(const struct cache *cache, const struct locked_item *locked) {
+	bool awaits_move =
+		UNLIKELY(cache->pool_move.is_open) &&
+		!cache->pools[store_pool_of(&cache->store, item_key(locked->item))].evicts;
+	return awaits_move ? MARK_FREQUENCY : read_count(locked);
+}
+
 // Decides about the item at the front of a queue.
 static void examine(struct eviction *eviction, const struct locked_item *locked) {
 	if (is_dead_or_deleted(eviction->worker, locked->item)) {
 		item_remove_dead(eviction->worker, locked);
 		eviction->removed++;
-	} else if (read_count(locked) > eviction->requeued / REQUEUE_LIMIT) {
+	} else if (reads_credited(eviction->worker->cache, locked) >
+		   eviction->requeued / REQUEUE_LIMIT) {
 		requeue(eviction->worker, locked);
 		eviction->requeued++;
 	} else {

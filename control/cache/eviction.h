@@ -20,18 +20,22 @@
 // One write's search for memory. Its counts bound how long the write waits.
 struct eviction {
 	struct cache_worker *worker;
-	struct size_class *requester; // the class that needs chunks, or NULL for the reserve
+	struct size_class *requester; // the class that needs chunks, or NULL for free pages
+	bool for_resize; // it wants a page beyond the reserve, and no write is waiting
 	uint64_t enough_chunks; // for the requester, once REQUEUE_LIMIT is reached
 	uint64_t requeued;
 	uint64_t removed;
+	uint64_t swept_chunks; // during recovery
 	struct size_class *last_victim_class;
 	int64_t expiry_effort; // what is left for finding dead items, in expiry.c's units
 };
 
 // Past REQUEUE_LIMIT the victims are items that have been read, so as few as possible are taken.
 static inline bool eviction_should_stop(const struct eviction *eviction) {
-	return eviction->requeued >= REQUEUE_LIMIT && eviction->requester != NULL &&
-	       slab_spare_chunks(eviction->requester->slab) >= eviction->enough_chunks;
+	return eviction->requeued >= REQUEUE_LIMIT &&
+	       (eviction->for_resize ||
+		(eviction->requester != NULL &&
+		 slab_spare_chunks(eviction->requester->slab) >= eviction->enough_chunks));
 }
 
 // Whether a page that `pool` gave up could go to the requester.

@@ -14,6 +14,8 @@
 #include "cache/size_class.h"
 #include "store/crash_point.h"
 
+#include <stdlib.h>
+
 struct expiry_run {
 	struct cache_worker *worker;
 	int64_t effort_left;
@@ -107,8 +109,11 @@ static bool sweep_page(struct expiry_run *run, struct cache *cache) {
 	return cache->expiry.next_position == 0;
 }
 
-static bool sweep_is_wanted(const struct expiry *expiry, uint32_t now_s) {
-	return expiry->sweeping || expiry->flushed || expiry->any_page_due_s <= now_s;
+// Until recovery has swept a page, its chunks do not say whether they are in use.
+static bool sweep_is_wanted(const struct cache *cache, uint32_t now_s) {
+	const struct expiry *expiry = &cache->expiry;
+	return (expiry->sweeping || expiry->flushed || expiry->any_page_due_s <= now_s) &&
+	       !cache->recovery.is_open;
 }
 
 static void sweep_pages(struct expiry_run *run, struct cache *cache) {
@@ -133,25 +138,39 @@ static void sweep_pages(struct expiry_run *run, struct cache *cache) {
 	expiry->sweeping = expiry->next_page < cache->store.geometry.page_count;
 }
 
-static bool work_is_due(const struct expiry *expiry, uint32_t now_s) {
-	return expiry->timers_done_s < now_s || sweep_is_wanted(expiry, now_s);
+static bool work_is_due(const struct cache *cache, uint32_t now_s) {
+	return cache->expiry.timers_done_s < now_s || sweep_is_wanted(cache, now_s);
 }
 
 struct expiry_step expiry_run(struct cache_worker *worker, int64_t effort) {
 	struct cache *cache = worker->cache;
 	struct expiry *expiry = &cache->expiry;
 	uint32_t now_s = worker->reader.now_s;
-	if (!work_is_due(expiry, now_s))
+	if (!work_is_due(cache, now_s))
 		return (struct expiry_step){0};
 	struct expiry_run run = {worker, effort, 0};
 	lock_take_fairly(&expiry->lock);
 	if (expiry->timers_done_s < now_s)
 		expire_lists(&run, cache);
-	if (sweep_is_wanted(expiry, now_s))
+	if (sweep_is_wanted(cache, now_s))
 		sweep_pages(&run, cache);
 	lock_release(&expiry->lock);
 	return (struct expiry_step){run.removed, effort - run.effort_left,
-				    work_is_due(expiry, now_s)};
+				    work_is_due(cache, now_s)};
+}
+
+bool expiry_fit_pages(struct expiry *expiry, uint32_t old_count, uint32_t count) {
+	// The page that the sweep was on may be gone. If not, it is swept again.
+	expiry->next_position = 0;
+	if (count <= old_count)
+		return true;
+	_Atomic uint32_t *due_s = reallocarray((void *)expiry->page_due_s, count, sizeof(*due_s));
+	if (due_s == NULL)
+		return false;
+	for (uint32_t page = old_count; page < count; page++)
+		atomic_init(&due_s[page], DEADLINE_NEVER);
+	expiry->page_due_s = due_s;
+	return true;
 }
 
 // A flush moves one number, below which every serial is dead. No write may be half done at that

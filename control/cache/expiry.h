@@ -20,6 +20,9 @@ struct expiry_step {
 // Removes dead items until it has spent about `effort`.
 struct expiry_step expiry_run(struct cache_worker *worker, int64_t effort);
 
+// For a store that is to have `count` pages. Other threads are paused. False if memory is short.
+bool expiry_fit_pages(struct expiry *expiry, uint32_t old_count, uint32_t count);
+
 // Ends everything stored before the deadline, once it comes. Replaces any flush still to come.
 void flush_at(struct cache_worker *worker, uint32_t deadline_s);
 

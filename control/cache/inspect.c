@@ -6,6 +6,7 @@
 
 #include "cache/inspect.h"
 
+#include "cache/recovery.h"
 #include "cache/size_class.h"
 
 unsigned cache_class_count(const struct cache *cache) {
@@ -115,7 +116,14 @@ struct memory_report cache_memory_report(struct cache *cache) {
 		.index_bytes = gauge_get(&heap->index_pages) * store_page_bytes(heap->store),
 		.free_page_bytes = gauge_get(&heap->free_pages) * store_page_bytes(heap->store),
 		.readers_stalled = heap->stalled,
+		.huge_pages = !cache->has_small_pages,
+		.wanted_bytes = cache->resize.wanted_bytes,
+		.resize_failed = cache->resize.has_failed,
+		.rebuilding = cache->recovery.is_open,
+		.moving_items = cache->pool_move.is_open,
 	};
+	report.resizing = heap->store->header->is_resizing ||
+			  report.wanted_bytes != heap->store->geometry.size_bytes;
 	for (unsigned i = 0; i < heap_slab_count(heap); i++)
 		report.retired_bytes +=
 			gauge_get(&heap->slabs[i].retired_chunks) * heap->slabs[i].chunk_bytes;
@@ -134,29 +142,40 @@ static unsigned bucket_depth(uint32_t position, uint32_t bucket_count) {
 	return depth + (position >= 1U << depth || position < bucket_count - (1U << depth));
 }
 
-// The cursor counts through hashes with their bits reversed, as Redis's SCAN does. In that order a
-// bucket is one range and a split cuts it in two, so the index may grow during the walk.
-void cache_walk_step(struct cache_worker *worker, struct cache_cursor *cursor,
-		     void (*visit)(void *context, const struct cache_walk_item *visited),
-		     void *context) {
+static void visit_bucket(struct cache_worker *worker, uint32_t position, uint32_t first_hash,
+			 cache_visitor *visit, void *context) {
 	const struct store *store = worker->reader.store;
-	uint32_t hash = reverse_bits(cursor->position);
-	lock_take_fairly(heap_stripe(&worker->cache->heap, hash));
-	uint32_t bucket_count = index_bucket_count(store);
-	uint32_t position = index_position(hash, bucket_count);
 	for (struct bucket *bucket = index_bucket(store, position); bucket != NULL;
 	     bucket = bucket_overflow(store, bucket))
 		for (const union slot *slot = bucket->slots; slot < bucket->slots + BUCKET_SLOTS;
 		     slot++) {
 			const struct item *item = word_item(store, slot_load(slot));
 			if (item == NULL || (item->shape & SHAPE_GUARD) ||
-			    !reader_sees_live(&worker->reader, item))
+			    !reader_sees_live(&worker->reader, item) ||
+			    (first_hash != 0 && reverse_bits((uint32_t)store_hash(
+							store, item_key(item))) < first_hash))
 				continue;
 			struct page_entry label = store->page_table[store_page_of(store, item)];
 			visit(context, &(struct cache_walk_item){item, label.use, label.pool,
 								 slot_mark(slot) & MARK_FETCHED});
 		}
+}
+
+// The cursor counts through hashes with their bits reversed, as Redis's SCAN does. In that order a
+// bucket is one range and a split cuts it in two, so the index may grow during the walk. After a
+// merge the cursor may be within a bucket, whose earlier keys have then been seen.
+void cache_walk_step(struct cache_worker *worker, struct cache_cursor *cursor, cache_visitor *visit,
+		     void *context) {
+	uint32_t hash = reverse_bits(cursor->position);
+	lock_take_fairly(heap_stripe(&worker->cache->heap, hash));
+	if (UNLIKELY(worker->cache->recovery.is_open))
+		recovery_adopt_bucket(worker, hash);
+	uint32_t bucket_count = index_bucket_count(worker->reader.store);
+	uint32_t position = index_position(hash, bucket_count);
+	uint32_t range_mask = UINT32_MAX >> bucket_depth(position, bucket_count);
+	visit_bucket(worker, position, cursor->position & range_mask ? cursor->position : 0, visit,
+		     context);
 	lock_release(heap_stripe(&worker->cache->heap, hash));
-	cursor->position += 1U << (32 - bucket_depth(position, bucket_count));
+	cursor->position = (cursor->position | range_mask) + 1;
 	cursor->finished = cursor->position == 0;
 }

@@ -43,6 +43,12 @@ struct memory_report {
 	uint64_t free_page_bytes;
 	uint64_t retired_bytes; // waiting for a grace period
 	bool readers_stalled;
+	bool huge_pages;
+	uint64_t wanted_bytes; // the size that the store has, or is on its way to
+	bool resizing;
+	bool resize_failed; // the latest one
+	bool rebuilding; // counts of items and of free memory are too low until it ends
+	bool moving_items; // to their keys' pools
 };
 
 // Classes are numbered from 1 to this.
@@ -72,8 +78,9 @@ struct cache_walk_item {
 	bool fetched;
 };
 
+typedef void cache_visitor(void *context, const struct cache_walk_item *visited);
+
 // Visits the few values of the next bucket, with its stripe held: `visit` must not call operations.
 // The worker is online, and may go offline between steps.
-void cache_walk_step(struct cache_worker *worker, struct cache_cursor *cursor,
-		     void (*visit)(void *context, const struct cache_walk_item *visited),
+void cache_walk_step(struct cache_worker *worker, struct cache_cursor *cursor, cache_visitor *visit,
 		     void *context);

@@ -13,6 +13,7 @@
 #include "cache/eviction.h"
 #include "cache/expiry.h"
 #include "cache/ghosts.h"
+#include "cache/recovery.h"
 #include "cache/size_class.h"
 #include "cache/worker.h"
 #include "common/store/access.h"
@@ -26,9 +27,6 @@
 #define SERIAL_BLOCK (1ULL << 20)
 // A worker calls maintain() whenever it has changed the number of items by this much.
 #define ITEM_CHANGE_LIMIT 32
-// The index grows when its buckets hold more than this on average. They have seven slots, but one
-// that is still to be split holds up to twice the average.
-#define ITEMS_PER_BUCKET 4
 #define SPLITS_PER_STEP 32
 
 uint64_t key_take_serial(const struct locked_key *locked) {
@@ -171,6 +169,7 @@ static struct item *build_item(const struct locked_key *locked, const struct ite
 		item_chain(item)->value_bytes = (uint32_t)item_spec_value_bytes(spec);
 		atomic_store_explicit(&item_chain(item)->first_line, first_line,
 				      memory_order_relaxed);
+		item_claim_links(locked->worker->reader.store, item);
 	}
 	write_value(locked->worker->reader.store, item, spec);
 	return item;
@@ -300,6 +299,8 @@ static void find_alive(struct locked_key *locked, struct index_match *match, enu
 static void lock_key(struct locked_key *locked) {
 	struct cache_worker *worker = locked->worker;
 	stripe_lock_for_write(worker, heap_stripe(&worker->cache->heap, locked->hash));
+	if (UNLIKELY(worker->cache->recovery.is_open))
+		recovery_adopt_key(worker, locked->key, locked->hash);
 	find_alive(locked, &locked->value, KIND_VALUE);
 	bool live = locked->value.item != NULL && !(item_state(locked->value.item) & STATE_DELETED);
 	locked->live = live ? locked->value.item : NULL;
@@ -328,7 +329,8 @@ static bool index_is_crowded(const struct cache *cache, int64_t item_count) {
 
 static void grow_index(struct cache *cache, int64_t item_count) {
 	struct heap *heap = &cache->heap;
-	if (!index_is_crowded(cache, item_count) || !lock_try(&heap->split_lock))
+	if (!index_is_crowded(cache, item_count) || heap->index_is_fixed ||
+	    !lock_try(&heap->split_lock))
 		return;
 	// Longer chains are a smaller harm than a reserve with nothing left for deletes.
 	for (int i = 0; i < SPLITS_PER_STEP && index_is_crowded(cache, item_count) &&

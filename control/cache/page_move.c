@@ -10,9 +10,11 @@
 
 #include "cache/page_move.h"
 
+#include "cache/recovery.h"
 #include "cache/size_class.h"
 #include "cache/value_ref.h"
 #include "store/crash_point.h"
+#include "store/evacuation.h"
 #include "store/reclaim.h"
 
 // Chunks of a page that are dealt with before the slab's lock is offered to other threads.
@@ -27,6 +29,11 @@ struct size_class *page_move_find_source(struct cache *cache, unsigned pool,
 			return size_class;
 	}
 	return NULL;
+}
+
+// A move between classes must free a page, but an evacuation has had one set aside.
+static void *alloc_copy(struct slab *slab, uint32_t page) {
+	return slab_alloc(slab, slab->heap->pages[page].evacuating ? FROM_RESERVE : FROM_SLAB);
 }
 
 // The release pairs with link_at(). A reader gets the same bytes through either copy.
@@ -44,7 +51,7 @@ static bool move_links_off(struct slab *slab, const struct item *item, uint32_t 
 	     line = &link_at(store, line)->next_line) {
 		if (store_page_of(store, link_at(store, line)) != page)
 			continue;
-		struct link *copy = slab_alloc(slab, FROM_SLAB);
+		struct link *copy = alloc_copy(slab, page);
 		if (copy == NULL)
 			return false;
 		move_link(slab, line, copy);
@@ -62,7 +69,7 @@ static bool move_chunks_off(struct cache_worker *worker, const struct locked_ite
 		return false;
 	if (store_page_of(&worker->cache->store, locked->item) != page)
 		return true;
-	struct item *copy = slab_alloc(slab, FROM_SLAB);
+	struct item *copy = alloc_copy(slab, page);
 	if (copy != NULL)
 		item_move(locked, copy, worker->reader.now_s);
 	return copy != NULL;
@@ -118,6 +125,11 @@ void page_move_free_page(struct cache_worker *worker, struct size_class *source)
 	heap_reclaim(&cache->heap, worker->reader.counters);
 	lock_take(&slab->lock);
 	uint32_t page = slab_start_draining(slab);
+	if (page != 0 && cache->recovery.is_open) {
+		lock_release(&slab->lock);
+		recovery_sweep_page(worker, page);
+		lock_take(&slab->lock);
+	}
 	if (page != 0) {
 		drain_page(worker, source, page);
 		lock_release(&slab->lock);
@@ -128,6 +140,23 @@ void page_move_free_page(struct cache_worker *worker, struct size_class *source)
 	}
 	COUNT_MANY(worker->reader.counters, slabs_moved,
 		   pages_before - MIN(pages_before, gauge_get(&slab->page_count)));
+	lock_release(&slab->lock);
+	lock_release(&cache->page_move_lock);
+}
+
+void page_move_evacuate(struct cache_worker *worker, uint32_t page) {
+	struct cache *cache = worker->cache;
+	struct slab *slab = cache->heap.pages[page].slab;
+	if (slab == NULL)
+		return;
+	lock_take_fairly(&cache->page_move_lock);
+	lock_take_fairly(&slab->lock);
+	// No slab takes a leaving page, but this one may have given it back meanwhile.
+	if (cache->heap.pages[page].slab == slab) {
+		heap_begin_evacuating(&cache->heap, page);
+		if (slab != &cache->heap.overflow)
+			drain_page(worker, &cache->classes[slab - cache->heap.slabs], page);
+	}
 	lock_release(&slab->lock);
 	lock_release(&cache->page_move_lock);
 }

@@ -14,3 +14,7 @@ struct size_class *page_move_find_source(struct cache *cache, unsigned pool,
 // Empties one page of such a class and gives it back to the heap. It does nothing if other writes
 // have used up the spare chunks. The caller is offline.
 void page_move_free_page(struct cache_worker *worker, struct size_class *source);
+
+// Moves the items of a leaving page to other pages, as far as memory allows. The page goes after
+// the next grace period. The caller is offline.
+void page_move_evacuate(struct cache_worker *worker, uint32_t page);

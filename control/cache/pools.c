@@ -28,51 +28,57 @@ static int compare_longest_first(const void *left, const void *right) {
 	       ((const struct pool_prefix *)left)->length;
 }
 
-void pools_init(struct cache *cache) {
-	struct pool_plan *plan = &cache->settings.plan;
+void pool_plan_sort(struct pool_plan *plan) {
 	strcpy(plan->pools[POOL_WILDCARD].name, "wildcard");
 	qsort(plan->prefixes, plan->prefix_count, sizeof(*plan->prefixes), compare_longest_first);
-	for (unsigned number = 0; number <= plan->named_count; number++) {
+}
+
+void pools_configure(struct cache *cache) {
+	const struct cache_settings *settings = &cache->settings;
+	for (unsigned number = 0; number <= settings->plan.named_count; number++) {
 		struct pool *pool = &cache->pools[number];
 		pool->number = number;
-		pool->settings = &plan->pools[number];
-		pool->evicts =
-			!pool->settings->refuse_when_full && !cache->settings.refuse_when_full;
+		pool->settings = &settings->plan.pools[number];
+		pool->evicts = !pool_refuses(settings, number);
 		write_rule_texts(pool);
 		cache->heap.pools[number].share =
-			howmany(pool->settings->share_bytes, store_page_bytes(&cache->store));
+			howmany(pool_share_bytes(pool->settings, settings->size_bytes),
+				store_page_bytes(&cache->store));
 		// A pool that cannot give memory back may not borrow any.
 		cache->heap.pools[number].capped = !pool->evicts;
 	}
 }
 
-void pools_set_rules(struct cache *cache, const struct pool_plan *fresh) {
-	struct pool_plan *plan = &cache->settings.plan;
-	plan->strict = fresh->strict;
-	for (unsigned number = 0; number <= plan->named_count; number++) {
-		struct pool_settings *pool = &plan->pools[number];
-		struct pool_settings changed = *pool_plan_find(fresh, pool->name);
-		changed.share_bytes = pool->share_bytes;
-		changed.refuse_when_full = pool->refuse_when_full;
-		*pool = changed;
-		write_rule_texts(&cache->pools[number]);
-	}
+static uint8_t find_heir(const struct store_header *header, const struct pool_plan *plan,
+			 unsigned old) {
+	for (unsigned number = 1; number <= plan->named_count; number++)
+		if (strncmp(header->pool_names[old], plan->pools[number].name, POOL_NAME_BYTES) ==
+		    0)
+			return (uint8_t)number;
+	const struct pool_prefix *end = header->prefixes + MIN(header->prefix_count, PREFIX_LIMIT);
+	for (const struct pool_prefix *prefix = header->prefixes; prefix < end; prefix++)
+		if (prefix->pool == old)
+			return prefixes_match(plan->prefixes, plan->prefix_count,
+					      (struct span){prefix->text, MIN(prefix->length,
+									      PREFIX_LIMIT_BYTES)});
+	return POOL_WILDCARD;
 }
 
-void pools_renumber(struct cache *cache, uint8_t pool_now[POOL_LIMIT]) {
-	const struct pool_plan *plan = &cache->settings.plan;
-	struct store_header *header = cache->store.header;
+bool pools_find_heirs(const struct store *store, const struct pool_plan *plan,
+		      uint8_t heirs[POOL_LIMIT]) {
+	const struct store_header *header = store->header;
 	bool changed = false;
-	memset(pool_now, POOL_WILDCARD, POOL_LIMIT);
-	for (unsigned old = 1; old < POOL_LIMIT && header->prefix_count > 0; old++) {
-		for (unsigned number = 1; number <= plan->named_count; number++)
-			if (strncmp(header->pool_names[old], plan->pools[number].name,
-				    POOL_NAME_BYTES) == 0)
-				pool_now[old] = (uint8_t)number;
-		changed = changed || (header->pool_names[old][0] != '\0' && pool_now[old] != old);
-	}
-	if (changed)
-		header->prefix_count = 0;
+	memset(heirs, POOL_WILDCARD, POOL_LIMIT);
+	for (unsigned old = 1; old < POOL_LIMIT && header->prefix_count > 0; old++)
+		if (header->pool_names[old][0] != '\0') {
+			heirs[old] = find_heir(header, plan, old);
+			changed = changed || heirs[old] != old;
+		}
+	return changed;
+}
+
+void pools_withdraw(struct cache *cache) {
+	cache->store.header->prefix_count = 0;
 }
 
 void pools_publish(struct cache *cache) {
@@ -85,14 +91,18 @@ void pools_publish(struct cache *cache) {
 }
 
 // Acts on a rule that a write has broken. NULL if the rule only warns.
-static const char *enforce(struct pool *pool, enum pool_rule rule, enum rule_action action) {
+static const char *enforce(struct cache_worker *worker, struct pool *pool, enum pool_rule rule,
+			   enum rule_action action) {
 	if (action == RULE_REJECT) {
 		pool->rule_rejections++;
 		return pool->rule_texts[rule];
 	}
 	pool->rule_warnings++;
-	if (log_limit_allows(&pool->warning_limit))
-		log_warning("stored against %s", pool->rule_texts[rule]);
+	if (log_limit_allows(&pool->warning_limit)) {
+		struct peer peer = reader_peer(&worker->reader);
+		log_warning("%s stored against %s", peer_format(&peer).text,
+			    pool->rule_texts[rule]);
+	}
 	return NULL;
 }
 
@@ -101,19 +111,19 @@ const char *pool_check_deadline(struct cache_worker *worker, unsigned number, ui
 	const struct pool_settings *settings = pool->settings;
 	const char *rejection = NULL;
 	if (settings->ttl_required && deadline_s == DEADLINE_NEVER)
-		rejection = enforce(pool, RULE_TTL_REQUIRED, settings->ttl_required_action);
+		rejection = enforce(worker, pool, RULE_TTL_REQUIRED, settings->ttl_required_action);
 	if (rejection == NULL && settings->ttl_limit_s != 0 &&
 	    deadline_s > worker->reader.now_s + settings->ttl_limit_s)
-		rejection = enforce(pool, RULE_TTL_LIMIT, settings->ttl_limit_action);
+		rejection = enforce(worker, pool, RULE_TTL_LIMIT, settings->ttl_limit_action);
 	return rejection;
 }
 
 const char *pool_check_value(struct cache_worker *worker, unsigned number, size_t value_bytes) {
 	struct pool *pool = &worker->cache->pools[number];
 	if (pool_is_closed(worker->cache, number))
-		return enforce(pool, RULE_STRICT, RULE_REJECT);
+		return enforce(worker, pool, RULE_STRICT, RULE_REJECT);
 	if (pool->settings->value_limit_bytes != 0 &&
 	    value_bytes > pool->settings->value_limit_bytes)
-		return enforce(pool, RULE_VALUE_LIMIT, pool->settings->value_limit_action);
+		return enforce(worker, pool, RULE_VALUE_LIMIT, pool->settings->value_limit_action);
 	return NULL;
 }

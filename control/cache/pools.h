@@ -7,15 +7,24 @@
 
 #include "cache/state.h"
 
-void pools_init(struct cache *cache);
-// Takes over the rules of a plan with the same pools. No other thread may be using the cache.
-void pools_set_rules(struct cache *cache, const struct pool_plan *fresh);
+// Takes up the plan and the size in the cache's settings. No other thread is using the cache.
+void pools_configure(struct cache *cache);
 
-// Maps the pool numbers in the page table to those of the present plan, by the pools' names. If any
-// number changes, the header says that there are no pools until pools_publish(), so that a kill
-// cannot leave pages under the wrong pool's name.
-void pools_renumber(struct cache *cache, uint8_t pool_now[POOL_LIMIT]);
+// Puts the prefixes in the order that prefixes_match() needs.
+void pool_plan_sort(struct pool_plan *plan);
+
+// Finds for each pool of the store's header the one of a sorted plan that takes over its pages:
+// that of the same name, or else that of its longest prefix. True if any number changes.
+bool pools_find_heirs(const struct store *store, const struct pool_plan *plan,
+		      uint8_t heirs[POOL_LIMIT]);
+// Call the first before pools are renumbered in the page table. The header then says that there are
+// no pools until the second, so that a kill cannot leave pages under the wrong pool's name.
+void pools_withdraw(struct cache *cache);
 void pools_publish(struct cache *cache);
+
+static inline bool pool_refuses(const struct cache_settings *settings, unsigned pool) {
+	return settings->refuse_when_full || settings->plan.pools[pool].refuse_when_full;
+}
 
 // Each returns the text of the rule that rejects the write, or NULL.
 const char *pool_check_deadline(struct cache_worker *worker, unsigned number, uint32_t deadline_s);

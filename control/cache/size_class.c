@@ -13,6 +13,8 @@
 #include "store/crash_point.h"
 #include "store/index_write.h"
 
+#include <stdlib.h>
+
 // Which pair of an item's links a list uses.
 enum list_kind {
 	LIST_QUEUE,
@@ -56,6 +58,16 @@ static void list_remove(const struct slab *slab, struct list *list, enum list_ki
 	list_rejoin(slab, list, kind, links, links.next, links.previous);
 }
 
+struct size_class *classes_create(struct cache *cache, struct slab *slabs, unsigned pool_count) {
+	unsigned count = pool_count * cache->heap.class_count;
+	struct size_class *classes = slabs != NULL ? calloc(count, sizeof(*classes)) : NULL;
+	for (unsigned i = 0; classes != NULL && i < count; i++)
+		classes[i] =
+			(struct size_class){cache, &cache->pools[slabs[i].label.pool], &slabs[i],
+					    .alloc_lock = LOCK_INITIALIZER(LOCK_ALLOC)};
+	return classes;
+}
+
 uint32_t class_chunks_for(const struct size_class *size_class, size_t total_bytes) {
 	uint32_t chunk_bytes = size_class->slab->chunk_bytes;
 	if (total_bytes <= chunk_bytes)
@@ -78,17 +90,24 @@ static void start_main_queue(struct size_class *size_class) {
 	size_class->pass_items_left = 0;
 }
 
-static void enqueue(struct size_class *size_class, struct item *item, enum item_place place) {
+// `links` name the item's neighbours in the queue.
+static void enqueue_at(struct size_class *size_class, struct item *item, enum item_place place,
+		       struct list_links links) {
 	struct queue *queue = &size_class->queues[place];
-	if (queue->list.front == 0) {
+	if (links.previous == 0)
 		gauge_set(&queue->oldest_serial, item_serial(item));
-		if (place == PLACE_MAIN)
-			start_main_queue(size_class);
-	}
-	list_append(size_class->slab, &queue->list, LIST_QUEUE, item);
+	if (queue->list.front == 0 && place == PLACE_MAIN)
+		start_main_queue(size_class);
+	item->queue = links;
+	list_insert(size_class->slab, &queue->list, LIST_QUEUE, item);
 	gauge_add(&queue->count, 1);
 	gauge_add(&queue->bytes, footprint_bytes(size_class, item));
 	chunk_change_state(item, STATE_PLACE, place);
+}
+
+static void enqueue(struct size_class *size_class, struct item *item, enum item_place place) {
+	enqueue_at(size_class, item, place,
+		   (struct list_links){size_class->queues[place].list.back, 0});
 }
 
 static void dequeue(struct size_class *size_class, struct item *item) {
@@ -157,21 +176,89 @@ static struct link *first_link(const struct store *store, const struct item *ite
 	return item->shape & SHAPE_CHAINED ? link_at(store, &item_chain(item)->first_line) : NULL;
 }
 
-// Lets a page move find a chained item from any of its later chunks.
-static void set_link_owner(const struct store *store, const struct item *item) {
+void item_claim_links(const struct store *store, const struct item *item) {
 	for (struct link *link = first_link(store, item); link != NULL;
-	     link = link_at(store, &link->next_line)) {
+	     link = link_at(store, &link->next_line))
 		link->owner_line = store_line_of(store, item);
+}
+
+// From here on, a walk of a page follows the links to their item.
+static void place_links(const struct store *store, const struct item *item) {
+	for (struct link *link = first_link(store, item); link != NULL;
+	     link = link_at(store, &link->next_line))
 		atomic_store_explicit(&link->state, PLACE_LINK, memory_order_relaxed);
-	}
+}
+
+static void finish_link(struct size_class *size_class, struct item *item, uint32_t now_s) {
+	count_item(size_class, item, 1);
+	place_links(&size_class->cache->store, item);
+	schedule_expiry(size_class, item, now_s);
 }
 
 void class_link(struct size_class *size_class, struct item *item, enum item_place place,
 		uint32_t now_s) {
 	enqueue(size_class, item, place);
-	count_item(size_class, item, 1);
-	set_link_owner(&size_class->cache->store, item);
-	schedule_expiry(size_class, item, now_s);
+	finish_link(size_class, item, now_s);
+}
+
+void class_adopt(struct size_class *size_class, struct item *item, enum item_place place,
+		 uint32_t now_s) {
+	chunk_change_state(item, STATE_TIMED, 0);
+	item_claim_links(&size_class->cache->store, item);
+	enqueue_at(size_class, item, place,
+		   (struct list_links){0, size_class->queues[place].list.front});
+	finish_link(size_class, item, now_s);
+}
+
+static void inherit_queue(struct size_class *size_class, const struct queue *old,
+			  enum item_place place) {
+	struct queue *queue = &size_class->queues[place];
+	if (old->list.front == 0)
+		return;
+	if (queue->list.front == 0) {
+		queue->list.front = old->list.front;
+		gauge_set(&queue->oldest_serial, gauge_get(&old->oldest_serial));
+	} else {
+		slab_chunk(size_class->slab, queue->list.back)->queue.next = old->list.front;
+		slab_chunk(size_class->slab, old->list.front)->queue.previous = queue->list.back;
+	}
+	queue->list.back = old->list.back;
+	gauge_add(&queue->count, (int64_t)gauge_get(&old->count));
+	gauge_add(&queue->bytes, (int64_t)gauge_get(&old->bytes));
+}
+
+// Two rings may have come to different seconds, so the second's timers are set anew.
+static void inherit_timers(struct size_class *size_class, struct size_class *old, uint32_t now_s) {
+	if (gauge_get(&size_class->timer_count) == 0) {
+		memcpy(size_class->timers, old->timers, sizeof(old->timers));
+		gauge_set(&size_class->timer_count, gauge_get(&old->timer_count));
+		size_class->timers_done_s = old->timers_done_s;
+		return;
+	}
+	for (unsigned second = 0; second < TIMER_RING_SECONDS; second++)
+		for (uint32_t id = old->timers[second].front; id != 0;) {
+			struct item *item = slab_chunk(old->slab, id);
+			id = item_links(item, LIST_TIMER)->next;
+			chunk_change_state(item, STATE_TIMED, 0);
+			schedule_expiry(size_class, item, now_s);
+		}
+}
+
+void class_inherit(struct size_class *size_class, struct size_class *old, uint32_t now_s) {
+	ASSERT(lock_is_held(&size_class->slab->lock));
+	for (enum item_place place = PLACE_DELETED; place <= PLACE_PROTECTED; place++)
+		inherit_queue(size_class, &old->queues[place], place);
+	start_main_queue(size_class);
+	inherit_timers(size_class, old, now_s);
+	size_class->values += old->values;
+	size_class->value_bytes += old->value_bytes;
+	size_class->guards += old->guards;
+	gauge_add(&size_class->holdoff_bytes, (int64_t)gauge_get(&old->holdoff_bytes));
+	size_class->stored += old->stored;
+	size_class->evicted += old->evicted;
+	size_class->evicted_with_ttl += old->evicted_with_ttl;
+	size_class->reclaimed += old->reclaimed;
+	size_class->out_of_memory += old->out_of_memory;
 }
 
 void class_unlink(struct size_class *size_class, struct item *item) {
@@ -265,7 +352,7 @@ void item_move(const struct locked_item *locked, struct item *copy, uint32_t now
 	index_publish(slab->heap, locked->hash, locked->slot, copy, slot_mark(locked->slot));
 	CRASH_POINT(item_moved);
 	list_insert(slab, &size_class->queues[chunk_place(copy)].list, LIST_QUEUE, copy);
-	set_link_owner(slab->heap->store, copy);
+	item_claim_links(slab->heap->store, copy);
 	schedule_expiry(size_class, copy, now_s);
 	slab_retire(slab, locked->item);
 }

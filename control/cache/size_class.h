@@ -5,11 +5,14 @@
 // is on exactly one queue of its class; eviction.c says what the queues are for.
 //
 // The caller holds the slab's lock. It also holds the stripe of any item that it changes, except
-// during the rebuild at start.
+// for one that recovery has not yet adopted.
 
 #pragma once
 
 #include "cache/state.h"
+
+// An empty class for each of the slabs, for the caller to free. NULL if memory is short.
+struct size_class *classes_create(struct cache *cache, struct slab *slabs, unsigned pool_count);
 
 // The chunks that an item of this size takes.
 uint32_t class_chunks_for(const struct size_class *size_class, size_t total_bytes);
@@ -42,8 +45,17 @@ void page_set_due(struct cache *cache, uint32_t page, uint32_t due_s);
 // For an item that has just entered the index.
 void class_link(struct size_class *size_class, struct item *item, enum item_place place,
 		uint32_t now_s);
+// For an item from before the start. It is older than any that was written since, so it goes to the
+// front of its queue.
+void class_adopt(struct size_class *size_class, struct item *item, enum item_place place,
+		 uint32_t now_s);
+// Takes over the items and the counts of a class whose pages it has inherited.
+void class_inherit(struct size_class *size_class, struct size_class *old, uint32_t now_s);
 // For an item that has just left the index. It retires the item's chunks.
 void class_unlink(struct size_class *size_class, struct item *item);
+
+// Names a chained item in its later chunks, from which recovery and page moves find it.
+void item_claim_links(const struct store *store, const struct item *item);
 
 // Sends an item to the back of a queue.
 void class_requeue(struct size_class *size_class, struct item *item, enum item_place place);

@@ -9,6 +9,7 @@
 #include "common/base/log.h"
 #include "common/config/cache_settings.h"
 #include "common/store/reader.h"
+#include "common/store/verify.h"
 #include "store/heap.h"
 
 #include <sys/queue.h>
@@ -59,6 +60,8 @@ struct size_class {
 	uint64_t evicted_age_s;
 	uint64_t reclaimed;
 	uint64_t out_of_memory;
+
+	gauge_t swept_below_page; // it has no unswept page before this one; writer: any worker
 
 	struct lock alloc_lock;
 	unsigned short_batches; // in a row; see alloc.c. Writer: the holder of alloc_lock
@@ -144,6 +147,67 @@ struct serial_history {
 	} samples[AGE_SAMPLES];
 };
 
+enum recovery_stage {
+	RECOVERY_MAPPING,
+	RECOVERY_CHECKING,
+	RECOVERY_SWEEPING,
+	RECOVERY_AWAITING_READERS,
+	RECOVERY_ENDING,
+	RECOVERY_OVER,
+};
+
+// See recovery.c.
+struct recovery {
+	bool is_open; // it changes only while other threads are paused
+	struct verification verification;
+	struct line_set adopted; // buckets and items; writer: the holder of the stripe or the slab
+	_Atomic enum recovery_stage stage; // writer of this and the rest: the thread that ticks
+	uint64_t position; // within the stage
+	uint64_t began_ms; // on the steady clock
+};
+
+enum resize_stage {
+	RESIZE_IDLE,
+	RESIZE_PLANNING,
+	RESIZE_EXTENDING,
+	RESIZE_WITHHOLDING,
+	RESIZE_PACKING_OVERFLOW,
+	RESIZE_MOVING_ITEMS,
+	RESIZE_MOVING_OVERFLOW,
+	RESIZE_MOVING_SEGMENTS,
+	RESIZE_PUBLISHING,
+	RESIZE_AWAITING_READERS,
+	RESIZE_CLEARING_GHOSTS,
+	RESIZE_TRUNCATING,
+};
+
+// See resize.c. Writer: the thread that ticks, unless another is named.
+struct resize {
+	_Atomic uint64_t wanted_bytes; // writer: any worker
+	struct log_limit log_limit; // writer: any worker
+	atomic_bool has_failed; // the latest did not reach its size
+	enum resize_stage stage;
+	uint64_t position; // within the stage
+	uint64_t began_ms; // on the steady clock
+	uint64_t began_bytes;
+	uint64_t planned_bytes; // wanted_bytes, as it was when `next` was chosen
+	struct store_layout next;
+	uint64_t progress_ms; // when it last came nearer to `next`
+	uint64_t leaving_pages; // as they were then
+	bool moves_overflow; // some of those hold overflow buckets
+	bool ghosts_have_moved;
+	bool is_abandoned; // it ends with the layout that the store has
+};
+
+// See pool_change.c. Writer: the thread that ticks, or one that has paused the others.
+struct pool_move {
+	atomic_bool is_open; // recovery sets it too, in any thread
+	uint32_t position; // of a struct cache_cursor
+	uint64_t moved; // in all walks
+	uint64_t moved_before; // this walk
+	uint64_t left; // by this walk
+};
+
 struct value_ref_bucket {
 	struct lock lock;
 	LIST_HEAD(, referenced_value) values; // writer: the holder of `lock`
@@ -152,13 +216,17 @@ struct value_ref_bucket {
 struct cache {
 	struct heap heap;
 	struct store store;
-	struct cache_settings settings;
+	struct cache_settings settings; // its size is the one that the pools' shares are of
 	bool adopted;
 	struct size_class *classes; // one for each of the heap's slabs, in the same order
 	struct lock flush_lock;
 	atomic_bool flushing; // writer: the holder of flush_lock
 	struct pool pools[POOL_LIMIT];
 	struct expiry expiry;
+	struct recovery recovery;
+	struct resize resize;
+	struct pool_move pool_move;
+	atomic_bool has_small_pages; // rather than only huge ones; writer: the thread that ticks
 	struct value_ref_bucket value_refs[VALUE_REF_BUCKETS]; // by the item's address
 	_Atomic size_t value_copy_bytes; // writer: the holder of any of those buckets' locks
 	struct serial_history fine_history; // to the second, for a quarter of an hour

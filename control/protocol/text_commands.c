@@ -261,8 +261,22 @@ static void text_slabs(struct session *session, UNUSED const struct request *req
 	reply_line(session->output, "CLIENT_ERROR pages move between classes by themselves");
 }
 
-static void text_memlimit(struct session *session, UNUSED const struct request *request) {
-	reply_line(session->output, "MEMLIMIT_ADJUST_FAILED the size is fixed: restart with -m");
+// The reply says that the size has been accepted. The store gets there in the background.
+static void text_memlimit(struct session *session, const struct request *request) {
+	struct span words = request->arguments;
+	uint64_t size_mib = 0;
+	struct error error;
+	if (!span_to_unsigned(span_take_word(&words), &size_mib)) {
+		text_reject(session, "ERROR");
+	} else if (size_mib < STORE_MINIMUM_BYTES / MEBIBYTE) {
+		reply_line(session->output, "MEMLIMIT_TOO_SMALL a store has 2 MB at least");
+	} else if (size_mib > STORE_LIMIT_BYTES / MEBIBYTE) {
+		reply_line(session->output, "MEMLIMIT_ADJUST_FAILED give megabytes, up to 262144");
+	} else if (cache_resize(session->worker, size_mib * MEBIBYTE, &error) < 0) {
+		buffer_append_format(session->output, "MEMLIMIT_ADJUST_FAILED %s\r\n", error.text);
+	} else {
+		reply_line(session->output, "OK");
+	}
 }
 
 static void text_shutdown(struct session *session, UNUSED const struct request *request) {

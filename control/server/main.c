@@ -90,10 +90,10 @@ static void reload(void *server) {
 }
 
 static int accept_clients(struct server *server, struct process *process, struct error *error) {
-	// This thread reads no item. It joins the cache only to have counters.
 	struct cache_worker *cache_worker = cache_worker_join(server->service.cache);
 	if (cache_worker == NULL)
 		return error_set(error, -ENOMEM, "out of memory");
+	server->main_worker = cache_worker;
 	last_good_started(server->config_copy);
 	acceptor_announce(&server->front, process);
 	acceptor_run(&server->front,
@@ -192,6 +192,7 @@ static int run_server(struct control_settings *settings, struct process *process
 		      struct error *error) {
 	struct server server = {
 		.settings = settings,
+		.change_lock = PTHREAD_MUTEX_INITIALIZER,
 		.service.stats = stats_create(),
 		.service.protocol = settings->serving.protocol,
 		.workers = aligned_alloc(alignof(struct worker),

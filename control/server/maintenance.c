@@ -4,11 +4,23 @@
 #include "server/maintenance.h"
 
 #include "common/base/futex.h"
+#include "server/pause.h"
 #include "stats/stats.h"
 
 #include <systemd/sd-daemon.h>
 
 #define OUTAGE_CHECK_MS 50
+
+// The thread has ended its work.
+static bool work_alone(struct server_thread *thread) {
+	struct server *server = thread->server;
+	pthread_mutex_lock(&server->change_lock);
+	pause_threads(server);
+	bool more = cache_use_pause(thread->cache_worker);
+	unpause_threads(server);
+	pthread_mutex_unlock(&server->change_lock);
+	return more;
+}
 
 int maintenance_run(struct server_thread *thread) {
 	uint64_t watchdog_us = 0;
@@ -31,7 +43,10 @@ int maintenance_run(struct server_thread *thread) {
 			sd_notify(false, "WATCHDOG=1");
 			next_watchdog_ms = now_ms + watchdog_us / 1000 / 4;
 		}
+		bool needs_pause = cache_needs_pause(thread->server->service.cache);
 		thread_end_work(thread);
+		if (needs_pause)
+			more = work_alone(thread);
 		if (!more)
 			futex_wait(&thread->stopping, false, CACHE_TICK_MS);
 		thread_begin_work(thread);

@@ -3,6 +3,7 @@ server_sources = files(
   'maintenance.c',
   'monitoring.c',
   'outage.c',
+  'pause.c',
   'reload.c',
   'restart.c',
   'server.c',

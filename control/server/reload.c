@@ -7,12 +7,14 @@
 
 #include "server/reload.h"
 
+#include "cache/inspect.h"
 #include "common/base/assertions.h"
 #include "common/base/options.h"
 #include "common/config/last_good.h"
-#include "common/config/pool_config.h"
 #include "common/server/process.h"
+#include "server/pause.h"
 #include "server/worker.h"
+#include "stats/stats.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -22,48 +24,8 @@ struct reload {
 	struct control_settings fresh;
 	struct udp_acl acl;
 	uint64_t connection_limit;
-	bool same_pools;
+	struct cache_settings cache;
 };
-
-static void report_pools(const struct pool_plan *running, const struct reload *reload) {
-	if (!reload->same_pools) {
-		log_warning("pools or prefixes have changed, which takes a restart; until then "
-			    "all pools keep their old rules");
-		return;
-	}
-	for (size_t i = 0; i <= running->named_count; i++) {
-		const struct pool_settings *pool = &running->pools[i];
-		const struct pool_settings *fresh =
-			pool_plan_find(&reload->fresh.cache.plan, pool->name);
-		if (i != POOL_WILDCARD && pool->share_bytes != fresh->share_bytes)
-			log_warning("share of pool %s has changed, but takes a restart",
-				    pool->name);
-		if (pool->refuse_when_full != fresh->refuse_when_full)
-			log_warning("when-full of pool %s has changed, but takes a restart",
-				    pool->name);
-	}
-}
-
-static bool has_prefix(const struct pool_plan *plan, const struct pool_prefix *wanted,
-		       const char *pool_name) {
-	for (size_t i = 0; i < plan->prefix_count; i++) {
-		const struct pool_prefix *prefix = &plan->prefixes[i];
-		if (span_equal((struct span){prefix->text, prefix->length},
-			       (struct span){wanted->text, wanted->length}))
-			return strcmp(plan->pools[prefix->pool].name, pool_name) == 0;
-	}
-	return false;
-}
-
-// Whether every key belongs to the same pool in both plans. If not, the new rules cannot be used
-// before a restart: they would apply to keys that they were not written for.
-static bool assign_keys_alike(const struct pool_plan *running, const struct pool_plan *fresh) {
-	for (size_t i = 0; i < running->prefix_count; i++)
-		if (!has_prefix(fresh, &running->prefixes[i],
-				running->pools[running->prefixes[i].pool].name))
-			return false;
-	return running->prefix_count == fresh->prefix_count;
-}
 
 static int prepare(struct reload *reload, const struct server *server, struct error *error) {
 	const struct control_settings *running = server->settings;
@@ -80,9 +42,6 @@ static int prepare(struct reload *reload, const struct server *server, struct er
 	// restart. It must still hold two values of the size that is in force.
 	fresh->serving.buffer_limit_bytes =
 		MAX(fresh->serving.buffer_limit_bytes, 2 * running->cache.value_limit_bytes);
-	reload->same_pools = assign_keys_alike(&running->cache.plan, &fresh->cache.plan);
-	if (!reload->same_pools)
-		fresh->cache.plan = cache_settings(server->service.cache)->plan;
 	return 0;
 }
 
@@ -98,11 +57,20 @@ static void copy_reloadable(struct control_settings *target, const struct contro
 	target->cache.cold_after_lost_delete = fresh->cache.cold_after_lost_delete;
 }
 
-// The cache has settings of its own, since an adopted store may not be of the size that was asked.
-static void retune_cache(struct cache *cache, const struct control_settings *fresh) {
-	struct control_settings retuned = {.cache = *cache_settings(cache)};
-	copy_reloadable(&retuned, fresh);
-	cache_retune(cache, &retuned.cache, &fresh->cache.plan);
+// The cache has settings of its own, and a size that cache_memlimit may have given it. That size
+// stays unless memory-limit has changed, so that a reload for another reason evicts nothing.
+static void choose_cache_settings(struct reload *reload, const struct server *server) {
+	struct cache *cache = server->service.cache;
+	struct control_settings chosen = {.cache = *cache_settings(cache)};
+	struct memory_report memory = cache_memory_report(cache);
+	copy_reloadable(&chosen, &reload->fresh);
+	chosen.cache.plan = reload->fresh.cache.plan;
+	if (chosen.cache.size_bytes == server->settings->cache.size_bytes) {
+		if (memory.resize_failed)
+			cache_settings_take_size(&chosen.cache, memory.wanted_bytes);
+		chosen.cache.size_bytes = memory.wanted_bytes;
+	}
+	reload->cache = chosen.cache;
 }
 
 // Moves what the server keeps out of `reload`, so that the caller can free the rest.
@@ -112,7 +80,9 @@ static void apply(struct reload *reload, struct server *server) {
 	server->settings->has_dataplane_section = reload->fresh.has_dataplane_section;
 	server->front.connection_limit = reload->connection_limit;
 	server_apply_settings(server);
-	retune_cache(server->service.cache, &reload->fresh);
+	// The reloadable keys now agree, so any difference that is left takes a restart.
+	server->pending = options_report_changes(&control_options, (const char *const[]){NULL},
+						 server->settings, &reload->fresh);
 
 	udp_acl_free(&server->acl);
 	server->acl = reload->acl;
@@ -123,30 +93,35 @@ static void apply(struct reload *reload, struct server *server) {
 	reload->fresh.config = (struct config){0};
 }
 
-static void for_each_thread(struct server *server, void (*act)(struct server_thread *thread)) {
-	for (size_t i = 0; i < server->settings->serving.threads; i++)
-		act(&server->workers[i].thread);
-	act(server->handoffs);
-	act(server->monitoring);
-	// This thread is paused last, since a write may be waiting for memory that it reclaims.
-	act(server->maintenance);
+// The caller holds change_lock, which keeps the store's geometry as it is during the check.
+static int check_and_apply(struct reload *reload, struct server *server, struct error *error) {
+	choose_cache_settings(reload, server);
+	int status = cache_check_change(server->main_worker, &reload->cache, error);
+	if (status < 0)
+		return status;
+	pause_threads(server);
+	// A client may have sent cache_memlimit meanwhile.
+	choose_cache_settings(reload, server);
+	status = cache_change(server->service.cache, &reload->cache, error);
+	if (status > 0)
+		stats_reset_pools(server->service.stats);
+	if (status >= 0)
+		apply(reload, server);
+	unpause_threads(server);
+	return status;
 }
 
 static int reload_from_file(struct reload *reload, struct server *server, struct error *error) {
 	int status = prepare(reload, server, error);
 	if (status < 0)
 		return status;
-	for_each_thread(server, thread_pause);
-	apply(reload, server);
-	for_each_thread(server, thread_unpause);
+	pthread_mutex_lock(&server->change_lock);
+	status = check_and_apply(reload, server, error);
+	pthread_mutex_unlock(&server->change_lock);
 	// A worker that sleeps without a timeout would never see a new --idle-timeout.
 	for (size_t i = 0; i < server->settings->serving.threads; i++)
 		event_loop_wake(&server->workers[i].loop);
-	// The reloadable keys now agree, so any difference that is left takes a restart.
-	options_report_changes(&control_options, (const char *const[]){NULL}, server->settings,
-			       &reload->fresh);
-	report_pools(&server->settings->cache.plan, reload);
-	return 0;
+	return status;
 }
 
 void reload_run(struct server *server) {

@@ -65,16 +65,6 @@ void thread_join(struct server_thread *thread) {
 		pthread_join(thread->id, NULL);
 }
 
-void thread_pause(struct server_thread *thread) {
-	ASSERT(thread_is_main());
-	work_pause(&thread->work_lock);
-}
-
-void thread_unpause(struct server_thread *thread) {
-	ASSERT(thread_is_main());
-	work_unpause(&thread->work_lock);
-}
-
 void thread_end_work(struct server_thread *thread) {
 	// A thread that slept while online would hold up every grace period.
 	ASSERT(!thread_is_online());

@@ -9,8 +9,9 @@
 // hand-offs (udp_socket.c) and serves HTTP (monitoring.c).
 //
 // Settings are read on the path of every request, so they are plain fields. Each thread holds its
-// own work_lock except while it sleeps, and a reload takes all of those locks before it changes a
-// setting. A work_lock is taken while offline, and before any other lock.
+// own work_lock except while it sleeps, and a reload or a resize takes all of those locks before
+// it changes anything. A work_lock is taken while offline, and before any other lock but
+// change_lock.
 
 #pragma once
 
@@ -47,12 +48,16 @@ struct server {
 	struct server_thread *maintenance;
 	struct server_thread *handoffs;
 	struct server_thread *monitoring;
+	struct cache_worker *main_worker; // the main thread's, while it accepts connections
 
 	// Writer: the main thread, in a reload, while the others are paused.
 	struct control_settings *settings;
 	struct config reloaded_config; // owns the texts of the settings that were reloaded
 	struct service service;
 	struct udp_acl acl;
+	struct option_names pending; // the reloaded settings that wait for a restart
+
+	pthread_mutex_t change_lock; // its holder may pause the other threads
 
 	struct outage_watch outage_watch;
 	_Atomic bool failed; // writer: any thread that cannot go on
@@ -65,9 +70,6 @@ void server_apply_settings(struct server *server);
 struct server_thread thread_of(struct server *server, int (*run)(struct server_thread *thread));
 int thread_start(struct server_thread *thread, const char *name, struct error *error);
 void thread_join(struct server_thread *thread);
-// Waits until the thread is between two pieces of work, and keeps it there.
-void thread_pause(struct server_thread *thread);
-void thread_unpause(struct server_thread *thread);
 
 // A thread ends its work before it sleeps, and begins again afterwards. A busy thread does both
 // after each batch too, or a reload would wait for ever. It is offline and has no other lock.

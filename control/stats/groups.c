@@ -40,6 +40,15 @@ static void print_cache(const struct stats_source *source, const struct stat_wri
 		{"bytes", bytes, GAUGE_METRIC("item_bytes", "their size, with keys and headers")},
 		{"limit_maxbytes", store->geometry.size_bytes,
 		 GAUGE_METRIC("store_bytes", "the size of the store")},
+		{"resizing", memory.resizing,
+		 GAUGE_METRIC("resizing", "1 while the store grows or shrinks")},
+		{"resize_failed", memory.resize_failed,
+		 GAUGE_METRIC("resize_failed",
+			      "1 if the store could not have the size last asked for")},
+		{"rebuilding", memory.rebuilding,
+		 GAUGE_METRIC("rebuilding", "1 while the queues are rebuilt after a start")},
+		{"moving_items", memory.moving_items,
+		 GAUGE_METRIC("moving_items", "1 while values move to their keys' pools")},
 		{"hash_power_level", 31U - __builtin_clz(index_bucket_count(store)), NO_METRIC},
 		{"hash_bytes", memory.index_bytes,
 		 GAUGE_METRIC("index_bytes", "the index's part of the store")},
@@ -85,7 +94,8 @@ static void print_settings(struct stats_source *source, struct cache_worker *wor
 			   const struct stat_writer *writer) {
 	const struct cache_settings *settings = cache_settings(source->cache);
 	const struct store *store = cache_store(source->cache);
-	stat_number(writer, "maxbytes", settings->size_bytes);
+	struct memory_report memory = cache_memory_report(source->cache);
+	stat_number(writer, "maxbytes", memory.wanted_bytes);
 	source->server.settings(source->server.server, writer);
 	stat_text(writer, "evictions", settings->refuse_when_full ? "off" : "on");
 	stat_format(writer, "growth_factor", "%.2f", settings->growth_factor);
@@ -99,7 +109,7 @@ static void print_settings(struct stats_source *source, struct cache_worker *wor
 	stat_text(writer, "memory_file", settings->store_path);
 
 	stat_number(writer, "page_size", store_page_bytes(store));
-	stat_yes_no(writer, "huge_pages", store->huge_pages);
+	stat_yes_no(writer, "huge_pages", memory.huge_pages);
 	stat_yes_no(writer, "memory_locked", settings->lock_memory);
 	stat_number(writer, "lease_seconds", settings->lease_s);
 	stat_number(writer, "stale_seconds", settings->stale_s);

@@ -125,6 +125,10 @@ void stats_reset(struct stats *stats, struct cache_worker *worker) {
 	detail_reset(&stats->source.detail);
 }
 
+void stats_reset_pools(struct stats *stats) {
+	baseline_reset_pools(&stats->source.baseline, stats->source.cache);
+}
+
 void stats_tick(struct stats *stats) {
 	sizing_tick(stats->source.sizing);
 	samples_collect(&stats->source.samples);

@@ -25,6 +25,8 @@ void stats_tick(struct stats *stats);
 
 // `stats reset`.
 void stats_reset(struct stats *stats, struct cache_worker *worker);
+// Lanes count by a pool's number. So once pools have other numbers, their counts start again.
+void stats_reset_pools(struct stats *stats);
 
 // -D. Call it before any session runs.
 void stats_start_detail(struct stats *stats, char delimiter);

@@ -56,6 +56,16 @@ void baseline_reset(struct baseline *baseline, struct cache_worker *worker) {
 	pthread_mutex_unlock(&baseline->lock);
 }
 
+void baseline_reset_pools(struct baseline *baseline, struct cache *cache) {
+	pthread_mutex_lock(&baseline->lock);
+	struct totals totals = totals_ever(cache);
+	memcpy(baseline->totals.pool_hits, totals.pool_hits, sizeof(totals.pool_hits));
+	memcpy(baseline->totals.pool_misses, totals.pool_misses, sizeof(totals.pool_misses));
+	for (unsigned pool = 0; pool < cache_pool_count(cache); pool++)
+		baseline->pools[pool] = cache_pool_report(cache, pool);
+	pthread_mutex_unlock(&baseline->lock);
+}
+
 struct totals totals_since(struct baseline *baseline, struct cache *cache) {
 	pthread_mutex_lock(&baseline->lock);
 	struct totals totals = totals_ever(cache);

@@ -50,6 +50,7 @@ struct baseline {
 // Leaves out what lcores counted for an earlier control plane, which an adopted store still holds.
 void baseline_start(struct baseline *baseline, struct cache *cache);
 void baseline_reset(struct baseline *baseline, struct cache_worker *worker);
+void baseline_reset_pools(struct baseline *baseline, struct cache *cache);
 
 struct totals totals_since(struct baseline *baseline, struct cache *cache);
 struct class_report class_report_since(struct baseline *baseline, struct cache_worker *worker,

@@ -30,9 +30,23 @@
 	X(flush_half_done)       \
 	X(recovery_half_done)
 
+// Those that only a resize or a change of pools reaches.
+#define CHANGE_CRASH_POINTS(X) \
+	X(file_extended)       \
+	X(merge_copied)        \
+	X(merge_published)     \
+	X(overflow_moved)      \
+	X(segment_copied)      \
+	X(segment_moved)       \
+	X(layout_written)      \
+	X(layout_published)    \
+	X(file_unmapped)       \
+	X(pools_half_renumbered)
+
 #define CRASH_POINT_ENUMERATOR(name) CRASH_POINT_##name,
 enum crash_point {
-	CRASH_POINTS(CRASH_POINT_ENUMERATOR) CRASH_POINT_COUNT
+	CRASH_POINTS(CRASH_POINT_ENUMERATOR)
+	CHANGE_CRASH_POINTS(CRASH_POINT_ENUMERATOR) CRASH_POINT_COUNT
 };
 
 __attribute__((weak)) void crash_point_reached(enum crash_point point);

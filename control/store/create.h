@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Making a new, empty store, and placing its memory on NUMA nodes.
+// Making a new, empty store.
 
 #pragma once
 
 #include "common/config/cache_settings.h"
 #include "common/store/store.h"
 
-// Fails unless this process may place memory as --store-node asks.
-int store_check_placement(const struct store_placement *placement, struct error *error);
+// A serial is also a lease's token, where 0 and 1 have meanings of their own.
+#define FIRST_SERIAL 2
 
 // Makes and maps a store that has no name yet, so that a kill leaves no half-made file behind.
 int store_create(struct store *store, const struct cache_settings *settings, struct error *error);
@@ -21,10 +21,6 @@ int store_give_name(const struct store *store, const char *path, uid_t owner_id,
 int store_check_space(const struct store *old, const struct cache_settings *settings,
 		      struct error *error);
 
-// Keeps the kernel from moving the store's pages to other nodes. With `move`, it also fetches those
-// that are on other nodes now.
-int store_bind_memory(const struct store_placement *placement, const struct store *store, bool move,
-		      struct error *error);
-
-// Fills `chunk_bytes`, from position 1, with the size classes that -m, -n and -f give.
-void store_plan_classes(const struct cache_settings *settings, uint32_t chunk_bytes[CLASS_LIMIT]);
+// Fills `chunk_bytes`, from position 1, with the size classes that -n and -f give in this store.
+void store_plan_classes(const struct store *store, const struct cache_settings *settings,
+			uint32_t chunk_bytes[CLASS_LIMIT]);

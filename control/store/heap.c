@@ -32,38 +32,45 @@ static void slab_init(struct slab *slab, struct heap *heap, struct page_entry la
 	};
 }
 
-static void init_slabs(struct heap *heap) {
+struct slab *heap_make_slabs(struct heap *heap, unsigned pool_count) {
 	const struct store *store = heap->store;
-	const uint32_t *sizes = store->header->class_chunk_bytes;
-	for (unsigned pool = 0; pool < heap->pool_count; pool++)
-		for (unsigned number = 1; number <= heap->class_count; number++)
-			slab_init(heap_slab(heap, pool, number), heap,
-				  (struct page_entry){(uint8_t)number, (uint8_t)pool},
-				  number < heap->class_count ? sizes[number]
-							     : store->geometry.link_bytes);
-	slab_init(&heap->overflow, heap, (struct page_entry){PAGE_OVERFLOW_BUCKETS, 0},
-		  sizeof(struct bucket));
-	uint8_t number = 1;
-	for (uint32_t size = 0; size <= store->geometry.chunk_limit_bytes; size += 4) {
-		number += size > sizes[number];
-		heap->class_of_size[size / 4] = number;
+	unsigned count = pool_count * heap->class_count;
+	struct slab *slabs = aligned_alloc(CACHE_LINE_BYTES, count * sizeof(*slabs));
+	for (unsigned i = 0; slabs != NULL && i < count; i++) {
+		struct page_entry label = {(uint8_t)(i % heap->class_count + 1),
+					   (uint8_t)(i / heap->class_count)};
+		slab_init(&slabs[i], heap, label,
+			  label.use < heap->class_count
+				  ? store->header->class_chunk_bytes[label.use]
+				  : store->geometry.link_bytes);
 	}
+	return slabs;
+}
+
+uint32_t heap_reserve_for(uint32_t page_count) {
+	return MIN(MAX(page_count / PAGES_PER_RESERVE_PAGE, FEWEST_RESERVE_PAGES),
+		   MOST_RESERVE_PAGES);
 }
 
 int heap_init(struct heap *heap, const struct store *store, unsigned pool_count) {
 	const struct store_geometry *geometry = &store->geometry;
-	*heap = (struct heap){.store = store, .pool_count = pool_count, .class_count = 1};
-	while (store->header->class_chunk_bytes[heap->class_count] != 0)
+	const uint32_t *sizes = store->header->class_chunk_bytes;
+	*heap = (struct heap){store, *geometry, .pool_count = pool_count, .class_count = 1,
+			      .reserve_pages = heap_reserve_for(geometry->page_count)};
+	while (sizes[heap->class_count] != 0)
 		heap->class_count++;
-	heap->reserve_pages =
-		MIN(MAX(geometry->page_count / PAGES_PER_RESERVE_PAGE, FEWEST_RESERVE_PAGES),
-		    MOST_RESERVE_PAGES);
 	heap->pages = calloc(geometry->page_count, sizeof(*heap->pages));
-	heap->slabs = aligned_alloc(CACHE_LINE_BYTES, heap_slab_count(heap) * sizeof(*heap->slabs));
+	heap->slabs = heap_make_slabs(heap, pool_count);
 	heap->class_of_size = malloc(geometry->chunk_limit_bytes / 4 + 1);
 	if (heap->pages == NULL || heap->slabs == NULL || heap->class_of_size == NULL)
 		return -ENOMEM;
-	init_slabs(heap);
+	slab_init(&heap->overflow, heap, (struct page_entry){PAGE_OVERFLOW_BUCKETS, 0},
+		  sizeof(struct bucket));
+	uint8_t number = 1;
+	for (uint32_t size = 0; size <= geometry->chunk_limit_bytes; size += 4) {
+		number += size > sizes[number];
+		heap->class_of_size[size / 4] = number;
+	}
 	heap->page_lock = LOCK_INITIALIZER(LOCK_PAGES);
 	heap->split_lock = LOCK_INITIALIZER(LOCK_INDEX_SPLIT);
 	heap->reclaim_lock = LOCK_INITIALIZER(LOCK_RECLAIM);
@@ -81,11 +88,13 @@ void heap_destroy(struct heap *heap) {
 uint64_t heap_share_pages(const struct heap *heap, unsigned pool) {
 	if (pool != POOL_WILDCARD)
 		return heap->pools[pool].share;
-	const struct store_geometry *geometry = &heap->store->geometry;
-	uint64_t taken = geometry->first_page + heap->reserve_pages + gauge_get(&heap->index_pages);
-	for (unsigned named = 1; named < heap->pool_count; named++)
-		taken += heap->pools[named].share;
-	return geometry->page_count - MIN(taken, geometry->page_count);
+	uint64_t total = MIN(heap->store->geometry.heap_page_count, heap->target.heap_page_count);
+	uint64_t taken = heap->reserve_pages + gauge_get(&heap->index_pages);
+	for (const struct pool_pages *named = heap->pools + 1;
+	     named < heap->pools + heap->pool_count; named++)
+		// What a capped pool has past its share, it does not give back.
+		taken += MAX(named->share, named->capped ? gauge_get(&named->count) : 0);
+	return total - MIN(taken, total);
 }
 
 // The count of pages that a page with this label belongs to.
@@ -96,7 +105,7 @@ static gauge_t *label_gauge(struct heap *heap, struct page_entry label) {
 static bool may_take_page(const struct heap *heap, struct page_entry label,
 			  enum alloc_source source) {
 	if (source == FROM_RESERVE)
-		return gauge_get(&heap->free_pages) > 0;
+		return gauge_get(&heap->free_pages) > gauge_get(&heap->withheld_pages);
 	return source == FROM_FREE_PAGES && heap_has_spare_page(heap) &&
 	       (label_is_index(label) || heap_pool_may_grow(heap, label.pool));
 }
@@ -116,16 +125,43 @@ uint32_t heap_alloc_page(struct heap *heap, struct page_entry label, enum alloc_
 	return page;
 }
 
+static void list_as_free(struct heap *heap, uint32_t page) {
+	heap->pages[page].links.next = heap->first_free_page;
+	heap->first_free_page = page;
+	gauge_add(&heap->free_pages, 1);
+}
+
+void heap_list_free_pages(struct heap *heap) {
+	const struct store *store = heap->store;
+	heap->first_free_page = 0;
+	gauge_set(&heap->free_pages, 0);
+	for (uint32_t page = store->geometry.page_count; page-- > store->geometry.first_page;)
+		if (geometry_has_page(&store->geometry, page) &&
+		    store->page_table[page].use == PAGE_FREE)
+			list_as_free(heap, page);
+}
+
+void heap_retire_page(struct heap *heap, uint32_t page) {
+	lock_take(&heap->page_lock);
+	ASSERT(label_is_index(heap->store->page_table[page]));
+	heap->store->page_table[page].use = PAGE_RETIRED;
+	heap->pages[page].links.next = heap->first_retired_page;
+	heap->first_retired_page = page;
+	lock_release(&heap->page_lock);
+}
+
 void heap_free_page(struct heap *heap, uint32_t page) {
 	ASSERT(heap->pages[page].used == 0); // invariant 1
 	struct page_entry *label = &heap->store->page_table[page];
 	lock_take(&heap->page_lock);
-	if (label->use != PAGE_FREE)
-		gauge_add(label_gauge(heap, *label), -1);
+	gauge_add(label_gauge(heap, *label), -1);
 	*label = (struct page_entry){PAGE_FREE, 0};
-	heap->pages[page].links.next = heap->first_free_page;
-	heap->first_free_page = page;
-	gauge_add(&heap->free_pages, 1);
+	if (heap->is_closing && heap_page_is_leaving(heap, page)) {
+		gauge_add(&heap->leaving_pages, -1);
+		gauge_add(&heap->withheld_pages, heap->pages[page].evacuating ? 0 : -1);
+	} else {
+		list_as_free(heap, page);
+	}
 	lock_release(&heap->page_lock);
 }
 
@@ -177,6 +213,7 @@ static void disown_page(struct slab *slab, uint32_t number) {
 	if (page_is_partial(slab, page))
 		remove_partial_page(slab, number);
 	atomic_store_explicit(&page->slab, NULL, memory_order_relaxed);
+	atomic_store_explicit(&page->unswept, false, memory_order_relaxed);
 	gauge_add(&slab->page_count, -1);
 	heap_free_page(slab->heap, number);
 }
@@ -184,7 +221,27 @@ static void disown_page(struct slab *slab, uint32_t number) {
 void slab_adopt_page(struct slab *slab, uint32_t page) {
 	ASSERT(lock_is_held(&slab->lock));
 	own_page(slab, page, slab->chunks_per_page);
+	page_at(slab, page)->unswept = true;
 	heap_count_page(slab->heap, page);
+}
+
+void slab_inherit_page(struct slab *slab, uint32_t page) {
+	ASSERT(lock_is_held(&slab->lock));
+	page_at(slab, page)->slab = slab;
+	slab->heap->store->page_table[page] = slab->label;
+	gauge_add(&slab->page_count, 1);
+	heap_count_page(slab->heap, page);
+	if (page_is_partial(slab, page_at(slab, page)))
+		add_partial_page(slab, page);
+}
+
+void slab_inherit_retired(struct slab *slab, struct slab *old) {
+	ASSERT(lock_is_held(&slab->lock));
+	while (old->retired.count > 0)
+		chunk_stack_push(slab, &slab->retired, chunk_stack_pop(old, &old->retired));
+	while (old->waiting.count > 0)
+		chunk_stack_push(slab, &slab->waiting, chunk_stack_pop(old, &old->waiting));
+	gauge_add(&slab->retired_chunks, (int64_t)gauge_get(&old->retired_chunks));
 }
 
 void *slab_alloc(struct slab *slab, enum alloc_source source) {
@@ -242,9 +299,15 @@ uint32_t slab_start_draining(struct slab *slab) {
 			emptiest = number;
 		number = page_at(slab, number)->links.next;
 	}
-	remove_partial_page(slab, emptiest);
-	page_at(slab, emptiest)->draining = true;
+	slab_drain_page(slab, emptiest);
 	return emptiest;
+}
+
+void slab_drain_page(struct slab *slab, uint32_t page) {
+	ASSERT(lock_is_held(&slab->lock));
+	if (page_is_partial(slab, page_at(slab, page)))
+		remove_partial_page(slab, page);
+	page_at(slab, page)->draining = true;
 }
 
 bool slab_is_draining(const struct slab *slab, uint32_t page) {

@@ -9,7 +9,8 @@
 // leaves the index until no reader can still hold it; see reclaim.h.
 //
 // These structures are private to the control plane, and every start rebuilds them from the index
-// (invariant 4). lock.h gives the order of the locks.
+// (invariant 4). lock.h gives the order of the locks. A field that names no writer changes only
+// while all other threads are paused.
 
 #pragma once
 
@@ -66,6 +67,9 @@ struct page {
 	uint32_t first_unused; // chunks from here on have never been handed out
 	uint32_t used; // chunks that are not free
 	bool draining; // it hands out no chunk, so that it can empty
+	bool evacuating; // a resize is emptying it; see evacuation.h
+	// Since the start, nobody has yet looked at which of its chunks are in use.
+	atomic_bool unswept;
 };
 
 struct pool_pages {
@@ -76,6 +80,8 @@ struct pool_pages {
 
 struct heap {
 	const struct store *store;
+	struct store_geometry
+		target; // the store's geometry, or the one that a resize is to give it
 	struct page *pages;
 	struct slab *slabs; // see heap_slab()
 	unsigned pool_count;
@@ -85,16 +91,26 @@ struct heap {
 	struct slab overflow;
 
 	alignas(CACHE_LINE_BYTES) struct lock page_lock;
-	uint32_t first_free_page; // writer of these three: the holder of page_lock
+	// Writer of this group: the holder of page_lock.
+	uint32_t first_free_page;
+	uint32_t first_retired_page;
 	gauge_t free_pages;
-	gauge_t index_pages;
+	gauge_t index_pages; // with the retired pages
+	gauge_t leaving_pages; // evacuation.h explains these three
+	gauge_t withheld_pages;
+	bool is_closing;
 	struct pool_pages pools[POOL_LIMIT];
 
 	struct lock split_lock;
 	uint32_t segment_count; // pages that hold the head bucket of each chain; writer: the holder
 				// of split_lock
 
+	// No bucket is split, since a reader may still be in one that a merge or an old layout has
+	// left behind. Writer: the thread that ticks.
+	atomic_bool index_is_fixed;
+
 	struct lock reclaim_lock;
+	uint32_t first_waiting_page; // retired before the open grace period; writer: as below
 	// The data plane is late in ending a grace period. Writer: the holder of reclaim_lock.
 	atomic_bool stalled;
 
@@ -110,10 +126,13 @@ enum alloc_source {
 	FROM_RESERVE,
 };
 
-// The heap starts with no pages; heap_rebuild() gives it them. The store has passed
-// verify_run().
+// The heap starts with no pages; heap_adopt_pages() gives it them. The store has passed
+// verify_start().
 int heap_init(struct heap *heap, const struct store *store, unsigned pool_count);
 void heap_destroy(struct heap *heap);
+// The slabs of so many pools, without pages, for the caller to free. NULL if memory is short.
+struct slab *heap_make_slabs(struct heap *heap, unsigned pool_count);
+uint32_t heap_reserve_for(uint32_t page_count);
 
 static inline unsigned heap_slab_count(const struct heap *heap) {
 	return heap->pool_count * heap->class_count;
@@ -142,21 +161,36 @@ static inline bool heap_pool_may_grow(const struct heap *heap, unsigned pool) {
 	       gauge_get(&heap->pools[pool].count) < heap_share_pages(heap, pool);
 }
 
-// Whether a page is free beyond the reserve.
+// The free pages beyond the reserve, which are negative while that is short.
+static inline int64_t heap_spare_pages(const struct heap *heap) {
+	return (int64_t)(gauge_get(&heap->free_pages) - gauge_get(&heap->withheld_pages) -
+			 heap->reserve_pages);
+}
+
 static inline bool heap_has_spare_page(const struct heap *heap) {
-	return gauge_get(&heap->free_pages) > heap->reserve_pages;
+	return heap_spare_pages(heap) > 0;
 }
 
 static inline bool heap_reserve_is_short(const struct heap *heap) {
-	return gauge_get(&heap->free_pages) < heap->reserve_pages;
+	return heap_spare_pages(heap) < 0;
+}
+
+// Whether the store has the page, and the target does not.
+static inline bool heap_page_is_leaving(const struct heap *heap, uint32_t page) {
+	return geometry_has_page(&heap->store->geometry, page) &&
+	       !geometry_has_page(&heap->target, page);
 }
 
 // Returns a free page, with `label` now in the page table, or 0.
 uint32_t heap_alloc_page(struct heap *heap, struct page_entry label, enum alloc_source source);
 // No reader may be able to reach the page.
 void heap_free_page(struct heap *heap, uint32_t page);
-// For heap_rebuild(): counts a page that is already in use.
+// Counts a page that already has a label.
 void heap_count_page(struct heap *heap, uint32_t page);
+// Frees a counted page that no slab owns, after the next grace period.
+void heap_retire_page(struct heap *heap, uint32_t page);
+// Lists the pages that have no label as the free ones. Other threads are paused.
+void heap_list_free_pages(struct heap *heap);
 
 static inline bool slab_is_chained(const struct slab *slab) {
 	return slab->label.use == slab->heap->class_count;
@@ -231,9 +265,13 @@ void slab_retire(struct slab *slab, void *chunk);
 // Picks a nearly empty page and stops handing out its chunks. Returns 0 unless the slab's other
 // pages have enough free chunks for what is on it.
 uint32_t slab_start_draining(struct slab *slab);
+void slab_drain_page(struct slab *slab, uint32_t page);
 bool slab_is_draining(const struct slab *slab, uint32_t page);
 // Puts the page back in use, unless it has emptied and left the slab.
 void slab_stop_draining(struct slab *slab, uint32_t page);
 
-// For heap_rebuild(): takes over a page, counting every chunk on it as in use.
+// Takes over a page at the start. It is unswept, and every chunk on it counts as in use.
 void slab_adopt_page(struct slab *slab, uint32_t page);
+// These two take over a page, and the retired chunks, of a slab of the same class that is given up.
+void slab_inherit_page(struct slab *slab, uint32_t page);
+void slab_inherit_retired(struct slab *slab, struct slab *old);

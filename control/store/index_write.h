@@ -3,11 +3,15 @@
 
 // Changing the index while lcores read it. Each change is one release store, or a series of them
 // after each of which the index is valid, so neither a reader nor a restart meets half a change.
-// The caller holds the stripe of the hash, except for index_split().
+// The caller holds the stripe of the hash, where there is one.
 
 #pragma once
 
 #include "store/heap.h"
+
+// The index grows when its buckets hold more than this on average. They have seven slots, but one
+// that is still to be split holds up to twice the average.
+#define ITEMS_PER_BUCKET 4
 
 // An empty slot in the hash's chain, which it lengthens if need be. NULL if memory is short.
 union slot *index_vacant_slot(struct heap *heap, uint64_t hash);
@@ -26,3 +30,16 @@ void index_remove(struct heap *heap, uint64_t hash, union slot *slot);
 
 // Adds one bucket. The caller holds split_lock and no stripe. False if memory is short.
 bool index_split(struct heap *heap);
+// Takes one bucket away, in the same way. The index must be fixed; see struct heap.
+bool index_merge(struct heap *heap);
+
+// Has the emptiest pages of overflow buckets drain, as many as the others have room for. False,
+// with nothing done, unless that would free a good part of them.
+bool index_drain_overflow(struct heap *heap);
+void index_stop_draining_overflow(struct heap *heap);
+
+// Moves the overflow buckets of one chain off the pages that are draining, as far as memory allows.
+// The caller holds no stripe, and is the only thread that has overflow pages drain.
+void index_move_overflow(struct heap *heap, uint32_t position);
+// Moves a segment to a free page. Other threads are paused. False if no page is free.
+bool index_move_segment(struct heap *heap, uint32_t segment);

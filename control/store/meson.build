@@ -1,8 +1,12 @@
 store_writer_sources = files(
   'create.c',
+  'evacuation.c',
   'heap.c',
   'index_write.c',
+  'layout_change.c',
   'lock.c',
+  'memory.c',
+  'migration.c',
   'rebuild.c',
   'reclaim.c',
   'writer.c',

@@ -1,23 +1,16 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Rebuilding the heap from the chunks that verify_run() reached through the index. Every start, of
-// a new store or an old one, learns what is in use by this one path (invariant 4).
+// Giving the heap the pages that the page table names, at a start and after a change of pools. No
+// other thread uses the heap meanwhile. `heirs` has the present number of each pool in that table.
 
 #pragma once
 
-#include "common/store/verify.h"
 #include "store/heap.h"
 
-struct rebuild {
-	const struct verification *verification; // it found no damage
-	unsigned thread_count;
-	uint8_t pool_now[POOL_LIMIT]; // the present number of each pool that the page table names
-	// Called once for each item, from several threads, with its slab's lock held.
-	void (*add_item)(void *context, struct item *item);
-	void *context;
-};
+// It reads no page of items. cache/recovery.h finds out what is on them.
+void heap_adopt_pages(struct heap *heap, const uint8_t heirs[POOL_LIMIT]);
 
-// Chunks that the index does not reach are retired rather than freed, because an lcore may still be
-// reading one that the last control plane unlinked.
-void heap_rebuild(struct heap *heap, const struct rebuild *rebuild);
+// Hands the pages to new slabs, from heap_make_slabs(). The caller frees the old ones.
+void heap_replace_slabs(struct heap *heap, struct slab *slabs, unsigned pool_count,
+			const uint8_t heirs[POOL_LIMIT]);

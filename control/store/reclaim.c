@@ -22,9 +22,13 @@ static struct slab *any_slab(struct heap *heap, unsigned position) {
 	return position < heap_slab_count(heap) ? &heap->slabs[position] : &heap->overflow;
 }
 
-// False if no chunk is retired.
+// False if nothing is retired.
 static bool gather_retired(struct heap *heap) {
-	bool found = false;
+	lock_take(&heap->page_lock);
+	heap->first_waiting_page = heap->first_retired_page;
+	heap->first_retired_page = 0;
+	lock_release(&heap->page_lock);
+	bool found = heap->first_waiting_page != 0;
 	for (unsigned i = 0; i <= heap_slab_count(heap); i++) {
 		struct slab *slab = any_slab(heap, i);
 		if (gauge_get(&slab->retired_chunks) == 0)
@@ -56,6 +60,10 @@ static void free_waiting(struct heap *heap, struct counters *counters) {
 			lock_release(&slab->lock);
 		}
 	}
+	for (uint32_t page; (page = heap->first_waiting_page) != 0;) {
+		heap->first_waiting_page = heap->pages[page].links.next;
+		heap_free_page(heap, page);
+	}
 	COUNT(counters, grace_periods);
 }
 
@@ -70,12 +78,12 @@ static bool finish_grace_period(struct heap *heap, struct counters *counters, ui
 	return done;
 }
 
-bool heap_reclaim(struct heap *heap, struct counters *counters) {
+static bool reclaim(struct heap *heap, struct counters *counters, bool even_if_idle) {
 	// By lock.h's rules, taking this lock asserts that the thread is offline and holds no lock
 	// that an online thread waits for. Otherwise the grace period could never end.
 	lock_take_fairly(&heap->reclaim_lock);
 	bool responsive = !heap->stalled || finish_grace_period(heap, counters, 0);
-	if (responsive && gather_retired(heap)) {
+	if (responsive && (gather_retired(heap) || even_if_idle)) {
 		// The two processes wait for their readers side by side.
 		grace_request(heap->store);
 		CRASH_POINT(grace_requested);
@@ -85,4 +93,12 @@ bool heap_reclaim(struct heap *heap, struct counters *counters) {
 	}
 	lock_release(&heap->reclaim_lock);
 	return responsive;
+}
+
+bool heap_reclaim(struct heap *heap, struct counters *counters) {
+	return reclaim(heap, counters, false);
+}
+
+bool heap_synchronize(struct heap *heap, struct counters *counters) {
+	return reclaim(heap, counters, true);
 }

@@ -12,6 +12,8 @@
 #include "common/base/log.h"
 #include "common/store/file.h"
 #include "store/create.h"
+#include "store/memory.h"
+#include "store/migration.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -70,7 +72,7 @@ static int open_existing(struct store *store, const struct cache_settings *setti
 	status = store_identify(store, settings->store_path, &identity, error);
 	if (status < 0)
 		return status;
-	if (identity.retired != 0)
+	if (identity.retired != STORE_IN_USE && identity.retired != STORE_MIGRATING)
 		return error_set(error, -ENODATA, "the store %s was being discarded",
 				 settings->store_path);
 	return store_map_existing(store, settings->store_path, identity.size_bytes, true, error);
@@ -105,43 +107,54 @@ static int check_outage(const struct store *store, const struct cache_settings *
 	return 0;
 }
 
-// The pools keep their proportions in a store that is smaller than they were planned for.
-static void take_size(struct cache_settings *settings, uint64_t size_bytes) {
-	double scale = MIN((double)size_bytes / (double)settings->size_bytes, 1);
-	for (size_t i = 0; i <= settings->plan.named_count; i++) {
-		uint64_t *share_bytes = &settings->plan.pools[i].share_bytes;
-		*share_bytes = (uint64_t)((double)*share_bytes * scale);
-	}
-	settings->size_bytes = size_bytes;
+// For a store whose contents are to be dropped. A size that cannot be had must not keep the server
+// from starting, so the new store then has the size of the old one.
+static void choose_new_size(const struct store *store, struct cache_settings *settings) {
+	struct error obstacle;
+	if (store->geometry.size_bytes == settings->size_bytes ||
+	    store_check_space(store, settings, &obstacle) == 0)
+		return;
+	log_warning("the store %s stays at %llu MB, although -m asks for %llu: %s",
+		    settings->store_path, store->geometry.size_bytes / MEBIBYTE,
+		    settings->size_bytes / MEBIBYTE, obstacle.text);
+	cache_settings_take_size(settings, store->geometry.size_bytes);
 }
 
-// Where -m differs from the store's size, -m wins only if the contents may be dropped and the new
-// size fits. Otherwise the settings take the store's size, because a size that cannot be had must
-// not keep the server from starting.
-static int choose_size(const struct store *store, struct cache_settings *settings, bool is_trusted,
-		       struct error *error) {
-	uint64_t old_mib = store->geometry.size_bytes / MEBIBYTE;
-	uint64_t new_mib = settings->size_bytes / MEBIBYTE;
-	struct error obstacle = {"--discard-store would replace it with an empty one of that size"};
-	if (old_mib == new_mib)
+// A resize keeps the size of the pages. So a new store takes the place of one that has never held
+// an item, or of one whose pages are too large for -m if its contents may be dropped.
+static int check_size(const struct store *store, const struct cache_settings *settings,
+		      struct error *error) {
+	if (store->geometry.size_bytes == settings->size_bytes)
 		return 0;
-	if ((!is_trusted || settings->discard_unusable) &&
-	    store_check_space(store, settings, &obstacle) == 0)
-		return is_trusted ? error_set(error, -ENODATA,
-					      "the store %s has %" PRIu64
-					      " MB, and -m asks for %" PRIu64,
-					      settings->store_path, old_mib, new_mib)
-				  : 0;
-	log_warning("the store %s stays at %" PRIu64 " MB, although -m asks for %" PRIu64 ": %s",
-		    settings->store_path, old_mib, new_mib, obstacle.text);
-	take_size(settings, store->geometry.size_bytes);
-	return 0;
+	bool is_unused = store->header->serial_high_water == FIRST_SERIAL;
+	bool is_too_coarse =
+		settings->size_bytes >> store->geometry.page_shift < STORE_FEWEST_PAGES;
+	if (!(is_unused || (is_too_coarse && settings->discard_unusable)) ||
+	    store_check_space(store, settings, error) < 0)
+		return 0;
+	return error_set(error, -ENODATA, "the store %s has %llu MB %s, and -m asks for %llu",
+			 settings->store_path, store->geometry.size_bytes / MEBIBYTE,
+			 is_unused ? "and no items" : "in pages that are too large",
+			 settings->size_bytes / MEBIBYTE);
+}
+
+// A release of format 1 named a chain's owner in its links only after it had published the item. So
+// after a kill they cannot be relied on, as recovery does while buckets are still unchecked.
+static bool must_check_first(const struct store *store) {
+	const struct store_header *header = store->header;
+	return header->identity.format_version == 1 ? header->run.running : header->is_suspect;
 }
 
 static int verify_adopted(struct store *store, const struct cache_settings *settings,
-			  struct verification *verification, struct error *error) {
+			  struct startup *startup, struct error *error) {
+	struct verification *verification = &startup->verification;
+	uint64_t limit_bytes = settings->rebuild_first_limit_bytes;
+	startup->may_rebuild_later = limit_bytes != 0 && store->geometry.size_bytes > limit_bytes;
 	struct error cause;
-	int status = verify_run(verification, store, (unsigned)settings->recovery_threads, &cause);
+	int status = startup->may_rebuild_later && !must_check_first(store)
+			     ? verify_start(verification, store, &cause)
+			     : verify_run(verification, store,
+					  (unsigned)sysconf(_SC_NPROCESSORS_ONLN), &cause);
 	if (status == 0 && verify_damage(&verification->report) > 0)
 		status = error_set(&cause, -EUCLEAN, "memlane fsck lists %" PRIu64 " faults",
 				   verify_damage(&verification->report));
@@ -155,7 +168,7 @@ static int verify_adopted(struct store *store, const struct cache_settings *sett
 static void warn_of_other_classes(const struct store *store,
 				  const struct cache_settings *settings) {
 	uint32_t chunk_bytes[CLASS_LIMIT];
-	store_plan_classes(settings, chunk_bytes);
+	store_plan_classes(store, settings, chunk_bytes);
 	if (memcmp(chunk_bytes, store->header->class_chunk_bytes, sizeof(chunk_bytes)) != 0)
 		log_warning("the store keeps the size classes that it was made with; -f and -n "
 			    "apply once it is removed");
@@ -189,8 +202,12 @@ static int resume(struct store *store, struct error *error) {
 			header->heartbeat_ms + store_outage_ms(store) - clock_steady_ms();
 		read_boot_id(header->boot_id);
 	}
+	header->is_suspect = false;
+	header->lane_limit = store->geometry.lane_count;
+	if (header->lanes_claimed > header->lane_limit &&
+	    !store_role_is_taken(store, ROLE_DATA_PLANE))
+		header->lanes_claimed = 0;
 	drop_handoffs(store);
-	store_seek_huge_pages(store);
 	return 0;
 }
 
@@ -201,9 +218,12 @@ static int adopt(struct store *store, struct cache_settings *settings, struct st
 		return status;
 	startup->outage_began_ms = clock_steady_ms() - store_outage_ms(store);
 	status = check_outage(store, settings, store_outage_ms(store), error);
-	if (choose_size(store, settings, status == 0, error) < 0 || status < 0)
-		return -ENODATA;
-	status = verify_adopted(store, settings, &startup->verification, error);
+	if (status == 0)
+		status = check_size(store, settings, error);
+	if (status == 0)
+		status = verify_adopted(store, settings, startup, error);
+	if (status == 0)
+		status = store_migrate(store, settings->store_path, error);
 	if (status < 0)
 		return status;
 	warn_of_other_classes(store, settings);
@@ -224,25 +244,18 @@ static void set_retired_flag(const struct store *store) {
 		mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, store->descriptor, 0);
 	if (mapped == MAP_FAILED)
 		return;
-	atomic_store(&mapped->retired, 1);
+	mapped->retired = STORE_DISCARDED;
 	munmap(mapped, bytes);
 }
 
-// Lcores must stop answering from the old store before the new one takes a write (invariant 2). One
-// that is stopped checks `retired` before its next burst, so this wait is only for the memory that
-// it keeps mapped.
-static void await_data_plane_exit(const struct store *store) {
-	for (int waited_ms = 0; waited_ms < 2000 && store_role_is_taken(store, ROLE_DATA_PLANE);
-	     waited_ms += 10)
-		usleep(10000);
-}
-
 // On entry, `error` says why the file is being discarded.
-static int discard(struct store *store, const struct cache_settings *settings,
-		   struct error *error) {
+static int discard(struct store *store, struct cache_settings *settings, struct error *error) {
 	struct error reason = *error;
-	// choose_size() has made sure of the space for any file that could be mapped.
-	int status = store->base == NULL ? store_check_space(store, settings, error) : 0;
+	int status = 0;
+	if (store->geometry.size_bytes != 0)
+		choose_new_size(store, settings);
+	else
+		status = store_check_space(store, settings, error);
 	if (status < 0)
 		return status;
 	log_warning("%s; starting cold", reason.text);
@@ -250,13 +263,16 @@ static int discard(struct store *store, const struct cache_settings *settings,
 	if (unlink(settings->store_path) < 0)
 		return error_set(error, -errno, "cannot remove the old store %s: %m",
 				 settings->store_path);
-	await_data_plane_exit(store);
+	// Lcores must stop answering from the old store before the new one takes a write (invariant
+	// 2). One that is stopped checks `retired` before its next burst, so this wait is only for
+	// the memory that it keeps mapped.
+	store_await_role(store, ROLE_DATA_PLANE);
 	store_close(store);
 	return 0;
 }
 
 // Acts on the `status` with which adoption failed. 0 if the path is now clear for a new store.
-static int clear_path(struct store *store, const struct cache_settings *settings, int status,
+static int clear_path(struct store *store, struct cache_settings *settings, int status,
 		      struct error *error) {
 	if (status == -ENODATA || (status == -EUCLEAN && settings->discard_unusable))
 		return discard(store, settings, error);

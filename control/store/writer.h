@@ -10,15 +10,16 @@
 
 // What store_open_for_writing() found.
 struct startup {
-	struct verification verification; // it found no damage; the caller frees it
+	struct verification verification; // it has found no damage so far; the caller frees it
 	bool adopted;
+	bool may_rebuild_later; // the store is too large to be rebuilt before it is served
 	uint64_t began_ms; // on the steady clock
 	uint64_t outage_began_ms; // on the steady clock; it wraps if that was before the boot
 };
 
 // Adopts the store that an earlier control plane left, or makes a new one. A file that is refused
-// is left as it was. If the store keeps a size other than -m, `settings` are changed to match. The
-// caller closes the store even after a failure.
+// is left as it was. An adopted store keeps its size. If a new one cannot have that of -m,
+// `settings` are changed to match. The caller closes the store even after a failure.
 int store_open_for_writing(struct store *store, struct cache_settings *settings,
 			   struct startup *startup, struct error *error);
 

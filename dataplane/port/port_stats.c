@@ -13,7 +13,7 @@
 static void reset_status(const struct port_map *map, const struct store *store,
 			 enum port_state state) {
 	struct dataplane_status *status = &store->header->dataplane;
-	for (size_t lane = 0; lane < store->geometry.lane_count; lane++)
+	for (size_t lane = 0; lane < store->header->lanes_claimed; lane++)
 		memset(store->lanes[lane].queues, 0, sizeof(store->lanes[lane].queues));
 	for (size_t i = 0; i < map->port_count; i++) {
 		struct port_status port = {.node = (int16_t)map->ports[i].node,
@@ -32,7 +32,7 @@ static void place_queues(struct served_port *port, size_t position, const struct
 	uint64_t now_ms = MAX(store_now_ms(store), 1); // 0 would mark the place as unused
 	for (uint16_t queue = 0; queue < port->spec->queue_count; queue++) {
 		size_t place = first_place + queue;
-		ASSERT(place / LANE_QUEUE_LIMIT < store->geometry.lane_count);
+		ASSERT(place / LANE_QUEUE_LIMIT < store->header->lanes_claimed);
 		struct queue_status *status =
 			&store->lanes[place / LANE_QUEUE_LIMIT].queues[place % LANE_QUEUE_LIMIT];
 		PUBLISH(status->port, (uint16_t)position);

@@ -23,18 +23,20 @@ class Service:
                          "memory-limit": 16, "cold-after": "auto"}
         self.process = None
         self.wrapper = ()
+        self.program = program("memlane-control")
+        self.sections = ""  # of the file, after [memlane]
 
     def configure(self, **changes):
         self.settings.update({name.replace("_", "-"): value for name, value in changes.items()})
         self.config.write_text("[memlane]\n" + "".join(
-            f"{name} = {value}\n" for name, value in self.settings.items()))
+            f"{name} = {value}\n" for name, value in self.settings.items()) + self.sections)
 
     def start(self, **changes):
         self.configure(**changes)
         self.failures = []
         while True:
             words, options = self.supervisor.wrapper()
-            self.process = self._spawn(*words, *self.wrapper, program("memlane-control"),
+            self.process = self._spawn(*words, *self.wrapper, self.program,
                                        "--config", self.config, kind=Server, port=self.port,
                                        env=self._env, **options)
             wait_until(lambda: self.supervisor.is_ready or not self.process.running, "READY=1")

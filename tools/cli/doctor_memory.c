@@ -29,13 +29,6 @@ static void check_old_store(struct doctor *doctor, const struct stat *file, int 
 			doctor, VERDICT_FAULT,
 			"%s is not a regular file; have store name a file on tmpfs or hugetlbfs",
 			cache->store_path);
-	else if (file->st_size != 0 && (uint64_t)file->st_size != cache->size_bytes &&
-		 !cache->discard_unusable)
-		doctor_report(
-			doctor, VERDICT_FAULT,
-			"the store's file has %llu MiB, and memory-limit is %llu MiB; stop both "
-			"planes and remove the file, which empties the cache",
-			(uint64_t)file->st_size / MEBIBYTE, cache->size_bytes / MEBIBYTE);
 }
 
 // The size of the huge pages that a store yet to be made will take, or 0. The service may make the

@@ -47,7 +47,7 @@ static int print_report(const struct store *store, const struct verify_report *r
 }
 
 static int check_store(const struct store *store, const char *path) {
-	if (store_is_discarded(store)) {
+	if (store->header->identity.retired == STORE_DISCARDED) {
 		log_error("the store %s was being discarded; the next start replaces it", path);
 		return EXIT_DAMAGED;
 	}

@@ -213,7 +213,7 @@ static void print_shared(const struct plan *plan) {
 	printf("udp-port = %" PRIu64 "\n"
 	       "# /metrics and /health, on loopback.\nmetrics = 11280\n"
 	       "# Start empty after an outage that may have lost a delete.\ncold-after = auto\n"
-	       "# And if the store is damaged, or of another size.\ndiscard-store = yes\n"
+	       "# And if the store is damaged.\ndiscard-store = yes\n"
 	       "# A get on huge pages misses the TLB far less.\n"
 	       "store = /dev/hugepages/memlane/store\nmemory-limit = %llum\n",
 	       inherited_udp_port(&plan->inherited), plan->store_bytes / MEBIBYTE);

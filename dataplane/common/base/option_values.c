@@ -257,11 +257,22 @@ static bool option_differs(const struct option_row *row, const void *running, co
 	       texts_differ(first->values, second->values, first->count);
 }
 
-void options_report_changes(const struct option_table *table, const char *const *reloadable_names,
-			    const void *running, const void *fresh) {
+struct option_names options_report_changes(const struct option_table *table,
+					   const char *const *reloadable_names, const void *running,
+					   const void *fresh) {
+	struct option_names names = {""};
 	for (size_t i = 0; i < table->row_count; i++) {
 		const struct option_row *row = &table->rows[i];
-		if (!option_is_among(row, reloadable_names) && option_differs(row, running, fresh))
-			log_warning("%s has changed, but takes a restart", row->name);
+		if (option_is_among(row, reloadable_names) || !option_differs(row, running, fresh))
+			continue;
+		log_warning("%s has changed, but takes a restart", row->name);
+		option_names_add(&names, row->name);
 	}
+	return names;
+}
+
+void option_names_add(struct option_names *names, const char *name) {
+	size_t length = strlen(names->text);
+	snprintf(names->text + length, sizeof(names->text) - length, "%s%s",
+		 length > 0 && name[0] != '\0' ? "," : "", name);
 }

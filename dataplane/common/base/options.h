@@ -127,6 +127,14 @@ bool option_is_among(const struct option_row *row, const char *const *names);
 // The size of the field that the option fills.
 size_t option_field_bytes(const struct option_row *row);
 
-// Warns of each change that a reload cannot apply.
-void options_report_changes(const struct option_table *table, const char *const *reloadable_names,
-			    const void *running, const void *fresh);
+// Names with commas between them. What does not fit is cut off.
+struct option_names {
+	char text[256];
+};
+
+void option_names_add(struct option_names *names, const char *name);
+
+// Warns of each change that a reload cannot apply, and returns their names.
+struct option_names options_report_changes(const struct option_table *table,
+					   const char *const *reloadable_names, const void *running,
+					   const void *fresh);

@@ -31,6 +31,7 @@ struct pool_settings {
 	char name[POOL_NAME_BYTES];
 	// Memory that other pools cannot take. The wildcard's is whatever the others leave.
 	uint64_t share_bytes;
+	double share_percent; // of the store, if the share follows its size; otherwise 0
 	uint64_t refuse_when_full; // rather than evict; it then never grows past its share
 	bool ttl_required;
 	uint64_t ttl_required_action;
@@ -47,6 +48,14 @@ struct pool_plan {
 	struct pool_prefix prefixes[PREFIX_LIMIT]; // in any order
 	bool strict; // reject keys that would fall into the wildcard
 };
+
+// The index may need the rest of the store.
+#define POOL_SHARES_LIMIT_PERCENT 70
+
+static inline uint64_t pool_share_bytes(const struct pool_settings *pool, uint64_t store_bytes) {
+	return pool->share_percent > 0 ? (uint64_t)((double)store_bytes * pool->share_percent / 100)
+				       : pool->share_bytes;
+}
 
 // NULL if the plan has no pool of that name.
 static inline const struct pool_settings *pool_plan_find(const struct pool_plan *plan,
@@ -70,7 +79,8 @@ struct cache_settings {
 	uint64_t suspended_store_id; // the hash seed of the store whose connections were kept, or 0
 	bool lock_memory;
 	struct store_placement placement;
-	uint64_t recovery_threads;
+	// A larger store is checked and rebuilt while it is served; 0 to do that first at any size.
+	uint64_t rebuild_first_limit_bytes;
 	uint64_t value_limit_bytes;
 	uint64_t smallest_chunk_bytes;
 	double growth_factor;
@@ -84,3 +94,13 @@ struct cache_settings {
 			    bool was_fetched);
 	void *eviction_context;
 };
+
+// For a size that could not be had. The pools keep their proportions in a smaller one.
+static inline void cache_settings_take_size(struct cache_settings *settings, uint64_t size_bytes) {
+	double scale = (double)size_bytes / (double)settings->size_bytes;
+	for (size_t i = 0; i <= settings->plan.named_count && scale < 1; i++) {
+		uint64_t *share_bytes = &settings->plan.pools[i].share_bytes;
+		*share_bytes = (uint64_t)((double)*share_bytes * scale);
+	}
+	settings->size_bytes = size_bytes;
+}

@@ -30,13 +30,13 @@
 	       "UDP port; 0 for none") \
 	SECURITY_OPTIONS(NESTED) \
  \
-	NESTED("memory-limit", 'm', MEBIBYTES, cache.size_bytes, RESTART, "SIZE", "64", \
+	NESTED("memory-limit", 'm', MEBIBYTES, cache.size_bytes, RELOAD, "SIZE", "64", \
 	       STORE_MINIMUM_BYTES, STORE_LIMIT_BYTES, \
 	       "size of the store, index included; in MiB unless it has a unit") \
 	NESTED("max-item-size", 'I', BYTES, cache.value_limit_bytes, RESTART, "SIZE", "1m", \
 	       KIBIBYTE, GIBIBYTE, \
 	       "largest value; more than 128m counts as 128m") \
-	NESTED("disable-evictions", 'M', FLAG, cache.refuse_when_full, RESTART, NULL, NULL, 0, 0, \
+	NESTED("disable-evictions", 'M', FLAG, cache.refuse_when_full, RELOAD, NULL, NULL, 0, 0, \
 	       "when memory is full, refuse writes rather than evict") \
 	NESTED("slab-growth-factor", 'f', REAL, cache.growth_factor, RESTART, "FACTOR", "1.07", \
 	       1, 16, \

@@ -16,6 +16,8 @@
 // memcached's -n leaves the item's header out.
 #define ITEM_OVERHEAD_BYTES 24
 #define SMALLEST_CHUNK_BYTES 64
+// Full of the smallest items, a store of this size is rebuilt in about a tenth of a second.
+#define REBUILD_FIRST_LIMIT_BYTES (64 * MEBIBYTE)
 #define PORT_NOT_GIVEN UINT64_MAX
 #define COLD_AFTER_LIMIT_S (365ULL * DAY_S)
 // A client that replays its deletes keeps them in memory, and may not outlive a longer outage.
@@ -196,7 +198,7 @@ static int derive_socket_settings(struct control_settings *settings, struct erro
 
 static int derive_cache_settings(struct control_settings *settings, struct error *error) {
 	struct cache_settings *cache = &settings->cache;
-	cache->recovery_threads = settings->serving.threads;
+	cache->rebuild_first_limit_bytes = REBUILD_FIRST_LIMIT_BYTES;
 	cache->smallest_chunk_bytes =
 		MAX(ITEM_OVERHEAD_BYTES + settings->smallest_payload_bytes, SMALLEST_CHUNK_BYTES);
 	if (cache->growth_factor <= 1)

@@ -113,20 +113,21 @@ static int add_prefixes(struct pool_reader *reader, unsigned line, int pool, con
 }
 
 // A share is 0 bytes if its text is no good. A bare number could mean three things, so it is not.
-static uint64_t share_bytes_of(const char *text, uint64_t store_bytes) {
+static void read_share(struct pool_settings *pool, const char *text, uint64_t store_bytes) {
 	char *unit;
 	double percent = strtod(text, &unit);
+	pool->share_bytes = 0;
+	pool->share_percent = 0;
 	if (strcmp(unit + strspn(unit, " "), "%") == 0)
-		return percent > 0 && percent <= 100
-			       ? (uint64_t)((double)store_bytes * percent / 100)
-			       : 0;
-	uint64_t bytes;
-	struct error ignored;
-	return *unit != '\0' && option_assign(&share_size, &bytes, text, &ignored) == 0 ? bytes : 0;
+		pool->share_percent = percent > 0 && percent <= 100 ? percent : 0;
+	else if (*unit != '\0' &&
+		 option_assign(&share_size, &pool->share_bytes, text, &(struct error){0}) < 0)
+		pool->share_bytes = 0;
+	pool->share_bytes = pool_share_bytes(pool, store_bytes);
 }
 
 static int set_share(struct pool_reader *reader, unsigned line, struct pool_section *section) {
-	section->settings.share_bytes = share_bytes_of(section->share, reader->store_bytes);
+	read_share(&section->settings, section->share, reader->store_bytes);
 	if (section->settings.share_bytes == 0)
 		return refuse(
 			reader, line,

@@ -10,9 +10,6 @@
 
 #include <stdio.h>
 
-// The index may need the rest of the store.
-#define POOL_SHARES_LIMIT_PERCENT 70
-
 // The name in a section such as [pool sessions], or NULL if the entry is in another kind.
 const char *pool_config_name(const struct config_entry *entry);
 

@@ -8,6 +8,8 @@
 #include "common/base/macros.h"
 
 #define STORE_MINIMUM_BYTES (2 * MEBIBYTE)
+// A resize keeps the size of the pages, and leaves as many as the smallest store has.
+#define STORE_FEWEST_PAGES 64
 // A list link holds a chunk's number in 32 bits, and the smallest chunk is 64 bytes.
 #define STORE_LIMIT_BYTES (256 * GIBIBYTE)
 

@@ -11,6 +11,7 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -21,10 +22,25 @@
 #define SPARE_BYTES (128 * KIBIBYTE)
 // In a planned restart, the next control plane takes the store within this time.
 #define RESTART_LIMIT_MS 1000
+#define ROLE_WAIT_MS 2000
 
 int store_take_role(const struct store *store, enum store_role role, bool writable) {
 	struct flock lock = {.l_type = writable ? F_WRLCK : F_RDLCK, .l_start = role, .l_len = 1};
 	return fcntl(store->descriptor, F_OFD_SETLK, &lock) < 0 ? -errno : 0;
+}
+
+bool store_await_role(const struct store *store, enum store_role role) {
+	for (int waited_ms = 0; waited_ms < ROLE_WAIT_MS; waited_ms++) {
+		if (store_take_role(store, role, true) == 0)
+			return true;
+		usleep(1000);
+	}
+	return false;
+}
+
+void store_give_up_role(const struct store *store, enum store_role role) {
+	fcntl(store->descriptor, F_OFD_SETLK,
+	      &(struct flock){.l_type = F_UNLCK, .l_start = role, .l_len = 1});
 }
 
 bool store_role_is_taken(const struct store *store, enum store_role role) {
@@ -71,6 +87,13 @@ int store_check_owner(const struct store *store, const char *path, uid_t owner_i
 		path, file.st_uid, user != NULL ? user->pw_name : "nameless");
 }
 
+static bool file_is_resizing(int descriptor) {
+	uint32_t is_resizing = 0;
+	return pread(descriptor, &is_resizing, sizeof(is_resizing),
+		     offsetof(struct store_header, is_resizing)) > 0 &&
+	       is_resizing;
+}
+
 int store_identify(const struct store *store, const char *path, struct store_identity *identity,
 		   struct error *error) {
 	*identity = (struct store_identity){0};
@@ -79,31 +102,44 @@ int store_identify(const struct store *store, const char *path, struct store_ide
 	if (memcmp(identity->magic, STORE_MAGIC, sizeof(identity->magic)) != 0)
 		return error_set(error, -EUCLEAN, "%s is not a memlane store", path);
 	uint64_t file_bytes = (uint64_t)lseek(store->descriptor, 0, SEEK_END);
-	if (file_bytes >= sizeof(*identity) && identity->format_version != STORE_FORMAT_VERSION)
-		return error_set(error, -EUCLEAN,
-				 "the store %s has format %u, and this release knows format %u",
-				 path, identity->format_version, STORE_FORMAT_VERSION);
+	if (file_bytes >= sizeof(*identity) &&
+	    (identity->format_version == 0 || identity->format_version > STORE_FORMAT_VERSION))
+		return error_set(
+			error, -EUCLEAN,
+			"the store %s has format %u, and this release knows formats up to %u", path,
+			identity->format_version, STORE_FORMAT_VERSION);
 	if (file_bytes < MAX(identity->size_bytes, STORE_MINIMUM_BYTES))
 		return error_set(error, -EUCLEAN,
 				 "the store %s is truncated: only %" PRIu64 " bytes are left", path,
 				 file_bytes);
-	if (file_bytes != identity->size_bytes || file_bytes > STORE_LIMIT_BYTES ||
-	    file_bytes % MEBIBYTE != 0)
+	if ((file_bytes != identity->size_bytes && !file_is_resizing(store->descriptor)) ||
+	    identity->size_bytes < STORE_MINIMUM_BYTES || file_bytes > STORE_LIMIT_BYTES ||
+	    (file_bytes | identity->size_bytes) % MEBIBYTE != 0)
 		return error_set(error, -EUCLEAN,
 				 "the store %s is damaged: it has %" PRIu64
 				 " bytes, and its header says %" PRIu64,
-				 path, file_bytes, identity->size_bytes);
+				 path, file_bytes, (uint64_t)identity->size_bytes);
 	return 0;
 }
 
-// Reserves address space on the boundary that the file's pages, or 2 MB ones, need.
+// Address space that takes no memory, and reads as zeros.
+static char *reserve(char *place, uint64_t bytes) {
+	char *start =
+		mmap(place, bytes, PROT_READ,
+		     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (place ? MAP_FIXED : 0), -1, 0);
+	if (start == MAP_FAILED)
+		return NULL;
+	madvise(start, bytes, MADV_DONTDUMP);
+	return start;
+}
+
+// On the boundary that the file's pages, or 2 MB ones, need.
 static char *reserve_aligned(int descriptor, uint64_t bytes) {
 	struct statfs filesystem = {0};
 	fstatfs(descriptor, &filesystem);
 	uint64_t alignment = MAX((uint64_t)filesystem.f_bsize, HUGE_PAGE_BYTES);
-	char *start = mmap(NULL, bytes + alignment, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (start == MAP_FAILED)
+	char *start = reserve(NULL, bytes + alignment);
+	if (start == NULL)
 		return NULL;
 	uint64_t lead = -(uintptr_t)start & (alignment - 1);
 	munmap(start, lead);
@@ -111,68 +147,100 @@ static char *reserve_aligned(int descriptor, uint64_t bytes) {
 	return start + lead;
 }
 
+static int map_range(const struct store *store, uint64_t start, uint64_t end, bool writable) {
+	if (mmap(store->base + start, end - start, PROT_READ | (writable ? PROT_WRITE : 0),
+		 MAP_SHARED | MAP_FIXED, store->descriptor, (off_t)start) == MAP_FAILED)
+		return -errno;
+	madvise(store->base + start, end - start, MADV_DONTDUMP);
+	return 0;
+}
+
+// The space for the largest store is reserved at once, so that no address changes in a resize.
 int store_map(struct store *store, uint64_t size_bytes, bool writable, struct error *error) {
-	store->geometry = store_geometry_of(size_bytes);
-	store->base = reserve_aligned(store->descriptor, size_bytes + SPARE_BYTES);
-	if (store->base == NULL ||
-	    mmap(store->base, size_bytes, PROT_READ | (writable ? PROT_WRITE : 0),
-		 MAP_SHARED | MAP_FIXED, store->descriptor, 0) == MAP_FAILED)
+	struct rlimit space = {0};
+	getrlimit(RLIMIT_AS, &space);
+	bool may_grow = writable && space.rlim_cur > 2 * STORE_LIMIT_BYTES;
+	store->reserved_bytes = may_grow ? STORE_LIMIT_BYTES : size_bytes;
+	store->base = reserve_aligned(store->descriptor, store->reserved_bytes + SPARE_BYTES);
+	if (store->base == NULL || map_range(store, 0, size_bytes, writable) < 0)
 		return error_set(error, -errno,
 				 "cannot map a store of %llu MB: %m; lower -m or raise the limit "
 				 "on address space",
 				 size_bytes / MEBIBYTE);
-	madvise(store->base, size_bytes, MADV_DONTDUMP);
+	store->mapped_bytes = size_bytes;
 	store->header = (struct store_header *)store->base;
-	store->hash_seed = store->header->hash_seed;
-	store->lanes = store_at(store, store->geometry.lanes_offset);
-	store->ghosts = store_at(store, store->geometry.ghosts_offset);
-	store->directory = store_at(store, store->geometry.directory_offset);
-	store->page_table = store_at(store, store->geometry.page_table_offset);
+	return 0;
+}
+
+int store_remap(const struct store *store, uint64_t old_bytes, uint64_t new_bytes) {
+	if (new_bytes > store->reserved_bytes || new_bytes < STORE_MINIMUM_BYTES)
+		return -ENOMEM;
+	if (new_bytes > old_bytes)
+		return map_range(store, old_bytes, new_bytes, true);
+	if (new_bytes < old_bytes &&
+	    reserve(store->base + new_bytes, old_bytes - new_bytes) == NULL)
+		return -errno;
 	return 0;
 }
 
 // A store that was copied may be a sparse file. Even reading one of its holes raises SIGBUS if the
 // tmpfs is full, so the holes are filled now, when the failure can be reported.
-int store_map_existing(struct store *store, const char *path, uint64_t size_bytes, bool writable,
-		       struct error *error) {
+static int fill_holes(const struct store *store, uint64_t size_bytes, bool writable) {
 	struct stat file = {0};
 	fstat(store->descriptor, &file);
-	int status = store_map(store, size_bytes, writable, error);
-	if (status < 0 || (uint64_t)file.st_blocks * S_BLKSIZE >= size_bytes)
-		return status;
+	if ((uint64_t)file.st_blocks * S_BLKSIZE >= size_bytes)
+		return 0;
 	if (writable)
-		status = fallocate(store->descriptor, 0, 0, (off_t)size_bytes) < 0 ? -errno : 0;
-	else if (madvise(store->base, size_bytes, MADV_POPULATE_READ) < 0 && errno == EFAULT)
-		status = -ENOSPC;
+		return fallocate(store->descriptor, 0, 0, (off_t)size_bytes) < 0 ? -errno : 0;
+	return madvise(store->base, size_bytes, MADV_POPULATE_READ) < 0 && errno == EFAULT ? -ENOSPC
+											   : 0;
+}
+
+int store_map_existing(struct store *store, const char *path, uint64_t size_bytes, bool writable,
+		       struct error *error) {
+	int status = store_map(store, size_bytes, writable, error);
+	if (status < 0)
+		return status;
+	status = fill_holes(store, size_bytes, writable);
 	if (status < 0)
 		return error_set(error, status,
 				 "cannot fill the holes in the store %s: %s; make room there", path,
 				 strerror(-status));
+	store->hash_seed = store->header->hash_seed;
+	if (store->header->identity.format_version == 1) {
+		struct store_layout layout = layout_of_format_1(size_bytes);
+		store_use_layout(store, &layout);
+	} else if (!store_take_layout(store)) {
+		return error_set(error, -EUCLEAN, "the store %s is damaged: its layout is unsound",
+				 path);
+	}
 	return 0;
 }
 
 // MADV_COLLAPSE works whatever the host's policy for tmpfs is, short of "deny". It fails with
 // EAGAIN if the kernel was busy with some page, and a second call has only the rest to do.
-static bool collapse_pages(const struct store *store) {
+static bool collapse_pages(char *start, size_t bytes) {
 	// Where the policy is "advise", this lets khugepaged finish later what cannot be done now.
-	madvise(store->base, store->geometry.size_bytes, MADV_HUGEPAGE);
+	madvise(start, bytes, MADV_HUGEPAGE);
 	for (unsigned tries = 1;; tries++) {
-		if (madvise(store->base, store->geometry.size_bytes, MADV_COLLAPSE) == 0)
+		if (madvise(start, bytes, MADV_COLLAPSE) == 0)
 			return true;
 		if (errno != EAGAIN || tries == COLLAPSE_TRIES)
 			return false;
 	}
 }
 
-void store_seek_huge_pages(struct store *store) {
+bool store_seek_huge_pages(const struct store *store, uint64_t start, uint64_t end) {
 	struct statfs filesystem = {0};
 	fstatfs(store->descriptor, &filesystem);
-	store->huge_pages = filesystem.f_type == HUGETLBFS_MAGIC || collapse_pages(store);
+	start -= start % HUGE_PAGE_BYTES;
+	return filesystem.f_type == HUGETLBFS_MAGIC ||
+	       collapse_pages(store->base + start, end - start);
 }
 
 void store_close(struct store *store) {
 	if (store->base != NULL)
-		munmap(store->base, store->geometry.size_bytes + SPARE_BYTES);
+		munmap(store->base, store->reserved_bytes + SPARE_BYTES);
 	if (store->descriptor >= 0)
 		close(store->descriptor);
 	*store = (struct store){.descriptor = -1};
@@ -222,12 +290,21 @@ int store_attach(struct store *store, const char *path, struct error *error) {
 	if (status < 0)
 		return status;
 	if (store_is_discarded(store) || !store_clock_is_current(store) ||
+	    store->header->identity.format_version != STORE_FORMAT_VERSION ||
+	    MAX(store->header->lanes_claimed, store->header->lane_limit) >
+		    store->geometry.lane_count ||
 	    store_is_abandoned(store)) {
 		store_close(store);
 		return error_set(error, -EAGAIN,
 				 "the store %s is not ready; start memlane-control on it", path);
 	}
-	store_seek_huge_pages(store);
+	if (store->reserved_bytes < STORE_LIMIT_BYTES) {
+		store_close(store);
+		return error_set(error, -ENOMEM,
+				 "a data plane reserves address space for the largest store; lift "
+				 "`ulimit -v`");
+	}
+	store_seek_huge_pages(store, 0, store->mapped_bytes);
 	return 0;
 }
 

@@ -19,18 +19,26 @@ enum store_role {
 int store_open_file(struct store *store, const char *path, enum store_role role, bool writable,
 		    struct error *error);
 int store_take_role(const struct store *store, enum store_role role, bool writable);
+// Takes the role once its holder has let go. False if that has not happened in two seconds.
+bool store_await_role(const struct store *store, enum store_role role);
+void store_give_up_role(const struct store *store, enum store_role role);
 bool store_role_is_taken(const struct store *store, enum store_role role);
 
-// Reads the identity without mapping the file. -EUCLEAN unless it is a whole store of this format.
+// Reads the identity without mapping the file. -EUCLEAN unless it is a whole store of this format
+// or an earlier one.
 int store_identify(const struct store *store, const char *path, struct store_identity *identity,
 		   struct error *error);
 
+// Maps the file, and sets no layout.
 int store_map(struct store *store, uint64_t size_bytes, bool writable, struct error *error);
-// The same for a file that has passed store_identify(), and whose memory may not all be there.
+// The same, with its layout, for a file that has passed store_identify(), and whose memory may not
+// all be there.
 int store_map_existing(struct store *store, const char *path, uint64_t size_bytes, bool writable,
 		       struct error *error);
-// Asks the kernel for 2 MB pages, and sets `huge_pages` if the mapping has them.
-void store_seek_huge_pages(struct store *store);
+// Changes how much of the file a writable mapping has.
+int store_remap(const struct store *store, uint64_t old_bytes, uint64_t new_bytes);
+// Asks the kernel for 2 MB pages between two offsets. True if the mapping has them there.
+bool store_seek_huge_pages(const struct store *store, uint64_t start, uint64_t end);
 
 void read_boot_id(char boot_id[BOOT_ID_BYTES]);
 // False once the machine has restarted under the store, until a control plane rebases its clock.

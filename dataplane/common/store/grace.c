@@ -12,7 +12,17 @@
 // Nothing wakes the waiter when a data plane dies, so it looks at the lock this often.
 #define PROBE_INTERVAL_MS 5
 
-void grace_serve(const struct store *store, uint32_t timeout_ms) {
+static bool follow_file_size(struct store *store) {
+	uint64_t size_bytes = store->header->identity.size_bytes;
+	if (store_remap(store, store->mapped_bytes, size_bytes) < 0)
+		return false;
+	if (size_bytes > store->mapped_bytes)
+		store_seek_huge_pages(store, store->mapped_bytes, size_bytes);
+	store->mapped_bytes = size_bytes;
+	return true;
+}
+
+void grace_serve(struct store *store, uint32_t timeout_ms) {
 	ASSERT(!thread_is_online());
 	struct store_header *header = store->header;
 	uint32_t done = atomic_load(&header->epoch_done);
@@ -21,6 +31,11 @@ void grace_serve(const struct store *store, uint32_t timeout_ms) {
 	uint32_t epoch = atomic_load(&header->epoch_requested);
 	if (epoch == done)
 		return;
+	// To the control plane a failure here is a stall, so it does not use the new pages.
+	if (!follow_file_size(store)) {
+		futex_wait(&header->epoch_requested, epoch, timeout_ms);
+		return;
+	}
 	urcu_qsbr_synchronize_rcu();
 	atomic_store(&header->epoch_done, epoch);
 	futex_wake(&header->epoch_done);

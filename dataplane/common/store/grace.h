@@ -17,8 +17,9 @@ static inline bool thread_is_online(void) {
 }
 
 // The data plane's half: waits up to `timeout_ms` for an epoch, waits for this process's urcu-qsbr
-// readers, and reports the epoch done. Call it in a loop, from a thread that is no reader.
-void grace_serve(const struct store *store, uint32_t timeout_ms);
+// readers, and reports the epoch done. It first maps as much of the file as the header asks for.
+// Call it in a loop, from a thread that is no reader.
+void grace_serve(struct store *store, uint32_t timeout_ms);
 
 // The control plane's half. Once grace_await() has returned true, no lcore is still reading
 // anything that was unlinked before grace_request(). One request is open at a time.

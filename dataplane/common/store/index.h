@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Reading the index: a linear hash table that grows one bucket at a time. Only the control plane
-// changes it. A caller here is an online RCU reader, or holds the key's stripe (the writers' lock
-// on its bucket), or has the store to itself, as fsck and recovery do.
+// Reading the index: a linear hash table that grows or shrinks by one bucket at a time. Only the
+// control plane changes it. A caller here is an online RCU reader, or holds the key's stripe (the
+// writers' lock on its bucket), or has the store to itself, as fsck and recovery do.
 //
-// A lookup finds every key that is present throughout it. An entry changes place only in a split,
-// which copies it, then raises the bucket count, then clears the old slot. So a lookup that missed
-// reads the count again, and looks once more if the key's bucket has changed.
+// A lookup finds every key that is present throughout it. A split copies an entry, then raises the
+// bucket count, then clears the old slot. So a lookup that missed reads the count again, and looks
+// once more if the key's bucket has changed. A merge of two buckets, and a move of a bucket to
+// another page, leave the old one as it is until a grace period has passed.
 //
 // The store may be damaged, so every number that is read from it is bounded before it is used.
 
@@ -73,7 +74,7 @@ static inline struct item *word_item(const struct store *store, uint64_t word) {
 	return store_at(store, (word & ((1ULL << SLOT_TAG_SHIFT) - 1)) >> SLOT_OFFSET_SHIFT << 2);
 }
 
-// Pairs with the releases in add_overflow() and prune_chain().
+// Pairs with the releases in add_overflow(), prune_chain() and move_overflow().
 static inline struct bucket *bucket_overflow(const struct store *store,
 					     const struct bucket *bucket) {
 	return store_at_line(store,
@@ -123,10 +124,15 @@ static inline uint32_t index_bucket_limit(const struct store *store) {
 	return (uint32_t)(store->geometry.size_bytes / sizeof(struct bucket) / 2);
 }
 
-// Pairs with the release in index_split().
+// Pairs with the releases in index_split() and index_merge().
 static inline uint32_t index_bucket_count(const struct store *store) {
 	uint32_t count = atomic_load_explicit(&store->header->bucket_count, memory_order_acquire);
 	return MIN(MAX(count, INDEX_FIRST_BUCKETS), index_bucket_limit(store));
+}
+
+static inline uint32_t index_segment_count(const struct store *store) {
+	return (uint32_t)howmany(index_bucket_count(store) * sizeof(struct bucket),
+				 store_page_bytes(store));
 }
 
 // Linear hashing: a hash whose bucket does not exist yet is in the one that will be split for it.
@@ -136,10 +142,18 @@ static inline uint32_t index_position(uint64_t hash, uint32_t bucket_count) {
 	return position < bucket_count ? position : position & mask >> 1;
 }
 
+// The bucket that was split to make the one at `position`.
+static inline uint32_t index_parent(uint32_t position) {
+	return position & UINT32_MAX >> (__builtin_clz(position) + 1);
+}
+
 static inline struct bucket *index_bucket(const struct store *store, uint32_t position) {
 	uint64_t offset = (uint64_t)position * sizeof(struct bucket);
 	uint32_t shift = store->geometry.page_shift;
-	uint64_t page = MIN(store->directory[offset >> shift], store->geometry.page_count - 1);
+	// Pairs with the release in index_move_segment().
+	uint64_t page =
+		atomic_load_explicit(&store->directory[offset >> shift], memory_order_acquire);
+	page = MIN(page, store->geometry.page_count - 1);
 	return (struct bucket *)(store->base + (page << shift) + (offset & ((1U << shift) - 1)));
 }
 

@@ -8,16 +8,36 @@
 #include "common/store/lane.h"
 
 #define STORE_MAGIC "memlane"
-#define STORE_FORMAT_VERSION 1
+#define STORE_FORMAT_VERSION 2
 #define BOOT_ID_BYTES 40
+#define PENDING_KEYS_BYTES 256
 
-// Every format version begins with these fields. Writer: the control plane that made the store.
+// Values of store_identity.retired. Readers let go of a store at any but the first.
+enum store_retirement {
+	STORE_IN_USE,
+	STORE_DISCARDED,
+	STORE_MIGRATING, // to a later format
+};
+
+// Every format version begins with these fields. Writer: the control plane.
 struct store_identity {
 	char magic[8];
 	uint32_t format_version;
-	// Writer: the control plane that discards the store. Readers then let go of it.
-	_Atomic uint32_t retired;
+	_Atomic uint32_t retired; // an enum store_retirement
+	// How much of the file readers map. The file is longer only during a resize. A grace period
+	// tells the data plane of a change.
+	_Atomic uint64_t size_bytes;
+};
+
+// Where the parts of the store are. The lanes follow the header. Every page after the ghosts that
+// the tables do not touch holds items or a part of the index.
+struct store_layout {
 	uint64_t size_bytes;
+	uint64_t ghosts_offset;
+	uint64_t tables_offset; // the index's directory, and then the page table
+	uint32_t ghost_count;
+	uint16_t lane_count;
+	uint16_t page_shift; // the same for the store's whole life
 };
 
 struct pool_prefix {
@@ -77,8 +97,12 @@ struct store_header {
 	// told of -Z, -Y or -S cannot bypass them.
 	_Atomic uint32_t udp_access;
 
-	// Stored with release by index_split(), loaded with acquire by index_bucket_count().
+	// Stored with release by index_split() and index_merge(), loaded with acquire by
+	// index_bucket_count().
 	alignas(CACHE_LINE_BYTES) _Atomic uint32_t bucket_count;
+	// Modulo 2, the one of `layouts` that is in force. Stored with release by layout_publish(),
+	// loaded with acquire by store_take_layout(). A grace period lies between two changes.
+	_Atomic uint32_t layout_number;
 
 	alignas(CACHE_LINE_BYTES) _Atomic uint64_t heartbeat_ms; // on the store's clock
 	_Atomic uint64_t heartbeat_wall_ms;
@@ -99,19 +123,31 @@ struct store_header {
 
 	alignas(CACHE_LINE_BYTES) struct dataplane_status dataplane; // writers: see there
 	struct run_record run;
-	char spare[512 - sizeof(struct run_record)]; // zero, for later releases
+
+	struct store_layout layouts[2];
+	_Atomic uint32_t is_resizing; // from before a resize's first change until after its last
+	// A control plane found damage after it had begun to serve, so the next checks first.
+	_Atomic uint32_t is_suspect;
+	// The most lanes that a data plane may claim, and that any has; see store_claim_lanes().
+	_Atomic uint32_t lane_limit;
+	_Atomic uint32_t lanes_claimed; // writer: the data plane's main thread
+	// The data plane's settings that wait for a restart, with commas between them. Writer: its
+	// main thread. It may be read half written, so it is only for reports.
+	char pending_keys[PENDING_KEYS_BYTES];
+	char spare[256]; // zero, for later releases
 	alignas(CACHE_LINE_BYTES) struct removals removals; // writers: see there
 };
 
 // What a page holds, when it is not items of a size class.
 enum page_use {
 	PAGE_FREE = 0,
+	PAGE_RETIRED = 253, // free after the next grace period
 	PAGE_OVERFLOW_BUCKETS = 254,
 	PAGE_INDEX_SEGMENT = 255,
 };
 
-// Writer: the control plane. It changes `use` only while no reader can reach the page. A starting
-// one may renumber `pool` at any time, so lcores use that only to choose a counter.
+// Writer: the control plane. It changes `use` only while no reader can reach the page. It may
+// renumber `pool` at any time, so lcores use that only to choose a counter.
 struct page_entry {
 	uint8_t use; // a size class or an enum page_use
 	uint8_t pool;

@@ -1,6 +1,7 @@
 store_sources = files(
   'access.c',
   'file.c',
+  'geometry.c',
   'grace.c',
   'item.c',
   'lane.c',

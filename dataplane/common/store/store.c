@@ -5,41 +5,38 @@
 
 #include "common/base/futex.h"
 
-// Pages are the unit that moves between size classes, so even a small store needs many of them.
-#define TARGET_PAGE_COUNT 1024
-#define SMALLEST_PAGE_SHIFT 15
-#define LARGEST_PAGE_SHIFT 20
-#define LARGEST_CHUNK_BYTES 32768
-#define STORE_BYTES_PER_LANE (8 * MEBIBYTE)
-#define FEWEST_LANES 4
-#define MOST_LANES 256
-#define STORE_BYTES_PER_GHOST 256
+void store_use_layout(struct store *store, const struct store_layout *layout) {
+	store->geometry = geometry_of_layout(layout);
+	store->lanes = store_at(store, store->geometry.lanes_offset);
+	store->ghosts = store_at(store, store->geometry.ghosts_offset);
+	store->directory = store_at(store, store->geometry.directory_offset);
+	store->page_table = store_at(store, store->geometry.page_table_offset);
+}
 
-struct store_geometry store_geometry_of(uint64_t size_bytes) {
-	struct store_geometry geometry = {.size_bytes = size_bytes,
-					  .page_shift = SMALLEST_PAGE_SHIFT};
-	while (geometry.page_shift < LARGEST_PAGE_SHIFT &&
-	       size_bytes >> (geometry.page_shift + 1) >= TARGET_PAGE_COUNT)
-		geometry.page_shift++;
-	uint32_t page_bytes = 1U << geometry.page_shift;
-	geometry.page_count = (uint32_t)(size_bytes >> geometry.page_shift);
-	// A chunk is at most an eighth of a page, and a link an eighth of the largest chunk. That
-	// bounds what is wasted at the end of a page, and in the last link of a chain.
-	geometry.chunk_limit_bytes = MIN(page_bytes / 8, LARGEST_CHUNK_BYTES);
-	geometry.link_bytes = geometry.chunk_limit_bytes / 8;
-	geometry.lane_count =
-		(uint32_t)MIN(MAX(size_bytes / STORE_BYTES_PER_LANE, FEWEST_LANES), MOST_LANES);
-	geometry.ghost_count = (uint32_t)(size_bytes / STORE_BYTES_PER_GHOST);
+bool store_take_layout(struct store *store) {
+	// Pairs with the release in layout_publish().
+	uint32_t number = atomic_load_explicit(&store->header->layout_number, memory_order_acquire);
+	struct store_layout layout = store->header->layouts[number % 2];
+	if (!layout_is_sound(&layout,
+			     MIN(store->header->identity.size_bytes, store->reserved_bytes)))
+		return false;
+	store_use_layout(store, &layout);
+	store->layout_number = number;
+	return true;
+}
 
-	geometry.lanes_offset = sizeof(struct store_header);
-	geometry.ghosts_offset = geometry.lanes_offset + geometry.lane_count * sizeof(struct lane);
-	geometry.directory_offset =
-		geometry.ghosts_offset + geometry.ghost_count * sizeof(uint32_t);
-	geometry.page_table_offset =
-		geometry.directory_offset + geometry.page_count * sizeof(uint32_t);
-	uint64_t end = geometry.page_table_offset + geometry.page_count * sizeof(struct page_entry);
-	geometry.first_page = (uint32_t)howmany(end, page_bytes);
-	return geometry;
+// This raises the claim and then reads the limit. A resize lowers the limit and then reads the
+// claim. So at least one of the two sees what the other wrote.
+bool store_claim_lanes(const struct store *store, uint32_t count) {
+	struct store_header *header = store->header;
+	uint32_t claimed = header->lanes_claimed;
+	if (count <= claimed)
+		return true;
+	header->lanes_claimed = count;
+	if (count <= header->lane_limit)
+		return true;
+	header->lanes_claimed = claimed;
+	return false;
 }
 
 uint8_t prefixes_match(const struct pool_prefix *prefixes, size_t count, struct span key) {
@@ -49,7 +46,7 @@ uint8_t prefixes_match(const struct pool_prefix *prefixes, size_t count, struct 
 	return POOL_WILDCARD;
 }
 
-// A starting control plane may be rewriting the prefixes. An lcore uses the answer only to choose
+// The control plane may be rewriting the prefixes. An lcore uses the answer only to choose
 // a counter, so it need only be in range.
 uint8_t store_pool_of(const struct store *store, struct span key) {
 	uint32_t count = atomic_load_explicit(&store->header->prefix_count, memory_order_relaxed);
@@ -72,7 +69,8 @@ void store_await_handoffs(const struct store *store, uint32_t timeout_ms) {
 	atomic_store(sleeping, 1);
 	atomic_thread_fence(memory_order_seq_cst);
 	bool idle = true;
-	for (uint32_t i = 0; i < store->geometry.lane_count; i++)
+	// The geometry may change while this thread sleeps, so it goes by the header.
+	for (uint32_t i = 0; i < store->header->lane_limit; i++)
 		idle = idle && !lane_has_handoff(&store->lanes[i]);
 	if (idle)
 		futex_wait(sleeping, 1, timeout_ms);

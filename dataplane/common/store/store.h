@@ -2,47 +2,49 @@
 // Copyright (c) 2026 The memlane authors
 
 // One process's mapping of the store: where its parts are, its clock, and how offsets in it become
-// addresses. A struct store does not change once it is open, so threads share one without a lock.
+// addresses. The mapping never moves, but a resize moves the parts within it. The control plane's
+// threads share one struct store, which changes only while they are paused. Each lcore has a copy.
 
 #pragma once
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
-#include "common/store/layout.h"
+#include "common/store/geometry.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-// Where things are. It follows from the size alone, so damage to the file cannot change it.
-struct store_geometry {
-	uint64_t size_bytes;
-	uint32_t page_shift;
-	uint32_t page_count;
-	uint32_t first_page; // those before it hold the header, the lanes and the tables
-	uint32_t chunk_limit_bytes; // larger items are chained
-	uint32_t link_bytes; // the size of each chunk of a chained item
-	uint32_t lane_count;
-	uint32_t ghost_count;
-	uint64_t lanes_offset;
-	uint64_t page_table_offset;
-	uint64_t directory_offset;
-	uint64_t ghosts_offset;
-};
-
 struct store {
 	char *base;
 	struct store_geometry geometry;
+	uint32_t layout_number; // the header's, when the geometry was taken
 	uint64_t hash_seed;
 	struct store_header *header;
 	struct lane *lanes;
 	struct page_entry *page_table;
-	uint32_t *directory; // the page of each segment of the index
+	_Atomic uint32_t *directory; // the page of each segment of the index
 	_Atomic uint32_t *ghosts;
 	int descriptor;
-	bool huge_pages;
+	uint64_t reserved_bytes; // of address space, into which the store can grow
+	uint64_t mapped_bytes; // in the data plane; writer: its grace thread
 };
 
-struct store_geometry store_geometry_of(uint64_t size_bytes);
+// Points the store at the parts of a sound layout.
+void store_use_layout(struct store *store, const struct store_layout *layout);
+// Uses the layout that is in force. False, with the old one still in use, if that is unsound.
+bool store_take_layout(struct store *store);
+
+// An lcore calls this after each quiescent state, before it reads the store. The old layout stays
+// valid until a grace period has passed, so it may go on with that for the rest of a burst.
+static inline void store_follow_layout(struct store *store) {
+	if (UNLIKELY(atomic_load_explicit(&store->header->layout_number, memory_order_relaxed) !=
+		     store->layout_number))
+		store_take_layout(store);
+}
+
+// A data plane uses only lanes that it has claimed, and no resize takes those away. False if the
+// store has too few.
+bool store_claim_lanes(const struct store *store, uint32_t count);
 
 static inline bool store_is_discarded(const struct store *store) {
 	return atomic_load_explicit(&store->header->identity.retired, memory_order_relaxed) != 0;

@@ -8,22 +8,13 @@
 #include "common/store/reader.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 
 #define BUCKETS_PER_PIECE 4096
-#define PREFETCH_BUCKETS 4
 #define NO_FINDING FINDING_COUNT
 // An item has 56 bits for its serial, and deadlines have 32 for their seconds.
 #define SERIAL_LIMIT (1ULL << 55)
 #define CLOCK_LIMIT_MS (1000ULL << 31)
-
-struct walk {
-	struct verification *verification;
-	const struct store *store;
-	uint32_t bucket_count;
-	pthread_mutex_t lock; // guards the verification's report and leftovers
-};
 
 // The number of the chained class, or 0 if the table is unsound.
 static unsigned count_classes(const struct store *store) {
@@ -40,8 +31,9 @@ static bool page_table_is_sound(const struct store *store, unsigned class_count)
 	for (uint32_t page = 0; page < store->geometry.page_count; page++) {
 		struct page_entry entry = store->page_table[page];
 		if (entry.pool >= POOL_LIMIT ||
-		    (entry.use > class_count && entry.use < PAGE_OVERFLOW_BUCKETS) ||
-		    (page < store->geometry.first_page && entry.use != PAGE_FREE))
+		    (entry.use > class_count && entry.use < PAGE_RETIRED) ||
+		    (!geometry_has_page(&store->geometry, page) && entry.use != PAGE_FREE &&
+		     entry.use != PAGE_RETIRED))
 			return false;
 	}
 	return true;
@@ -103,15 +95,11 @@ static bool starts_item_chunk(const struct store *store, const void *address) {
 }
 
 // Notes that the walk has reached a chunk. False if it had already: two things lead to the chunk.
-static bool reach(const struct walk *walk, const void *chunk) {
-	uint32_t line = store_line_of(walk->store, chunk);
-	uint64_t bit = 1ULL << line % 64;
-	return !(atomic_fetch_or_explicit(&walk->verification->reached[line / 64], bit,
-					  memory_order_relaxed) &
-		 bit);
+static bool reach(const struct verification *verification, const void *chunk) {
+	return line_set_add(verification->reached, store_line_of(verification->store, chunk));
 }
 
-static bool item_fits(const struct store *store, const struct item *item) {
+bool verify_item_fits(const struct store *store, const struct item *item) {
 	struct page_entry entry = page_entry_of(store, item);
 	bool in_chained_class = store->header->class_chunk_bytes[entry.use] == 0;
 	if (item->key_bytes == 0 || item->key_bytes > KEY_LIMIT_BYTES ||
@@ -131,13 +119,13 @@ static bool share_a_slab(const struct store *store, const void *one, const void 
 		store->header->prefix_count == 0);
 }
 
-static bool reach_chain(const struct walk *walk, const struct item *item) {
-	const struct store *store = walk->store;
+static bool reach_chain(const struct verification *verification, const struct item *item) {
+	const struct store *store = verification->store;
 	struct value_cursor cursor = value_cursor_start(store, item);
 	while (cursor.later_bytes > 0) {
 		const struct link *link = link_at(store, cursor.next_line);
 		if (!starts_item_chunk(store, link) || !share_a_slab(store, link, item) ||
-		    !reach(walk, link))
+		    !reach(verification, link))
 			return false;
 		value_cursor_advance(&cursor, cursor.length);
 	}
@@ -152,20 +140,20 @@ static bool guard_is_leftover(const struct store *store, const struct item *guar
 	return value != NULL && !(item_state(value) & STATE_DELETED) && !item_awaits_fill(value);
 }
 
-static enum verify_finding check_slot(const struct walk *walk, const union slot *slot,
-				      uint32_t position) {
-	const struct store *store = walk->store;
+static enum verify_finding check_slot(const struct verification *verification,
+				      const union slot *slot, uint32_t position) {
+	const struct store *store = verification->store;
 	const struct item *item = word_item(store, slot_load(slot));
 	if (!starts_item_chunk(store, item))
 		return FINDING_bad_offset;
-	if (!item_fits(store, item))
+	if (!verify_item_fits(store, item))
 		return FINDING_bad_item;
 	uint64_t hash = store_hash(store, item_key(item));
 	if (hash_tag(hash) != word_tag(slot_load(slot)))
 		return FINDING_bad_key;
 	struct index_match first =
 		index_find(store, item_key(item), hash, item->shape & SHAPE_GUARD);
-	if (index_position(hash, walk->bucket_count) != position)
+	if (index_position(hash, verification->bucket_count) != position)
 		return first.item == item ? FINDING_split_leftover : FINDING_bad_key;
 	if (first.slot != slot)
 		return FINDING_duplicate_key;
@@ -173,101 +161,130 @@ static enum verify_finding check_slot(const struct walk *walk, const union slot 
 		return FINDING_bad_serial;
 	if ((item->shape & SHAPE_GUARD) && guard_is_leftover(store, item, hash))
 		return FINDING_guard_leftover;
-	if (!reach(walk, item))
+	if (!reach(verification, item))
 		return FINDING_bad_offset;
-	return (item->shape & SHAPE_CHAINED) && !reach_chain(walk, item) ? FINDING_bad_chain
-									 : NO_FINDING;
+	return (item->shape & SHAPE_CHAINED) && !reach_chain(verification, item) ? FINDING_bad_chain
+										 : NO_FINDING;
 }
 
-static void note_finding(struct walk *walk, enum verify_finding finding, const union slot *slot) {
-	pthread_mutex_lock(&walk->lock);
-	walk->verification->report.findings[finding]++;
+static void note_finding(struct verification *verification, enum verify_finding finding,
+			 const union slot *slot) {
+	pthread_mutex_lock(&verification->lock);
+	verification->report.findings[finding]++;
 	if (finding == FINDING_split_leftover || finding == FINDING_guard_leftover)
-		buffer_append(&walk->verification->leftovers,
+		buffer_append(&verification->leftovers,
 			      (struct span){(const char *)&slot, sizeof(void *)});
-	pthread_mutex_unlock(&walk->lock);
+	pthread_mutex_unlock(&verification->lock);
 }
 
-static const struct bucket *follow_overflow(struct walk *walk, const struct bucket *bucket,
-					    unsigned depth) {
-	if (bucket->overflow_line == 0)
-		return NULL;
-	const struct bucket *next = bucket_overflow(walk->store, bucket);
-	if (next != NULL && depth < INDEX_CHAIN_LIMIT &&
-	    page_entry_of(walk->store, next).use == PAGE_OVERFLOW_BUCKETS && reach(walk, next))
-		return next;
-	note_finding(walk, FINDING_bad_overflow, NULL);
-	return NULL;
-}
-
-static void check_chain(struct walk *walk, uint32_t position, struct verify_report *sums) {
-	const struct bucket *bucket = index_bucket(walk->store, position);
-	for (unsigned depth = 1; bucket != NULL; bucket = follow_overflow(walk, bucket, depth++))
-		for (const union slot *slot = bucket->slots; slot < bucket->slots + BUCKET_SLOTS;
-		     slot++) {
-			if (slot_load(slot) >> SLOT_OFFSET_SHIFT == 0)
-				continue;
-			enum verify_finding finding = check_slot(walk, slot, position);
-			if (finding != NO_FINDING) {
-				note_finding(walk, finding, slot);
-				continue;
-			}
-			sums->items++;
-			sums->item_bytes +=
-				item_total_bytes(word_item(walk->store, slot_load(slot)));
+// False if it had a finding.
+static bool check_slots(struct verification *verification, const struct bucket *bucket,
+			uint32_t position, struct verify_report *sums) {
+	bool clean = true;
+	for (const union slot *slot = bucket->slots; slot < bucket->slots + BUCKET_SLOTS; slot++) {
+		if (slot_load(slot) >> SLOT_OFFSET_SHIFT == 0)
+			continue;
+		enum verify_finding finding = check_slot(verification, slot, position);
+		if (finding != NO_FINDING) {
+			note_finding(verification, finding, slot);
+			clean = false;
+			continue;
 		}
+		sums->items++;
+		sums->item_bytes +=
+			item_total_bytes(word_item(verification->store, slot_load(slot)));
+	}
+	return clean;
 }
 
-static void prefetch_bucket_items(const struct walk *walk, const struct bucket *bucket) {
-	prefetch(bucket_overflow(walk->store, bucket));
+static bool check_chain(struct verification *verification, uint32_t position,
+			struct verify_report *sums) {
+	const struct store *store = verification->store;
+	const struct bucket *bucket = index_bucket(store, position);
+	if (!reach(verification, bucket))
+		return true;
+	bool clean = check_slots(verification, bucket, position, sums);
+	for (unsigned depth = 1; bucket->overflow_line != 0; depth++) {
+		bucket = bucket_overflow(store, bucket);
+		if (bucket == NULL || depth == INDEX_CHAIN_LIMIT ||
+		    page_entry_of(store, bucket).use != PAGE_OVERFLOW_BUCKETS ||
+		    !reach(verification, bucket)) {
+			note_finding(verification, FINDING_bad_overflow, NULL);
+			return false;
+		}
+		clean &= check_slots(verification, bucket, position, sums);
+	}
+	return clean;
+}
+
+bool verify_bucket(struct verification *verification, uint32_t position) {
+	return check_chain(verification, position, &(struct verify_report){0});
+}
+
+void verify_prefetch(const struct verification *verification, uint32_t position) {
+	const struct store *store = verification->store;
+	if (position >= verification->bucket_count)
+		return;
+	const struct bucket *bucket = index_bucket(store, position);
+	prefetch(bucket_overflow(store, bucket));
 	for (unsigned i = 0; i < BUCKET_SLOTS; i++) {
-		const struct item *item = word_item(walk->store, slot_load(&bucket->slots[i]));
+		const struct item *item = word_item(store, slot_load(&bucket->slots[i]));
 		if (item == NULL)
 			continue;
 		prefetch(item);
 		prefetch((const char *)item + CACHE_LINE_BYTES - 1);
-		prefetch((const void *)&walk->verification
-				 ->reached[store_line_of(walk->store, item) / 64]);
+		prefetch((const void *)&verification->reached
+				 .words[store_line_of(store, item) / 64]);
 	}
 }
 
 static void check_buckets(void *context, uint64_t first, uint64_t end) {
-	struct walk *walk = context;
+	struct verification *verification = context;
 	struct verify_report sums = {0};
 	for (uint32_t position = (uint32_t)first; position < end; position++) {
-		if (position + PREFETCH_BUCKETS < end)
-			prefetch_bucket_items(
-				walk, index_bucket(walk->store, position + PREFETCH_BUCKETS));
-		check_chain(walk, position, &sums);
+		verify_prefetch(verification, position + VERIFY_PREFETCH_BUCKETS);
+		check_chain(verification, position, &sums);
 	}
-	pthread_mutex_lock(&walk->lock);
-	walk->verification->report.items += sums.items;
-	walk->verification->report.item_bytes += sums.item_bytes;
-	pthread_mutex_unlock(&walk->lock);
+	pthread_mutex_lock(&verification->lock);
+	verification->report.items += sums.items;
+	verification->report.item_bytes += sums.item_bytes;
+	pthread_mutex_unlock(&verification->lock);
+}
+
+struct line_set line_set_create(const struct store *store) {
+	return (struct line_set){
+		calloc(store->geometry.size_bytes / CACHE_LINE_BYTES / 64, sizeof(uint64_t))};
+}
+
+static int report_no_memory(struct error *error) {
+	return error_set(error, -ENOMEM, "there is too little memory to check the store");
+}
+
+int verify_start(struct verification *verification, const struct store *store,
+		 struct error *error) {
+	*verification = (struct verification){store, index_bucket_count(store),
+					      .lock = PTHREAD_MUTEX_INITIALIZER,
+					      .leftovers = buffer_growing(SIZE_MAX)};
+	const char *part = unsound_part(store);
+	if (part != NULL)
+		return error_set(error, -EUCLEAN, "its %s is unsound", part);
+	verification->reached = line_set_create(store);
+	return verification->reached.words != NULL ? 0 : report_no_memory(error);
 }
 
 int verify_run(struct verification *verification, const struct store *store, unsigned thread_count,
 	       struct error *error) {
-	*verification =
-		(struct verification){.store = store, .leftovers = buffer_growing(SIZE_MAX)};
-	const char *part = unsound_part(store);
-	if (part != NULL)
-		return error_set(error, -EUCLEAN, "its %s is unsound", part);
-	verification->reached = calloc(store->geometry.size_bytes / CACHE_LINE_BYTES / 64,
-				       sizeof(*verification->reached));
-	struct walk walk = {verification, store, index_bucket_count(store),
-			    PTHREAD_MUTEX_INITIALIZER};
-	if (verification->reached != NULL)
-		parallel_for(thread_count, walk.bucket_count, BUCKETS_PER_PIECE, check_buckets,
-			     &walk);
-	if (verification->reached == NULL || verification->leftovers.overflowed)
-		return error_set(error, -ENOMEM, "there is too little memory to check the store");
-	return 0;
+	int status = verify_start(verification, store, error);
+	if (status < 0)
+		return status;
+	parallel_for(thread_count, verification->bucket_count, BUCKETS_PER_PIECE, check_buckets,
+		     verification);
+	return verification->leftovers.overflowed ? report_no_memory(error) : 0;
 }
 
 void verify_free(struct verification *verification) {
-	free(verification->reached);
-	verification->reached = NULL;
+	free(verification->reached.words);
+	verification->reached.words = NULL;
 	buffer_free(&verification->leftovers);
 }
 

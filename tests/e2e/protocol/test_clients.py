@@ -25,19 +25,19 @@ def test_memccapable_passes_every_case(server):
     assert output.count("[pass]") == 54, output
 
 
-def run_pymemcache_suite(server, directory, refusal):
+def run_pymemcache_suite(server, directory, refusal=None):
     """From version 4, its test_misc sends admin commands. It alone may fail, for that refusal."""
     suite = Path(importlib.util.find_spec("pymemcache.test.test_integration").origin)
     output = run(sys.executable, "-B", "-m", "pytest", suite, "-q", "-p", "no:cacheprovider",
                  "-k", "not tls", "--server", server.host, "--port", server.port,
                  cwd=directory, env=os.environ | {"COLUMNS": "400"}, status=None).stdout
     for failure in re.findall(r"^(?:FAILED|ERROR) .*", output, re.MULTILINE):
-        assert "::test_misc[" in failure and refusal in failure, output
+        assert refusal and "::test_misc[" in failure and refusal in failure, output
     assert int(re.search(r"(\d+) passed", output)[1]) >= 40, output
 
 
 def test_pymemcache_passes_its_integration_tests(server, tmp_path):
-    run_pymemcache_suite(server, tmp_path, refusal="MEMLIMIT_ADJUST_FAILED")
+    run_pymemcache_suite(server, tmp_path)
 
 
 def use_pylibmc(server, binary):

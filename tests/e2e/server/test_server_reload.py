@@ -94,29 +94,64 @@ def test_rules_follow_their_pool_by_name(start):
 
 
 def test_what_takes_a_restart_is_named_and_the_rest_applies(start):
-    server = start("threads = 2\n" + POOLS.format("", ""))
-    log = server.reload("threads = 3\nmemory-limit = 128\nstore-node = 0\nlease-seconds = 7\n"
-                        + POOLS.format("when-full = refuse", "").replace("4m", "5m", 1))
+    server = start("threads = 2\n")
+    log = server.reload("threads = 3\nstore-node = 0\nlease-seconds = 7\n")
     assert set(re.findall(r"warning: (.*) has changed, but takes a restart", log)) == {
-        "threads", "memory-limit", "store-node", "share of pool a", "when-full of pool a"}
+        "threads", "store-node"}
     settings = server.stats("settings")
     assert (settings["num_threads"], settings["lease_seconds"]) == (2, 7)
+    assert settings["restart_pending_keys"] == "store-node,threads"
+    assert server.stats()["restart_pending"] == 2
+    server.reload("threads = 2\n")
+    assert server.stats()["restart_pending"] == 0
+
+
+def test_pools_come_and_go_with_their_items_and_rules(start):
+    server = start("")
+    client = server.connect()
+    client.set_many((f"{prefix}:{number}", "value") for prefix in "abc" for number in range(100))
+    cas = client.command("mg a:1 c")
+    server.reload("strict-pools = yes\n" + POOLS.format("max-value = 4", "when-full = refuse"))
+    wait_until(lambda: not server.stats()["moving_items"], "the items to move")
+    pools = server.stats("pools")
+    assert [pools[f"{name}:items"] for name in ("a", "b", "wildcard")] == [100, 100, 100]
+    assert client.command("mg a:1 c") == cas
+    assert b"max-value of pool a" in client.command("set a:key 0 0 5", "large")
+    assert b"strict-pools" in client.command("set c:key 0 0 1", "x")
+    server.reload("[pool b]\nprefix = b:, c:\nshare = 10%\n")
+    wait_until(lambda: not server.stats()["moving_items"], "the items to move")
+    assert client.get("b:1") == b"value"
+    pools = server.stats("pools")
+    assert (pools["b:items"], pools["wildcard:items"], pools["b:get_hits"]) == (200, 100, 1)
+    assert client.set("a:key", "large") == b"STORED"
+
+
+def test_a_reload_that_would_overfill_a_refusing_pool_changes_nothing(start):
+    server = start(POOLS.format("when-full = refuse", ""))
+    server.connect().set_many((f"a:{number}", bytes(1000)) for number in range(3000))
+    log = server.reload("lease-seconds = 7\n"
+                        + POOLS.format("when-full = refuse", "").replace("4m", "2m", 1))
+    assert re.search(r"pool a evicts nothing.* about 3\.\d+ MB.* would have 2\.00 MB of 64", log)
+    assert server.stats()["reload_failed"] == 1
+    assert server.stats("settings")["lease_seconds"] == 10
     assert server.stats("pools")["a:share_bytes"] == 4 << 20
 
 
-def test_a_reload_with_other_pools_keeps_the_rules_of_the_last_one(start):
-    server = start(POOLS.format("", ""))
-    server.reload(POOLS.format("max-value = 4", ""))
-    assert "keep their old rules" in server.reload("")
-    assert b"max-value of pool a" in server.connect().command("set a:key 0 0 5", "large")
+def test_only_a_changed_memory_limit_undoes_cache_memlimit(start):
+    def sizes_mib():
+        wait_until(lambda: not server.stats()["resizing"], "the resize")
+        return server.stats()["limit_maxbytes"] >> 20, server.stats("pools")["a:share_bytes"] >> 20
 
-
-def test_rules_for_new_pools_do_not_fall_on_the_old_ones(start):
-    server = start("")
-    log = server.reload("strict-pools = yes\n" + POOLS.format("", "")
-                        + "[pool wildcard]\nmax-value = 1\n")
-    assert "pools or prefixes have changed" in log
-    server.connect().set("a:key", "value")
+    pool = "[pool a]\nprefix = a:\nshare = 25%\n"
+    server = start("memory-limit = 16\n" + pool)
+    server.connect().set("key", "value")
+    assert server.connect().command("cache_memlimit 40") == b"OK"
+    assert sizes_mib() == (40, 10)
+    server.reload("memory-limit = 16\nlease-seconds = 7\n" + pool)
+    assert sizes_mib() == (40, 10)
+    server.reload("memory-limit = 8\n" + pool)
+    assert sizes_mib() == (8, 2)
+    assert server.connect().get("key") == b"value"
 
 
 @pytest.mark.parametrize("fault, message", [

@@ -104,27 +104,48 @@ def test_discarding_spares_a_store_that_can_be_adopted(start):
 
 
 @pytest.mark.parametrize("size_mib", [SIZE_MIB // 2, SIZE_MIB * 8])
-def test_a_store_of_another_size_is_served_until_it_may_be_discarded(start, tmp_path, size_mib):
+def test_a_restart_with_another_size_keeps_the_cache(start, tmp_path, store_path, size_mib):
     (tmp_path / "ini").write_text("[pool a]\nprefix = a:\nshare = 50%\n")
     first = start()
     first.connect().set("key", "value")
     first.kill()
-    second = start("-m", size_mib, "--config", tmp_path / "ini")
-    assert f"stays at {SIZE_MIB} MB" in second.log and "--discard-store" in second.log
+    second = start("-m", size_mib, "--config", tmp_path / "ini", "--discard-store")
+    second.wait_for_log(f"resized the store from {SIZE_MIB} to {size_mib} MB")
     client = second.connect()
-    assert client.get("key") == b"value" and client.stats()["limit_maxbytes"] == SIZE_MIB * MIB
+    assert client.get("key") == b"value" and client.stats()["limit_maxbytes"] == size_mib * MIB
+    assert store_path.stat().st_size == size_mib * MIB
     assert client.set("a:key", "x") == client.set("key", bytes(1000000)) == b"STORED"
-    second.stop()
-    client = start("-m", size_mib, "--discard-store").connect()
-    assert client.get("key") is None and client.stats()["limit_maxbytes"] == size_mib * MIB
+
+
+def test_a_new_store_replaces_one_whose_pages_do_not_suit_if_nothing_must_be_kept(start):
+    start().stop()
+    server = start("-m", 256)
+    assert server.stats("settings")["page_size"] == 256 * 1024
+    server.connect().set("key", "value")
+    server.stop()
+    server = start()
+    server.wait_for_log("stays at 256 MB.* cannot go below 16 MB")
+    assert server.connect().get("key") == b"value" and server.stats()["resize_failed"] == 1
+    server.stop()
+    assert start("--discard-store").stats()["limit_maxbytes"] == SIZE_MIB * MIB
+
+
+@pytest.mark.parametrize("size, reply", [
+    ("", b"ERROR"), ("-1", b"ERROR"), ("1g", b"ERROR"), ("1", b"MEMLIMIT_TOO_SMALL"),
+    ("1073741824", b"give megabytes"), ("262144", b"are free"), ("3", b"max-item-size"),
+    ("5", b"shares would be 4.0 MB of 5")])
+def test_cache_memlimit_says_why_it_refuses(start, tmp_path, size, reply):
+    (tmp_path / "ini").write_text("[pool a]\nprefix = a:\nshare = 4m\n")
+    server = start("-I", "2m", "--config", tmp_path / "ini")
+    assert reply in server.connect().command(f"cache_memlimit {size}")
+    assert server.stats("settings")["maxbytes"] == SIZE_MIB * MIB
 
 
 @pytest.mark.parametrize("size_mib, flags, expected", [
-    (12, (), (None, 12)), (20, (), (b"value", SIZE_MIB)),
+    (12, (), (b"value", 12)), (20, (), (b"value", SIZE_MIB)),
     (20, ("--cold-after", "auto"), (None, SIZE_MIB))])
 @pytest.mark.root
-def test_a_store_is_discarded_only_for_one_that_fits(start, store_path, spawn, size_mib, flags,
-                                                     expected):
+def test_a_store_takes_only_a_size_that_fits(start, store_path, spawn, size_mib, flags, expected):
     holder = spawn("unshare", "--mount", "sh", "-c",
                    'mount -t tmpfs -o size=16m none "$0" && echo ready && exec sleep infinity',
                    store_path.parent)
@@ -134,8 +155,9 @@ def test_a_store_is_discarded_only_for_one_that_fits(start, store_path, spawn, s
     first.connect().set("key", "value")
     first.kill()
     second = start("-m", size_mib, "--discard-store", *flags, wrapper=wrapper)
+    second.wait_for(lambda: not second.stats()["resizing"], "the resize")
     assert (second.connect().get("key"), second.stats()["limit_maxbytes"] // MIB) == expected
-    assert ("No space left" in second.log) == (size_mib == 20)
+    assert (f"stays at {SIZE_MIB} MB" in second.log) == (size_mib == 20)
 
 
 @pytest.mark.parametrize("ending, kept", [(signal.SIGTERM, b"value"), (signal.SIGKILL, None)])
@@ -165,13 +187,17 @@ def test_an_upgrade_from_a_release_without_a_run_record_keeps_the_cache(start, s
     assert start("-m", 2, "--cold-after", "auto").connect().get("key:7") is None
 
 
-def test_the_logged_outage_includes_the_rebuild(start):
-    first = start("-m", 256)
-    first.connect().set_many((number, "") for number in range(1500000))
+def test_a_large_store_is_served_before_it_is_rebuilt(start):
+    first = start("-m", 128)
+    first.connect().set_many((number, "old") for number in range(300000))
     first.kill()
-    rebuild_ms, outage_s = re.search(r"in (\d+) ms, after an outage of ([\d.]+) s",
-                                     start("-m", 256, "-t", 1).log).groups()
-    assert float(outage_s) >= round(int(rebuild_ms) / 1000, 1) - 0.05
+    second = start("-m", 128)
+    client = second.connect()
+    assert (client.delete(1), client.set(2, "new")) == (b"DELETED", b"STORED")
+    assert client.get(3) == b"old"
+    second.wait_for_log(r"(?s)serving the store again.*rebuilding.*adopted \d+ items")
+    assert client.stats()["rebuilding"] == 0 and client.stats()["curr_items"] == 299999
+    assert (client.get(1), client.get(2)) == (None, b"new")
 
 
 @pytest.mark.root

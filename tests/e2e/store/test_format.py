@@ -4,8 +4,9 @@
 """Stores that releases wrote must open whole for ever. Never remake an image: add one.
 
 Each image in images/ is what memlane-control left, compressed with xz, after it took POOLS as its
-configuration and write_contents() as its traffic. Its boot id is then changed, so that every
-machine takes it for a store from before a reboot.
+configuration and write_contents() as its traffic. From format 2 it has first been resized from 3 MB
+to 2, so that its tables have moved. Its boot id is then changed, so that every machine takes it for
+a store from before a reboot.
 """
 
 import lzma

@@ -16,7 +16,6 @@ static struct cache_settings small_settings(const char *path, struct stats *stat
 	return (struct cache_settings){
 		.store_path = path,
 		.size_bytes = STORE_MINIMUM_BYTES,
-		.recovery_threads = 1,
 		.value_limit_bytes = 64 * KIBIBYTE,
 		.smallest_chunk_bytes = CACHE_LINE_BYTES,
 		.growth_factor = 1.5,

@@ -15,6 +15,8 @@ PLANES = ("control", "data")
 FAULTS = ("kill", "stall", "restart")
 # What must be under way while faults strike, and the statistic that rises with each.
 ACTIVITIES = {"eviction": "evictions", "page moves": "slabs_moved", "index growth": "hash_bytes"}
+# The first is the size of -m, which each start goes back to.
+SIZES_MIB = (32, 28, 41, 64)
 POOLS = """
 [pool kept]
 prefix = kept:
@@ -37,7 +39,6 @@ def free_and_index_bytes(stats, page_bytes):
 class Havoc:
     """The seed fixes the faults and each client's requests. Their timing is the machine's."""
 
-    store_mebibytes = 32
     page_bytes = 32768
 
     def __init__(self, appliance, spawn, config_path, seed):
@@ -46,7 +47,7 @@ class Havoc:
         self.tallies = collections.Counter()
         self._deck = []
         config_path.write_text(POOLS)
-        self._flags = ("-m", self.store_mebibytes, "--config", config_path)
+        self._flags = ("-m", SIZES_MIB[0], "--config", config_path)
         self._start("control")
         self._start("data")
         self._usable_bytes = free_and_index_bytes(appliance.tcp.stats(), self.page_bytes)
@@ -62,7 +63,7 @@ class Havoc:
             return
         adopts = self.appliance.store_path.exists()
         self.appliance.start_control(*self._flags)
-        assert not adopts or "adopted" in self.appliance.control.log
+        assert not adopts or "serving the store again" in self.appliance.control.log
 
     def _draw(self):
         """Faults are dealt from a deck, so that even a short run has every kind."""
@@ -124,10 +125,20 @@ class Havoc:
                             if after[name] > before[name])
         return after
 
+    def _begin_resize(self):
+        client = self.appliance.tcp
+        present_mib = client.stats("settings")["maxbytes"] >> 20
+        size_mib = self.random.choice([size for size in SIZES_MIB if size != present_mib])
+        assert client.command(f"cache_memlimit {size_mib}") == b"OK"
+        time.sleep(self.random.uniform(0, 0.03))
+        self.tallies.update(["resizes"] + ["strikes amid a resize"] * client.stats()["resizing"])
+
     def strike(self):
         """One fault, or one in each plane at once, and the recovery."""
         refused = self._run_calmly()["store_no_memory"]
         faults = [self._draw()]
+        if self.tallies["strikes"] % 2 == 0:
+            self._begin_resize()
         if self._deck and self._deck[-1][0] != faults[0][0] and self.random.random() < 0.5:
             faults.append(self._draw())
         for fault in faults:
@@ -144,10 +155,13 @@ class Havoc:
     def _assert_nothing_leaked(self):
         """Once the items are gone, every page must be free or the index's again."""
         client = self.appliance.tcp
-        assert client.command("flush_all") == b"OK"
+        assert client.command("flush_all") == client.command(f"cache_memlimit {SIZES_MIB[0]}")
+        wait_until(lambda: not client.stats()["resizing"], "the resize")
         wait_until(lambda: client.stats("slabs")["total_malloced"] == 0
                    and client.stats()["retired_bytes"] == 0, "all memory to come back")
-        assert free_and_index_bytes(client.stats(), self.page_bytes) == self._usable_bytes
+        # After a resize the tables have a page of their own.
+        assert self._usable_bytes - free_and_index_bytes(client.stats(), self.page_bytes) in (
+            0, self.page_bytes)
 
     def finish(self):
         """Has the load check every key, then checks the store and its memory."""

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The memlane authors
 
-"""Kills, stalls and restarts under checked load. For a long run, see the script `soak`."""
+"""Kills, stalls, restarts and resizes under checked load. The script `soak` has a long run."""
 
 import os
 
@@ -9,7 +9,7 @@ import pytest
 
 from stress.chaos.havoc import ACTIVITIES, FAULTS, PLANES, Havoc
 
-# An index never shrinks, so each round has a new store, whose index grows throughout.
+# Each round has a new store, whose index grows throughout.
 FAULTS_PER_ROUND = 25
 FAULT_COUNT = int(os.environ.get("MEMLANE_CHAOS_FAULTS", FAULTS_PER_ROUND))
 FIRST_SEED = int(os.environ.get("MEMLANE_CHAOS_SEED", 1))
@@ -29,5 +29,5 @@ def test_nothing_is_torn_stale_or_lost(appliance, spawn, tmp_path, record_proper
     for activity in ACTIVITIES:
         assert tallies[f"strikes amid {activity}"] >= tallies["strikes"] / 4, tallies
     for name in ("sets", "deletes", "unanswered", "tcp_hits", "udp_hits", "chained_hits",
-                 "kept_hits", "leases", "lcore hits between faults"):
+                 "kept_hits", "leases", "lcore hits between faults", "strikes amid a resize"):
         assert tallies[name] > 0, tallies

@@ -6,6 +6,7 @@
 import contextlib
 import os
 import random
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,6 +19,7 @@ SECONDS = int(os.environ.get("MEMLANE_THREADS_SECONDS", 20))
 # The load must have led to each of these, or it has shown nothing about them.
 MUST_HAPPEN = ["evictions", "slabs_moved", "reclaimed", "grace_periods", "lease_grants",
                "udp_answered_control", "cmd_flush"]
+KEPT = "[pool kept]\nprefix = kept:\nshare = 1m\nwhen-full = refuse\n"
 
 WITH_VALUE = ["set {key} 1 {ttl} {length}"] * 8 + [
     "add {key} 0 {ttl} {length}", "append {key} 0 0 {length}", "cas {key} 0 0 {length} {small}",
@@ -28,6 +30,7 @@ WITHOUT_VALUE = ["get {key} {key}"] * 4 + [
     "me {key}", "metaget {key}"]
 REPORTS = [f"stats {group}" for group in
            ["", "settings", "items", "slabs", "sizes", "conns", "pools", "udp", "audit", "hot",
+            "client_prefixes", "detail on", "detail off", "detail dump",
             "cachedump 1 0"]] + ["lru_crawler metadump all"]
 
 
@@ -69,6 +72,14 @@ def read_over_udp(address, chance):
             client.request(f"{chance.choice(['get', 'lease-get'])} {random_key(chance)}\r\n")
 
 
+def watch(address, chance):
+    with Client(address, timeout_s=0.5) as client, contextlib.suppress(TimeoutError):
+        client.send("watch fetchers mutations deletions evictions connevents "
+                    f"prefix={chance.choice(['', 'a:', 'b:1'])}\r\n")
+        client.read(50000)
+    time.sleep(0.05)
+
+
 def flush_now_and_then(address, chance):
     time.sleep(4)
     exchange(address, [f"flush_all {chance.randrange(2)}"])
@@ -77,6 +88,16 @@ def flush_now_and_then(address, chance):
 def reset(address, _):
     exchange(address, ["stats reset"])
     time.sleep(0.1)
+
+
+def change(server, config):
+    """A job that resizes the store, and changes its pools."""
+    def job(address, chance):
+        time.sleep(0.7)
+        exchange(address, [f"cache_memlimit {chance.choice([6, 8, 12])}"])
+        config.write_text(chance.choice(["", "[pool a]\nprefix = a:\nshare = 10%\n"]) + KEPT)
+        server.send_signal(signal.SIGHUP)
+    return job
 
 
 def apply_load(server, seconds, jobs):
@@ -94,18 +115,22 @@ def apply_load(server, seconds, jobs):
 def test_mixed_load_and_recovery_have_no_race(start_memlane, store_path, tmp_path):
     assert b"__tsan_init" in Path(program("memlane-control")).read_bytes(), "see tools/check"
     config = tmp_path / "memlane.conf"
-    config.write_text("[pool kept]\nprefix = kept:\nshare = 1m\nwhen-full = refuse\n")
+    config.write_text(KEPT)
     flags = "-m", 8, "-t", 4, "--store", store_path, "--config", config
-    jobs = [write_and_read] * 4 + [report, read_over_udp]
+    jobs = [write_and_read] * 4 + [report, read_over_udp, watch, watch]
 
     server = start_memlane(*flags, udp=True, env=ENVIRONMENT)
     first_index_bytes = server.stats()["hash_bytes"]
-    apply_load(server, SECONDS, jobs + [flush_now_and_then])
+    apply_load(server, SECONDS, jobs + [flush_now_and_then, change(server, config)])
     stats = server.stats()
     print({name: stats[name] for name in ["cmd_get", "cmd_set", *MUST_HAPPEN]})
     assert all(stats[name] > 0 for name in MUST_HAPPEN)
     assert stats["hash_bytes"] > first_index_bytes
+    assert "resized the store" in server.log and "items moved" in server.log
+    # A store of this size is served while it is rebuilt.
+    exchange(server.address, ["cache_memlimit 65"])
     apply_load(server, 1, jobs)
+    server.wait_for_log("to 65 MB")
     server.kill()
 
     server = start_memlane(*flags, udp=True, env=ENVIRONMENT)

@@ -16,6 +16,7 @@
 #define KEPT_KEYS 1500
 #define STEP_LIMIT 2000000
 #define STEPS_PER_PHASE 20000
+#define STEPS_AFTER_KILL 500
 
 // What the writer had been told when it died.
 struct journal {
@@ -36,6 +37,11 @@ static struct {
 void crash_point_reached(enum crash_point point) {
 	if (point == target.point && target.passes_left-- == 0)
 		kill(getpid(), SIGKILL);
+}
+
+static void add_kept_pool(struct rig *rig) {
+	rig_add_pool(rig, "keep:",
+		     (struct pool_settings){.share_bytes = MEBIBYTE, .refuse_when_full = true});
 }
 
 static struct span numbered_key(struct key *key, uint32_t number) {
@@ -88,7 +94,24 @@ static void take_step(struct rig *rig, struct journal *journal, unsigned step,
 		flush_all(rig, journal);
 }
 
+// Each time a change has ended, the next begins. The pool for "keep:" changes its number in some.
+static void go_on_changing(struct rig *rig, unsigned *change_count) {
+	static const uint64_t sizes_mib[] = {9, 4, 16, 5};
+	if (rig_tick(rig) || cache_memory_report(rig->cache).resizing)
+		return;
+	rig->settings.plan = (struct pool_plan){0};
+	if (++*change_count % 3 == 0)
+		rig_add_pool(rig, "any:00000003", (struct pool_settings){.share_percent = 10});
+	add_kept_pool(rig);
+	// Items that come and go leave an index with buckets to merge, and on the last pages.
+	struct key key;
+	for (uint32_t number = 0; number < 2 * KEYS && *change_count % 2 == 1; number++)
+		put_pattern(rig->worker, key_of(&key, "brief:", number), (struct pattern){1, 0, 0});
+	rig_resize(rig, sizes_mib[*change_count % ARRAY_LENGTH(sizes_mib)]);
+}
+
 static void write_until_killed(struct rig *rig, struct journal *journal, uint64_t random_state) {
+	unsigned change_count = 0;
 	for (unsigned step = 0; step < STEP_LIMIT; step++) {
 		if (step == 0 ||
 		    (target.point == CRASH_POINT_recovery_half_done && step % 500 == 0)) {
@@ -96,6 +119,8 @@ static void write_until_killed(struct rig *rig, struct journal *journal, uint64_
 			rig_open(rig);
 		}
 		take_step(rig, journal, step, &random_state);
+		if (target.point >= CRASH_POINT_file_extended && step % 4 == 0 && step > KEPT_KEYS)
+			go_on_changing(rig, &change_count);
 	}
 	_exit(1);
 }
@@ -109,7 +134,9 @@ static void check_keys(struct rig *rig, struct journal *journal) {
 		bool may_be_gone = found == 0 && (number >= KEPT_KEYS || journal->flush_pending);
 		if (!was_pending && !may_be_gone)
 			assert_int_equal(found, journal->generations[number]);
+		journal->generations[number] = found;
 	}
+	journal->flush_pending = false;
 }
 
 static void check_adopted(struct rig *rig, struct journal *journal) {
@@ -117,12 +144,19 @@ static void check_adopted(struct rig *rig, struct journal *journal) {
 	assert_int_equal(put_pattern(rig->worker, SPAN("fresh"), (struct pattern){1, 1, 0}),
 			 CACHE_OK);
 	assert_true(cas_of(rig, SPAN("fresh")) > journal->highest_cas);
+	uint64_t random_state = 1;
+	for (unsigned step = 0; step < STEPS_AFTER_KILL; step++)
+		take_step(rig, journal, STEPS_PER_PHASE + step, &random_state);
+	rig_settle(rig);
+	check_keys(rig, journal);
+	assert_int_equal(cache_store(rig->cache)->geometry.size_bytes, rig->settings.size_bytes);
 	rig_assert_sound_and_flush(rig);
 }
 
 static void crash_at(struct rig *rig, enum crash_point point, unsigned passes) {
 	struct journal *journal = share_memory(sizeof(*journal));
 	unlink(rig->path);
+	rig->settings.rebuild_first_limit_bytes = 0;
 	pid_t writer = fork_child();
 	if (writer == 0) {
 		target.point = point;
@@ -133,6 +167,8 @@ static void crash_at(struct rig *rig, enum crash_point point, unsigned passes) {
 	waitpid(writer, &status, 0);
 	if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGKILL)
 		fail_msg("the writer did not reach the crash point %u times", passes + 1);
+	// Every other store takes its first writes before it has been rebuilt.
+	rig->settings.rebuild_first_limit_bytes = passes % 2;
 	rig_open(rig);
 	check_adopted(rig, journal);
 	rig_close(rig);
@@ -140,10 +176,10 @@ static void crash_at(struct rig *rig, enum crash_point point, unsigned passes) {
 }
 
 static void survives_a_kill_at(struct rig *rig, enum crash_point point) {
-	static const unsigned passes[] = {0, 3, 40};
+	const unsigned passes[] = {0, 3, point < CRASH_POINT_file_extended ? 41 : 1};
 	rig->settings.size_bytes = 4 * MEBIBYTE;
-	rig_add_pool(rig, "keep:",
-		     (struct pool_settings){.share_bytes = MEBIBYTE, .refuse_when_full = true});
+	rig->settings.value_limit_bytes = MEBIBYTE;
+	add_kept_pool(rig);
 	for (size_t i = 0; i < ARRAY_LENGTH(passes); i++)
 		crash_at(rig, point, passes[i]);
 }
@@ -153,9 +189,11 @@ static void survives_a_kill_at(struct rig *rig, enum crash_point point) {
 		survives_a_kill_at(*state, CRASH_POINT_##name); \
 	}
 CRASH_POINTS(CRASH_TEST_FUNCTION)
+CHANGE_CRASH_POINTS(CRASH_TEST_FUNCTION)
 
 int main(void) {
 #define CRASH_TEST_ROW(name) RIG_TEST(name),
-	const struct CMUnitTest tests[] = {CRASH_POINTS(CRASH_TEST_ROW)};
+	const struct CMUnitTest tests[] = {CRASH_POINTS(CRASH_TEST_ROW)
+						   CHANGE_CRASH_POINTS(CRASH_TEST_ROW)};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

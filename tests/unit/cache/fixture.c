@@ -20,7 +20,6 @@ int rig_setup(void **state) {
 	rig->settings = (struct cache_settings){
 		.store_path = rig->path,
 		.size_bytes = 16 * MEBIBYTE,
-		.recovery_threads = 2,
 		.value_limit_bytes = TEST_VALUE_LIMIT_BYTES,
 		.smallest_chunk_bytes = 64,
 		.growth_factor = 1.07,
@@ -63,8 +62,25 @@ void rig_add_pool(struct rig *rig, const char *prefix, struct pool_settings pool
 	row->length = (uint8_t)snprintf(row->text, sizeof(row->text), "%s", prefix);
 }
 
+int rig_change(struct rig *rig, struct error *error) {
+	int status = cache_check_change(rig->worker, &rig->settings, error);
+	return status < 0 ? status : cache_change(rig->cache, &rig->settings, error);
+}
+
+void rig_resize(struct rig *rig, uint64_t size_mib) {
+	struct error error;
+	rig->settings.size_bytes = size_mib * MEBIBYTE;
+	if (rig_change(rig, &error) < 0)
+		fail_msg("%s", error.text);
+}
+
+bool rig_tick(struct rig *rig) {
+	bool more = cache_tick(rig->worker);
+	return cache_needs_pause(rig->cache) ? cache_use_pause(rig->worker) : more;
+}
+
 void rig_settle(struct rig *rig) {
-	while (cache_tick(rig->worker))
+	while (rig_tick(rig))
 		continue;
 }
 
@@ -87,6 +103,7 @@ void rig_assert_sound_and_flush(struct rig *rig) {
 	const struct store *store = cache_store(rig->cache);
 	struct verify_report report;
 	struct error error;
+	rig_settle(rig);
 	assert_int_equal(verify_check(store, &report, &error), 0);
 	for (int finding = 0; finding < FINDING_COUNT; finding++)
 		assert_int_equal(report.findings[finding], 0);
@@ -95,8 +112,7 @@ void rig_assert_sound_and_flush(struct rig *rig) {
 	struct memory_report memory = cache_memory_report(rig->cache);
 	assert_int_equal(rig_value_count(rig), 0);
 	assert_int_equal(memory.free_page_bytes + memory.index_bytes,
-			 store->geometry.size_bytes -
-				 store->geometry.first_page * store_page_bytes(store));
+			 store->geometry.heap_page_count * store_page_bytes(store));
 }
 
 struct span key_of(struct key *key, const char *prefix, uint32_t number) {

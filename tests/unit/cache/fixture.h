@@ -34,6 +34,13 @@ void rig_open(struct rig *rig);
 void rig_close(struct rig *rig);
 void rig_add_pool(struct rig *rig, const char *prefix, struct pool_settings pool);
 
+// Checks rig->settings and gives them to the open cache, as a reload does. The ticks do the rest.
+int rig_change(struct rig *rig, struct error *error);
+// The same for one size, which must be accepted.
+void rig_resize(struct rig *rig, uint64_t size_mib);
+
+// One tick, with its pause if it needs one. No other thread is using the cache.
+bool rig_tick(struct rig *rig);
 // Ticks until nothing is due.
 void rig_settle(struct rig *rig);
 // Moves the store's clock on, without a tick.

@@ -4,7 +4,8 @@ cache_fixture = declare_dependency(
   dependencies: [cache, udp, compiler.find_library('m')],
 )
 foreach name : [
-  'adoption', 'bounded_work', 'crash', 'locking', 'memory', 'pinned_page', 'policy', 'torture',
+  'adoption', 'bounded_work', 'change', 'crash', 'locking', 'memory', 'pinned_page', 'policy',
+  'recovery', 'torture',
 ]
   test(name, executable(name + '_test', name + '_test.c', dependencies: [unit, cache_fixture]),
     timeout: 60)

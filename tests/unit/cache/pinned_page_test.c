@@ -73,7 +73,6 @@ static void thin_out_two_pages(struct cache_worker *worker) {
 static void test_a_write_does_not_pin_the_page_that_it_waits_for(UNUSED void **state) {
 	struct cache_settings settings = {
 		.size_bytes = STORE_MINIMUM_BYTES,
-		.recovery_threads = 1,
 		.value_limit_bytes = VALUE_BYTES,
 		.growth_factor = 2,
 	};

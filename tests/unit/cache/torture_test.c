@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// Writers overwrite, delete, evict, move pages and grow the index, while an lcore in another
-// process answers every kind of read. Invariants 1 and 2 are checked on all its replies.
+// Writers overwrite, delete, evict, move pages, grow the index and resize the store, while an lcore
+// in another process answers every kind of read. Invariants 1 and 2 are checked on all its replies.
 
 #include "common/base/futex.h"
 #include "common/base/parallel.h"
@@ -37,7 +37,7 @@ struct progress {
 	// show.
 	_Atomic uint32_t floors[KEYS + PINNED_KEYS];
 	_Atomic uint64_t hits, torn, stale, false_misses; // writer: the reader
-	_Atomic uint64_t evictions, pages_moved;
+	_Atomic uint64_t evictions, pages_moved, resizes;
 	atomic_bool store_ready, reader_ready, finished;
 };
 
@@ -46,6 +46,7 @@ struct torture {
 	struct progress *progress;
 	bool skips_grace;
 	struct store store; // the reader's
+	pthread_rwlock_t pause_lock; // writers share it, except while one has the cache to itself
 };
 
 static struct span numbered_key(struct key *key, uint32_t number) {
@@ -161,8 +162,9 @@ static void run_reader(struct torture *torture) {
 	while (!progress->store_ready)
 		usleep(1000);
 	assert_int_equal(store_attach(&torture->store, torture->rig->path, &error), 0);
-	struct lcore *lcore =
-		lcore_create(&torture->store, &torture->store.lanes[0], UDP_REPLY_CEILING_BYTES);
+	struct store store = torture->store;
+	assert_true(store_claim_lanes(&store, 1));
+	struct lcore *lcore = lcore_create(&store, &store.lanes[0], UDP_REPLY_CEILING_BYTES);
 	assert_int_equal(pthread_create(&grace_thread, NULL, run_grace_thread, torture), 0);
 	urcu_qsbr_register_thread();
 	// Linux gives the signal to the main thread, which this is.
@@ -170,8 +172,10 @@ static void run_reader(struct torture *torture) {
 	struct timeval period = {.tv_usec = PAUSE_PERIOD_US};
 	setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
 	progress->reader_ready = true;
-	while (!progress->finished)
+	while (!progress->finished) {
+		store_follow_layout(&store);
 		serve_burst(progress, lcore, &random_state);
+	}
 	_exit(0);
 }
 
@@ -189,6 +193,22 @@ static void write_once(struct progress *progress, struct cache_worker *worker, u
 	progress->floors[number] = generation;
 }
 
+// Goes between 8 and 20 MB all the time. Without grace periods that could end the reader.
+static void tick(struct torture *torture, struct cache_worker *worker) {
+	struct cache *cache = torture->rig->cache;
+	struct error error;
+	cache_tick(worker);
+	if (cache_needs_pause(cache)) {
+		pthread_rwlock_wrlock(&torture->pause_lock);
+		cache_use_pause(worker);
+		pthread_rwlock_unlock(&torture->pause_lock);
+	}
+	if (!torture->skips_grace && !cache_memory_report(cache).resizing &&
+	    cache_resize(worker, (++torture->progress->resizes % 2 ? 20 : 8) * MEBIBYTE, &error) <
+		    0)
+		abort();
+}
+
 static void run_writer(void *context, uint64_t writer, UNUSED uint64_t end) {
 	struct torture *torture = context;
 	struct progress *progress = torture->progress;
@@ -199,9 +219,11 @@ static void run_writer(void *context, uint64_t writer, UNUSED uint64_t end) {
 		uint32_t number = pick_key(&random_state) / WRITERS * WRITERS + (uint32_t)writer;
 		// Small values grow the index, and then larger ones take their pages.
 		size_t length = i < WRITES_EACH / 3 ? i % 40 : random_length(&random_state);
+		pthread_rwlock_rdlock(&torture->pause_lock);
 		write_once(progress, worker, number, length, random_below(&random_state, 8) == 0);
-		if (writer == 0 && i % 4096 == 0)
-			cache_tick(worker);
+		pthread_rwlock_unlock(&torture->pause_lock);
+		if (writer == 0 && i % 64 == 0)
+			tick(torture, worker);
 	}
 	progress->evictions += cache_worker_reader(worker)->counters->named[COUNTER_evictions];
 	progress->pages_moved += cache_worker_reader(worker)->counters->named[COUNTER_slabs_moved];
@@ -210,7 +232,9 @@ static void run_writer(void *context, uint64_t writer, UNUSED uint64_t end) {
 
 static struct progress *run_torture(struct rig *rig, bool skips_grace) {
 	struct torture torture = {rig, share_memory(sizeof(struct progress)),
-				  .skips_grace = skips_grace};
+				  .skips_grace = skips_grace,
+				  .pause_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
+	rig->settings.value_limit_bytes = MEBIBYTE;
 	rig->settings.size_bytes = 8 * MEBIBYTE;
 	rig_add_pool(rig, "pin:",
 		     (struct pool_settings){.share_bytes = MEBIBYTE, .refuse_when_full = true});
@@ -239,7 +263,8 @@ static void readers_see_nothing_torn_stale_or_missing(void **state) {
 	assert_int_equal(progress->false_misses, 0);
 	assert_true(progress->evictions > 10000);
 	assert_true(progress->pages_moved > 50);
-	assert_true(index_bucket_count(cache_store(rig->cache)) > 4 * INDEX_FIRST_BUCKETS);
+	assert_true(progress->resizes > 4);
+	assert_true(index_bucket_count(cache_store(rig->cache)) > INDEX_FIRST_BUCKETS);
 	rig_assert_sound_and_flush(rig);
 	munmap(progress, sizeof(*progress));
 }

@@ -28,7 +28,6 @@ struct rig {
 static void rig_open(struct rig *rig) {
 	static const struct cache_settings settings = {
 		.size_bytes = 8 * MEBIBYTE,
-		.recovery_threads = 1,
 		.value_limit_bytes = VALUE_LIMIT,
 		.smallest_chunk_bytes = 64,
 		.growth_factor = 1.25,

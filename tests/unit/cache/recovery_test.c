@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: MIT
+// Copyright (c) 2026 The memlane authors
+
+// Serving a store whose queues have not been rebuilt yet. No test ticks until it has seen that.
+
+#include "unit/cache/fixture.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void restart_unbuilt(struct rig *rig) {
+	rig_close(rig);
+	rig->settings.rebuild_first_limit_bytes = 1;
+	rig_open(rig);
+	assert_true(cache_memory_report(rig->cache).rebuilding);
+	assert_int_equal(rig_value_count(rig), 0);
+}
+
+static void put(struct rig *rig, const char *prefix, uint32_t number, struct pattern pattern) {
+	struct key key;
+	assert_int_equal(put_pattern(rig->worker, key_of(&key, prefix, number), pattern), CACHE_OK);
+}
+
+static uint32_t get(struct rig *rig, const char *prefix, uint32_t number) {
+	struct key key;
+	return get_pattern(rig->worker, key_of(&key, prefix, number));
+}
+
+static void gets_sets_and_deletes_need_no_rebuild(void **state) {
+	struct rig *rig = *state;
+	struct key key;
+	uint64_t random_state = 3;
+	rig->settings.size_bytes = 32 * MEBIBYTE;
+	rig_open(rig);
+	for (uint32_t number = 0; number < 9000; number++)
+		put(rig, "k:", number, (struct pattern){1, random_length(&random_state), 0});
+	restart_unbuilt(rig);
+	for (uint32_t number = 0; number < 9000; number += 3) {
+		assert_int_equal(delete_key(rig->worker, key_of(&key, "k:", number), 0), CACHE_OK);
+		put(rig, "k:", number + 1, (struct pattern){2, random_length(&random_state), 0});
+	}
+	for (unsigned pass = 0; pass < 2; pass++) {
+		for (uint32_t number = 0; number < 9000; number++)
+			assert_int_equal(get(rig, "k:", number), (3 - number % 3) % 3);
+		rig_settle(rig);
+	}
+	assert_int_equal(rig_value_count(rig), 6000);
+	rig_assert_sound_and_flush(rig);
+}
+
+// A tenth of the store is written anew, in values of another size class or of the same.
+static void write_to_full_store(struct rig *rig, size_t old_length, size_t new_length) {
+	uint32_t old_count = (uint32_t)(rig->settings.size_bytes / (old_length + 40));
+	uint32_t new_count = (uint32_t)(rig->settings.size_bytes / (new_length + 60) / 10);
+	rig_open(rig);
+	for (uint32_t number = 0; number < old_count; number++)
+		put(rig, "old:", number, (struct pattern){1, old_length, 0});
+	uint64_t held = rig_value_count(rig);
+	restart_unbuilt(rig);
+	for (uint32_t number = 0; number < new_count; number++)
+		put(rig, "new:", number, (struct pattern){1, new_length, 0});
+	uint64_t kept = 0;
+	for (uint32_t number = 0; number < old_count; number++)
+		kept += get(rig, "old:", number);
+	assert_in_range(kept, held * 85 / 100, held);
+	for (uint32_t number = 0; number < new_count; number++)
+		assert_int_equal(get(rig, "new:", number), 1);
+	rig_assert_sound_and_flush(rig);
+	rig_close(rig);
+	unlink(rig->path);
+}
+
+static void a_full_store_evicts_only_old_items_and_no_more_than_it_must(void **state) {
+	static const size_t lengths[] = {100, 20000};
+	for (size_t i = 0; i < 4; i++)
+		write_to_full_store(*state, lengths[i / 2], lengths[i % 2]);
+}
+
+static void a_full_pool_that_refuses_writes_finds_its_free_chunks(void **state) {
+	struct rig *rig = *state;
+	struct key key;
+	rig->settings.stale_s = 0;
+	rig_add_pool(rig, "k:",
+		     (struct pool_settings){.share_bytes = MEBIBYTE, .refuse_when_full = true});
+	rig_open(rig);
+	uint32_t count = 0;
+	while (put_pattern(rig->worker, key_of(&key, "k:", count), (struct pattern){1, 50, 0}) ==
+	       CACHE_OK)
+		count++;
+	delete_key(rig->worker, key_of(&key, "k:", count - 1), 0);
+	restart_unbuilt(rig);
+	put(rig, "k:", count, (struct pattern){1, 50, 0});
+	put(rig, "k:", 0, (struct pattern){2, 50, 0});
+	for (uint32_t number = 1; number < count - 1; number++)
+		assert_int_equal(get(rig, "k:", number), 1);
+}
+
+static void damage_that_is_found_later_stops_the_run_and_the_next_refuses_the_store(void **state) {
+	struct rig *rig = *state;
+	rig_open(rig);
+	put_pattern(rig->worker, SPAN("key"), (struct pattern){1, 10, 0});
+	cache_worker_begin(rig->worker);
+	*(char *)item_key(lookup_of(cache_worker_reader(rig->worker), SPAN("key")).item).data = 'K';
+	cache_worker_end(rig->worker);
+	rig_close(rig);
+	rig->settings.rebuild_first_limit_bytes = 1;
+	pid_t child = fork_child();
+	if (child == 0) {
+		rig_open(rig);
+		rig_settle(rig);
+		_exit(0);
+	}
+	int status;
+	waitpid(child, &status, 0);
+	assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 1);
+	struct error error;
+	assert_int_equal(cache_open(&rig->settings, &rig->cache, &error), -EUCLEAN);
+}
+
+int main(void) {
+	const struct CMUnitTest tests[] = {
+		RIG_TEST(gets_sets_and_deletes_need_no_rebuild),
+		RIG_TEST(a_full_store_evicts_only_old_items_and_no_more_than_it_must),
+		RIG_TEST(a_full_pool_that_refuses_writes_finds_its_free_chunks),
+		RIG_TEST(damage_that_is_found_later_stops_the_run_and_the_next_refuses_the_store),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
