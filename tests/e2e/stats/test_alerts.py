@@ -47,12 +47,14 @@ def test_a_fall_in_the_hit_ratio_alerts_if_the_database_would_feel_it(tmp_path):
           firing(205, ("HitRatioLow", "cold")))
 
 
-def test_a_pending_restart_and_an_expiring_certificate_alert(tmp_path):
+def test_what_waits_for_the_operator_alerts(tmp_path):
     day_s = 86400
     inputs = [series("restart_pending", "forgotten", [2] * 70),
               series("restart_pending", "restarted", [1] * 40 + [0] * 30),
+              series("resize_failed", "full", [0] * 50 + [1] * 20),
               series("ssl_cert_seconds_left", "old", [6 * day_s] * 70),
               series("ssl_cert_seconds_left", "new", [8 * day_s] * 70),
               series("router_ssl_cert_seconds_left", "router", [6 * day_s] * 70)]
     old = ("CertificateExpiring", "old"), ("RouterCertificateExpiring", "router")
-    check(tmp_path, inputs, firing(35, *old), firing(65, *old, ("RestartPending", "forgotten")))
+    check(tmp_path, inputs, firing(35, *old),
+          firing(65, *old, ("RestartPending", "forgotten"), ("ResizeFailed", "full")))

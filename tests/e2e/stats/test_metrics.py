@@ -59,9 +59,8 @@ def queries():
     """
     panels = json.loads(DASHBOARD.read_text())["panels"]
     return [target["expr"].replace("$instance", ".*").replace("$__rate_interval", "1m")
-            for panel in panels for target in panel["targets"]
-            if "memlane_restart" not in target["expr"]] + re.findall(
-        r"(?m)expr: (?!instance:|memlane_restart)(.*) (?:==|>) [\d.]+$", ALERTS.read_text())
+            for panel in panels for target in panel["targets"]] + re.findall(
+        r"(?m)expr: (?!instance:)(.*) (?:==|>) [\d.]+$", ALERTS.read_text())
 
 
 def test_prometheus_answers_every_query_and_raises_the_right_alerts(watched, spawn, tmp_path):

@@ -5,6 +5,7 @@
 
 import json
 import re
+import signal
 
 import pytest
 from harness import free_port, program, run, wait_until
@@ -69,6 +70,17 @@ def test_it_shows_what_it_can_of_other_servers(start_memlane, start_memcached):
         server.connect().set("key", "x")
         view = json.loads(top(server, "--json"))
         assert (view["cache"]["curr_items"], view["queues"], view["hot_keys"]) == (1, [], [])
+
+
+def test_it_tells_of_a_setting_that_waits_for_a_restart(start_memlane, tmp_path):
+    path = tmp_path / "memlane.conf"
+    path.write_text("[memlane]\nthreads = 1\n")
+    server = start_memlane("--config", path)
+    assert "restart" not in top(server)
+    path.write_text("[memlane]\nthreads = 2\n")
+    server.send_signal(signal.SIGHUP)
+    wait_until(lambda: server.stats()["restart_pending"] == 1)
+    assert "Settings wait for a restart" in top(server)
 
 
 def test_an_absent_server_is_one_line():

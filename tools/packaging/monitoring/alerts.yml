@@ -114,6 +114,14 @@ groups:
           summary: "{{ $labels.instance }} has settings that wait for a restart"
           description: "memlane stats settings names them, as restart_pending_keys. A restart keeps the items."
 
+      - alert: MemlaneResizeFailed
+        expr: memlane_resize_failed == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not change the size of its store"
+          description: "It serves at another size than was asked for. The log gives the cause."
+
       - alert: MemlaneCertificateExpiring
         expr: memlane_ssl_cert_seconds_left < 7 * 86400
         labels: {severity: warning}
