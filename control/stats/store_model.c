@@ -4,6 +4,7 @@
 #include "stats/store_model.h"
 
 #include "cache/size_class.h"
+#include "store/layout_change.h"
 
 // The index is kept about half full.
 #define INDEX_BYTES_PER_ITEM (2 * sizeof(struct bucket) / BUCKET_SLOTS)
@@ -17,9 +18,9 @@ static bool is_pinned(const struct cache *cache, unsigned pool) {
 	return pool != POOL_WILDCARD && pool < cache->heap.pool_count && !cache->pools[pool].evicts;
 }
 
-// The reserve, and the free chunks that each size class has on a page that it cannot give up.
+// The free chunks that each size class has on a page that it cannot give up.
 static double unusable_pages(const struct cache *cache) {
-	double pages = cache->heap.reserve_pages;
+	double pages = 0;
 	for (unsigned i = 0; i < heap_slab_count(&cache->heap); i++) {
 		const struct slab *slab = &cache->heap.slabs[i];
 		if (gauge_get(&slab->page_count) > 0 && !is_pinned(cache, slab->label.pool))
@@ -34,9 +35,11 @@ void store_model_set_capacities(struct cache *cache, struct sampled_keys *keys) 
 		pinned_bytes += is_pinned(cache, pool) ? (double)cache_pool_bytes(cache, pool) : 0;
 	double unusable = unusable_pages(cache);
 	for (enum store_scale scale = 0; scale < SCALE_COUNT; scale++) {
-		struct store_geometry geometry =
-			store_geometry_of(store_model_size_bytes(cache, scale));
-		double pages = (double)geometry.page_count - geometry.first_page - unusable;
+		struct store_layout layout =
+			layout_for_resize(cache_store(cache), store_model_size_bytes(cache, scale));
+		struct store_geometry geometry = geometry_of_layout(&layout);
+		double pages = (double)geometry.heap_page_count -
+			       heap_reserve_for(geometry.page_count) - unusable;
 		double bytes = pages * (1U << geometry.page_shift) - pinned_bytes;
 		sampled_keys_set_capacity(keys, scale, (uint64_t)MAX(bytes, 0));
 	}

@@ -7,6 +7,7 @@ tests/unit/sizing compares the estimates with real stores of each size.
 """
 
 import pytest
+from harness import wait_until
 from harness.appliance import Appliance
 from harness.namespaces import Link
 
@@ -91,6 +92,21 @@ def test_estimates_in_stats_and_metrics(watched):
         assert sizing[f"{size}:bytes"] == megabytes << 20
         assert metrics[f'memlane_estimated_miss_ratio{{size="{size}"}}'] == pytest.approx(
             float(sizing[f"{size}:miss_ratio"]), abs=0.001)
+
+
+def test_estimates_follow_a_resize(watched):
+    tcp, names = watched.start("-m", 4).connect(), keys("page", 1800)
+    loop(tcp, tcp, names, 1)
+    assert tcp.command("cache_memlimit 8") == b"OK"
+    wait_until(lambda: not tcp.stats()["resizing"], "the resize")
+    sizing = tcp.stats("sizing")
+    assert (sizing["half:bytes"], sizing["same:bytes"], sizing["gets"]) == (4 << 20, 8 << 20, 0)
+    loop(tcp, tcp, names, 1)
+    assert tcp.command("stats reset") == b"RESET"
+    loop(tcp, tcp, names, 2)
+    sizing = tcp.stats("sizing")
+    assert float(sizing["same:miss_ratio"]) == float(sizing["twice:miss_ratio"]) == 0
+    assert float(sizing["half:miss_ratio"]) > 0.3
 
 
 def test_reads_that_lcores_answer(as_root, spawn, store_path):
