@@ -34,9 +34,10 @@ class Connection:
         self.socket.sendall(request)
         return self.replies.readline()
 
-    def evictions(self) -> int:
+    def stat(self, name: bytes) -> int:
+        """0 if the server has no such figure."""
         lines = [self.ask(b"stats\r\n"), *iter(self.replies.readline, b"END\r\n")]
-        return next(int(line.split()[2]) for line in lines if line.startswith(b"STAT evictions "))
+        return next((int(line.split()[2]) for line in lines if line.split()[1] == name), 0)
 
     def time_set_ms(self, value: bytes, must_store: bool) -> float:
         request = b"set new:%012d 0 0 %d\r\n%b\r\n" % (next(self.numbers), len(value), value)
@@ -54,13 +55,19 @@ def blocks(request: bytes) -> Iterator[bytes]:
     return (block.replace(PLACEHOLDER, b"%08d" % number) for number in count())
 
 
-def fill_and_read_each_once(connection: Connection) -> None:
+def fill(connection: Connection) -> int:
+    """Writes small values until one is evicted, and returns the number of blocks."""
     sets = blocks(b"set %%b 0 0 %d noreply\r\n%b\r\n" % (len(SMALL_VALUE), SMALL_VALUE))
-    gets = blocks(b"mg %b\r\n")
     block_count = 0
-    while connection.evictions() == 0:
+    while connection.stat(b"evictions") == 0:
         connection.socket.sendall(next(sets))
         block_count += 1
+    return block_count
+
+
+def fill_and_read_each_once(connection: Connection) -> None:
+    block_count = fill(connection)
+    gets = blocks(b"mg %b\r\n")
     for _ in range(block_count):
         connection.socket.sendall(next(gets))
         connection.replies.read(BLOCK_KEYS * len(b"HD\r\n"))
