@@ -94,6 +94,8 @@ def resize(rig: Rig) -> Table:
                 if (reply := client.ask(b"cache_memlimit %d\r\n" % new)) != b"OK\r\n":
                     raise Failure(f"cache_memlimit was answered with {reply!r}")
                 seconds, wait_ms = write_while(client, b"resizing")
+                if client.stat(b"limit_maxbytes") != new << 20:
+                    raise Failure(f"the store did not reach {new} MB")
                 table.add(str(old), str(new), f"{seconds:.1f}", f"{wait_ms:.1f}",
                           f"{item_count:,}", f"{client.stat(b'curr_items'):,}")
     return table
