@@ -15,7 +15,7 @@ static void stop_evacuating(struct heap *heap, uint32_t page) {
 
 void heap_set_target(struct heap *heap, const struct store_geometry *target) {
 	uint32_t page_count = heap->store->geometry.page_count;
-	uint64_t leaving_pages = 0;
+	uint32_t leaving_pages = 0;
 	heap->target = *target;
 	heap->reserve_pages = heap_reserve_for(MIN(page_count, target->page_count));
 	heap->is_closing = false;
@@ -24,6 +24,7 @@ void heap_set_target(struct heap *heap, const struct store_geometry *target) {
 		if (heap->pages[page].evacuating)
 			stop_evacuating(heap, page);
 	}
+	heap->usable_pages = heap->store->geometry.heap_page_count - leaving_pages;
 	gauge_set(&heap->leaving_pages, leaving_pages);
 	gauge_set(&heap->withheld_pages, 0);
 	heap_list_free_pages(heap);

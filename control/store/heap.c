@@ -55,7 +55,11 @@ uint32_t heap_reserve_for(uint32_t page_count) {
 int heap_init(struct heap *heap, const struct store *store, unsigned pool_count) {
 	const struct store_geometry *geometry = &store->geometry;
 	const uint32_t *sizes = store->header->class_chunk_bytes;
-	*heap = (struct heap){store, *geometry, .pool_count = pool_count, .class_count = 1,
+	*heap = (struct heap){store,
+			      *geometry,
+			      geometry->heap_page_count,
+			      .pool_count = pool_count,
+			      .class_count = 1,
 			      .reserve_pages = heap_reserve_for(geometry->page_count)};
 	while (sizes[heap->class_count] != 0)
 		heap->class_count++;
@@ -88,13 +92,12 @@ void heap_destroy(struct heap *heap) {
 uint64_t heap_share_pages(const struct heap *heap, unsigned pool) {
 	if (pool != POOL_WILDCARD)
 		return heap->pools[pool].share;
-	uint64_t total = MIN(heap->store->geometry.heap_page_count, heap->target.heap_page_count);
 	uint64_t taken = heap->reserve_pages + gauge_get(&heap->index_pages);
 	for (const struct pool_pages *named = heap->pools + 1;
 	     named < heap->pools + heap->pool_count; named++)
 		// What a capped pool has past its share, it does not give back.
 		taken += MAX(named->share, named->capped ? gauge_get(&named->count) : 0);
-	return total - MIN(taken, total);
+	return heap->usable_pages - MIN(taken, heap->usable_pages);
 }
 
 // The count of pages that a page with this label belongs to.

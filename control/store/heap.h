@@ -80,8 +80,9 @@ struct pool_pages {
 
 struct heap {
 	const struct store *store;
-	struct store_geometry
-		target; // the store's geometry, or the one that a resize is to give it
+	// The store's geometry, or the one that a resize is to give it.
+	struct store_geometry target;
+	uint32_t usable_pages; // those that both the store and the target have
 	struct page *pages;
 	struct slab *slabs; // see heap_slab()
 	unsigned pool_count;

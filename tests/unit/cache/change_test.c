@@ -6,6 +6,7 @@
 #include "unit/cache/fixture.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define MODEL_KEYS 20000
 #define MODEL_STEPS 150000
@@ -104,6 +105,33 @@ static void a_full_store_shrinks_to_what_it_would_hold_and_keeps_what_is_read(vo
 	assert_in_range(rig_value_count(rig), capacity * 98 / 100, capacity * 102 / 100);
 	assert_int_equal(count_hits(rig, "hot:", 40000), 40000);
 	rig_assert_sound_and_flush(rig);
+}
+
+// Each pool is then at its share or past it, and no write helps the shrink along.
+static void fill_every_pool(struct rig *rig, size_t length) {
+	struct key key;
+	for (uint32_t number = 0; number < rig->settings.size_bytes / length; number++)
+		put_pattern(rig->worker, key_of(&key, number % 4 == 0 ? "pool:" : "any:", number),
+			    (struct pattern){1, length, 0});
+}
+
+// The first shrink of a store moves its tables out of pages that it cannot use until afterwards.
+static void full_stores_shrink_whether_new_or_resized(void **state) {
+	struct rig *rig = *state;
+	static const uint64_t sizes_mib[][3] = {{8, 4, 3}, {7, 6, 2}, {40, 20, 9}, {5, 12, 11}};
+	for (size_t i = 0; i < 2 * ARRAY_LENGTH(sizes_mib); i++) {
+		rig->settings.plan = (struct pool_plan){0};
+		if (i % 2 == 1)
+			rig_add_pool(rig, "pool:", (struct pool_settings){.share_percent = 20});
+		open_at(rig, sizes_mib[i / 2][0]);
+		for (size_t next = 1; next < ARRAY_LENGTH(sizes_mib[0]); next++) {
+			fill_every_pool(rig, i % 3 == 0 ? 9000 : 1000);
+			resize_fully(rig, sizes_mib[i / 2][next]);
+		}
+		rig_assert_sound_and_flush(rig);
+		rig_close(rig);
+		unlink(rig->path);
+	}
 }
 
 static void claimed_lanes_outlast_a_shrink(void **state) {
@@ -287,6 +315,7 @@ int main(void) {
 		RIG_TEST(a_full_store_grows_and_loses_nothing),
 		RIG_TEST(what_fits_outlasts_a_shrink),
 		RIG_TEST(a_full_store_shrinks_to_what_it_would_hold_and_keeps_what_is_read),
+		RIG_TEST(full_stores_shrink_whether_new_or_resized),
 		RIG_TEST(claimed_lanes_outlast_a_shrink),
 		RIG_TEST(a_walk_sees_each_key_once_while_buckets_merge),
 		RIG_TEST(a_change_that_overfills_a_refusing_pool_is_refused),
