@@ -14,6 +14,9 @@ import urllib.parse
 
 from harness import program, run
 
+# Where nobody writes, this only saves the pauses in which a copy looks for writes to one side.
+AT_ONCE = "--allow-stale"
+
 
 def copy_command(source, target, *flags):
     return (program("memlane"), "copy", "--from", getattr(source, "endpoint", source),

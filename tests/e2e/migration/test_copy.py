@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from e2e.migration.copying import contents, copy, copy_command, count, keys_of, store
+from e2e.migration.copying import AT_ONCE, contents, copy, copy_command, count, keys_of, store
 from e2e.router.fleet import rows, values_at
 from harness import wait_until
 from harness.certificates import Certificates, log_in
@@ -41,7 +41,7 @@ def test_items_arrive_as_they_were(fleet, kind):
     client.set("stale", "old")
     assert client.command("md stale I") == b"HD" and b" W" in client.command("mg leased N60")
 
-    result = copy(source, target)
+    result = copy(source, target, *[AT_ONCE] * (kind == "memlane"))
     assert contents(target, shown) == expected
     assert (count(result, "copied"), count(result, "marked stale")) == (len(expected), 2)
     assert b" W" in client.command("mg stale"), "its refresh is still some client's to win"
@@ -97,14 +97,15 @@ def test_a_second_run_mends_and_finishes_one_that_was_killed(fleet, intercept, s
             process.kill()
             killed.set()
     source.hooks.append(kill_in_a_later_batch)
-    process = spawn(*copy_command(source, new, "--rate", 200))
+    process = spawn(*copy_command(source, new, "--rate", 200, AT_ONCE))
     wait_until(killed.is_set, "the kill")
     deleted, changed, newer, *rest = contents(new)
     assert contents(new).items() < ROWS.items()
     old.connect().delete(deleted), old.connect().set(changed, "changed")
     new.connect().set(newer, "newer"), new.connect().set("own", "own")
-    result = copy(source, new)
+    result = copy(source, new, AT_ONCE, status=1)
     assert contents(new) == contents(old) | {newer: b"newer", b"own": b"own"}
+    assert (count(result, "see --prune"), count(result, "the source lacks")) == (1, 1)
     assert count(result, "copied") == len(ROWS) - len(rest) - 2
 
 
@@ -128,6 +129,15 @@ def test_it_leaves_no_copies_while_one_side_alone_is_written(old_and_new, interc
     assert f"the {side} and not" in result.stderr and contents(new) == {b"own": b"own"}
 
 
+def test_it_leaves_the_refresh_of_a_stale_value_to_the_targets_clients(old_and_new):
+    old, new = old_and_new
+    client = new.connect()
+    client.set("key", "value")
+    assert client.command("md key I") == b"HD"
+    copy(old, new, AT_ONCE)
+    assert b" W" in client.command("mg key")
+
+
 def test_allow_stale_keeps_the_copies(old_and_new, intercept):
     old, new = old_and_new
     old.connect().set_many(ROWS.items())
@@ -143,8 +153,8 @@ def test_two_sources_share_a_target_and_refusals_are_counted(fleet):
     first.connect().set_many(ROWS.items())
     second.connect().set_many([("small", "1"), ("large", "x" * 2000)])
     second.connect().set("brief", "1", ttl=2)
-    copy(first, target)
-    result = copy(second, target, status=1)
+    copy(first, target, AT_ONCE)
+    result = copy(second, target, AT_ONCE, status=1)
     assert count(result, "max-item-size") == 1 and contents(target) == ROWS | {b"small": b"1"}
 
 
@@ -157,7 +167,7 @@ def test_it_waits_for_a_busy_crawler_and_keeps_to_the_rate(old_and_new, intercep
     source.hooks.append(lambda reply: reply.startswith(b"VA ") and times.append(time.monotonic()))
     terminal, device = pty.openpty()
     with open(terminal, "rb", 0) as screen, open(device, "wb", 0) as errors:
-        subprocess.run(copy_command(source, new, "--rate", "200"), stderr=errors, check=True)
+        subprocess.run(copy_command(source, new, "--rate=200", AT_ONCE), stderr=errors, check=True)
         assert b"\rcopying: [####################] 40 of 40 keys" in os.read(screen.fileno(), 4096)
     assert contents(new) == ROWS and not refusals
     assert len(times) >= 8 and times[-1] - times[0] > 0.2
@@ -184,9 +194,9 @@ def test_each_side_has_its_own_tls_and_password(start_memlane, tmp_path):
     path = tmp_path / "new.ini"
     path.write_text(f"[pool main]\nservers = {new.endpoint}\n{certificates.client_section}")
     copy(old, path, "--from-auth-file", certificates.passwords, status=2)
-    copy(old, path, "--from-auth-file", certificates.wrong_password)
+    copy(old, path, "--from-auth-file", certificates.wrong_password, AT_ONCE)
     flags = [f"--to-{name}={value}" for name, value in certificates.client_settings.items()]
-    again = copy(old, new, "--from-auth-file", certificates.wrong_password, *flags)
+    again = copy(old, new, "--from-auth-file", certificates.wrong_password, *flags, AT_ONCE)
     assert values_at(reader, ROWS) == ROWS and count(again, "has a value") == len(ROWS)
     reader.close()
 
@@ -205,11 +215,11 @@ def test_between_cluster_files(fleet, tmp_path):
     fleet.servers[0].connect().set(before[1][0], "ancient")
     fleet.servers[1].connect().set(returning, "ancient")
 
-    result = copy(old_file, fleet.path, status=1)
+    result = copy(old_file, fleet.path, AT_ONCE, status=1)
     assert (count(result, "old copies"), count(result, "see --prune")) == (2, 1)
     assert count(result, "stays the same") == len(set(before[1]) & set(after[1]))
-    assert count(copy(old_file, fleet.path, "--prune"), "by --prune") == 1
+    assert count(copy(old_file, fleet.path, "--prune", AT_ONCE), "the source's differ") == 1
     assert set(contents(fleet.servers[1])) == {*before[1], *after[1]}, "the source is untouched"
-    copy(fleet.path, fleet.path, "--prune")
+    copy(fleet.path, fleet.path, "--prune", AT_ONCE)
     for server, keys in list(zip(fleet.servers, after))[1:]:
         assert contents(server) == {key: everything[key] for key in keys}

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from e2e.migration.application import Application
-from e2e.migration.copying import contents, copy
+from e2e.migration.copying import AT_ONCE, contents, copy, count
 from e2e.router.fleet import reload, values_at
 from harness import wait_until
 
@@ -36,19 +36,19 @@ ONE_EACH = ["memcached", "memlane"], "{0}", "{1}"
 
 class Cutover:
     def __init__(self, fleet, kinds, *servers, modes=PREPARED):
-        self.fleet, self._servers = fleet, servers
+        self.fleet, self.servers = fleet, list(servers)
         fleet.start(kinds, LAYOUT % (*modes, *servers))
         self.routers = [fleet.router("-t", 2), fleet.router()]
 
     def move_to(self, modes, between=lambda: None):
         """The hosts change one after the other."""
-        self.fleet.lay_out(LAYOUT % (*modes, *self._servers))
+        self.fleet.lay_out(LAYOUT % (*modes, *self.servers))
         for router in self.routers:
             reload(router)
             between()
 
-    def copy(self):
-        copy("old", "new", "--cluster", self.fleet.path)
+    def copy(self, *flags):
+        return copy("old", "new", "--cluster", self.fleet.path, *flags)
 
     def held_by(self, cluster, keys):
         held, owned = {}, self.fleet.locate(keys, flags=["--from", cluster])
@@ -99,6 +99,39 @@ def test_a_copy_that_overtakes_a_write_is_deleted(fleet, modes):
         assert target.get("key") == (b"new" if is_mirrored else None)
 
 
+def test_what_a_trial_left_in_the_new_cluster_is_never_read(fleet):
+    cutover = Cutover(fleet, *ONE_EACH, modes=MIRRORED)
+    client, new = cutover.routers[0].connect(), fleet.servers[1]
+    client.set("same", "1")
+    fleet.servers[0].connect().set("changed", "newer")
+    new.connect().set_many([("changed", "trial"), ("deleted", "trial")])
+    assert client.get("deleted") is None
+    assert count(cutover.copy(AT_ONCE), "the source's differ") == 2
+    assert contents(new) == {b"same": b"1", b"changed": b"newer"}
+
+
+@pytest.mark.parametrize("modes", [SWITCHED, DONE], ids="-".join)
+def test_no_copy_is_made_from_a_cluster_that_does_not_serve(fleet, modes):
+    fleet.start(ONE_EACH[0], LAYOUT % (*modes, *ONE_EACH[1:]))
+    fleet.servers[1].connect().set("key", "value")
+    result = copy("old", "new", "--cluster", fleet.path, "--prune", status=2)
+    assert "'old' does not serve" in result.stderr
+    assert contents(fleet.servers[1]) == {b"key": b"value"}
+
+
+def test_a_touch_does_not_lengthen_the_life_of_a_later_value(fleet, intercept):
+    cutover = Cutover(fleet, *ONE_EACH)
+    old = intercept(fleet.servers[0])
+    cutover.servers[0] = old.endpoint
+    cutover.move_to(MIRRORED)
+    toucher, setter = (router.connect() for router in cutover.routers)
+    toucher.set("key", "old")
+    old.once(b"TOUCHED", lambda: setter.set("key", "brief", ttl=100))
+    assert toucher.command("touch key 5000") == b"TOUCHED"
+    line, value = fleet.servers[1].connect().meta("mg key t v")
+    assert value == b"brief" and 0 < int(line.split()[2][1:]) <= 100
+
+
 def test_a_mirror_has_the_flags_and_no_longer_a_life(fleet):
     client = Cutover(fleet, *ONE_EACH, modes=SWITCHED).routers[0].connect()
     mirror = fleet.servers[0].connect()
@@ -112,8 +145,6 @@ def test_a_mirror_has_the_flags_and_no_longer_a_life(fleet):
     assert 400 < flags_and_ttl()[1] <= 500
     client.command("mg key T100")
     assert 0 < flags_and_ttl()[1] <= 98
-    fleet.servers[1].connect().delete("key")
-    assert client.get("key") == b"value", "a miss asks the mirror"
     fleet.servers[0].kill()
     assert client.set("key", "newer") == b"STORED" and client.get("key") == b"newer"
 

@@ -8,7 +8,8 @@
 
 #include <inttypes.h>
 
-// For a write that has reached the source to reach the target too.
+// For a write that has reached the source to reach the target too. With --allow-stale, none is
+// expected to.
 #define SETTLE_MS 250
 
 enum verdict {
@@ -25,6 +26,11 @@ struct original {
 
 static bool is_copy(const struct entry *entry) {
 	return entry->source != NULL && mark_is_from(entry->cas, entry->source);
+}
+
+// Any other value may be newer than the source's, and is only counted.
+static bool may_remove(const struct job *job, const struct entry *entry) {
+	return job->source_is_right || is_copy(entry);
 }
 
 // ---- What is to be checked ----
@@ -47,13 +53,10 @@ static bool place_entry(struct job *job, struct peer *target, struct entry *entr
 	return true;
 }
 
-// A value that is no copy is some client's, and is left alone. But a server that stays may have
-// kept one from an earlier layout, which the new layout would bring back.
+// A value that is no copy may be left from a trial, or from an earlier layout.
 static int list_checked(struct job *job, struct peer *target, struct entry *entry,
 			struct key_list *list, struct error *error) {
-	bool is_checked = place_entry(job, target, entry) &&
-			  (job->prune || is_copy(entry) ||
-			   (entry->source != NULL && side_has(&job->source, &target->address)));
+	bool is_checked = place_entry(job, target, entry) && (job->prune || entry->source != NULL);
 	return is_checked ? key_list_add(list, entry, error) : 0;
 }
 
@@ -98,6 +101,18 @@ static enum verdict judge(const struct entry *entry, const struct original *orig
 	return outlives || mark != original->mark ? VERDICT_CHANGED : VERDICT_SOUND;
 }
 
+// Clients may be using the target. Their leases and the values that they have marked stale are not
+// compared, and the duty to refresh those is passed on.
+static int receive_held(const struct job *job, const struct entry *entry, struct parsed_reply *held,
+			struct error *error) {
+	if (may_remove(job, entry))
+		return remote_read_reply(&entry->target->remote, held, error);
+	int found = item_receive(entry->target, entry_key(entry), held, error);
+	if (found == 0)
+		held->cas = 0;
+	return MIN(found, 0);
+}
+
 // A copy's mark stands for its value, so that need not be read.
 static int compare(struct job *job, const struct batch *batch, enum verdict *verdicts,
 		   struct error *error) {
@@ -115,20 +130,29 @@ static int compare(struct job *job, const struct batch *batch, enum verdict *ver
 	for (size_t i = 0; i < batch->count && status == 0; i++) {
 		const struct entry *entry = &batch->entries[i];
 		struct parsed_reply held;
-		status = remote_read_reply(&entry->target->remote, &held, error);
+		status = receive_held(job, entry, &held, error);
 		if (status == 0)
 			verdicts[i] = judge(entry, &originals[i], &held);
 	}
-	return status;
+	return status < 0 ? status : items_finish(&job->target, error);
+}
+
+// Several sources may share a target. But a server that is also the source's has no other's keys.
+static bool is_foreign(const struct job *job, const struct entry *entry, enum verdict verdict) {
+	return verdict == VERDICT_GONE && !may_remove(job, entry) &&
+	       !side_has(&job->source, &entry->target->address);
 }
 
 static int find_suspects(struct job *job, const struct batch *batch, void *suspects,
 			 struct error *error) {
 	enum verdict verdicts[BATCH_LIMIT] = {0};
 	int status = compare(job, batch, verdicts, error);
-	for (size_t i = 0; i < batch->count && status == 0; i++)
-		if (verdicts[i] != VERDICT_SOUND)
+	for (size_t i = 0; i < batch->count && status == 0; i++) {
+		if (is_foreign(job, &batch->entries[i], verdicts[i]))
+			job->counts.foreign++;
+		else if (verdicts[i] != VERDICT_SOUND)
 			status = key_list_add(suspects, &batch->entries[i], error);
+	}
 	return status;
 }
 
@@ -164,7 +188,7 @@ static int remove_suspects(struct job *job, const struct batch *batch, void *con
 	uint64_t cases[BATCH_LIMIT] = {0};
 	int status = compare(job, batch, verdicts, error);
 	for (size_t i = 0; i < batch->count; i++) {
-		if (verdicts[i] != VERDICT_SOUND && (job->prune || is_copy(&batch->entries[i])))
+		if (verdicts[i] != VERDICT_SOUND && may_remove(job, &batch->entries[i]))
 			cases[i] = batch->entries[i].cas;
 		else
 			job->counts.doubtful += verdicts[i] != VERDICT_SOUND;
@@ -188,13 +212,13 @@ static int remove_suspects(struct job *job, const struct batch *batch, void *con
 int check_target(struct job *job, struct findings *findings, struct error *error) {
 	struct key_list checked = {0};
 	struct key_list suspects = {0};
-	job->counts.doubtful = 0;
+	job->counts.doubtful = job->counts.foreign = 0;
 	int status = listing_read(job, &job->target, list_checked, &checked, error);
 	if (status == 0)
 		status =
 			job_run_batches(job, &checked, "checking", find_suspects, &suspects, error);
 	if (status == 0 && suspects.count > 0) {
-		sleep_ms(SETTLE_MS);
+		sleep_ms(job->allow_stale ? 0 : SETTLE_MS);
 		status = job_run_batches(job, &suspects, "checking what differs", remove_suspects,
 					 findings, error);
 	}

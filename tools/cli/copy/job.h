@@ -21,7 +21,8 @@
 	X(expiring, false, "skipped: about to expire") \
 	X(stray, false, "skipped: old copies on a source server that does not own them") \
 	X(outdated, false, "removed from the target: changed or gone at the source since") \
-	X(pruned, false, "removed from the target by --prune") \
+	X(pruned, false, "removed from the target: older values, where the source's differ") \
+	X(foreign, false, "left on the target: no copies, and the source lacks them") \
 	X(undone, false, "removed from the target: they could be stale") \
 	X(too_large, true, "refused: over the target's --max-item-size") \
 	X(no_memory, true, "refused: the target is full") \
@@ -29,7 +30,7 @@
 	X(leased, true, "refused: another client kept the key's lease") \
 	X(long_key, true, "refused: a key with a space, line feed or NUL is over 186 bytes") \
 	X(evicted, true, "evicted by the target meanwhile; it needs more memory") \
-	X(doubtful, true, "differ from the source on a server that stays; see --prune")
+	X(doubtful, true, "left on the target: no copies, and may be stale; see --prune")
 // clang-format on
 
 struct copy_counts {
@@ -45,6 +46,9 @@ struct job {
 	bool prune, allow_stale;
 
 	struct side source, target;
+	// By --prune or the clusters' modes: a value of the target is stale unless the source has
+	// it.
+	bool source_is_right;
 	struct copy_counts counts;
 	struct key_list copied; // by this run
 	struct error rejection; // the first of counts.rejected

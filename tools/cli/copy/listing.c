@@ -12,7 +12,7 @@
 
 // For memcached's one crawler to be free, and for its hash table to finish growing.
 #define PATIENCE_S 120
-#define RETRY_MS 200
+#define RETRY_MS 50
 #define LINE_LIMIT_BYTES 2048
 
 // Undoes the escapes %XX.

@@ -75,7 +75,7 @@ static int watch_writes(struct job *job, struct sample *first, struct sample *st
 	static const uint64_t pauses_ms[] = {0, WATCH_MARGIN_MS, WATCH_MS, WATCH_MARGIN_MS};
 	struct sample samples[ARRAY_LENGTH(pauses_ms)];
 	for (size_t i = 0; i < ARRAY_LENGTH(samples); i++) {
-		sleep_ms(pauses_ms[i]);
+		sleep_ms(job->allow_stale ? 0 : pauses_ms[i]);
 		int status = take_sample(job, &samples[i], error);
 		if (status < 0)
 			return status;
@@ -171,12 +171,29 @@ static bool print_summary(const struct job *job) {
 	return is_complete;
 }
 
+static bool serves(const struct cluster *cluster) {
+	return cluster->mode != MEMLANE_DRAINED && cluster->mode != MEMLANE_MIRROR;
+}
+
+// Writes reach a cluster that does not serve last, so a copy from it could bring a key back.
+static int follow_modes(struct job *job, struct error *error) {
+	bool has_modes = job->cluster_path != NULL;
+	if (has_modes && !serves(job->source.cluster))
+		return error_set(error, -EINVAL,
+				 "cluster '%s' does not serve in %s, so it cannot be the source",
+				 job->from.place, job->cluster_path);
+	job->source_is_right = job->prune || (has_modes && !serves(job->target.cluster));
+	return 0;
+}
+
 static int open_sides(struct job *job, struct error *error) {
 	if (job->from.place == NULL || job->to.place == NULL)
 		return error_set(error, -EINVAL, "usage: memlane copy --from SOURCE --to TARGET");
 	int status = side_open(&job->source, &job->from, job->cluster_path, error);
 	if (status == 0)
 		status = side_open(&job->target, &job->to, job->cluster_path, error);
+	if (status == 0)
+		status = follow_modes(job, error);
 	if (status < 0)
 		return status;
 	if (job->source.config == NULL && job->target.config == NULL &&

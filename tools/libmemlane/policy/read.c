@@ -39,10 +39,6 @@ static bool takes_lease(const struct operation *operation) {
 	return operation->request.verb != MEMLANE_GET;
 }
 
-static bool get_has_space(const struct command *command) {
-	return operation_has_space(CONTAINER_OF(command, struct operation, reading.command));
-}
-
 // Sends `command`, for the operation's key unless it names another.
 static void read_send(struct operation *operation, struct server *server, struct command command) {
 	operation->reading.command = command;
@@ -443,42 +439,6 @@ static void warm_begin(struct operation *operation, const struct server_pool *wa
 				   .done = warm_get_done});
 }
 
-// ---- Reading a mirror ----
-
-// Each server numbers its values for itself, so the mirror's CAS is of no use.
-static void mirror_get_done(struct command *command, const struct answer *answer) {
-	struct operation *operation = operation_of(command);
-	if (answer->status == MEMLANE_NO_MEMORY) {
-		read_failed(operation, answer->status);
-		return;
-	}
-	if (answer->status != MEMLANE_OK || answer->version < operation->request.version) {
-		read_missed(operation);
-		return;
-	}
-	struct answer copy = *answer;
-	copy.cas = MEMLANE_NO_CAS;
-	counters_of(operation)->fallback_reads++;
-	read_finish(operation, &copy, MEMLANE_FROM_FALLBACK);
-}
-
-// While hosts disagree about which cluster is the mirror, another host's write takes the key from
-// our server for a moment, and has it in our mirror. False if there is none to ask.
-static bool ask_mirror(struct operation *operation) {
-	struct server *mirror = operation->request.server == NULL
-					? client_mirror_server(operation->client, &operation->key)
-					: NULL;
-	if (mirror == NULL || mirror == operation->reading.server)
-		return false;
-	read_send(operation, mirror,
-		  (struct command){.kind = COMMAND_GET,
-				   .details = read_wants_details(operation),
-				   .has_space = operation_limits_values(operation) ? get_has_space
-										   : NULL,
-				   .done = mirror_get_done});
-	return true;
-}
-
 // ---- The get ----
 
 static bool uses_local_cache(const struct operation *operation) {
@@ -509,6 +469,10 @@ static bool udp_may_lose_win(const struct operation *operation) {
 	return server->stale_values_until_ms > server->transport->now_ms &&
 	       has_option(operation, MEMLANE_AS_STORED) &&
 	       (read_wants_details(operation) || dialect == NULL || !dialect->lease_get);
+}
+
+static bool get_has_space(const struct command *command) {
+	return operation_has_space(CONTAINER_OF(command, struct operation, reading.command));
 }
 
 static void send_get(struct operation *operation) {
@@ -559,7 +523,7 @@ static void take_miss(struct operation *operation, bool is_outdated) {
 		fetch_outdated(operation);
 	else if (!is_outdated && warm_server_pool != NULL)
 		warm_begin(operation, warm_server_pool);
-	else if (is_outdated || !ask_mirror(operation))
+	else
 		read_missed(operation);
 }
 

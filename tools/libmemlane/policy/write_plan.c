@@ -204,18 +204,13 @@ static void deliver_elsewhere(struct operation *operation, bool serves) {
 	delete_at_former_owners(operation);
 }
 
-// A drained cluster's value must not outlive the one that is served.
-static void deliver_to_drained(struct operation *operation, enum command_kind kind) {
+// A drained cluster's value must not outlive the one that is served. It is deleted and not touched,
+// because a touch could arrive after the copy of a later value, which has a TTL of its own.
+static void delete_in_drained(struct operation *operation) {
 	struct span key = operation->key.text;
 	struct route route = route_from(operation->client->home, key);
 	while (route_find_drained(operation->client, &route, key)) {
-		struct command command = kind == COMMAND_DELETE
-						 ? delete_command(operation, route.server_pool)
-						 : command_of_request(operation, route.server_pool);
-		command.kind = kind;
-		for (size_t copy = 0; copy < server_pool_copies(route.server_pool); copy++)
-			deliver_to_copy(operation, route.server_pool, copy, command,
-					DELIVERY_FOLLOWS);
+		delete_in(operation, route.server_pool, DELIVERY_FOLLOWS);
 		if (!route_advance(&route, key))
 			break;
 	}
@@ -415,7 +410,7 @@ static void continue_meta_get(struct operation *operation) {
 	if (deciding == NULL || strstr(operation->request.meta, " T") == NULL)
 		return;
 	delete_in(operation, deciding, DELIVERY_FOLLOWS);
-	deliver_to_drained(operation, COMMAND_DELETE);
+	delete_in_drained(operation);
 }
 
 // `md` cannot carry the hold-off that keeps copies out of a cold cluster, so a delete follows it.
@@ -440,10 +435,9 @@ static void continue_touch_or_fill(struct operation *operation) {
 		deliver_elsewhere(operation, false);
 		return;
 	}
-	if (request->verb != MEMLANE_FILL)
-		deliver_to_drained(operation, COMMAND_TOUCH);
-	else if (client_mirror_server(operation->client, &operation->key) != NULL)
-		deliver_to_drained(operation, COMMAND_DELETE);
+	if (request->verb != MEMLANE_FILL ||
+	    client_mirror_server(operation->client, &operation->key) != NULL)
+		delete_in_drained(operation);
 	delete_at_former_owners(operation);
 }
 
