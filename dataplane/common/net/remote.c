@@ -69,7 +69,7 @@ int remote_check_key(const char *key, struct error *error) {
 
 const char *remote_cure(int type) {
 	return type == SOCK_DGRAM ? "check that it has UDP on (-U) and allows this host"
-				  : "check --server, and that the server is running";
+				  : "check the address, and that the server is running";
 }
 
 int remote_failed(const char *server, int type, int code, struct error *error) {

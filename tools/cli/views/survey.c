@@ -89,7 +89,7 @@ static int ask(struct inquiry *inquiry, json_t *answer, struct error *error) {
 	return status;
 }
 
-// The usual advice is to check --server, which a cluster's servers do not come from.
+// The same advice would be repeated for each of a cluster's servers.
 static void drop_advice(struct error *error) {
 	char *advice = strrchr(error->text, ';');
 	if (advice != NULL && strstr(advice, remote_cure(SOCK_STREAM)) != NULL)
