@@ -8,10 +8,24 @@
 // A key that was asked for once is forgotten after a little over four half-lives.
 #define FORGOTTEN_BELOW_REQUESTS 0.05
 
-void hot_keys_add(struct hot_keys *hot, const struct key_sample *sample) {
-	size_t slot = sketch_add(&hot->sketch, sample_key(sample), sample->weight).slot;
-	memcpy(&hot->samples[slot], sample, SAMPLE_HEADER_BYTES + sample->key_bytes);
-	hot->requests += sample->weight;
+// The weights keep doubling during a burst, so its last few samples stand for most of it. Their
+// keys would look hot by chance, unless the samples shared their weight evenly.
+void hot_keys_add(struct hot_keys *hot, enum sample_kind kind, const struct key_sample *batch,
+		  size_t count) {
+	double requests = 0, samples = 0;
+	for (const struct key_sample *sample = batch; sample < batch + count; sample++) {
+		if (sample_kind_of(sample->outcome) != kind)
+			continue;
+		requests += sample->weight;
+		samples++;
+	}
+	for (const struct key_sample *sample = batch; sample < batch + count; sample++) {
+		if (sample_kind_of(sample->outcome) != kind)
+			continue;
+		size_t slot = sketch_add(&hot->sketch, sample_key(sample), requests / samples).slot;
+		memcpy(&hot->samples[slot], sample, SAMPLE_HEADER_BYTES + sample->key_bytes);
+	}
+	hot->requests += requests;
 }
 
 void hot_keys_decay(struct hot_keys *hot, uint64_t now_ms) {

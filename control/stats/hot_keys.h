@@ -24,7 +24,9 @@ struct hot_keys {
 	uint64_t decayed_at_ms;
 };
 
-void hot_keys_add(struct hot_keys *hot, const struct key_sample *sample);
+// Adds those of one kind among the samples that a lane held.
+void hot_keys_add(struct hot_keys *hot, enum sample_kind kind, const struct key_sample *batch,
+		  size_t count);
 void hot_keys_decay(struct hot_keys *hot, uint64_t now_ms);
 // `rate_name` is what the rates are called, as "gets_per_second".
 void hot_keys_print(const struct hot_keys *hot, const char *rate_name,

@@ -5,9 +5,6 @@
 
 #include "cache/inspect.h"
 
-// More than a ring holds. Without a limit, a busy lane could keep the collector from the others.
-#define LANE_SAMPLE_LIMIT (SAMPLE_RING_BYTES / SAMPLE_HEADER_BYTES)
-
 _Static_assert(SAMPLE_WINDOW_MS == CACHE_TICK_MS, "the lanes are emptied at each tick");
 
 void samples_start(struct samples *samples, struct cache *cache, struct watch *watch,
@@ -21,15 +18,18 @@ void samples_start(struct samples *samples, struct cache *cache, struct watch *w
 
 static void collect_lane(void *context, struct lane *lane, bool is_data_plane) {
 	struct samples *samples = context;
-	struct key_sample sample;
-	for (size_t i = 0; i < LANE_SAMPLE_LIMIT && lane_pop_sample(lane, &sample); i++) {
-		enum sample_kind kind = sample_kind_of(sample.outcome);
-		hot_keys_add(&samples->hot[kind], &sample);
-		traffic_add(&samples->traffic, &sample);
+	struct key_sample *batch = samples->batch;
+	size_t count = 0;
+	while (count < LANE_SAMPLE_LIMIT && lane_pop_sample(lane, &batch[count]))
+		count++;
+	for (enum sample_kind kind = 0; kind < SAMPLE_KINDS; kind++)
+		hot_keys_add(&samples->hot[kind], kind, batch, count);
+	for (const struct key_sample *sample = batch; sample < batch + count; sample++) {
+		traffic_add(&samples->traffic, sample);
 		// The control plane's own threads have given these two every request already.
-		if (is_data_plane && kind == SAMPLE_READ) {
-			detail_add(samples->detail, &sample);
-			watch_publish_read(samples->watch, &sample, true);
+		if (is_data_plane && sample_kind_of(sample->outcome) == SAMPLE_READ) {
+			detail_add(samples->detail, sample);
+			watch_publish_read(samples->watch, sample, true);
 		}
 	}
 }

@@ -10,6 +10,9 @@
 #include "stats/traffic.h"
 #include "stats/watch.h"
 
+// More than a ring holds. Without a limit, a busy lane could keep the collector from the others.
+#define LANE_SAMPLE_LIMIT (SAMPLE_RING_BYTES / SAMPLE_HEADER_BYTES)
+
 struct samples {
 	// These do not change once a session runs.
 	struct cache *cache;
@@ -21,6 +24,7 @@ struct samples {
 	pthread_mutex_t lock;
 	struct hot_keys hot[SAMPLE_KINDS];
 	struct traffic traffic;
+	struct key_sample batch[LANE_SAMPLE_LIMIT]; // of the lane that is being emptied
 };
 
 // The memory must be zero.

@@ -4,7 +4,7 @@
 // The hot keys behind a reader's own sampler, on a clock that the test moves.
 
 #include "common/store/sampler.h"
-#include "stats/hot_keys.h"
+#include "stats/samples.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -19,6 +19,7 @@ struct fixture {
 	struct lane lane;
 	struct hot_keys hot;
 	struct sampler sampler;
+	struct key_sample batch[LANE_SAMPLE_LIMIT];
 	uint64_t now_ms;
 	uint64_t random_state;
 	// What was printed last.
@@ -46,7 +47,7 @@ static void take_sample(struct fixture *fixture, const char *key) {
 	sampler_take(&fixture->sampler, &fixture->lane, &sample);
 }
 
-// Every fifth get is for `favourite`, and the rest are spread over a million keys.
+// Every fifth get is for `favourite`, if any, and the rest are spread over a million keys.
 static void run_ticks(struct fixture *fixture, int ticks, int gets_per_tick,
 		      const char *favourite) {
 	for (int tick = 0; tick < ticks; tick++) {
@@ -56,11 +57,13 @@ static void run_ticks(struct fixture *fixture, int ticks, int gets_per_tick,
 			char key[16];
 			unsigned number = (unsigned)random_below(&fixture->random_state, 1000000);
 			snprintf(key, sizeof(key), "%u", number);
-			take_sample(fixture, get % 5 == 0 ? favourite : key);
+			take_sample(fixture, get % 5 == 0 && favourite != NULL ? favourite : key);
 		}
 		hot_keys_decay(&fixture->hot, fixture->now_ms += TICK_MS);
-		for (struct key_sample sample; lane_pop_sample(&fixture->lane, &sample);)
-			hot_keys_add(&fixture->hot, &sample);
+		size_t count = 0;
+		while (lane_pop_sample(&fixture->lane, &fixture->batch[count]))
+			count++;
+		hot_keys_add(&fixture->hot, SAMPLE_READ, fixture->batch, count);
 		sampler_start_window(&fixture->sampler, &fixture->lane, TICK_MS);
 	}
 }
@@ -100,6 +103,14 @@ static void the_key_after_a_burst_is_not_blamed_for_it(void **state) {
 	assert_int_equal(fixture->sampler.weight, 1);
 }
 
+// The last samples of a burst stand for thousands of gets each.
+static void no_key_of_a_burst_is_hot_by_chance(void **state) {
+	struct fixture *fixture = *state;
+	run_ticks(fixture, 1, 100000, NULL);
+	assert_string_not_equal(top_key(fixture), "");
+	assert_true(fixture->top_share < 0.01);
+}
+
 static void recent_traffic_counts_most(void **state) {
 	struct fixture *fixture = *state;
 	run_ticks(fixture, 3000, 500, "old");
@@ -115,6 +126,8 @@ int main(void) {
 		cmocka_unit_test_setup_teardown(figures_hold_at_five_million_gets_a_second, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(the_key_after_a_burst_is_not_blamed_for_it, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(no_key_of_a_burst_is_hot_by_chance, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(recent_traffic_counts_most, set_up, tear_down),
 	};
