@@ -11,6 +11,7 @@ import socket
 import socketserver
 import threading
 import urllib.parse
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import program, run
 
@@ -25,6 +26,16 @@ def copy_command(source, target, *flags):
 
 def copy(source, target, *flags, status=0):
     return run(*copy_command(source, target, *flags), status=status)
+
+
+def side_by_side(fleet, check, cases):
+    """Runs check(*case, memcached, memlane) for all cases at once, since a copy mostly waits."""
+    servers = fleet.start(len(cases) * ["memcached", "memlane"], layout="").servers
+    with ThreadPoolExecutor(len(cases)) as pool:
+        runs = [pool.submit(check, *case, old, new)
+                for case, old, new in zip(cases, servers[::2], servers[1::2])]
+    for finished in runs:
+        finished.result()
 
 
 def count(result, words):

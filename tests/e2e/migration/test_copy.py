@@ -12,10 +12,11 @@ import time
 
 import pytest
 
-from e2e.migration.copying import AT_ONCE, contents, copy, copy_command, count, keys_of, store
+from e2e.migration.copying import (AT_ONCE, contents, copy, copy_command, count, keys_of,
+                                   side_by_side, store)
 from e2e.router.fleet import rows, values_at
 from harness import wait_until
-from harness.certificates import Certificates, log_in
+from harness.certificates import log_in
 
 ROWS = rows(40)
 DAY_S = 86400
@@ -54,25 +55,24 @@ def test_items_arrive_as_they_were(fleet, kind):
             assert later[key][1] == b"t-1"
 
 
-@pytest.mark.parametrize("flushes", [False, True])
-def test_a_write_to_both_beats_a_copy_under_way_even_if_unchecked(
-        old_and_new, intercept, spawn, flushes):
-    old, new = old_and_new
-    old.connect().set_many(ROWS.items())
-    store(old.connect(), b"a b", b"old")
+def test_a_write_to_both_beats_a_copy_under_way_even_if_unchecked(fleet, intercept, spawn):
+    def check(flushes, old, new):
+        old.connect().set_many(ROWS.items())
+        store(old.connect(), b"a b", b"old")
 
-    def write():
-        for client in old.connect(), new.connect():
-            client.delete("key:1"), client.command("md YSBi b"), client.set("key:2", "newer")
-            assert not flushes or client.command("flush_all") == b"OK"
-        assert new.connect().get("key:3") is None, "a lease must not look like a value"
-        target.once(b"OK\r\n", lambda: (seen.update(contents(new)), checking.set()))
-    source, target, seen, checking = intercept(old), intercept(new), {}, threading.Event()
-    source.once(b"VA ", write)
-    process = spawn(*copy_command(source, target))
-    assert process.wait() == 0 and checking.is_set()
-    expected = {key: ROWS[key] for key in ROWS.keys() - {b"key:1"}} | {b"key:2": b"newer"}
-    assert seen == ({} if flushes else expected) == contents(old)
+        def write():
+            for client in old.connect(), new.connect():
+                client.delete("key:1"), client.command("md YSBi b"), client.set("key:2", "newer")
+                assert not flushes or client.command("flush_all") == b"OK"
+            assert new.connect().get("key:3") is None, "a lease must not look like a value"
+            target.once(b"OK\r\n", lambda: (seen.update(contents(new)), checking.set()))
+        source, target, seen, checking = intercept(old), intercept(new), {}, threading.Event()
+        source.once(b"VA ", write)
+        process = spawn(*copy_command(source, target))
+        assert process.wait() == 0 and checking.is_set()
+        expected = {key: ROWS[key] for key in ROWS.keys() - {b"key:1"}} | {b"key:2": b"newer"}
+        assert seen == ({} if flushes else expected) == contents(old)
+    side_by_side(fleet, check, [(False,), (True,)])
 
 
 def test_writes_to_the_source_alone_are_mended(old_and_new, intercept):
@@ -109,24 +109,25 @@ def test_a_second_run_mends_and_finishes_one_that_was_killed(fleet, intercept, s
     assert count(result, "copied") == len(ROWS) - len(rest) - 2
 
 
-@pytest.mark.parametrize("begins", ["before", "during"])
-@pytest.mark.parametrize("side", ["source", "target"])
-def test_it_leaves_no_copies_while_one_side_alone_is_written(old_and_new, intercept, side, begins):
-    old, new = old_and_new
-    old.connect().set_many(ROWS.items())
-    new.connect().set("own", "own")
-    source, client = intercept(old), (old if side == "source" else new).connect()
-    numbers = itertools.count()
+def test_it_leaves_no_copies_while_one_side_alone_is_written(fleet, intercept):
+    def check(side, verb, begins, old, new):
+        old.connect().set_many(ROWS.items())
+        new.connect().set("own", "own")
+        source, client = intercept(old), (old if side == "source" else new).connect()
+        numbers = itertools.count()
 
-    def write(_):
-        return client.set("key:1", next(numbers)) if side == "source" else client.delete("key:1")
-    if begins == "before":
-        source.hooks.append(write)
-    else:
-        source.once((b"OK\r\n", b"key="), lambda: source.hooks.append(write))
-    result = copy(source, new, status=1)
-    assert ("nothing was copied" if begins == "before" else "undone") in result.stderr
-    assert f"the {side} and not" in result.stderr and contents(new) == {b"own": b"own"}
+        def write(_):
+            return client.set("key:1", next(numbers)) if verb == "set" else client.delete("key:1")
+        if begins == "before":
+            source.hooks.append(write)
+        else:
+            source.once((b"OK\r\n", b"key="), lambda: source.hooks.append(write))
+        result = copy(source, new, status=1)
+        assert ("nothing was copied" if begins == "before" else "undone") in result.stderr
+        assert f"the {side} and not" in result.stderr and contents(new) == {b"own": b"own"}
+    side_by_side(fleet, check, [
+        ("source", "set", "before"), ("source", "delete", "before"), ("source", "set", "during"),
+        ("target", "delete", "before"), ("target", "delete", "during")])
 
 
 def test_it_leaves_the_refresh_of_a_stale_value_to_the_targets_clients(old_and_new):
@@ -143,7 +144,7 @@ def test_allow_stale_keeps_the_copies(old_and_new, intercept):
     old.connect().set_many(ROWS.items())
     source, client = intercept(old), old.connect()
     source.hooks.append(lambda _: client.delete("other"))
-    copy(source, new, status=1), copy(source, new, "--allow-stale")
+    copy(source, new, "--allow-stale")
     assert contents(new) == ROWS
 
 
@@ -185,8 +186,7 @@ def test_it_refuses_a_target_that_it_cannot_keep_right(fleet, kinds, flags, mess
     assert target.stats()["curr_items"] == 0
 
 
-def test_each_side_has_its_own_tls_and_password(start_memlane, tmp_path):
-    certificates = Certificates(tmp_path)
+def test_each_side_has_its_own_tls_and_password(start_memlane, certificates, tmp_path):
     old = start_memlane("-Y", certificates.wrong_password)
     new = start_memlane(*certificates.mutual_flags, "-Y", certificates.passwords)
     writer, reader = old.connect(), certificates.connect(new.address, "client")
