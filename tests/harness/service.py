@@ -31,15 +31,19 @@ class Service:
         self.config.write_text("[memlane]\n" + "".join(
             f"{name} = {value}\n" for name, value in self.settings.items()) + self.sections)
 
+    def launch(self):
+        """One attempt, with the file as it is. Returns the process once it is ready or gone."""
+        words, options = self.supervisor.wrapper()
+        self.process = self._spawn(*words, *self.wrapper, self.program, "--config", self.config,
+                                   kind=Server, port=self.port, env=self._env, **options)
+        wait_until(lambda: self.supervisor.is_ready or not self.process.running, "READY=1")
+        return self.process
+
     def start(self, **changes):
         self.configure(**changes)
         self.failures = []
         while True:
-            words, options = self.supervisor.wrapper()
-            self.process = self._spawn(*words, *self.wrapper, self.program,
-                                       "--config", self.config, kind=Server, port=self.port,
-                                       env=self._env, **options)
-            wait_until(lambda: self.supervisor.is_ready or not self.process.running, "READY=1")
+            self.launch()
             if self.supervisor.is_ready:
                 return self.process
             self.failures.append(self.process.log)

@@ -125,6 +125,8 @@ int bench_read_options(struct bench *bench, const struct scenario *scenario, int
 	return status < 0 ? status : refuse_unused_options(bench, scenario, &line, error);
 }
 
+#define ONLY_CLUSTER "give memlane bench a --cluster FILE with the keys for that in [client]"
+
 // With a NULL `scenario`, the arguments choose one.
 static int parse_and_run(struct bench *bench, const struct scenario *scenario, int argc,
 			 char **argv, struct error *error) {
@@ -137,7 +139,16 @@ static int parse_and_run(struct bench *bench, const struct scenario *scenario, i
 	int status = bench_read_options(bench, scenario, argc - named, argv + named, error);
 	if (status == 0 && scenario->connects)
 		status = bench_connect(bench, error);
-	return status < 0 ? status : scenario->run(bench, error);
+	if (status >= 0)
+		status = scenario->run(bench, error);
+	if (status == -EREMOTEIO && remote_wants_password(error))
+		return error_set(error, status, "%s asks for a password; " ONLY_CLUSTER,
+				 bench->settings.server);
+	if (status != -ECONNRESET || scenario == &scenario_cluster)
+		return status;
+	return error_set(error, status,
+			 "%s closed the connection; see its log. If it has TLS, " ONLY_CLUSTER,
+			 bench->settings.server);
 }
 
 // Returns the exit status.

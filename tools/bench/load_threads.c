@@ -41,7 +41,7 @@ static void *run_set_thread(void *argument) {
 }
 
 int set_thread_start(struct set_thread *sets, struct error *error) {
-	int status = pipeline_open(&sets->pipeline, sets->bench->settings.server,
+	int status = pipeline_open(&sets->pipeline, sets->bench->settings.server, NULL,
 				   sets->bench->dataset.prefix, NULL, error);
 	if (status < 0)
 		return status;

@@ -45,7 +45,7 @@ int bench_require_dpdk(const struct bench *bench, struct error *error) {
 }
 
 int bench_connect(struct bench *bench, struct error *error) {
-	return pipeline_open(&bench->pipeline, bench->settings.server, bench->dataset.prefix,
+	return pipeline_open(&bench->pipeline, bench->settings.server, NULL, bench->dataset.prefix,
 			     &bench->progress, error);
 }
 

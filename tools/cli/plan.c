@@ -65,6 +65,7 @@ static const struct option_row rows[] = {
 	 "with --server, measure for this long (default: 10)"},
 	{"cores", 0, OPTION_TEXT, FIELD(map_request.cores), "LIST", NULL, 0, 0,
 	 "with --server, the CPUs that may poll (default: those that do)"},
+	CREDENTIAL_OPTION_ROWS("", FIELD(map_request.credentials)),
 	{"root", 0, OPTION_TEXT, FIELD(root), "DIRECTORY", NULL, 0, 0,
 	 "read /sys and /proc from this copy; HWLOC_XMLFILE then gives the CPUs"},
 };
@@ -293,6 +294,8 @@ static void print_cores(const struct plan *plan) {
 static int print_plan(struct plan *plan, struct error *error) {
 	if (plan->map_request.duration_s != 0 || plan->map_request.cores != NULL)
 		return error_set(error, -EINVAL, "--seconds and --cores need --server");
+	if (credentials_are_given(&plan->map_request.credentials))
+		return error_set(error, -EINVAL, "--auth-file and the tls options need --server");
 	if (plan->port_request.interface != NULL && plan->port_request.pci.count > 0)
 		return error_set(error, -EINVAL, "give --interface or --pci, not both");
 	int status = plan->memcached_path != NULL

@@ -185,7 +185,7 @@ int plan_map_print(const struct map_request *request, const char *root, struct e
 	if (status == 0)
 		status = host_load(&host, root, error);
 	if (status == 0)
-		status = measure_queues(&proposal.measured, request->server,
+		status = measure_queues(&proposal.measured, request->server, &request->credentials,
 					(unsigned)request->duration_s, error);
 	if (status == 0)
 		status = add_cores(&proposal,

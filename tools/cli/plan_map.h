@@ -5,12 +5,13 @@
 
 #pragma once
 
-#include "common/base/error.h"
+#include "common/net/credentials.h"
 
 #include <stdint.h>
 
 struct map_request {
 	const char *server;
+	struct credential_settings credentials;
 	uint64_t duration_s;
 	const char *cores; // NULL for those that poll now
 };

@@ -10,18 +10,20 @@
 #include <unistd.h>
 
 // Adds the arrays "queues" and "ports" to `sample`.
-static int take_sample(const char *server, json_t *sample, struct error *error) {
+static int take_sample(const char *server, const struct credential_settings *credentials,
+		       json_t *sample, struct error *error) {
 	static const struct stats_group groups[] = {{"queues", "queues", "port"},
 						    {"ports", "ports", "port"}};
 	struct remote remote;
-	int status = remote_open(&remote, server, REMOTE_TCP, error);
+	int status = remote_open_as(&remote, server, credentials, error);
 	if (status < 0)
 		return status;
 	for (size_t i = 0; i < ARRAY_LENGTH(groups) && status == 0; i++)
 		status = stats_group_read(&groups[i], &remote, sample, error);
 	remote_close(&remote);
 	const json_t *queues = json_object_get(sample, "queues");
-	if (status == -EREMOTEIO || (status == 0 && json_array_size(queues) == 0))
+	if ((status == -EREMOTEIO && !remote_wants_password(error)) ||
+	    (status == 0 && json_array_size(queues) == 0))
 		return error_set(
 			error, -ENODEV,
 			"%s has no queues to measure; name a memlane whose data plane runs",
@@ -85,14 +87,15 @@ static int compare_names(const void *left, const void *right) {
 					   : (int)first->number - (int)second->number;
 }
 
-int measure_queues(struct measurement *measurement, const char *server, unsigned duration_s,
+int measure_queues(struct measurement *measurement, const char *server,
+		   const struct credential_settings *credentials, unsigned duration_s,
 		   struct error *error) {
 	json_t *first = json_object();
 	json_t *second = json_object();
-	int status = take_sample(server, first, error);
+	int status = take_sample(server, credentials, first, error);
 	if (status == 0) {
 		sleep(duration_s);
-		status = take_sample(server, second, error);
+		status = take_sample(server, credentials, second, error);
 	}
 	const json_t *earlier = json_object_get(first, "queues");
 	const json_t *later = json_object_get(second, "queues");

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cli/plan_balance.h"
+#include "common/net/credentials.h"
 
 struct measurement {
 	size_t queue_count;
@@ -20,5 +21,6 @@ struct measurement {
 };
 
 // Reads `stats queues` twice, this far apart. Refuses a server on which no queue is being polled.
-int measure_queues(struct measurement *measurement, const char *server, unsigned duration_s,
+int measure_queues(struct measurement *measurement, const char *server,
+		   const struct credential_settings *credentials, unsigned duration_s,
 		   struct error *error);

@@ -362,11 +362,11 @@ static void forward_signal(const struct child *child, int number) {
 }
 
 // Sleeps for a tick, or until a child ends or notifies us. False once we have been told to stop.
-static bool await_tick(const struct child *control, const struct child *data, bool has_config) {
+static bool await_tick(const struct child *control, const struct child *data, bool has_files) {
 	sigset_t signals = handled_signals();
 	int number = sigtimedwait(&signals, NULL, &(struct timespec){.tv_nsec = TICK_MS * 1000000});
 	// With no file to read again, SIGHUP means that the terminal has gone.
-	if (number == SIGHUP && !has_config)
+	if (number == SIGHUP && !has_files)
 		return false;
 	if (number == SIGHUP)
 		forward_signal(control, number);
@@ -393,7 +393,7 @@ int supervisor_run(const struct supervisor *supervisor, struct error *error) {
 			puts(supervisor->announcement);
 			fflush(stdout);
 		}
-	} while (status == 0 && await_tick(&control, &data, supervisor->has_config));
+	} while (status == 0 && await_tick(&control, &data, supervisor->has_files));
 	// The data plane stops first, so that nothing is served which a delete could not reach.
 	stop_child(&data, supervisor->stall_limit_ms);
 	stop_child(&control, supervisor->stall_limit_ms);

@@ -25,7 +25,7 @@ struct program {
 struct supervisor {
 	struct program control;
 	struct program data;
-	bool has_config;
+	bool has_files; // that SIGHUP has the planes read again
 	uint64_t stall_limit_ms;
 	char announcement[128]; // printed once both planes are ready
 };

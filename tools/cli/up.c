@@ -192,7 +192,8 @@ static int make_temporary_store(struct up *up, struct error *error) {
 }
 
 static int supervise(const struct up *up, struct error *error) {
-	struct supervisor supervisor = {.has_config = up->control.config_path != NULL,
+	struct supervisor supervisor = {.has_files = up->control.config_path != NULL ||
+						     security_is_on(&up->control.serving.security),
 					.stall_limit_ms = up->dataplane.stall_limit_s * 1000};
 	const struct in6_addr *address = &up->addresses.networks[0].address;
 	bool is_ipv4 = address_is_ipv4(address);

@@ -47,6 +47,10 @@ static size_t edit_distance(const char *from, const char *to) {
 	return costs[length];
 }
 
+bool option_name_is_near(const char *word, const char *name) {
+	return edit_distance(word, name) <= 2;
+}
+
 // A name that begins with the word, as memory-limit does with memory, is nearer than one that holds
 // it elsewhere, and both are nearer than any misspelling.
 static size_t name_distance(const char *word, const char *name) {

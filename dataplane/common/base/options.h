@@ -90,6 +90,8 @@ const struct option_row *option_find(const struct option_table *table, const cha
 
 // The name in the table that takes the fewest edits to reach.
 const char *option_nearest_name(const struct option_table *table, const char *name);
+// Whether a slip or two of the hand would turn one into the other.
+bool option_name_is_near(const char *word, const char *name);
 
 // A word up to its '=' or a space, for a message: the value of a mistyped option may be a password.
 struct option_name {

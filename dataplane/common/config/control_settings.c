@@ -70,6 +70,12 @@ static int apply_entry(struct control_settings *settings,
 		return config_assign(config, entry, &control_options, settings, error);
 	if (strcmp(entry->section, "dataplane") == 0) {
 		settings->has_dataplane_section = true;
+		// The control plane skips this section. An auth-file added at the end of the file
+		// would then leave it open.
+		if (option_find(&control_options, entry->key) != NULL)
+			return config_refuse(config, entry->line, error,
+					     "%s is not a key of [dataplane]; move it to [memlane]",
+					     entry->key);
 		return supervisor ? config_assign(config, entry, supervisor->table,
 						  supervisor->settings, error)
 				  : 0;

@@ -5,6 +5,7 @@
 
 #include "common/base/fd_store.h"
 #include "common/base/log.h"
+#include "common/config/protection.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -98,16 +99,27 @@ static bool have_same_bytes(int left, int right) {
 	}
 }
 
+// A server that has just been given passwords must not come back without them.
+static bool may_stand_in(enum copy_kind kind, int present) {
+	int copy = fd_store_find(kinds[kind].name, 0);
+	if (copy < 0 || have_same_bytes(copy, present))
+		return false;
+	if (protection_is_same(copy, present))
+		return true;
+	log_error("not going back to the file of the last good %s, which may differ in TLS, "
+		  "passwords or udp-allow; correct the file",
+		  kinds[kind].event);
+	return false;
+}
+
 bool last_good_try_next(const char *path) {
 	int kind = kind_in_use();
 	if (kind >= 0)
 		fd_store_replace(kinds[kind].request_name, NULL, 0);
 	int present = last_good_copy(path);
-	for (kind++; kind < COPY_KINDS; kind++) {
-		int copy = fd_store_find(kinds[kind].name, 0);
-		if (copy >= 0 && !have_same_bytes(copy, present))
+	for (kind++; kind < COPY_KINDS; kind++)
+		if (may_stand_in((enum copy_kind)kind, present))
 			break;
-	}
 	if (present >= 0)
 		close(present);
 	if (kind == COPY_KINDS)

@@ -20,5 +20,5 @@ void last_good_started(int copy);
 void last_good_reloaded(const char *path);
 
 // After a failed start, has the next one read an earlier copy. False if there is none left to try,
-// and the next then reads the file again.
+// and the next then reads the file again. A copy that may protect less than the file is not tried.
 bool last_good_try_next(const char *path);

@@ -8,7 +8,7 @@ ini = declare_dependency(
 config_dependencies = [fd_store, ini, net]
 config = declare_dependency(
   link_with: static_library('config', 'control_settings.c', 'last_good.c', 'pool_config.c',
-    'security_settings.c', 'serving_settings.c',
+    'protection.c', 'security_settings.c', 'serving_settings.c',
     dependencies: config_dependencies,
   ),
   dependencies: config_dependencies,

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "common/base/options.h"
+#include "common/base/span.h"
 #include "common/net/host_port.h"
 #include "common/net/password_file.h"
 #include "common/net/tls.h"
@@ -18,6 +19,14 @@
 #define LOGIN_PROBE "version\r\n"
 #define LOGIN_DEMAND "CLIENT_ERROR unauthenticated"
 #define LOGIN_SUCCESS "STORED"
+
+// Whether a reply begins with what a server says before the login. It takes a `set` for an attempt
+// to log in, and so has other answers than LOGIN_DEMAND to that.
+static inline bool reply_wants_login(struct span reply) {
+	return span_starts_with(reply, SPAN(LOGIN_DEMAND)) ||
+	       span_starts_with(reply, SPAN("CLIENT_ERROR auth")) ||
+	       span_starts_with(reply, SPAN("CLIENT_ERROR bad authentication"));
+}
 
 struct credential_settings {
 	bool tls; // each of the next four implies it

@@ -14,6 +14,7 @@
 #define READ_BYTES (64 * KIBIBYTE)
 #define LINE_LIMIT_BYTES (64 * KIBIBYTE)
 // Of an unexpected line, in a message.
+#define PASSWORD_CURE "; give it a password with --auth-file"
 #define SHOWN_BYTES 120
 
 // Returns the socket, or a negative errno.
@@ -231,8 +232,9 @@ int remote_receive(struct remote *remote, struct error *error) {
 	if (length < 0)
 		return errno == EINTR ? 0 : explain_failure(remote, error);
 	if (length == 0)
-		return error_set(error, -ECONNRESET, "%s closed the connection; see its log",
-				 remote->server);
+		return error_set(error, -ECONNRESET, "%s closed the connection; see its log%s",
+				 remote->server,
+				 remote->tls == NULL ? ", and whether it needs TLS" : "");
 	remote->input.bytes.length += (size_t)length;
 	return 0;
 }
@@ -255,10 +257,12 @@ static int read_with(enum reply_progress (*parse)(struct span *input, struct par
 	if (reply_line_is_error(reply->line))
 		return error_set(error, -EREMOTEIO, "%s answered: %.*s%s", remote->server,
 				 SPAN_FORMAT(reply->line),
-				 span_equal(reply->line, SPAN(LOGIN_DEMAND))
-					 ? "; give it a password with --auth-file"
-					 : "");
+				 reply_wants_login(reply->line) ? PASSWORD_CURE : "");
 	return 0;
+}
+
+bool remote_wants_password(const struct error *error) {
+	return strstr(error->text, PASSWORD_CURE) != NULL;
 }
 
 int remote_read_reply(struct remote *remote, struct parsed_reply *reply, struct error *error) {

@@ -100,5 +100,8 @@ int remote_read_stat(struct remote *remote, struct span *name, struct span *valu
 // Deletes a key: 1 if it was there, 0 if not.
 int remote_delete(struct remote *remote, const char *key, struct error *error);
 
+// Whether a read failed with this error because the server wants a login first.
+bool remote_wants_password(const struct error *error);
+
 // Fails with a message that shows a line which the caller did not expect.
 int remote_refuse_line(const struct remote *remote, struct span line, struct error *error);

@@ -58,3 +58,24 @@ def test_the_command_connects_with_flags_or_a_cluster_file(start_memlane, certif
         assert "auth-file" in memlane(*command, status=2, auth_file=None)
         assert "hostname mismatch" in memlane(*command, status=2, tls_name="other.test")
     assert "leave out --udp" in memlane("get", "--udp", "key", status=2)
+
+
+def test_the_other_commands_log_in_or_say_what_is_missing(start_memlane, certificates, tmp_path):
+    def memlane(server, *words):
+        return run(program("memlane"), *words, "-s", server.endpoint, status=2).stderr
+
+    server = start_memlane("-Y", certificates.passwords)
+    for words in (["plan"], ["selftest"], ["set", "key", "value"], ["set", "key", "two words"]):
+        assert "auth-file" in memlane(server, *words), words
+    assert "asks for a password; give memlane bench a --cluster" in memlane(server, "bench")
+
+    server = start_memlane(*certificates.all_flags)
+    flags = [f"--{name}={value}" for name, value in certificates.client_settings.items()]
+    assert "needs TLS" in memlane(server, "plan")
+    assert "no queues to measure" in memlane(server, "plan", *flags)
+    assert "If it has TLS, give memlane bench a --cluster" in memlane(server, "bench")
+    (tmp_path / "cluster").write_text(
+        f"{certificates.client_section}timeout-ms = 20000\ntcp-timeout-ms = 20000\n"
+        f"[pool]\nservers = {server.endpoint}\n")
+    run(program("memlane"), "bench", "--cluster", tmp_path / "cluster", "--keys=10",
+        "--seconds=0.05")

@@ -1,11 +1,16 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The memlane authors
 
-"""Which connections cross a restart, and what it means for the cache when one cannot."""
+"""Which connections cross a restart, and what it means for the cache when one cannot. And
+that a start which fails leaves no server open."""
+
+import signal
 
 import pytest
 
+from harness import program, run
 from harness.certificates import log_in
+from harness.environment import ROOT
 
 pytestmark = pytest.mark.sanitized
 
@@ -60,3 +65,43 @@ def test_closing_tls_is_cold_only_if_a_delete_may_be_lost(service, certificates,
     assert ("TLS cannot cross a restart" in server.log) != warm
     found = certificates.connect(service.start().address).get("key")
     assert found == (b"value" if warm else None)
+
+
+def test_a_failed_start_never_goes_back_to_less_protection(service, certificates):
+    service.start(udp_allow="10.0.0.0/8").connect().set("key", "value")
+    good, users = service.config.read_text(), certificates.passwords
+    texts = [good + lines for lines in (
+        "auth-file = /absent\n", f"auth-file = {users}\nthraeds = 2\n", f"atuh-file = {users}\n",
+        f"a stray line\r\n  AUTH_FILE = {users}", "enable-ssl\n", "-S\n",
+        "listen = mtls:127.0.0.2\n", f"[dataplane]\nauth-file = {users}\n")]
+    texts.append(good.replace("/8", "/24") + "thraeds = 2\n")
+    files = [text.encode() for text in texts] + [f"{good}enable-sasl = yes\n".encode("utf-16")]
+    service.process.stop()
+    for content in [*files, None]:
+        service.config.unlink()
+        if content is not None:
+            service.config.write_bytes(content)
+        failed = service.launch()
+        assert not service.supervisor.is_ready and failed.wait() in (1, 2), content
+        assert "not going back" in failed.log and "will try" not in failed.log, content
+    assert service.start().connect().get("key") == b"value"
+
+
+def test_a_reloaded_file_without_passwords_is_passed_over(service, certificates):
+    server = service.start(auth_file=certificates.passwords)
+    del service.settings["auth-file"]
+    service.configure()
+    server.send_signal(signal.SIGHUP)
+    server.wait_for_log("reloaded")
+    service.sections = "# No TLS yet.\na stray line\n[pool some]\nrequire-ttl = yes\n"
+    server = service.restart(auth_file=certificates.passwords)
+    assert "as it was at the last good start" in server.log
+    assert server.connect().command("get key") == DEMAND
+
+
+def test_a_guard_at_the_end_of_the_packages_file_is_not_ignored(tmp_path, certificates):
+    config = tmp_path / "memlane.conf"
+    config.write_text((ROOT / "tools/packaging/memlane.conf").read_text()
+                      + f"auth-file = {certificates.passwords}\n")
+    result = run(program("memlane-control"), "--config", config, "--check-config", status=2)
+    assert "auth-file is not a key of [dataplane]; move it to [memlane]" in result.stderr

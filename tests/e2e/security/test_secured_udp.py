@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from harness import wait_until
+from harness import program, wait_until
 from harness.appliance import METRICS_PORT, Appliance
 from harness.certificates import log_in
 from harness.namespaces import Link
@@ -70,14 +70,24 @@ def test_a_data_plane_that_was_not_told_answers_nobody(as_root, store_path, spaw
         appliance.data.stop()
         appliance.start_data(*allow)
         appliance.await_fast_path("key", b"value")
+        link.client.run(program("memlane"), "selftest", "-s", link.server_ipv4,
+                        "--auth-file", certificates.passwords)
         restart_control()
         assert_dropped(appliance.udp, appliance.tcp)
 
 
-def test_memlane_up_starts_with_udp_off(as_root, store_path, spawn, certificates):
+def test_memlane_up_keeps_udp_off_and_reloads_passwords(as_root, store_path, spawn, certificates):
     with Link(1) as link:
         appliance = Appliance(link, spawn, store_path).start_up("-Y", certificates.passwords,
                                                                 "--metrics", METRICS_PORT)
         assert log_in(appliance.tcp) == appliance.tcp.set("key", "value") == b"STORED"
         assert_dropped(appliance.udp, appliance.tcp)
         appliance.await_health(200)
+
+        appliance.up.send_signal(signal.SIGHUP)
+        appliance.up.wait_for_log("read the passwords again")
+        appliance.up.wait_for_log("the data plane has reloaded")
+        assert appliance.tcp.command("cache_memlimit 128") == b"OK"
+        wait_until(lambda: appliance.tcp.stats()["limit_maxbytes"] == 128 << 20, "the resize")
+        assert_dropped(appliance.udp, appliance.tcp)
+        assert appliance.tcp.get("key") == b"value"

@@ -20,7 +20,8 @@ struct round_trip {
 	size_t write_count, read_count;
 };
 
-int pipeline_open(struct pipeline *pipeline, const char *server, struct span prefix,
+int pipeline_open(struct pipeline *pipeline, const char *server,
+		  const struct credential_settings *credentials, struct span prefix,
 		  struct progress *progress, struct error *error) {
 	*pipeline = (struct pipeline){
 		.prefix = prefix,
@@ -28,7 +29,8 @@ int pipeline_open(struct pipeline *pipeline, const char *server, struct span pre
 		.progress = progress,
 		.request = buffer_growing(2 * VALUE_LIMIT_BYTES),
 	};
-	return remote_open(&pipeline->remote, server, REMOTE_TCP, error);
+	return credentials != NULL ? remote_open_as(&pipeline->remote, server, credentials, error)
+				   : remote_open(&pipeline->remote, server, REMOTE_TCP, error);
 }
 
 void pipeline_close(struct pipeline *pipeline) {

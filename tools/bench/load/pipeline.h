@@ -43,7 +43,9 @@ struct pipeline {
 	size_t batch_length;
 };
 
-int pipeline_open(struct pipeline *pipeline, const char *server, struct span prefix,
+// `credentials` may be NULL.
+int pipeline_open(struct pipeline *pipeline, const char *server,
+		  const struct credential_settings *credentials, struct span prefix,
 		  struct progress *progress, struct error *error);
 void pipeline_close(struct pipeline *pipeline);
 

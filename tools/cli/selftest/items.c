@@ -56,7 +56,8 @@ static struct entry entry_of_plain_get(const struct items *items) {
 	return entry_of_hit(items, least_hit_bytes(items) + 32);
 }
 
-int items_open(struct items *items, const char *server, const char *prefix, uint64_t ttl_s,
+int items_open(struct items *items, const char *server,
+	       const struct credential_settings *credentials, const char *prefix, uint64_t ttl_s,
 	       struct error *error) {
 	if (strlen(prefix) > ITEMS_PREFIX_LIMIT_BYTES || strpbrk(prefix, " \r\n") != NULL)
 		return error_set(error, -EINVAL,
@@ -66,7 +67,8 @@ int items_open(struct items *items, const char *server, const char *prefix, uint
 	uint64_t seed = clock_read_ns(CLOCK_REALTIME) ^ (uint64_t)getpid() << 32;
 	snprintf(items->prefix, sizeof(items->prefix), "%s%08" PRIx32 ":", prefix,
 		 (uint32_t)random_next(&seed));
-	int status = pipeline_open(&items->pipeline, server, span_of(items->prefix), NULL, error);
+	int status = pipeline_open(&items->pipeline, server, credentials, span_of(items->prefix),
+				   NULL, error);
 	items->pipeline.ttl_s = ttl_s;
 	return status;
 }

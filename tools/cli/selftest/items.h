@@ -24,7 +24,8 @@ struct exchange_text {
 	unsigned key_count;
 };
 
-int items_open(struct items *items, const char *server, const char *prefix, uint64_t ttl_s,
+int items_open(struct items *items, const char *server,
+	       const struct credential_settings *credentials, const char *prefix, uint64_t ttl_s,
 	       struct error *error);
 int items_store(struct items *items, struct error *error);
 

@@ -29,6 +29,7 @@ static const struct option_row rows[] = {
 	 "how long a reply may take"},
 	{"time-limit", 0, OPTION_SECONDS, FIELD(limit_s), "SECONDS", "120", 1, 3600,
 	 "stop, and fail, after this long"},
+	CREDENTIAL_OPTION_ROWS("", FIELD(credentials)),
 };
 static const struct option_table table = {
 	"memlane selftest", NULL,
@@ -111,7 +112,8 @@ int selftest_main(int argc, char **argv) {
 	test.started_ms = clock_steady_ms();
 	signal(SIGALRM, give_up);
 	alarm(lifetime_s);
-	status = items_open(&test.items, settings->server, settings->prefix, lifetime_s, &error);
+	status = items_open(&test.items, settings->server, &settings->credentials, settings->prefix,
+			    lifetime_s, &error);
 	if (status == 0) {
 		status = run(&test, &error);
 		close_test(&test);

@@ -26,6 +26,7 @@ struct selftest_settings {
 	const char *server, *prefix;
 	struct option_list targets, ports;
 	uint64_t timeout_ms, limit_s;
+	struct credential_settings credentials; // for TCP
 };
 
 // Both are 0 while it is empty.

@@ -280,7 +280,7 @@ static const char *parse_promise_reply(struct tcp_stream *stream, struct span *i
 static const char *stream_parse(struct server *server, struct span *input) {
 	static const struct command opening_version = {.kind = COMMAND_PING};
 	struct tcp_stream *stream = &server->stream;
-	if (!stream->has_served && span_starts_with(*input, SPAN(LOGIN_DEMAND)))
+	if (!stream->has_served && reply_wants_login(*input))
 		return FAULT_NEEDS_PASSWORD;
 	if (stream->promise == PROMISE_SENT) {
 		const char *fault = parse_promise_reply(stream, input);
