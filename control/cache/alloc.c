@@ -117,10 +117,9 @@ static bool sweep_class(struct eviction *eviction, struct size_class *size_class
 }
 
 static bool sweep_pool(struct eviction *eviction, unsigned pool) {
-	FOR_EACH_CLASS (size_class, eviction->worker->cache, pool)
-		if (sweep_class(eviction, size_class))
-			return true;
-	return false;
+	const struct size_class *swept = recovery_sweep_pool(eviction->worker, pool);
+	eviction->swept_chunks += swept != NULL ? swept->slab->chunks_per_page : 0;
+	return swept != NULL;
 }
 
 // During recovery, free chunks and old items are known only on the pages that have been swept. This

@@ -64,10 +64,19 @@ void cache_empty(struct cache_worker *worker, const char *reason) {
 static void end_recovery(struct cache_worker *worker) {
 	struct cache *cache = worker->cache;
 	recovery_close(cache);
+	cache->store.header->is_suspect = false;
 	int64_t item_count = cache_worker_sync_item_count(worker);
 	if (cache->adopted)
 		log_info("adopted %" PRId64 " items in %" PRIu64 " ms", item_count,
 			 clock_steady_ms() - cache->recovery.began_ms);
+}
+
+// Values move once the store has grown and its new pages are free, so that they evict nothing that
+// would have fitted.
+static bool values_may_move(const struct cache *cache) {
+	return cache->pool_move.is_open && !cache->heap.stalled &&
+	       cache->resize.stage != RESIZE_AWAITING_READERS &&
+	       cache->resize.wanted_bytes <= cache->store.geometry.size_bytes;
 }
 
 // If the data plane is stalled, the ticks finish this too.
@@ -78,7 +87,7 @@ static void rebuild_now(struct cache_worker *worker) {
 	if (cache->recovery.stage != RECOVERY_ENDING)
 		return;
 	end_recovery(worker);
-	while (cache->pool_move.is_open)
+	while (values_may_move(cache))
 		pool_move_step(worker);
 }
 
@@ -109,6 +118,7 @@ static int recover(struct cache *cache, struct startup *startup, struct error *e
 	if (!recovery_open(cache, &startup->verification) ||
 	    (worker = cache_worker_join(cache)) == NULL)
 		return report_no_memory(error);
+	recovery_clear_leftovers(worker);
 	cache->recovery.began_ms = startup->began_ms;
 	cache_record_time(cache, worker->reader.now_s);
 	if (!startup->may_rebuild_later)
@@ -224,13 +234,11 @@ static void promote_early(struct cache_worker *worker) {
 			steps++;
 }
 
-// Values move once the store has grown, so that they evict nothing that would have fitted.
 static bool step_changes(struct cache_worker *worker) {
 	struct cache *cache = worker->cache;
 	if (cache->recovery.is_open)
 		return recovery_step(worker);
-	bool moves = cache->pool_move.is_open && !cache->heap.stalled &&
-		     cache->resize.wanted_bytes <= cache->store.geometry.size_bytes;
+	bool moves = values_may_move(cache);
 	if (moves)
 		pool_move_step(worker);
 	return resize_step(worker, false) || moves;

@@ -160,11 +160,9 @@ static int check_refusing_pools(struct cache_worker *worker, const struct cache_
 }
 
 static int check_shares(const struct cache_settings *wanted, struct error *error) {
-	uint64_t total_bytes = 0;
-	for (unsigned pool = 1; pool <= wanted->plan.named_count; pool++)
-		total_bytes += pool_share_bytes(&wanted->plan.pools[pool], wanted->size_bytes);
-	if (total_bytes * 100 <= wanted->size_bytes * POOL_SHARES_LIMIT_PERCENT)
+	if (pool_plan_fits(&wanted->plan, wanted->size_bytes))
 		return 0;
+	uint64_t total_bytes = pool_plan_bytes(&wanted->plan, wanted->size_bytes);
 	return error_set(
 		error, -ENOSPC,
 		"the pools' shares would be %.1f MB of %llu, and %d%% is the most; lower them "

@@ -64,6 +64,7 @@
 #include "cache/ghosts.h"
 #include "cache/inspect.h"
 #include "cache/pools.h"
+#include "cache/recovery.h"
 #include "cache/size_class.h"
 
 // The small queues' target is at least this part of a pool's items.
@@ -280,6 +281,10 @@ static bool evict_from_pool(struct eviction *eviction, unsigned pool) {
 	enum item_place place = choose_queue(cache, pool);
 	if (place == PLACE_NONE)
 		return false;
+	// The pool may have values that recovery has not yet put on a queue.
+	if (place == PLACE_PROTECTED && cache->recovery.is_open &&
+	    recovery_sweep_pool(eviction->worker, pool) != NULL)
+		return true;
 	if (stay_with_last_class(eviction, pool, place))
 		return true;
 	struct size_class *size_class = choose_class(cache, pool, place, eviction->requester);

@@ -35,6 +35,8 @@ void pool_plan_sort(struct pool_plan *plan) {
 
 void pools_configure(struct cache *cache) {
 	const struct cache_settings *settings = &cache->settings;
+	// A percentage of memory that is still to come would be taken from the wildcard.
+	uint64_t size_bytes = MIN(settings->size_bytes, cache->store.geometry.size_bytes);
 	for (unsigned number = 0; number <= settings->plan.named_count; number++) {
 		struct pool *pool = &cache->pools[number];
 		pool->number = number;
@@ -42,7 +44,7 @@ void pools_configure(struct cache *cache) {
 		pool->evicts = !pool_refuses(settings, number);
 		write_rule_texts(pool);
 		cache->heap.pools[number].share =
-			howmany(pool_share_bytes(pool->settings, settings->size_bytes),
+			howmany(pool_share_bytes(pool->settings, size_bytes),
 				store_page_bytes(&cache->store));
 		// A pool that cannot give memory back may not borrow any.
 		cache->heap.pools[number].capped = !pool->evicts;

@@ -190,7 +190,10 @@ static void sweep_chunks(struct cache_worker *worker, struct slab *slab, uint32_
 	bool holds_items = slab != &cache->heap.overflow && !slab_is_chained(slab);
 	for (uint32_t position = slab->chunks_per_page; position-- > 0;) {
 		struct item *chunk = slab_page_chunk(slab, page, position);
-		if (!verify_reached(&cache->recovery.verification, chunk))
+		// It counts as reached from now on, so that a damaged bucket that leads here is
+		// found.
+		if (line_set_add(cache->recovery.verification.reached,
+				 store_line_of(&cache->store, chunk)))
 			slab_retire(slab, chunk);
 		else if (holds_items)
 			adopt_item(worker, &cache->classes[slab - cache->heap.slabs], chunk);
@@ -227,6 +230,16 @@ bool recovery_sweep_class(struct cache_worker *worker, struct size_class *size_c
 		recovery_sweep_page(worker, page);
 	gauge_set(&size_class->swept_below_page, page);
 	return page < end;
+}
+
+// Large items come first. Their pages take least time to sweep, and the hold-offs are small.
+struct size_class *recovery_sweep_pool(struct cache_worker *worker, unsigned pool) {
+	for (unsigned number = worker->cache->heap.class_count; number > 0; number--) {
+		struct size_class *size_class = cache_class(worker->cache, pool, number);
+		if (recovery_sweep_class(worker, size_class))
+			return size_class;
+	}
+	return NULL;
 }
 
 // Each stage's step goes on from `position`, and returns true at the stage's end.
@@ -291,13 +304,16 @@ bool recovery_open(struct cache *cache, struct verification *verification) {
 				      .began_ms = clock_steady_ms()};
 	*verification = (struct verification){0};
 	cache->heap.index_is_fixed = true;
-	// A kill in a split or a merge leaves copies of the last bucket's slots in its parent. They
-	// must be found before a write to the last bucket makes them point at nothing.
-	uint32_t last = recovery->verification.bucket_count - 1;
-	if (last >= INDEX_FIRST_BUCKETS)
-		verify_bucket(&recovery->verification, index_parent(last));
-	act_on_findings(cache);
 	return recovery->adopted.words != NULL;
+}
+
+// A kill in a split or a merge leaves copies of the last bucket's slots in its parent. They must be
+// found before a write to the last bucket makes them point at nothing.
+void recovery_clear_leftovers(struct cache_worker *worker) {
+	act_on_findings(worker->cache);
+	uint32_t last = worker->cache->recovery.verification.bucket_count - 1;
+	if (last >= INDEX_FIRST_BUCKETS)
+		lock_and_adopt_bucket(worker, index_parent(last));
 }
 
 void recovery_close(struct cache *cache) {

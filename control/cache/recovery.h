@@ -10,6 +10,8 @@
 
 // Takes the verification over. The heap has its pages. False if memory is short.
 bool recovery_open(struct cache *cache, struct verification *verification);
+// Call it once, before any write and any step.
+void recovery_clear_leftovers(struct cache_worker *worker);
 void recovery_close(struct cache *cache);
 
 // A bounded step, for the thread that ticks. False if it waits for a stalled data plane, or has
@@ -25,3 +27,5 @@ void recovery_adopt_key(struct cache_worker *worker, struct span key, uint64_t h
 // and no slab's lock. The second takes any of the class's pages, and is false if none is left.
 void recovery_sweep_page(struct cache_worker *worker, uint32_t page);
 bool recovery_sweep_class(struct cache_worker *worker, struct size_class *size_class);
+// The same for any class of the pool. Returns that class, or NULL.
+struct size_class *recovery_sweep_pool(struct cache_worker *worker, unsigned pool);

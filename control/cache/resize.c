@@ -122,9 +122,17 @@ static bool plan(struct cache_worker *worker) {
 	}
 	struct store_geometry target = geometry_of_layout(&resize->next);
 	heap_set_target(&cache->heap, &target);
-	if (target.size_bytes < store->geometry.size_bytes)
-		cache->heap.index_is_fixed = true;
-	return go_to(resize, RESIZE_WITHHOLDING);
+	if (target.size_bytes >= store->geometry.size_bytes)
+		return go_to(resize, RESIZE_WITHHOLDING);
+	cache->heap.index_is_fixed = true;
+	return go_to(resize, RESIZE_OUTLASTING_SPLITS);
+}
+
+// A reader that a split has made miss looks again only if the bucket count is still raised. So no
+// merge may undo a split until the readers of that time have finished.
+static bool outlast_splits(struct cache_worker *worker) {
+	return heap_synchronize(&worker->cache->heap, worker->reader.counters) &&
+	       go_to(&worker->cache->resize, RESIZE_WITHHOLDING);
 }
 
 // The data plane maps each piece in the grace period that follows it.
@@ -267,6 +275,7 @@ static bool publish(struct cache_worker *worker) {
 	    !layout_publish(&cache->heap, &cache->store, &resize->next))
 		return give_up(cache, resize->planned_bytes,
 			       "there is too little memory beside it");
+	pools_configure(cache);
 	resize->ghosts_have_moved |= old.ghost_count != resize->next.ghost_count;
 	return go_to(resize, RESIZE_AWAITING_READERS);
 }
@@ -324,6 +333,7 @@ static const struct stage {
 	[RESIZE_IDLE] = {start, false, false},
 	[RESIZE_PLANNING] = {plan, true, false},
 	[RESIZE_EXTENDING] = {extend, false, true},
+	[RESIZE_OUTLASTING_SPLITS] = {outlast_splits, false, true},
 	[RESIZE_WITHHOLDING] = {withhold, false, true},
 	[RESIZE_PACKING_OVERFLOW] = {pack_overflow, false, false},
 	[RESIZE_MOVING_ITEMS] = {move_items, false, true},

@@ -45,8 +45,8 @@ struct size_class {
 	uint64_t pass_items;
 	uint64_t pass_items_left;
 
-	struct list
-		timers[TIMER_RING_SECONDS]; // short-lived items, by the second of their deadline
+	// Short-lived items, by the second of their deadline.
+	struct list timers[TIMER_RING_SECONDS];
 	gauge_t timer_count;
 	uint32_t timers_done_s; // no timer is due at or before this
 
@@ -128,8 +128,8 @@ struct expiry {
 	// two, and the holder of `lock` raises them.
 	_Atomic uint32_t *page_due_s;
 	_Atomic uint32_t any_page_due_s;
-	atomic_bool
-		flushed; // the next sweep takes in every page; a flush sets it, the sweep clears it
+	// The next sweep takes in every page. A flush sets it, and the sweep clears it.
+	atomic_bool flushed;
 	struct lock lock; // its holder writes what follows
 	_Atomic uint32_t timers_done_s; // in every class
 	atomic_bool sweeping;
@@ -170,6 +170,7 @@ enum resize_stage {
 	RESIZE_IDLE,
 	RESIZE_PLANNING,
 	RESIZE_EXTENDING,
+	RESIZE_OUTLASTING_SPLITS,
 	RESIZE_WITHHOLDING,
 	RESIZE_PACKING_OVERFLOW,
 	RESIZE_MOVING_ITEMS,

@@ -6,9 +6,8 @@
 //
 // 1. heap_set_target() counts them.
 // 2. heap_withhold_pages() sets as many free pages aside, wherever those lie. The caller frees
-// pages
-//    by ordinary eviction until there are enough. So what is lost is what the policy chooses, and
-//    no write has to wait for more memory than it needs itself.
+//    pages by ordinary eviction until there are enough. So what is lost is what the policy chooses,
+//    and no write has to wait for more memory than it needs itself.
 // 3. heap_close_leaving_pages() takes the free ones out of use, and from then on each of the others
 //    as it is freed.
 // 4. heap_begin_evacuating() releases one withheld page, for the contents of one leaving page.

@@ -103,8 +103,8 @@ struct heap {
 	struct pool_pages pools[POOL_LIMIT];
 
 	struct lock split_lock;
-	uint32_t segment_count; // pages that hold the head bucket of each chain; writer: the holder
-				// of split_lock
+	// The pages that hold the head bucket of each chain. Writer: the holder of split_lock.
+	uint32_t segment_count;
 
 	// No bucket is split, since a reader may still be in one that a merge or an old layout has
 	// left behind. Writer: the thread that ticks.

@@ -9,8 +9,10 @@
 #include <stdlib.h>
 
 struct store_layout layout_for_resize(const struct store *store, uint64_t size_bytes) {
+	// A claim of more lanes than there are is about to be withdrawn.
+	uint32_t claimed = store->header->lanes_claimed;
 	return layout_of_size(size_bytes, (uint16_t)store->geometry.page_shift,
-			      store->header->lanes_claimed);
+			      MIN(claimed, store->geometry.lane_count));
 }
 
 // The last pages of the store, or else those just before the tables that are in use.

@@ -9,6 +9,15 @@
 #include <errno.h>
 #include <stddef.h>
 
+// A release of format 1 named a chain's owner in its links only after it had published the item. So
+// they can be relied on only after a run that is known to have ended cleanly.
+bool store_is_suspect(const struct store *store) {
+	const struct store_header *header = store->header;
+	if (header->identity.format_version == 1)
+		return header->run.running || !store_run_is_recorded(store);
+	return header->is_suspect;
+}
+
 // The header grows over the first lanes. Those, and the ghosts, hold nothing that must last.
 static void migrate_format_1(struct store *store) {
 	struct store_header *header = store->header;
@@ -16,6 +25,7 @@ static void migrate_format_1(struct store *store) {
 	size_t kept_bytes = offsetof(struct store_header, layouts);
 	memset(store->base + kept_bytes, 0, layout.ghosts_offset - kept_bytes);
 	header->layouts[0] = layout;
+	header->is_suspect = store_is_suspect(store);
 	// In the smallest stores some lanes have not fitted, and a resize adds them.
 	header->is_resizing = layout.lane_count < layout_of_new_store(layout.size_bytes).lane_count;
 	atomic_thread_fence(memory_order_release);

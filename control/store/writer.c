@@ -138,20 +138,14 @@ static int check_size(const struct store *store, const struct cache_settings *se
 			 settings->size_bytes / MEBIBYTE);
 }
 
-// A release of format 1 named a chain's owner in its links only after it had published the item. So
-// after a kill they cannot be relied on, as recovery does while buckets are still unchecked.
-static bool must_check_first(const struct store *store) {
-	const struct store_header *header = store->header;
-	return header->identity.format_version == 1 ? header->run.running : header->is_suspect;
-}
-
 static int verify_adopted(struct store *store, const struct cache_settings *settings,
 			  struct startup *startup, struct error *error) {
 	struct verification *verification = &startup->verification;
 	uint64_t limit_bytes = settings->rebuild_first_limit_bytes;
-	startup->may_rebuild_later = limit_bytes != 0 && store->geometry.size_bytes > limit_bytes;
+	startup->may_rebuild_later = limit_bytes != 0 && store->geometry.size_bytes > limit_bytes &&
+				     !store_is_suspect(store);
 	struct error cause;
-	int status = startup->may_rebuild_later && !must_check_first(store)
+	int status = startup->may_rebuild_later
 			     ? verify_start(verification, store, &cause)
 			     : verify_run(verification, store,
 					  (unsigned)sysconf(_SC_NPROCESSORS_ONLN), &cause);
@@ -202,7 +196,6 @@ static int resume(struct store *store, struct error *error) {
 			header->heartbeat_ms + store_outage_ms(store) - clock_steady_ms();
 		read_boot_id(header->boot_id);
 	}
-	header->is_suspect = false;
 	header->lane_limit = store->geometry.lane_count;
 	if (header->lanes_claimed > header->lane_limit &&
 	    !store_role_is_taken(store, ROLE_DATA_PLANE))

@@ -95,10 +95,23 @@ struct cache_settings {
 	void *eviction_context;
 };
 
-// For a size that could not be had. The pools keep their proportions in a smaller one.
+// The shares of the named pools together, in a store of this size.
+static inline uint64_t pool_plan_bytes(const struct pool_plan *plan, uint64_t store_bytes) {
+	uint64_t total_bytes = 0;
+	for (size_t i = 1; i <= plan->named_count; i++)
+		total_bytes += pool_share_bytes(&plan->pools[i], store_bytes);
+	return total_bytes;
+}
+
+static inline bool pool_plan_fits(const struct pool_plan *plan, uint64_t store_bytes) {
+	return pool_plan_bytes(plan, store_bytes) * 100 <= store_bytes * POOL_SHARES_LIMIT_PERCENT;
+}
+
+// For a size that could not be had. Shares that do not fit a smaller one keep their proportions.
 static inline void cache_settings_take_size(struct cache_settings *settings, uint64_t size_bytes) {
 	double scale = (double)size_bytes / (double)settings->size_bytes;
-	for (size_t i = 0; i <= settings->plan.named_count && scale < 1; i++) {
+	bool must_scale = scale < 1 && !pool_plan_fits(&settings->plan, size_bytes);
+	for (size_t i = 0; i <= settings->plan.named_count && must_scale; i++) {
 		uint64_t *share_bytes = &settings->plan.pools[i].share_bytes;
 		*share_bytes = (uint64_t)((double)*share_bytes * scale);
 	}

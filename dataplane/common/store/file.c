@@ -101,6 +101,8 @@ int store_identify(const struct store *store, const char *path, struct store_ide
 		return error_set(error, -errno, "cannot read the store %s: %m", path);
 	if (memcmp(identity->magic, STORE_MAGIC, sizeof(identity->magic)) != 0)
 		return error_set(error, -EUCLEAN, "%s is not a memlane store", path);
+	// This is read first, because a shrink may truncate the file and end at any moment.
+	bool is_resizing = file_is_resizing(store->descriptor);
 	uint64_t file_bytes = (uint64_t)lseek(store->descriptor, 0, SEEK_END);
 	if (file_bytes >= sizeof(*identity) &&
 	    (identity->format_version == 0 || identity->format_version > STORE_FORMAT_VERSION))
@@ -112,7 +114,7 @@ int store_identify(const struct store *store, const char *path, struct store_ide
 		return error_set(error, -EUCLEAN,
 				 "the store %s is truncated: only %" PRIu64 " bytes are left", path,
 				 file_bytes);
-	if ((file_bytes != identity->size_bytes && !file_is_resizing(store->descriptor)) ||
+	if ((file_bytes != identity->size_bytes && !is_resizing) ||
 	    identity->size_bytes < STORE_MINIMUM_BYTES || file_bytes > STORE_LIMIT_BYTES ||
 	    (file_bytes | identity->size_bytes) % MEBIBYTE != 0)
 		return error_set(error, -EUCLEAN,
@@ -169,6 +171,7 @@ int store_map(struct store *store, uint64_t size_bytes, bool writable, struct er
 				 size_bytes / MEBIBYTE);
 	store->mapped_bytes = size_bytes;
 	store->header = (struct store_header *)store->base;
+	store->lanes = (struct lane *)(store->header + 1);
 	return 0;
 }
 

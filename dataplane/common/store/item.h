@@ -77,8 +77,7 @@ struct link {
 	// The item's first chunk, by its cache line.
 	uint32_t owner_line; // writer: the holder of the stripe and the class's lock
 	uint32_t list_next; // lies where item.queue.next does, to link free and retired chunks
-	_Atomic uint8_t
-		state; // lies where item.state does, so that a walk of a page can skip links
+	_Atomic uint8_t state; // lies where item.state does, so that a walk can skip links
 	_Atomic uint32_t next_line; // writer: the holder of both locks, with release
 	char bytes[];
 };

@@ -126,7 +126,8 @@ struct store_header {
 
 	struct store_layout layouts[2];
 	_Atomic uint32_t is_resizing; // from before a resize's first change until after its last
-	// A control plane found damage after it had begun to serve, so the next checks first.
+	// The next control plane checks and rebuilds the store before it serves. One that finds
+	// damage while it serves sets this, and so does a migration after a kill.
 	_Atomic uint32_t is_suspect;
 	// The most lanes that a data plane may claim, and that any has; see store_claim_lanes().
 	_Atomic uint32_t lane_limit;

@@ -7,7 +7,6 @@
 
 void store_use_layout(struct store *store, const struct store_layout *layout) {
 	store->geometry = geometry_of_layout(layout);
-	store->lanes = store_at(store, store->geometry.lanes_offset);
 	store->ghosts = store_at(store, store->geometry.ghosts_offset);
 	store->directory = store_at(store, store->geometry.directory_offset);
 	store->page_table = store_at(store, store->geometry.page_table_offset);

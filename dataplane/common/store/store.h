@@ -20,7 +20,7 @@ struct store {
 	uint32_t layout_number; // the header's, when the geometry was taken
 	uint64_t hash_seed;
 	struct store_header *header;
-	struct lane *lanes;
+	struct lane *lanes; // no layout moves them
 	struct page_entry *page_table;
 	_Atomic uint32_t *directory; // the page of each segment of the index
 	_Atomic uint32_t *ghosts;

@@ -35,9 +35,14 @@ static struct cache_settings small_settings(const char *path, struct stats *stat
 }
 
 bool rig_open(struct rig *rig, const char *path) {
+	return rig_open_for_rebuild(rig, path, false);
+}
+
+bool rig_open_for_rebuild(struct rig *rig, const char *path, bool rebuilds_later) {
 	struct stats *stats = stats_create();
 	EXPECT(stats != NULL);
 	*rig = (struct rig){.settings = small_settings(path, stats), .service.stats = stats};
+	rig->settings.rebuild_first_limit_bytes = rebuilds_later;
 	struct error error;
 	if (cache_open(&rig->settings, &rig->service.cache, &error) < 0) {
 		stats_destroy(stats);

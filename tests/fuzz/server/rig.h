@@ -40,6 +40,8 @@ struct delivery {
 
 // Makes or adopts the smallest store, which is private if `path` is NULL. False if it is refused.
 bool rig_open(struct rig *rig, const char *path);
+// The same, but it may leave the checks and the rebuild to the ticks, as for a large store.
+bool rig_open_for_rebuild(struct rig *rig, const char *path, bool rebuilds_later);
 void rig_close(struct rig *rig);
 
 // Plays a server's part for one connection, and checks that the session keeps to its contract.

@@ -4,12 +4,16 @@
 // A damaged store. The input is a list of changes to a small sound one, which an lcore then answers
 // gets from, fsck verifies, and a control plane adopts and works on. None may crash or hang, and a
 // store that was adopted must be sound afterwards. The file is made in the working directory.
+//
+// If the input's length is odd, the control plane writes before it has checked the store. It may
+// then stop for damage that it meets, so it runs in a child.
 
 #include "common/store/file.h"
 #include "common/store/verify.h"
 #include "fuzz/server/rig.h"
 
 #include <fcntl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <urcu/urcu-qsbr.h>
 
@@ -24,6 +28,7 @@ enum part {
 	PART_TABLES,
 	PART_INDEX,
 	PART_ITEMS,
+	PART_LAYOUT, // the header's lines that say where the parts are, and how they are changing
 	PART_COUNT,
 };
 
@@ -49,6 +54,11 @@ static void write_store(const void *bytes, size_t count, off_t offset) {
 
 static enum part part_of(const struct store *store, uint64_t offset) {
 	uint32_t page = (uint32_t)(offset >> store->geometry.page_shift);
+	uint64_t line = offset / CACHE_LINE_BYTES;
+	if (line == store_line_of(store, &store->header->layout_number) ||
+	    (line >= store_line_of(store, store->header->layouts) &&
+	     line <= store_line_of(store, &store->header->lanes_claimed)))
+		return PART_LAYOUT;
 	if (offset < store->geometry.lanes_offset)
 		return PART_HEADER;
 	if (offset < store->geometry.directory_offset)
@@ -186,9 +196,17 @@ static void verify_as_fsck(void) {
 	store_close(&store);
 }
 
-static void work_as_control_plane(struct span reads, struct span writes) {
+static void settle(struct rig *rig) {
+	for (bool more = true; more;) {
+		more = cache_tick(rig->worker);
+		if (cache_needs_pause(rig->service.cache))
+			more = cache_use_pause(rig->worker);
+	}
+}
+
+static void work_as_control_plane(struct span reads, struct span writes, bool rebuilds_later) {
 	struct rig rig;
-	if (!rig_open(&rig, STORE_PATH))
+	if (!rig_open_for_rebuild(&rig, STORE_PATH, rebuilds_later))
 		return;
 	struct handoff handoff;
 	const struct store *store = cache_store(rig.service.cache);
@@ -198,8 +216,28 @@ static void work_as_control_plane(struct span reads, struct span writes) {
 	rig_run(&rig, writes);
 	rig_tick(&rig);
 	rig_fill(&rig, KEY_COUNT / 2);
+	rig_run(&rig, SPAN("cache_memlimit 3\r\n"));
+	settle(&rig);
 	rig_expect_sound_store(&rig);
 	rig_close(&rig);
+}
+
+// A sanitizer exits with the same status as a stop for damage, but does not mark the store.
+static void work_before_checking(struct span reads, struct span writes) {
+	write_store(&(uint32_t){0}, sizeof(uint32_t), offsetof(struct store_header, is_suspect));
+	pid_t child = fork();
+	if (child == 0) {
+		work_as_control_plane(reads, writes, true);
+		_exit(0);
+	}
+	int status;
+	EXPECT(waitpid(child, &status, 0) == child && WIFEXITED(status));
+	if (WEXITSTATUS(status) == 0)
+		return;
+	struct store store;
+	EXPECT(store_inspect(&store, STORE_PATH, &(struct error){0}) == 0);
+	EXPECT(store.header->is_suspect);
+	store_close(&store);
 }
 
 struct fixture {
@@ -232,7 +270,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 	}
 	read_as_data_plane(buffer_span(&fixture.reads));
 	verify_as_fsck();
-	work_as_control_plane(buffer_span(&fixture.reads), buffer_span(&fixture.writes));
+	if (size % 2 == 1)
+		work_before_checking(buffer_span(&fixture.reads), buffer_span(&fixture.writes));
+	else
+		work_as_control_plane(buffer_span(&fixture.reads), buffer_span(&fixture.writes),
+				      false);
 	unlink(STORE_PATH);
 	return 0;
 }

@@ -3,8 +3,11 @@
 
 // Resizing an open cache, and changing its pools.
 
+#include "cache/state.h"
 #include "unit/cache/fixture.h"
 
+#include <signal.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -178,6 +181,79 @@ static void a_walk_sees_each_key_once_while_buckets_merge(void **state) {
 		assert_int_equal(visits[i], 1);
 }
 
+// A reader that missed a key during a split would not look again if a merge had undone the split.
+static void a_grace_period_parts_splits_from_merges(void **state) {
+	struct rig *rig = *state;
+	open_at(rig, 8);
+	const struct store_header *header = cache_store(rig->cache)->header;
+	fill(rig, "gone:", 20000, 1);
+	rig_assert_sound_and_flush(rig);
+	rig_resize(rig, 4);
+	uint32_t split_epoch = 0, merge_epoch = 0;
+	for (uint32_t bucket_count = header->bucket_count; header->bucket_count == bucket_count;) {
+		merge_epoch = header->epoch_requested;
+		assert_true(cache_tick(rig->worker) || cache_needs_pause(rig->cache));
+		if (!rig->cache->heap.index_is_fixed)
+			split_epoch = header->epoch_requested;
+		if (cache_needs_pause(rig->cache))
+			cache_use_pause(rig->worker);
+	}
+	assert_true(merge_epoch > split_epoch);
+}
+
+static void shares_wait_for_the_store_to_grow(void **state) {
+	struct rig *rig = *state;
+	rig->settings.refuse_when_full = true;
+	rig_add_pool(rig, "pool:", (struct pool_settings){.share_percent = 25});
+	open_at(rig, 4);
+	rig_resize(rig, 16);
+	fill(rig, "any:", 1000, 1000);
+	rig_settle(rig);
+	assert_int_equal(cache_pool_report(rig->cache, 1).share_bytes, 4 * MEBIBYTE);
+}
+
+static void a_growth_that_fails_leaves_the_shares_alone(void **state) {
+	struct rig *rig = *state;
+	struct rlimit limit;
+	rig_add_pool(rig, "pool:", (struct pool_settings){.share_bytes = MEBIBYTE});
+	open_at(rig, 4);
+	rig_resize(rig, 16);
+	getrlimit(RLIMIT_FSIZE, &limit);
+	signal(SIGXFSZ, SIG_IGN);
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){12 * MEBIBYTE, limit.rlim_max});
+	rig_settle(rig);
+	setrlimit(RLIMIT_FSIZE, &limit);
+	assert_true(cache_memory_report(rig->cache).resize_failed);
+	assert_int_equal(file_bytes(rig), 4 * MEBIBYTE);
+	assert_int_equal(cache_pool_report(rig->cache, 1).share_bytes, MEBIBYTE);
+}
+
+static void a_start_with_more_memory_and_a_new_pool_loses_nothing(void **state) {
+	struct rig *rig = *state;
+	uint64_t random_state = 9;
+	struct key key;
+	open_at(rig, 8);
+	for (uint32_t number = 0; number < 12000; number++)
+		put_pattern(rig->worker, key_of(&key, number % 2 ? "pool:" : "any:", number),
+			    (struct pattern){1, random_length(&random_state), 0});
+	uint64_t held = rig_value_count(rig);
+	rig_close(rig);
+	rig_add_pool(rig, "pool:", (struct pool_settings){.share_percent = 50});
+	open_at(rig, 24);
+	rig_settle(rig);
+	assert_int_equal(rig_value_count(rig), held);
+	assert_int_equal(cache_pool_report(rig->cache, 1).values, count_hits(rig, "pool:", 12000));
+}
+
+// A data plane raises its claim before it looks at the limit, and may be stopped in between.
+static void a_claim_of_too_many_lanes_does_not_change_the_layout(void **state) {
+	struct rig *rig = *state;
+	open_at(rig, 4);
+	cache_store(rig->cache)->header->lanes_claimed = 200;
+	resize_fully(rig, 5);
+	assert_int_equal(cache_store(rig->cache)->geometry.lane_count, 4);
+}
+
 static void assert_refused(struct rig *rig, const char *reason) {
 	struct error error;
 	assert_true(rig_change(rig, &error) < 0);
@@ -318,6 +394,11 @@ int main(void) {
 		RIG_TEST(full_stores_shrink_whether_new_or_resized),
 		RIG_TEST(claimed_lanes_outlast_a_shrink),
 		RIG_TEST(a_walk_sees_each_key_once_while_buckets_merge),
+		RIG_TEST(a_grace_period_parts_splits_from_merges),
+		RIG_TEST(shares_wait_for_the_store_to_grow),
+		RIG_TEST(a_growth_that_fails_leaves_the_shares_alone),
+		RIG_TEST(a_start_with_more_memory_and_a_new_pool_loses_nothing),
+		RIG_TEST(a_claim_of_too_many_lanes_does_not_change_the_layout),
 		RIG_TEST(a_change_that_overfills_a_refusing_pool_is_refused),
 		RIG_TEST(a_shrink_that_no_longer_fits_is_given_up),
 		RIG_TEST(values_follow_their_prefix_and_keep_their_timers),

@@ -96,6 +96,94 @@ static void a_full_pool_that_refuses_writes_finds_its_free_chunks(void **state) 
 		assert_int_equal(get(rig, "k:", number), 1);
 }
 
+static void holdoffs_outlast_values_that_are_not_yet_on_a_queue(void **state) {
+	struct rig *rig = *state;
+	struct key key;
+	rig_open(rig);
+	for (uint32_t number = 0; number < 20000; number++)
+		put(rig, "k:", number, (struct pattern){1, 1000, 0});
+	for (uint32_t number = 0; number < 8000; number++) {
+		if (number == 4000)
+			restart_unbuilt(rig);
+		assert_int_equal(delete_key(rig->worker, key_of(&key, "held:", number), 600),
+				 CACHE_NOT_FOUND);
+	}
+	assert_int_equal(rig_counter(rig, COUNTER_guard_evictions), 0);
+}
+
+// Overwrites spread each chain over several pages.
+static void fill_with_chains(struct rig *rig) {
+	uint64_t random_state = 5;
+	for (uint32_t step = 0; step < 3000; step++)
+		put(rig, "k:", (uint32_t)random_below(&random_state, 1000),
+		    (struct pattern){1, 5000 + random_below(&random_state, 40000), 0});
+}
+
+static void forget_owners_of_links(struct rig *rig) {
+	const struct store *store = cache_store(rig->cache);
+	struct key key;
+	for (uint32_t number = 0; number < 1000; number++) {
+		const struct item *item =
+			lookup_of(cache_worker_reader(rig->worker), key_of(&key, "k:", number))
+				.item;
+		struct link *link = item ? link_at(store, &item_chain(item)->first_line) : NULL;
+		for (; link != NULL; link = link_at(store, &link->next_line))
+			link->owner_line = 0;
+	}
+}
+
+static void write_small_values_then_read_chains(struct rig *rig) {
+	for (uint32_t number = 0; number < 5000; number++)
+		put(rig, "new:", number, (struct pattern){1, 1000, 0});
+	rig_settle(rig);
+	for (uint32_t number = 0; number < 1000; number++)
+		get(rig, "k:", number);
+	rig_assert_sound_and_flush(rig);
+}
+
+// This is what a kill of a release of format 1 may leave.
+static void a_suspect_store_does_not_rely_on_the_owners_in_its_links(void **state) {
+	struct rig *rig = *state;
+	rig_open(rig);
+	fill_with_chains(rig);
+	forget_owners_of_links(rig);
+	cache_store(rig->cache)->header->is_suspect = true;
+	rig_close(rig);
+	rig->settings.rebuild_first_limit_bytes = 1;
+	rig_open(rig);
+	write_small_values_then_read_chains(rig);
+	assert_false(cache_store(rig->cache)->header->is_suspect);
+}
+
+static void assert_stops_for_damage(struct rig *rig, void (*work)(struct rig *rig)) {
+	rig_close(rig);
+	rig->settings.rebuild_first_limit_bytes = 1;
+	pid_t child = fork_child();
+	if (child == 0) {
+		rig_open(rig);
+		work(rig);
+		_exit(0);
+	}
+	int status;
+	waitpid(child, &status, 0);
+	assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 1);
+}
+
+static void write_one_chain_and_settle(struct rig *rig) {
+	for (uint32_t number = 0; rig_counter(rig, COUNTER_grace_periods) == 0; number++)
+		put(rig, "new:", number, (struct pattern){1, 5000, 0});
+	rig_settle(rig);
+}
+
+// The links seem unused and are freed, so the items that lead to them must not be adopted later.
+static void links_with_damaged_owners_stop_the_run(void **state) {
+	struct rig *rig = *state;
+	rig_open(rig);
+	fill_with_chains(rig);
+	forget_owners_of_links(rig);
+	assert_stops_for_damage(rig, write_one_chain_and_settle);
+}
+
 static void damage_that_is_found_later_stops_the_run_and_the_next_refuses_the_store(void **state) {
 	struct rig *rig = *state;
 	rig_open(rig);
@@ -103,17 +191,7 @@ static void damage_that_is_found_later_stops_the_run_and_the_next_refuses_the_st
 	cache_worker_begin(rig->worker);
 	*(char *)item_key(lookup_of(cache_worker_reader(rig->worker), SPAN("key")).item).data = 'K';
 	cache_worker_end(rig->worker);
-	rig_close(rig);
-	rig->settings.rebuild_first_limit_bytes = 1;
-	pid_t child = fork_child();
-	if (child == 0) {
-		rig_open(rig);
-		rig_settle(rig);
-		_exit(0);
-	}
-	int status;
-	waitpid(child, &status, 0);
-	assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 1);
+	assert_stops_for_damage(rig, rig_settle);
 	struct error error;
 	assert_int_equal(cache_open(&rig->settings, &rig->cache, &error), -EUCLEAN);
 }
@@ -123,6 +201,9 @@ int main(void) {
 		RIG_TEST(gets_sets_and_deletes_need_no_rebuild),
 		RIG_TEST(a_full_store_evicts_only_old_items_and_no_more_than_it_must),
 		RIG_TEST(a_full_pool_that_refuses_writes_finds_its_free_chunks),
+		RIG_TEST(holdoffs_outlast_values_that_are_not_yet_on_a_queue),
+		RIG_TEST(a_suspect_store_does_not_rely_on_the_owners_in_its_links),
+		RIG_TEST(links_with_damaged_owners_stop_the_run),
 		RIG_TEST(damage_that_is_found_later_stops_the_run_and_the_next_refuses_the_store),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
