@@ -23,6 +23,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
+// A client that has gone may have left deletes behind its gets. Replies that are thrown away cost
+// little here, so this lets it have asked for many large values.
+#define DISCARD_LIMIT_BYTES (64 * MEBIBYTE)
+
 // Gives the workers the clients that have waited through a restart. None is refused at
 // --conn-limit, since the requests that it has already sent would be lost.
 static int assign_waiting_clients(struct server *server, struct error *error) {
@@ -201,6 +205,7 @@ static int run_server(struct control_settings *settings, struct process *process
 		.front.session_kind = &client_session_kind,
 		.front.value_limit_bytes = settings->cache.value_limit_bytes,
 		.front.output_limit_bytes = settings->cache.value_limit_bytes + LONG_LINE_BYTES,
+		.front.discard_limit_bytes = DISCARD_LIMIT_BYTES,
 		.front.copied_bytes = copied_bytes,
 		.front.settings = &settings->serving,
 		.front.connection_limit = process->connection_limit,

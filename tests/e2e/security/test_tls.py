@@ -198,3 +198,18 @@ def test_a_forged_record_ends_the_connection(start_memlane, certificates):
         client.read_line()
     other = certificates.connect(server.address)
     wait_until(lambda: other.stats()["ssl_proto_errors"] == 1, "the count")
+
+
+@pytest.mark.parametrize("with_tls", [False, True])
+@pytest.mark.parametrize("value_bytes", [20000, 200000])
+def test_a_delete_behind_gets_outlasts_its_client(start_memlane, certificates, with_tls,
+                                                  value_bytes):
+    server = start_memlane(*certificates.flags * with_tls)
+    other, leaving = (certificates.connect(server.address) if with_tls else server.connect()
+                      for _ in range(2))
+    other.set("large", bytes(value_bytes))
+    leaving.set("key", "old")
+    with server.frozen():
+        leaving.send("get large\r\n" * 100 + "delete key noreply\r\n")
+        leaving.close()
+    wait_until(lambda: other.get("key") is None, "the delete", timeout_s=10)
