@@ -31,9 +31,9 @@ static void check_old_store(struct doctor *doctor, const struct stat *file, int 
 			cache->store_path);
 }
 
-// The size of the huge pages that a store yet to be made will take, or 0. The service may make the
-// store's directory as it starts, so this looks at the nearest directory that exists.
-static uint64_t new_store_page_bytes(const struct doctor *doctor, char *path) {
+// The size of the huge pages that the store takes, or 0. The service may make the store's directory
+// as it starts, so this looks at the nearest directory that exists.
+static uint64_t find_page_bytes(const struct doctor *doctor, char *path) {
 	struct statfs system = {0};
 	for (char *directory = dirname(path); statfs(directory, &system) < 0 && directory[1];)
 		directory = dirname(directory);
@@ -58,26 +58,34 @@ static void check_store_size(struct doctor *doctor, uint64_t page_bytes) {
 			      lane_count, lane_count * LANE_QUEUE_LIMIT);
 }
 
-// Returns the size of the huge pages that the store has yet to take, or 0.
-static uint64_t check_store(struct doctor *doctor) {
+// The huge pages that a store has yet to take, because it is new or is to grow.
+struct store_need {
+	uint64_t page_bytes; // 0 if it is not on huge pages
+	uint64_t missing_bytes;
+};
+
+static struct store_need check_store(struct doctor *doctor) {
 	char path[PATH_MAX];
 	snprintf(path, sizeof(path), "%s%s", doctor->host.root, doctor->control.cache.store_path);
-	struct stat file;
+	struct stat file = {0};
 	int failure = stat(path, &file) < 0 ? errno : 0;
-	uint64_t page_bytes = 0;
-	if (failure == ENOENT)
-		page_bytes = new_store_page_bytes(doctor, path);
-	else
+	if (failure != ENOENT)
 		check_old_store(doctor, &file, failure);
-	check_store_size(doctor, page_bytes);
-	return page_bytes;
+	struct store_need need = {0};
+	if (failure == ENOENT || S_ISREG(file.st_mode))
+		need.page_bytes = find_page_bytes(doctor, path);
+	uint64_t size_bytes = doctor->control.cache.size_bytes;
+	if (need.page_bytes != 0)
+		need.missing_bytes = size_bytes - MIN(size_bytes, (uint64_t)file.st_size);
+	check_store_size(doctor, need.page_bytes);
+	return need;
 }
 
-static uint64_t store_share_bytes(const struct doctor *doctor, int node) {
-	const struct cache_settings *cache = &doctor->control.cache;
-	if (cache->placement.kind != PLACEMENT_NODE)
-		return howmany(cache->size_bytes, (uint64_t)doctor->host.node_limit);
-	return cache->placement.node == (unsigned)node ? cache->size_bytes : 0;
+static uint64_t store_share_bytes(const struct doctor *doctor, uint64_t missing_bytes, int node) {
+	const struct store_placement *placement = &doctor->control.cache.placement;
+	if (placement->kind != PLACEMENT_NODE)
+		return howmany(missing_bytes, (uint64_t)doctor->host.node_limit);
+	return placement->node == (unsigned)node ? missing_bytes : 0;
 }
 
 // A running data plane has taken its huge pages already. The interface of its exception path has a
@@ -88,7 +96,7 @@ static bool data_plane_runs(const struct doctor *doctor) {
 }
 
 // Returns how much memory DPDK will pin.
-static uint64_t check_huge_pages(struct doctor *doctor, uint64_t page_bytes) {
+static uint64_t check_huge_pages(struct doctor *doctor, struct store_need store) {
 	uint64_t pinned_bytes = 0;
 	for (int node = 0; node < doctor->host.node_limit; node++) {
 		uint64_t dpdk_bytes =
@@ -96,8 +104,8 @@ static uint64_t check_huge_pages(struct doctor *doctor, uint64_t page_bytes) {
 		pinned_bytes += dpdk_bytes;
 		struct huge_page_need need = {
 			.dpdk_bytes = data_plane_runs(doctor) ? 0 : dpdk_bytes,
-			.store_bytes = page_bytes != 0 ? store_share_bytes(doctor, node) : 0,
-			.store_has_gibibyte_pages = page_bytes == GIBIBYTE,
+			.store_bytes = store_share_bytes(doctor, store.missing_bytes, node),
+			.store_has_gibibyte_pages = store.page_bytes == GIBIBYTE,
 		};
 		uint64_t bytes = need.dpdk_bytes + need.store_bytes;
 		struct error error;
@@ -127,8 +135,7 @@ static void check_memlock(struct doctor *doctor, uint64_t pinned_bytes) {
 }
 
 void doctor_check_memory(struct doctor *doctor) {
-	uint64_t store_page_bytes = check_store(doctor);
-	uint64_t pinned_bytes = check_huge_pages(doctor, store_page_bytes);
+	uint64_t pinned_bytes = check_huge_pages(doctor, check_store(doctor));
 	if (pinned_bytes > 0)
 		check_memlock(doctor, pinned_bytes);
 }

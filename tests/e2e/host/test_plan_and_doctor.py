@@ -160,13 +160,22 @@ def test_a_ready_host_has_no_fault(host):
 
 
 @pytest.mark.root
-def test_the_doctor_sees_what_would_stop_the_control_plane_serving(host):
+def test_the_doctor_minds_an_address_without_writes_and_not_a_store_to_be_resized(host):
     host.set_huge_pages(1, 100, 100)
     host.write("dev/shm/none", (2 << 20) * "x")
     flags = "--pci", FAR, *ADDRESS, "--cores", 9
-    report = host.examine(*flags, status=1).stdout
-    assert "has 2 MiB, and memory-limit is 64 MiB" in report and "leases at 10.0.0.1" in report
-    assert "leases at" not in host.examine(*flags, "--discard-store", "-l", "0.0.0.0").stdout
+    assert "leases at 10.0.0.1" in host.examine(*flags).stdout
+    assert "leases at" not in host.examine(*flags, "-l", "0.0.0.0").stdout
+
+
+@pytest.mark.root
+def test_the_doctor_counts_the_huge_pages_that_a_store_would_grow_into(host):
+    host.set_huge_pages(1, 40, 40)
+    host.write("dev/hugepages/store", (2 << 20) * "x")
+    flags = ("--pci", FAR, *ADDRESS, "--cores", 9, "--store-node", 1, "--store",
+             "/dev/hugepages/store")
+    host.examine(*flags, "-m", 36)
+    assert "node 1 needs 81 MiB" in host.examine(*flags, "-m", 38, status=1).stdout
 
 
 @pytest.mark.parametrize("store, message", [
