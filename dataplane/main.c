@@ -130,11 +130,13 @@ static int attach(struct daemon *daemon, struct error *error) {
 }
 
 // A control plane that replaces a store marks the old one as retired. But if the file was deleted
-// it cannot, so we also check that the path still leads to our file.
+// it cannot, so we also check that the path still leads to our file. Under a limit on address
+// space, a store that has grown must be mapped anew too.
 static bool store_is_superseded(const struct daemon *daemon) {
 	struct stat ours;
 	struct stat named;
 	return store_is_discarded(&daemon->store) ||
+	       daemon->store.header->identity.size_bytes > daemon->store.reserved_bytes ||
 	       (fstat(daemon->store.descriptor, &ours) == 0 &&
 		stat(store_path(daemon), &named) == 0 &&
 		(ours.st_dev != named.st_dev || ours.st_ino != named.st_ino));

@@ -105,9 +105,13 @@ def test_what_is_installed_is_fit_for_use(host):
                     $(pkg-config --cflags --libs memlane)""")
     assert re.search(r"libmemlane.so.0 => /(usr/)?lib/", host.run("ldd /tmp/hello"))
 
+    host.run("""cd /etc/memlane && echo app:secret >passwords
+                openssl req -x509 -newkey ed25519 -noenc -subj /CN=cache -keyout server.key \\
+                    -out server.pem 2>&1""")
     host.run(f"sed -E 's/^#([a-z[])/\\1/' {CONFIG} >/tmp/every-example.conf")
     assert "[pool sessions]" in host.run(
         "memlane-control --config /tmp/every-example.conf --check-config")
+    host.run("cd /etc/memlane && rm passwords server.key server.pem")
     host.run("dpkg --purge memlane-sync")
     assert host.take_systemctl_calls() == ["stop memlane-sync.service"]
 
