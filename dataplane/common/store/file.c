@@ -11,7 +11,6 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -158,12 +157,14 @@ static int map_range(const struct store *store, uint64_t start, uint64_t end, bo
 }
 
 // The space for the largest store is reserved at once, so that no address changes in a resize.
+// If it cannot be had, as under `ulimit -v` or Valgrind, the mapping cannot grow.
 int store_map(struct store *store, uint64_t size_bytes, bool writable, struct error *error) {
-	struct rlimit space = {0};
-	getrlimit(RLIMIT_AS, &space);
-	bool may_grow = writable && space.rlim_cur > 2 * STORE_LIMIT_BYTES;
-	store->reserved_bytes = may_grow ? STORE_LIMIT_BYTES : size_bytes;
+	store->reserved_bytes = writable ? STORE_LIMIT_BYTES : size_bytes;
 	store->base = reserve_aligned(store->descriptor, store->reserved_bytes + SPARE_BYTES);
+	if (store->base == NULL) {
+		store->reserved_bytes = size_bytes;
+		store->base = reserve_aligned(store->descriptor, size_bytes + SPARE_BYTES);
+	}
 	if (store->base == NULL || map_range(store, 0, size_bytes, writable) < 0)
 		return error_set(error, -errno,
 				 "cannot map a store of %llu MB: %m; lower -m or raise the limit "
@@ -300,12 +301,6 @@ int store_attach(struct store *store, const char *path, struct error *error) {
 		store_close(store);
 		return error_set(error, -EAGAIN,
 				 "the store %s is not ready; start memlane-control on it", path);
-	}
-	if (store->reserved_bytes < STORE_LIMIT_BYTES) {
-		store_close(store);
-		return error_set(error, -ENOMEM,
-				 "a data plane reserves address space for the largest store; lift "
-				 "`ulimit -v`");
 	}
 	store_seek_huge_pages(store, 0, store->mapped_bytes);
 	return 0;
