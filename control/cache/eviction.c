@@ -275,20 +275,29 @@ static bool stay_with_last_class(struct eviction *eviction, unsigned pool, enum 
 	return false;
 }
 
+// During recovery the queues hold only a part of the pool. If the victim would be a hold-off or a
+// value written since the start, there may be a better one on an unswept page. False if it swept
+// none.
+static bool sweep_instead(struct cache_worker *worker, const struct size_class *size_class,
+			  enum item_place place) {
+	const struct recovery *recovery = &worker->cache->recovery;
+	if (LIKELY(!recovery->is_open) || place == PLACE_MAIN)
+		return false;
+	bool is_new = gauge_get(&size_class->queues[place].oldest_serial) >= recovery->first_serial;
+	return (is_new || place == PLACE_PROTECTED) &&
+	       recovery_sweep_pool(worker, size_class->pool->number) != NULL;
+}
+
 // False if the pool is empty.
 static bool evict_from_pool(struct eviction *eviction, unsigned pool) {
 	struct cache *cache = eviction->worker->cache;
 	enum item_place place = choose_queue(cache, pool);
 	if (place == PLACE_NONE)
 		return false;
-	// The pool may have values that recovery has not yet put on a queue.
-	if (place == PLACE_PROTECTED && cache->recovery.is_open &&
-	    recovery_sweep_pool(eviction->worker, pool) != NULL)
-		return true;
 	if (stay_with_last_class(eviction, pool, place))
 		return true;
 	struct size_class *size_class = choose_class(cache, pool, place, eviction->requester);
-	if (size_class != NULL)
+	if (size_class != NULL && !sweep_instead(eviction->worker, size_class, place))
 		work_on_queue(eviction, size_class, place, false);
 	return true;
 }

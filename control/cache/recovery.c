@@ -300,8 +300,9 @@ bool recovery_step(struct cache_worker *worker) {
 
 bool recovery_open(struct cache *cache, struct verification *verification) {
 	struct recovery *recovery = &cache->recovery;
-	*recovery = (struct recovery){true, *verification, line_set_create(&cache->store),
-				      .began_ms = clock_steady_ms()};
+	*recovery =
+		(struct recovery){true, cache->next_serial, *verification,
+				  line_set_create(&cache->store), .began_ms = clock_steady_ms()};
 	*verification = (struct verification){0};
 	cache->heap.index_is_fixed = true;
 	return recovery->adopted.words != NULL;

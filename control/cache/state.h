@@ -159,6 +159,7 @@ enum recovery_stage {
 // See recovery.c.
 struct recovery {
 	bool is_open; // it changes only while other threads are paused
+	uint64_t first_serial; // of this run
 	struct verification verification;
 	struct line_set adopted; // buckets and items; writer: the holder of the stripe or the slab
 	_Atomic enum recovery_stage stage; // writer of this and the rest: the thread that ticks

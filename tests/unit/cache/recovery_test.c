@@ -14,7 +14,8 @@ static void restart_unbuilt(struct rig *rig) {
 	rig->settings.rebuild_first_limit_bytes = 1;
 	rig_open(rig);
 	assert_true(cache_memory_report(rig->cache).rebuilding);
-	assert_int_equal(rig_value_count(rig), 0);
+	// The start itself checks one bucket.
+	assert_in_range(rig_value_count(rig), 0, 3 * BUCKET_SLOTS);
 }
 
 static void put(struct rig *rig, const char *prefix, uint32_t number, struct pattern pattern) {
@@ -94,6 +95,26 @@ static void a_full_pool_that_refuses_writes_finds_its_free_chunks(void **state) 
 	put(rig, "k:", 0, (struct pattern){2, 50, 0});
 	for (uint32_t number = 1; number < count - 1; number++)
 		assert_int_equal(get(rig, "k:", number), 1);
+}
+
+// The old values on most pages have been read, so the new ones are soon alone in the small queues.
+static void new_values_get_their_time_in_the_small_queues(void **state) {
+	struct rig *rig = *state;
+	rig_open(rig);
+	for (uint32_t number = 0; number < 14000; number++) {
+		put(rig, "old:", number, (struct pattern){1, 1000, 0});
+		get(rig, "old:", number);
+	}
+	for (uint32_t number = 0; rig_counter(rig, COUNTER_evictions) == 0; number++)
+		put(rig, "unread:", number, (struct pattern){1, 1000, 0});
+	restart_unbuilt(rig);
+	for (uint32_t number = 0; number < 600; number++)
+		put(rig, "new:", number, (struct pattern){1, 1000, 0});
+	uint32_t hits = 0;
+	for (uint32_t number = 0; number < 600; number++)
+		hits += get(rig, "new:", number);
+	// A step of eviction may run on from the last old value into the new ones.
+	assert_in_range(hits, 580, 600);
 }
 
 static void holdoffs_outlast_values_that_are_not_yet_on_a_queue(void **state) {
@@ -201,6 +222,7 @@ int main(void) {
 		RIG_TEST(gets_sets_and_deletes_need_no_rebuild),
 		RIG_TEST(a_full_store_evicts_only_old_items_and_no_more_than_it_must),
 		RIG_TEST(a_full_pool_that_refuses_writes_finds_its_free_chunks),
+		RIG_TEST(new_values_get_their_time_in_the_small_queues),
 		RIG_TEST(holdoffs_outlast_values_that_are_not_yet_on_a_queue),
 		RIG_TEST(a_suspect_store_does_not_rely_on_the_owners_in_its_links),
 		RIG_TEST(links_with_damaged_owners_stop_the_run),
