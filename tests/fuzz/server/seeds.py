@@ -81,10 +81,10 @@ def bursts():
 
 
 def store_changes():
-    """One byte more in front has the store written to before it is checked."""
+    """The spare bytes in front set store_fuzz's choices."""
     for part in range(6):
         for kind in range(4):
-            yield bytes(kind % 2) + struct.pack("<BBHB3s", part, kind, 3, 8, b"\x01\x00\x10")
+            yield bytes(kind) + struct.pack("<BBHB3s", part, kind, 3, 8, b"\x01\x00\x10")
 
 
 # For each target: its program, its seeds, and its longest input.

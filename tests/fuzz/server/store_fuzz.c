@@ -4,9 +4,6 @@
 // A damaged store. The input is a list of changes to a small sound one, which an lcore then answers
 // gets from, fsck verifies, and a control plane adopts and works on. None may crash or hang, and a
 // store that was adopted must be sound afterwards. The file is made in the working directory.
-//
-// If the input's length is odd, the control plane writes before it has checked the store. It may
-// then stop for damage that it meets, so it runs in a child.
 
 #include "common/store/file.h"
 #include "common/store/verify.h"
@@ -30,6 +27,12 @@ enum part {
 	PART_ITEMS,
 	PART_LAYOUT, // the header's lines that say where the parts are, and how they are changing
 	PART_COUNT,
+};
+
+// The low bits of the input's length say what else the control plane does.
+enum choice {
+	WRITES_BEFORE_CHECKING = 1, // it may then stop for damage, so it runs in a child
+	RESIZES = 2,
 };
 
 struct image {
@@ -204,9 +207,9 @@ static void settle(struct rig *rig) {
 	}
 }
 
-static void work_as_control_plane(struct span reads, struct span writes, bool rebuilds_later) {
+static void work_as_control_plane(struct span reads, struct span writes, size_t choices) {
 	struct rig rig;
-	if (!rig_open_for_rebuild(&rig, STORE_PATH, rebuilds_later))
+	if (!rig_open_for_rebuild(&rig, STORE_PATH, choices & WRITES_BEFORE_CHECKING))
 		return;
 	struct handoff handoff;
 	const struct store *store = cache_store(rig.service.cache);
@@ -216,18 +219,19 @@ static void work_as_control_plane(struct span reads, struct span writes, bool re
 	rig_run(&rig, writes);
 	rig_tick(&rig);
 	rig_fill(&rig, KEY_COUNT / 2);
-	rig_run(&rig, SPAN("cache_memlimit 3\r\n"));
+	if (choices & RESIZES)
+		rig_run(&rig, SPAN("cache_memlimit 3\r\n"));
 	settle(&rig);
 	rig_expect_sound_store(&rig);
 	rig_close(&rig);
 }
 
 // A sanitizer exits with the same status as a stop for damage, but does not mark the store.
-static void work_before_checking(struct span reads, struct span writes) {
+static void work_in_child(struct span reads, struct span writes, size_t choices) {
 	write_store(&(uint32_t){0}, sizeof(uint32_t), offsetof(struct store_header, is_suspect));
 	pid_t child = fork();
 	if (child == 0) {
-		work_as_control_plane(reads, writes, true);
+		work_as_control_plane(reads, writes, choices);
 		_exit(0);
 	}
 	int status;
@@ -270,11 +274,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 	}
 	read_as_data_plane(buffer_span(&fixture.reads));
 	verify_as_fsck();
-	if (size % 2 == 1)
-		work_before_checking(buffer_span(&fixture.reads), buffer_span(&fixture.writes));
+	struct span reads = buffer_span(&fixture.reads), writes = buffer_span(&fixture.writes);
+	if (size & WRITES_BEFORE_CHECKING)
+		work_in_child(reads, writes, size);
 	else
-		work_as_control_plane(buffer_span(&fixture.reads), buffer_span(&fixture.writes),
-				      false);
+		work_as_control_plane(reads, writes, size);
 	unlink(STORE_PATH);
 	return 0;
 }

@@ -76,6 +76,23 @@ def test_service_is_back_soon_after_it(stalled, number):
     stalled.control.wait_for_log("stall is over")
 
 
+@pytest.mark.parametrize("size_mib", [7, 33])
+def test_a_resize_waits_for_it(stalled, store_path, size_mib):
+    """The stopped lcore may be reading the pages that would go, and has not mapped new ones."""
+    client = stalled.tcp
+    evictions = client.stats()["evictions"]
+    assert client.command(f"cache_memlimit {size_mib}") == b"OK"
+    time.sleep(0.2)
+    stats = client.stats()
+    assert (stats["resizing"], stats["evictions"]) == (1, evictions)
+    assert store_path.stat().st_size == 16 << 20
+    stalled.data.send_signal(signal.SIGCONT)
+    wait_until(lambda: not client.stats()["resizing"], "the resize")
+    assert store_path.stat().st_size == size_mib << 20
+    client.set_many((f"later:{number}", VALUE) for number in range(20_000))
+    stalled.await_fast_path("later:19999", VALUE)
+
+
 def test_a_new_control_plane_waits_for_it_too(stalled):
     """Retired chunks look free after a kill, and the stopped lcore may be reading any of them."""
     item_count = stalled.tcp.stats()["curr_items"]
