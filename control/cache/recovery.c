@@ -190,8 +190,7 @@ static void sweep_chunks(struct cache_worker *worker, struct slab *slab, uint32_
 	bool holds_items = slab != &cache->heap.overflow && !slab_is_chained(slab);
 	for (uint32_t position = slab->chunks_per_page; position-- > 0;) {
 		struct item *chunk = slab_page_chunk(slab, page, position);
-		// It counts as reached from now on, so that a damaged bucket that leads here is
-		// found.
+		// It counts as reached from now on, so that any later way to it shows as damage.
 		if (line_set_add(cache->recovery.verification.reached,
 				 store_line_of(&cache->store, chunk)))
 			slab_retire(slab, chunk);

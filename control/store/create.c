@@ -130,5 +130,5 @@ int store_create(struct store *store, const struct cache_settings *settings, str
 					  : open_private(store, settings, error);
 	if (status == 0)
 		status = store_map(store, settings->size_bytes, true, error);
-	return status < 0 ? status : format(store, settings, error);
+	return status != 0 ? status : format(store, settings, error);
 }

@@ -252,8 +252,8 @@ static void check_buckets(void *context, uint64_t first, uint64_t end) {
 }
 
 struct line_set line_set_create(const struct store *store) {
-	return (struct line_set){
-		calloc(store->geometry.size_bytes / CACHE_LINE_BYTES / 64, sizeof(uint64_t))};
+	return (struct line_set){calloc(store->geometry.size_bytes / CACHE_LINE_BYTES / 64,
+					sizeof(_Atomic uint64_t))};
 }
 
 static int report_no_memory(struct error *error) {

@@ -9,7 +9,10 @@
 #include "common/store/verify.h"
 #include "fuzz/server/rig.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <urcu/urcu-qsbr.h>
@@ -231,11 +234,13 @@ static void work_in_child(struct span reads, struct span writes, size_t choices)
 	write_store(&(uint32_t){0}, sizeof(uint32_t), offsetof(struct store_header, is_suspect));
 	pid_t child = fork();
 	if (child == 0) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		work_as_control_plane(reads, writes, choices);
 		_exit(0);
 	}
 	int status;
-	EXPECT(waitpid(child, &status, 0) == child && WIFEXITED(status));
+	// libFuzzer's timer interrupts the wait.
+	EXPECT(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && WIFEXITED(status));
 	if (WEXITSTATUS(status) == 0)
 		return;
 	struct store store;

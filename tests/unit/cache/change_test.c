@@ -199,6 +199,10 @@ static void a_grace_period_parts_splits_from_merges(void **state) {
 			cache_use_pause(rig->worker);
 	}
 	assert_true(merge_epoch > split_epoch);
+	// Nor may a split clear a merged bucket that a reader is still in.
+	uint32_t merged_count = header->bucket_count;
+	fill(rig, "new:", 10000, 1);
+	assert_int_equal(header->bucket_count, merged_count);
 }
 
 static void shares_wait_for_the_store_to_grow(void **state) {

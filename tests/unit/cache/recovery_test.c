@@ -3,6 +3,7 @@
 
 // Serving a store whose queues have not been rebuilt yet. No test ticks until it has seen that.
 
+#include "cache/recovery.h"
 #include "unit/cache/fixture.h"
 
 #include <errno.h>
@@ -190,19 +191,59 @@ static void assert_stops_for_damage(struct rig *rig, void (*work)(struct rig *ri
 	assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 1);
 }
 
-static void write_one_chain_and_settle(struct rig *rig) {
-	for (uint32_t number = 0; rig_counter(rig, COUNTER_grace_periods) == 0; number++)
-		put(rig, "new:", number, (struct pattern){1, 5000, 0});
+static void sweep_one_page_and_settle(struct rig *rig) {
+	const struct item *item = lookup_of(cache_worker_reader(rig->worker), SPAN("next")).item;
+	recovery_sweep_page(rig->worker, store_page_of(cache_store(rig->cache), item));
 	rig_settle(rig);
 }
 
-// The links seem unused and are freed, so the items that lead to them must not be adopted later.
+// The large value's last links share a page with the next value. They seem unused and are freed, so
+// their item must not be adopted later.
 static void links_with_damaged_owners_stop_the_run(void **state) {
 	struct rig *rig = *state;
 	rig_open(rig);
-	fill_with_chains(rig);
+	put_pattern(rig->worker, SPAN("first"), (struct pattern){1, 5000, 0});
+	put(rig, "k:", 0, (struct pattern){1, 40000, 0});
+	put_pattern(rig->worker, SPAN("next"), (struct pattern){1, 5000, 0});
 	forget_owners_of_links(rig);
-	assert_stops_for_damage(rig, write_one_chain_and_settle);
+	assert_stops_for_damage(rig, sweep_one_page_and_settle);
+}
+
+// Copies the key's slot to the parent of its bucket, as a merge does. False unless that bucket is
+// the last, and its parent has room.
+static bool begin_merging(const struct store *store, struct span key) {
+	uint64_t hash = store_hash(store, key);
+	uint32_t last = index_bucket_count(store) - 1;
+	if (last < INDEX_FIRST_BUCKETS || index_position(hash, last + 1) != last)
+		return false;
+	struct bucket *parent = index_bucket(store, index_parent(last));
+	unsigned vacant = bucket_match(parent, 0);
+	if (vacant != 0)
+		parent->slots[__builtin_ctz(vacant)].word =
+			slot_load(index_find(store, key, hash, KIND_VALUE).slot);
+	return vacant != 0;
+}
+
+static bool any_key_begins_merging(const struct store *store, uint32_t count, uint32_t *number) {
+	struct key key;
+	for (*number = 1; *number <= count && count % 1000 == 0; ++*number)
+		if (begin_merging(store, key_of(&key, "k:", *number)))
+			return true;
+	return false;
+}
+
+static void a_key_that_a_kill_left_in_two_buckets_can_be_written_at_once(void **state) {
+	struct rig *rig = *state;
+	uint32_t number = 0, merging;
+	rig_open(rig);
+	do
+		put(rig, "k:", ++number, (struct pattern){1, 1, 0});
+	while (!any_key_begins_merging(cache_store(rig->cache), number, &merging));
+	restart_unbuilt(rig);
+	put(rig, "k:", merging, (struct pattern){2, 1, 0});
+	rig_settle(rig);
+	assert_int_equal(get(rig, "k:", merging), 2);
+	rig_assert_sound_and_flush(rig);
 }
 
 static void damage_that_is_found_later_stops_the_run_and_the_next_refuses_the_store(void **state) {
@@ -226,6 +267,7 @@ int main(void) {
 		RIG_TEST(holdoffs_outlast_values_that_are_not_yet_on_a_queue),
 		RIG_TEST(a_suspect_store_does_not_rely_on_the_owners_in_its_links),
 		RIG_TEST(links_with_damaged_owners_stop_the_run),
+		RIG_TEST(a_key_that_a_kill_left_in_two_buckets_can_be_written_at_once),
 		RIG_TEST(damage_that_is_found_later_stops_the_run_and_the_next_refuses_the_store),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
