@@ -46,6 +46,14 @@ static void inherit_classes(struct cache *cache, struct size_class *old_classes,
 	}
 }
 
+// Each worker remembers the class of its last write.
+static void forget_classes(struct cache *cache) {
+	lock_take(&cache->workers_lock);
+	for (struct cache_worker *worker = cache->workers; worker != NULL; worker = worker->next)
+		worker->reservation = (struct reservation){0};
+	lock_release(&cache->workers_lock);
+}
+
 // False if memory is short.
 static bool replace_classes(struct cache *cache, const struct pool_plan *plan,
 			    const uint8_t heirs[POOL_LIMIT]) {
@@ -64,6 +72,7 @@ static bool replace_classes(struct cache *cache, const struct pool_plan *plan,
 	heap_replace_slabs(&cache->heap, slabs, pool_count, heirs);
 	cache->classes = classes;
 	inherit_classes(cache, old_classes, old_count, heirs);
+	forget_classes(cache);
 	free(old_classes);
 	free(old_slabs);
 	return true;

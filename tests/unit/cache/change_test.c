@@ -322,6 +322,7 @@ static void values_follow_their_prefix_and_keep_their_timers(void **state) {
 	rig_add_pool(rig, "new:",
 		     (struct pool_settings){.share_bytes = 4 * MEBIBYTE, .refuse_when_full = true});
 	assert_int_equal(rig_change(rig, &error), 1);
+	assert_null(rig->worker->reservation.size_class); // the old classes have been freed
 	rig_settle(rig);
 	for (unsigned pool = 0; pool < 3; pool++)
 		assert_int_equal(cache_pool_report(rig->cache, pool).values, pool == 0 ? 400 : 200);
