@@ -43,6 +43,9 @@
 #define IDLE_ROUND_LIMIT 2
 #define OVERWRITE_IDLE_ROUND_LIMIT 500
 #define OVERWRITE_PAUSE_US 100
+// During recovery, the pages that one round looks through for a pool that never evicts. If that
+// pool is full, the write would otherwise hold up its thread for the whole of it.
+#define ROUND_SWEEP_LIMIT 4
 
 bool reservation_fill(struct cache_worker *worker, enum alloc_source source) {
 	struct reservation *reservation = &worker->reservation;
@@ -139,6 +142,13 @@ static bool sweep_more(struct eviction *eviction) {
 	return swept;
 }
 
+// For when nothing can be removed.
+static bool sweep_as_last_resort(struct eviction *eviction) {
+	bool is_bounded = eviction->requester != NULL && !eviction->requester->pool->evicts;
+	return (!is_bounded || eviction->last_resorts++ < ROUND_SWEEP_LIMIT) &&
+	       sweep_more(eviction);
+}
+
 // A write may spend on dead items what it would take to remove a page of the smallest ones, or its
 // own size if that is more, and SPREAD_LIMIT more. Without a limit it could sweep the whole store.
 static struct eviction start_search(struct cache_worker *worker, struct size_class *requester,
@@ -170,6 +180,7 @@ static bool remove_until(struct eviction *eviction, uint64_t goal, uint64_t live
 	struct cache *cache = eviction->worker->cache;
 	struct size_class *requester = eviction->requester;
 	eviction->last_victim_class = NULL;
+	eviction->last_resorts = 0;
 	for (;;) {
 		uint64_t spare = requester ? slab_spare_chunks(requester->slab) : 0;
 		if (spare >= goal || eviction_should_stop(eviction) || page_is_available(eviction))
@@ -187,7 +198,7 @@ static bool remove_until(struct eviction *eviction, uint64_t goal, uint64_t live
 		// even past the limit on effort, which must not fail a write that could succeed.
 		if (spare >= live_goal ||
 		    !(eviction_step(eviction) || eviction_remove_dead(eviction, PLACE_PROTECTED) ||
-		      sweep_more(eviction)))
+		      sweep_as_last_resort(eviction)))
 			return spare > 0;
 	}
 }
@@ -216,6 +227,18 @@ static bool begin_round(struct cache_worker *worker) {
 	       heap_reclaim(&worker->cache->heap, worker->reader.counters);
 }
 
+// A full pool that never evicts has a chunk to spare for overwrites, but recovery may not have
+// found it yet. A failure would lose the key, so the write takes a page of the reserve, or else
+// looks on.
+static bool overwrite_goes_on(const struct eviction *eviction) {
+	struct cache_worker *worker = eviction->worker;
+	if (!worker->reservation.replaces_in_class || eviction->last_resorts <= ROUND_SWEEP_LIMIT)
+		return false;
+	if (reserve_is_open_to(worker->cache, eviction->requester->pool->number))
+		reservation_fill(worker, FROM_RESERVE);
+	return true;
+}
+
 bool alloc_for_reservation(struct cache_worker *worker) {
 	const struct reservation *reservation = &worker->reservation;
 	struct size_class *size_class = reservation->size_class;
@@ -230,7 +253,8 @@ bool alloc_for_reservation(struct cache_worker *worker) {
 	bool filled;
 	while (!(filled = reservation_fill(worker, FROM_FREE_PAGES)) && idle_rounds > 0 &&
 	       begin_round(worker)) {
-		if (!retire_batch(&eviction) && --idle_rounds > 0 && overwrites)
+		if (!retire_batch(&eviction) && !overwrite_goes_on(&eviction) &&
+		    --idle_rounds > 0 && overwrites)
 			usleep(OVERWRITE_PAUSE_US);
 		heap_reclaim(&worker->cache->heap, worker->reader.counters);
 	}

@@ -26,6 +26,8 @@ struct eviction {
 	uint64_t requeued;
 	uint64_t removed;
 	uint64_t swept_chunks; // during recovery
+	unsigned last_resorts; // sweeps in this round that were made because nothing could be
+			       // removed
 	struct size_class *last_victim_class;
 	int64_t expiry_effort; // what is left for finding dead items, in expiry.c's units
 };

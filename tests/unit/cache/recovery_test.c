@@ -79,7 +79,7 @@ static void a_full_store_evicts_only_old_items_and_no_more_than_it_must(void **s
 		write_to_full_store(*state, lengths[i / 2], lengths[i % 2]);
 }
 
-static void a_full_pool_that_refuses_writes_finds_its_free_chunks(void **state) {
+static void a_full_pool_that_refuses_writes_keeps_its_keys_and_no_write_waits_for_it(void **state) {
 	struct rig *rig = *state;
 	struct key key;
 	rig->settings.stale_s = 0;
@@ -92,8 +92,14 @@ static void a_full_pool_that_refuses_writes_finds_its_free_chunks(void **state) 
 		count++;
 	delete_key(rig->worker, key_of(&key, "k:", count - 1), 0);
 	restart_unbuilt(rig);
-	put(rig, "k:", count, (struct pattern){1, 50, 0});
+	assert_int_equal(
+		put_pattern(rig->worker, key_of(&key, "k:", count), (struct pattern){1, 50, 0}),
+		CACHE_NO_MEMORY);
 	put(rig, "k:", 0, (struct pattern){2, 50, 0});
+	assert_in_range(rig_value_count(rig), 1, count * 2 / 3);
+	rig_settle(rig);
+	put(rig, "k:", count, (struct pattern){1, 50, 0});
+	assert_int_equal(get(rig, "k:", 0), 2);
 	for (uint32_t number = 1; number < count - 1; number++)
 		assert_int_equal(get(rig, "k:", number), 1);
 }
@@ -262,7 +268,7 @@ int main(void) {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(gets_sets_and_deletes_need_no_rebuild),
 		RIG_TEST(a_full_store_evicts_only_old_items_and_no_more_than_it_must),
-		RIG_TEST(a_full_pool_that_refuses_writes_finds_its_free_chunks),
+		RIG_TEST(a_full_pool_that_refuses_writes_keeps_its_keys_and_no_write_waits_for_it),
 		RIG_TEST(new_values_get_their_time_in_the_small_queues),
 		RIG_TEST(holdoffs_outlast_values_that_are_not_yet_on_a_queue),
 		RIG_TEST(a_suspect_store_does_not_rely_on_the_owners_in_its_links),
