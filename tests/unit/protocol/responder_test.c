@@ -253,9 +253,16 @@ static void assert_session_replies(struct fixture *fixture, struct session *sess
 	buffer_free(&output);
 }
 
+// The caller destroys its stats.
+static struct service start_service(struct fixture *fixture) {
+	struct service service = {.cache = fixture->rig->cache, .stats = stats_create()};
+	stats_start(service.stats, service.cache, &(struct server_stats_hooks){0});
+	return service;
+}
+
 static void an_lcore_answers_as_the_control_plane_does(void **state) {
 	struct fixture *fixture = *state;
-	struct service service = {.cache = fixture->rig->cache, .stats = stats_create()};
+	struct service service = start_service(fixture);
 	struct session *session = session_create(&service, fixture->rig->worker, true);
 	static char storage[SERVED_FRAMES][8 * KIBIBYTE];
 	struct buffer requests[SERVED_FRAMES];
@@ -287,7 +294,7 @@ static void an_lcore_answers_as_the_control_plane_does(void **state) {
 }
 
 static void run_over_tcp(struct fixture *fixture, const char *requests) {
-	struct service service = {.cache = fixture->rig->cache, .stats = stats_create()};
+	struct service service = start_service(fixture);
 	struct session *session = session_create(&service, fixture->rig->worker, false);
 	struct buffer output = run_session(fixture, session, span_of(requests));
 	buffer_free(&output);
