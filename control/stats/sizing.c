@@ -15,9 +15,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-// A token bucket limits the sampled accesses of all lanes together.
-#define ACCESSES_PER_MS 50
-#define ACCESS_BURST 250000
+// A token bucket limits the sampled accesses of all lanes together. Each takes about a microsecond
+// to simulate, so this is about a hundredth of a CPU.
+#define ACCESSES_PER_MS 10
+#define ACCESS_BURST 150000
 // Sampling is doubled again if the table has stayed nearly empty, and the lanes quiet, this long.
 #define CALM_MS 60000
 #define CALM_KEY_LIMIT (SAMPLED_KEY_LIMIT / 8)
