@@ -460,14 +460,13 @@ static struct cache_result run_fetch(struct locked_key *locked, const void *argu
 		reader_mark(locked->value.slot);
 	COUNT_MANY(reader->counters, lease_grants, result.won);
 	COUNT_MANY(reader->counters, lease_waits, result.already_won);
-	if (request->is_get && found)
+	if (request->is_get && found) {
 		access_note_hit(reader, locked->hash, locked->live);
-	else if (request->is_get)
-		access_note_miss(reader, locked->hash, NULL);
-	if (request->is_get && found)
 		reader_count_hit(reader, locked->live);
-	else if (request->is_get)
+	} else if (request->is_get) {
+		access_note_miss(reader, locked->hash, NULL);
 		reader_count_miss(reader, locked->key, NULL);
+	}
 	return result;
 }
 

@@ -13,7 +13,7 @@
 #include "common/store/access_log.h"
 #include "stats/mini_cache.h"
 
-#define SAMPLED_KEY_LIMIT 32768
+#define SAMPLED_KEY_LIMIT 8192
 #define SAMPLE_SHIFT_LIMIT 24
 
 // The sizes of store that are simulated.

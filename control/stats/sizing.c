@@ -74,7 +74,8 @@ static uint64_t take_rise(const _Atomic uint64_t *counter, uint64_t *collected) 
 	return *collected - earlier <= UINT32_MAX ? *collected - earlier : 0;
 }
 
-static void count_lane(struct sizing *sizing, struct lane *lane) {
+static void count_lane(void *context, struct lane *lane, bool is_data_plane UNUSED) {
+	struct sizing *sizing = context;
 	struct access_log *log = &lane->accesses;
 	sizing->curve.gets +=
 		(double)take_rise(&lane->counters.named[COUNTER_get_hits], &log->collected_hits);
@@ -90,7 +91,6 @@ static void count_lane(struct sizing *sizing, struct lane *lane) {
 static void collect_lane(void *context, struct lane *lane, bool is_data_plane UNUSED) {
 	struct sizing *sizing = context;
 	struct access_log *log = &lane->accesses;
-	count_lane(sizing, lane);
 	uint32_t length = access_merge_add(&sizing->merge, log);
 	// A new lane logs every key until it is told the mask, so its overflow means nothing.
 	if (atomic_load_explicit(&log->sample_mask, memory_order_relaxed) ==
@@ -180,12 +180,16 @@ static void adjust_sampling(struct sizing *sizing, uint64_t now_ms, uint64_t ela
 
 static void collect(struct sizing *sizing) {
 	follow_store(sizing);
-	access_merge_start(&sizing->merge);
 	uint64_t now_ms = store_now_ms(cache_store(sizing->cache));
 	uint64_t elapsed_ms = now_ms - MIN(sizing->collected_ms, now_ms);
 	sizing->collected_ms = now_ms;
 	miss_curve_fade(&sizing->curve, elapsed_ms);
 	sizing->longest_log = 0;
+	// The counts come first. A miss that was counted without its sample would be shared out,
+	// and then counted again. The fence pairs with that in access_note_miss().
+	cache_visit_lanes(sizing->cache, count_lane, sizing);
+	atomic_thread_fence(memory_order_acquire);
+	access_merge_start(&sizing->merge);
 	cache_visit_lanes(sizing->cache, collect_lane, sizing);
 	for (struct key_access access; access_merge_next(&sizing->merge, &access);) {
 		if (access.hash & sampled_keys_mask(&sizing->keys))
@@ -199,8 +203,8 @@ static void collect(struct sizing *sizing) {
 	cache_visit_lanes(sizing->cache, publish_mask, &sizing->keys);
 }
 
-static void skip_lane(void *sizing, struct lane *lane, bool is_data_plane UNUSED) {
-	count_lane(sizing, lane);
+static void skip_lane(void *sizing, struct lane *lane, bool is_data_plane) {
+	count_lane(sizing, lane, is_data_plane);
 	access_log_discard(&lane->accesses);
 }
 

@@ -75,9 +75,11 @@ void access_note_miss(struct reader *reader, uint64_t hash, const struct item *f
 	enum miss_reason reason = is_value(found)
 					  ? reason_of(reader, found)
 					  : removals_find(&reader->store->header->removals, hash);
-	counter_add(&reader->lane->accesses.misses[reason], 1);
 	access_note(reader, hash,
 		    reason == MISS_UNKNOWN ? ACCESS_KIND_MISS : ACCESS_KIND_EXPLAINED_MISS, NULL);
+	// Pairs with the fence in collect(), so that whoever sees the count finds the access too.
+	atomic_thread_fence(memory_order_release);
+	counter_add(&reader->lane->accesses.misses[reason], 1);
 }
 
 void access_note_store(struct reader *reader, uint64_t hash, const struct item *item) {

@@ -64,6 +64,9 @@ def loop(reader, tcp, names, passes):
     """Reads the keys in order, again and again, and stores those that miss."""
     for _ in range(passes):
         for start in range(0, len(names), 5):
+            # This empties the lanes' logs. If one filled, the server would sample fewer keys.
+            if start % 100 == 0:
+                tcp.stats("sizing")
             batch = names[start:start + 5]
             found = reader.get_many(batch)
             if missed := [key for key in batch if key.encode() not in found]:

@@ -239,8 +239,9 @@ static void test_estimates_beside_a_pool_that_evicts_nothing(void **state) {
 // them, and so meets their first deadline instead.
 static void test_a_larger_store_gets_no_fill_after_its_hit(void **state) {
 	struct server server = start(*state, STORE_BYTES / 2);
-	for (uint32_t i = 0; i < ITEMS_THAT_FIT; i++)
-		set(&server, i, 100);
+	// Few enough for every key to be sampled.
+	for (uint32_t i = 0; i < ITEMS_THAT_FIT / 4; i++)
+		set_sized(&server, i, 4 * (size_t)VALUE_BYTES, 100);
 	for (int pass = 0; pass < 2; pass++) {
 		rig_pass_time(server.rig, 60);
 		for (uint32_t i = 0; i < 1000; i++)
@@ -282,11 +283,11 @@ static void test_the_sample_thins_and_recovers(void **state) {
 	for (unsigned i = 0; i < 5000; i++, server.requests = 0)
 		get(&server, 1);
 	assert_stat(&server, "sample_one_in", 1, 0);
-	// The table must cover eight stores' worth, which is over four tables of these.
+	// The table must cover eight stores' worth, which is over sixteen tables of these.
 	for (uint32_t i = 0; i < 300000; i++)
 		set(&server, i, 0);
-	assert_stat(&server, "sample_one_in", 8, 0);
-	assert_stat(&server, "sampled_keys", 32768, 0);
+	assert_stat(&server, "sample_one_in", 32, 0);
+	assert_stat(&server, "sampled_keys", 8192, 0);
 	sizing_destroy(server.sizing);
 }
 
@@ -301,19 +302,20 @@ static double get_range(struct server *server, uint32_t first, uint32_t count) {
 
 // Reads five groups of keys in turn, each of which was lost in its own way. They outnumber the
 // table of recent removals, so the sample has to tell most of them apart.
-static void check_reasons(struct rig *rig, unsigned one_in, uint32_t count, double margin) {
+static void check_reasons(struct rig *rig, unsigned one_in, uint32_t count, size_t bytes,
+			  double margin) {
 	static const char *const names[] = {"miss_flushed", "miss_expired", "miss_deleted",
 					    "miss_evicted", "miss_never_set"};
 	struct server server = start(rig, STORE_BYTES / 4);
 	thin_sample(&server, one_in);
 	for (uint32_t i = 0; i < count; i++)
-		set(&server, i, 0);
+		set_sized(&server, i, bytes, 0);
 	cache_flush(rig->worker, 0);
 	for (uint32_t i = 0; i < count; i++) {
-		set(&server, count + i, 100);
-		set(&server, 2 * count + i, 0);
+		set_sized(&server, count + i, bytes, 100);
+		set_sized(&server, 2 * count + i, bytes, 0);
 		delete (&server, 2 * count + i);
-		set(&server, 3 * count + i, 0);
+		set_sized(&server, 3 * count + i, bytes, 0);
 	}
 	rig_pass_time(rig, 100);
 	double misses[ARRAY_LENGTH(names)] = {0}, sum = 0;
@@ -330,11 +332,11 @@ static void check_reasons(struct rig *rig, unsigned one_in, uint32_t count, doub
 }
 
 static void test_reasons_are_exact_while_every_key_is_sampled(void **state) {
-	check_reasons(*state, 1, 6000, 0);
+	check_reasons(*state, 1, 1500, 1600, 0);
 }
 
 static void test_reasons_from_a_sample(void **state) {
-	check_reasons(*state, 8, 12000, 0.08);
+	check_reasons(*state, 8, 12000, VALUE_BYTES, 0.08);
 }
 
 static void test_evictions_from_before_a_restart(void **state) {
