@@ -108,3 +108,16 @@ def test_an_upgrade_resizes_and_new_pools_lose_nothing(appliance, service, spawn
     print(tallies, service.process.log)
     assert (tallies["unanswered"], tallies["sets_refused"]) == ("0", "0")
     assert service.process.stop() == 0 and fsck(store_path) > 2 * IDLE_KEYS
+
+
+def test_a_data_plane_with_little_address_space_follows_a_growth(appliance, spawn):
+    appliance.start_control("-m", 8)
+    data = spawn(*appliance.link.server.wrapper, "prlimit", f"--as={200 << 30}",
+                 program("memlane-dataplane"), "--store", appliance.store_path,
+                 "--cores", appliance.link.cores, "--interface", "wire")
+    data.wait_for_log("serving")
+    assert appliance.tcp.command("cache_memlimit 24") == b"OK"
+    appliance.control.wait_for_log("resized the store")
+    appliance.tcp.set_many((number, bytes(1000)) for number in range(15000))
+    appliance.await_fast_path("14999", bytes(1000))
+    assert "letting go" in data.log
