@@ -229,9 +229,10 @@ int remote_receive(struct remote *remote, struct error *error) {
 	if (space == NULL)
 		return error_set(error, -ENOMEM, "no memory for the reply from %s", remote->server);
 	ssize_t length = remote_receive_some(remote, space, READ_BYTES);
-	if (length < 0)
+	// A server that closes with a part of the request unread resets the connection.
+	if (length < 0 && errno != ECONNRESET)
 		return errno == EINTR ? 0 : explain_failure(remote, error);
-	if (length == 0)
+	if (length <= 0)
 		return error_set(error, -ECONNRESET, "%s closed the connection; see its log%s",
 				 remote->server,
 				 remote->tls == NULL ? ", and whether it needs TLS" : "");
