@@ -50,11 +50,6 @@ static void forget(struct sampled_keys *keys, struct sampled_key *key) {
 	keys->count--;
 }
 
-void sampled_keys_forget_all(struct sampled_keys *keys) {
-	while (!TAILQ_EMPTY(&keys->recency))
-		forget(keys, TAILQ_FIRST(&keys->recency));
-}
-
 void sampled_keys_halve(struct sampled_keys *keys) {
 	if (keys->shift == SAMPLE_SHIFT_LIMIT)
 		return;

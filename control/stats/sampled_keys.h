@@ -75,7 +75,6 @@ uint64_t sampled_keys_mask(const struct sampled_keys *keys);
 void sampled_keys_halve(struct sampled_keys *keys);
 // The keys that join the sample are strangers until they are written or hit.
 void sampled_keys_double(struct sampled_keys *keys);
-void sampled_keys_forget_all(struct sampled_keys *keys);
 // The memory for items in a real store of that scale.
 void sampled_keys_set_capacity(struct sampled_keys *keys, enum store_scale scale, uint64_t bytes);
 // Frees the room of expired values, in a part of the table at each call.

@@ -30,7 +30,6 @@ struct sizing {
 	struct cache *cache;
 	pthread_mutex_t lock;
 	uint64_t size_bytes; // of the store, as last seen
-	uint64_t hash_seed;
 	uint16_t flush_marks[2]; // the latest, and the one before
 	uint64_t collected_ms; // on the store's clock
 	uint64_t calm_since_ms;
@@ -153,11 +152,8 @@ static void follow_access(struct sizing *sizing, const struct key_access *access
 
 static void follow_store(struct sizing *sizing) {
 	const struct store *store = cache_store(sizing->cache);
-	if (store->hash_seed != sizing->hash_seed)
-		sampled_keys_forget_all(&sizing->keys);
 	if (store->geometry.size_bytes != sizing->size_bytes)
 		sizing->curve = (struct miss_curve){0};
-	sizing->hash_seed = store->hash_seed;
 	sizing->size_bytes = store->geometry.size_bytes;
 	store_model_set_capacities(sizing->cache, &sizing->keys);
 }
