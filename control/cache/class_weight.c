@@ -11,17 +11,12 @@
 
 #include "cache/class_weight.h"
 
+#include "cache/eviction_constants.h"
 #include "cache/worker.h"
 
 // Updates in the time that eviction takes to examine a whole store's worth of items. Each update
 // halves the earlier hits, so the weights follow a change of workload well within that time.
 #define UPDATES_PER_PASS 32
-// No weight is more than this many times above or below the average. Otherwise a class that has had
-// no hits lately would lose its items too soon ever to have one again.
-#define WEIGHT_RANGE 8
-// A class's hits for each item count only up to this share of the mean. Hits beyond it come from a
-// few hot keys, which stay at any weight and say nothing of the items that are near eviction.
-#define READ_RATE_CAP 0.5
 
 struct class_load {
 	uint64_t hits;

@@ -61,17 +61,13 @@
 #include "cache/eviction.h"
 
 #include "cache/class_weight.h"
+#include "cache/eviction_constants.h"
 #include "cache/ghosts.h"
 #include "cache/inspect.h"
 #include "cache/pools.h"
 #include "cache/recovery.h"
 #include "cache/size_class.h"
 
-// The small queues' target is at least this part of a pool's items.
-#define LEAST_SMALL_DIVISOR 10
-// The main queues keep at least this part, however far the target has grown. Otherwise an item
-// would be evicted as soon as it was promoted.
-#define LEAST_MAIN_DIVISOR 32
 // The margin of 20% under "Which class" above.
 #define AGE_MARGIN_DIVISOR 5
 // A step ends after this part of a page. That keeps the hold on the slab's lock short, and the

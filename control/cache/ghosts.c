@@ -18,20 +18,13 @@
 
 #include "cache/ghosts.h"
 
+#include "cache/eviction_constants.h"
+
 #define PERIODS_PER_TURNOVER 64
 // A ghost's stamp is the low bits of the time of its eviction, in units of this part of the store.
 // It wraps only after eight stores' worth, by when the ghost has almost surely been overwritten.
 #define STAMPS_PER_STORE 256
 #define STAMP_MASK ((1U << GHOST_STAMP_BITS) - 1)
-// A hit moves the division by this many times the item's size. The main queues are favoured, since
-// an item of theirs is likelier to be read several times more.
-#define SMALL_STEP 2
-#define MAIN_STEP 4
-// The most by which rarity multiplies a hit, so that a few hits cannot swing the whole pool.
-#define RARITY_LIMIT 16
-// The factor for a hit when the other kind has had none for a turnover. Without it, a workload that
-// reads few of its keys would take many turnovers to settle.
-#define UNOPPOSED_FACTOR 8
 // Two keys can share a fingerprint, so some hits are chance. A kind counts as idle unless its hits
 // pass this part of a period's evictions.
 #define CHANCE_HIT_DIVISOR 64

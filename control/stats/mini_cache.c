@@ -3,19 +3,12 @@
 
 #include "stats/mini_cache.h"
 
+#include "cache/eviction_constants.h"
 #include "common/base/assertions.h"
 #include "common/store/index.h"
 
-// These have the meanings that control/cache gives them.
-#define LEAST_SMALL_DIVISOR 10
-#define LEAST_MAIN_DIVISOR 32
-#define SMALL_STEP 2
-#define MAIN_STEP 4
-#define RARITY_LIMIT 16
-#define UNOPPOSED_FACTOR 8
+// As in cache/class_weight.h, but in coarser units.
 #define AVERAGE_PASS_TIME 65536
-#define WEIGHT_RANGE 8
-#define READ_RATE_CAP 0.5
 // Fewer than in the cache itself, since a miniature has fewer hits to go by.
 #define UPDATES_PER_PASS 4
 #define SMALLEST_CLASS_BYTES 64
