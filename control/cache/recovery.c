@@ -64,11 +64,23 @@ static enum item_place recovered_place(const struct item *item) {
 	return place == PLACE_MAIN ? PLACE_MAIN : PLACE_SMALL;
 }
 
+// The links are noted too. One may be freed and then hold the start of a new item, which is on a
+// queue already although its page is unswept. False if the item was adopted before.
+static bool note_adopted(struct cache *cache, const struct item *item) {
+	const struct store *store = &cache->store;
+	if (!line_set_add(cache->recovery.adopted, store_line_of(store, item)))
+		return false;
+	for (const struct link *link = item_first_link(store, item); link != NULL;
+	     link = link_at(store, &link->next_line))
+		line_set_add(cache->recovery.adopted, store_line_of(store, link));
+	return true;
+}
+
 // For an item in the index, on an unswept page. The caller holds the slab's lock.
 static void adopt_item(struct cache_worker *worker, struct size_class *size_class,
 		       struct item *item) {
 	struct cache *cache = worker->cache;
-	if (!line_set_add(cache->recovery.adopted, store_line_of(&cache->store, item)))
+	if (!note_adopted(cache, item))
 		return;
 	uint32_t now_s = worker->reader.now_s;
 	enum item_place place = recovered_place(item);

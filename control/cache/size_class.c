@@ -172,19 +172,15 @@ static void count_item(struct size_class *size_class, const struct item *item, i
 	}
 }
 
-static struct link *first_link(const struct store *store, const struct item *item) {
-	return item->shape & SHAPE_CHAINED ? link_at(store, &item_chain(item)->first_line) : NULL;
-}
-
 void item_claim_links(const struct store *store, const struct item *item) {
-	for (struct link *link = first_link(store, item); link != NULL;
+	for (struct link *link = item_first_link(store, item); link != NULL;
 	     link = link_at(store, &link->next_line))
 		link->owner_line = store_line_of(store, item);
 }
 
 // From here on, a walk of a page follows the links to their item.
 static void place_links(const struct store *store, const struct item *item) {
-	for (struct link *link = first_link(store, item); link != NULL;
+	for (struct link *link = item_first_link(store, item); link != NULL;
 	     link = link_at(store, &link->next_line))
 		atomic_store_explicit(&link->state, PLACE_LINK, memory_order_relaxed);
 }
@@ -269,7 +265,7 @@ void class_unlink(struct size_class *size_class, struct item *item) {
 	stop_timer(size_class, item);
 	slab_retire(size_class->slab, item);
 	struct chain_walk walk = chain_walk_up(store);
-	for (struct link *link = first_link(store, item); link != NULL;
+	for (struct link *link = item_first_link(store, item); link != NULL;
 	     link = link_at(store, &link->next_line)) {
 		chain_walk_prefetch(&walk, link);
 		slab_retire(size_class->slab, link);

@@ -161,7 +161,7 @@ struct recovery {
 	bool is_open; // it changes only while other threads are paused
 	uint64_t first_serial; // of this run
 	struct verification verification;
-	struct line_set adopted; // buckets and items; writer: the holder of the stripe or the slab
+	struct line_set adopted; // buckets and chunks; writer: the holder of the stripe or the slab
 	_Atomic enum recovery_stage stage; // writer of this and the rest: the thread that ticks
 	uint64_t position; // within the stage
 	uint64_t began_ms; // on the steady clock

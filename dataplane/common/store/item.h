@@ -175,6 +175,10 @@ static inline struct link *link_at(const struct store *store, const _Atomic uint
 	return store_at_line(store, atomic_load_explicit(line, memory_order_acquire));
 }
 
+static inline struct link *item_first_link(const struct store *store, const struct item *item) {
+	return item->shape & SHAPE_CHAINED ? link_at(store, &item_chain(item)->first_line) : NULL;
+}
+
 // Walks the pieces of a value: one for each chunk that holds part of it.
 struct value_cursor {
 	const struct store *store;

@@ -147,6 +147,26 @@ static void fill_with_chains(struct rig *rig) {
 		    (struct pattern){1, 5000 + random_below(&random_state, 40000), 0});
 }
 
+// Values of other lengths put their first chunks where the old ones had their links.
+static void a_new_item_in_a_freed_link_is_not_adopted(void **state) {
+	struct rig *rig = *state;
+	uint64_t random_state = 7;
+	rig_open(rig);
+	fill_with_chains(rig);
+	restart_unbuilt(rig);
+	for (uint32_t generation = 2; generation < 6; generation++)
+		for (uint32_t number = 0; number < 1000; number += 10)
+			put(rig, "k:", number,
+			    (struct pattern){generation, 9000 + random_below(&random_state, 9000),
+					     0});
+	rig_settle(rig);
+	uint64_t found = 0;
+	for (uint32_t number = 0; number < 1000; number++)
+		found += get(rig, "k:", number) != 0;
+	assert_int_equal(rig_value_count(rig), found);
+	rig_assert_sound_and_flush(rig);
+}
+
 static void forget_owners_of_links(struct rig *rig) {
 	const struct store *store = cache_store(rig->cache);
 	struct key key;
@@ -154,7 +174,7 @@ static void forget_owners_of_links(struct rig *rig) {
 		const struct item *item =
 			lookup_of(cache_worker_reader(rig->worker), key_of(&key, "k:", number))
 				.item;
-		struct link *link = item ? link_at(store, &item_chain(item)->first_line) : NULL;
+		struct link *link = item ? item_first_link(store, item) : NULL;
 		for (; link != NULL; link = link_at(store, &link->next_line))
 			link->owner_line = 0;
 	}
@@ -271,6 +291,7 @@ int main(void) {
 		RIG_TEST(a_full_pool_that_refuses_writes_keeps_its_keys_and_no_write_waits_for_it),
 		RIG_TEST(new_values_get_their_time_in_the_small_queues),
 		RIG_TEST(holdoffs_outlast_values_that_are_not_yet_on_a_queue),
+		RIG_TEST(a_new_item_in_a_freed_link_is_not_adopted),
 		RIG_TEST(a_suspect_store_does_not_rely_on_the_owners_in_its_links),
 		RIG_TEST(links_with_damaged_owners_stop_the_run),
 		RIG_TEST(a_key_that_a_kill_left_in_two_buckets_can_be_written_at_once),
