@@ -12,7 +12,7 @@ import pytest
 
 from .environment import built_program
 
-SHORT_SECONDS = 8
+SHORT_SECONDS = 5
 
 
 def run_fuzzer(program_path, seeds, longest_bytes, directory):

@@ -19,7 +19,9 @@ def search(directory, *macros, only_assertions=False):
     """What the verifier prints. It stops at the first violation."""
     bounds = os.environ.get("MEMLANE_MODEL", "").split()
     run("spin", *(f"-D{macro}" for macro in (*bounds, *macros)), "-a", MODEL, cwd=directory)
-    run("gcc", "-O1", "-w", "-DSAFETY", "-DCOLLAPSE", "-o", "pan", "pan.c", cwd=directory)
+    # Compressed states take twice the time, and only wider bounds need the memory that they save.
+    compression = ["-DCOLLAPSE"] if bounds else []
+    run("gcc", "-O2", "-w", "-DSAFETY", *compression, "-o", "pan", "pan.c", cwd=directory)
     return run("./pan", "-n", *["-E"] * only_assertions, cwd=directory, timeout_s=3600).stdout
 
 
