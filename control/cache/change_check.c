@@ -143,6 +143,11 @@ static int check_refusing_pools(struct cache_worker *worker, const struct cache_
 	if (!change_keeps_keys_in_place(store, &wanted->plan, forecast.heirs))
 		count_moving_chunks(worker, &forecast);
 	double page_mib = (double)store_page_bytes(store) / MEBIBYTE;
+	// A page that recovery has not yet swept counts as full.
+	const char *advice =
+		worker->cache->recovery.is_open
+			? "try again once the store is rebuilt, when they may need less"
+			: "delete some";
 	for (unsigned pool = 0; pool <= wanted->plan.named_count; pool++) {
 		uint64_t needed = needed_pages(&forecast, pool);
 		uint64_t share = share_pages(&forecast, pool);
@@ -151,10 +156,9 @@ static int check_refusing_pools(struct cache_worker *worker, const struct cache_
 			return error_set(
 				error, -ENOSPC,
 				"pool %s evicts nothing, and its items need about %.2f MB, "
-				"but it would have %.2f MB of %llu; give it more, or delete "
-				"some",
+				"but it would have %.2f MB of %llu; give it more, or %s",
 				wanted->plan.pools[pool].name, (double)needed * page_mib,
-				(double)share * page_mib, wanted->size_bytes / MEBIBYTE);
+				(double)share * page_mib, wanted->size_bytes / MEBIBYTE, advice);
 	}
 	return 0;
 }

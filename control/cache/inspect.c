@@ -168,8 +168,10 @@ void cache_walk_step(struct cache_worker *worker, struct cache_cursor *cursor, c
 		     void *context) {
 	uint32_t hash = reverse_bits(cursor->position);
 	lock_take_fairly(heap_stripe(&worker->cache->heap, hash));
-	if (UNLIKELY(worker->cache->recovery.is_open))
+	if (UNLIKELY(worker->cache->recovery.is_open)) {
 		recovery_adopt_bucket(worker, hash);
+		cache_worker_sync_item_count(worker);
+	}
 	uint32_t bucket_count = index_bucket_count(worker->reader.store);
 	uint32_t position = index_position(hash, bucket_count);
 	uint32_t range_mask = UINT32_MAX >> bucket_depth(position, bucket_count);

@@ -167,6 +167,40 @@ static void a_new_item_in_a_freed_link_is_not_adopted(void **state) {
 	rig_assert_sound_and_flush(rig);
 }
 
+// A reload checks its pools with a worker that never writes, and so never reports its count itself.
+static void items_that_a_change_of_pools_adopts_are_counted(void **state) {
+	struct rig *rig = *state;
+	struct error error;
+	rig_open(rig);
+	fill_with_chains(rig);
+	uint64_t held = rig_value_count(rig);
+	restart_unbuilt(rig);
+	rig_add_pool(rig, "k:", (struct pool_settings){.share_percent = 10});
+	assert_int_equal(cache_check_change(rig->worker, &rig->settings, &error), 0);
+	assert_int_equal(rig->cache->item_count, held);
+}
+
+static void a_share_that_may_fit_after_the_rebuild_is_refused_with_that_advice(void **state) {
+	struct rig *rig = *state;
+	struct error error;
+	struct key key;
+	rig_add_pool(rig, "k:",
+		     (struct pool_settings){.share_bytes = 4 * MEBIBYTE, .refuse_when_full = true});
+	rig->settings.stale_s = 0;
+	rig_open(rig);
+	for (uint32_t number = 0; number < 3000; number++)
+		put(rig, "k:", number, (struct pattern){1, 1000, 0});
+	for (uint32_t number = 0; number < 3000; number++)
+		if (number % 10 != 0)
+			delete_key(rig->worker, key_of(&key, "k:", number), 0);
+	restart_unbuilt(rig);
+	rig->settings.plan.pools[1].share_bytes = MEBIBYTE;
+	assert_int_equal(rig_change(rig, &error), -ENOSPC);
+	assert_non_null(strstr(error.text, "try again once the store is rebuilt"));
+	rig_settle(rig);
+	assert_int_equal(rig_change(rig, &error), 0);
+}
+
 static void forget_owners_of_links(struct rig *rig) {
 	const struct store *store = cache_store(rig->cache);
 	struct key key;
@@ -292,6 +326,8 @@ int main(void) {
 		RIG_TEST(new_values_get_their_time_in_the_small_queues),
 		RIG_TEST(holdoffs_outlast_values_that_are_not_yet_on_a_queue),
 		RIG_TEST(a_new_item_in_a_freed_link_is_not_adopted),
+		RIG_TEST(items_that_a_change_of_pools_adopts_are_counted),
+		RIG_TEST(a_share_that_may_fit_after_the_rebuild_is_refused_with_that_advice),
 		RIG_TEST(a_suspect_store_does_not_rely_on_the_owners_in_its_links),
 		RIG_TEST(links_with_damaged_owners_stop_the_run),
 		RIG_TEST(a_key_that_a_kill_left_in_two_buckets_can_be_written_at_once),
