@@ -155,7 +155,7 @@ static void visit_bucket(struct cache_worker *worker, uint32_t position, uint32_
 			    (first_hash != 0 && reverse_bits((uint32_t)store_hash(
 							store, item_key(item))) < first_hash))
 				continue;
-			struct page_entry label = store->page_table[store_page_of(store, item)];
+			struct page_entry label = store_page_entry(store, item);
 			visit(context, &(struct cache_walk_item){item, label.use, label.pool,
 								 slot_mark(slot) & MARK_FETCHED});
 		}

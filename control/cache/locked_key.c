@@ -82,10 +82,8 @@ static bool reserve_chunks(struct locked_key *locked, const struct item_spec *sp
 	struct cache *cache = locked->worker->cache;
 	struct reservation *reservation = &locked->worker->reservation;
 	size_t bytes = total_bytes(locked, spec, shape);
-	unsigned class_number = shape & SHAPE_CHAINED
-					? cache->heap.class_count
-					: cache->heap.class_of_size[howmany(bytes, 4)];
-	struct size_class *size_class = cache_class(cache, locked->pool, class_number);
+	struct size_class *size_class =
+		cache_class(cache, locked->pool, heap_class_for(&cache->heap, bytes));
 	if (reservation->size_class != size_class)
 		reservation_release(locked->worker);
 	reservation->size_class = size_class;

@@ -465,7 +465,7 @@ static struct cache_result run_fetch(struct locked_key *locked, const void *argu
 		reader_count_hit(reader, locked->live);
 	} else if (request->is_get) {
 		access_note_miss(reader, locked->hash, NULL);
-		reader_count_miss(reader, locked->key, NULL);
+		reader_count_miss(reader, locked->key, locked->hash, NULL);
 	}
 	return result;
 }
@@ -504,7 +504,7 @@ static struct cache_result run_lease_get(struct locked_key *locked, UNUSED const
 	if (!recorded && !closed && !locked->last_try)
 		return result_of(CACHE_NO_MEMORY);
 	COUNT_MANY(worker->reader.counters, lease_grants, recorded);
-	reader_count_miss(&worker->reader, locked->key, NULL);
+	reader_count_miss(&worker->reader, locked->key, locked->hash, NULL);
 	access_note_miss(&worker->reader, locked->hash, NULL);
 	return (struct cache_result){
 		.item = reader_stale_value(&worker->reader, locked->value.item),

@@ -255,7 +255,7 @@ void meta_debug(struct session *session, const struct request *request) {
 		cache_age_s(session->worker, lookup.item), item_cas(store, lookup.item),
 		slot_mark(lookup.match.slot) & MARK_FETCHED ? "yes" : "no",
 		slab_id_of(cache_worker_cache(session->worker),
-			   store->page_table[store_page_of(store, lookup.item)].use),
+			   store_page_entry(store, lookup.item).use),
 		item_total_bytes(lookup.item));
 }
 

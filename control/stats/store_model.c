@@ -48,10 +48,8 @@ void store_model_set_capacities(struct cache *cache, struct sampled_keys *keys) 
 struct sampled_value store_model_value(const struct cache *cache, const struct key_access *access) {
 	const struct store *store = cache_store(cache);
 	uint32_t bytes = MIN(access->item_bytes, VALUE_LIMIT_BYTES);
-	unsigned number = bytes > store->geometry.chunk_limit_bytes
-				  ? cache->heap.class_count
-				  : cache->heap.class_of_size[howmany(bytes, 4)];
-	const struct size_class *size_class = cache_class(cache, POOL_WILDCARD, number);
+	const struct size_class *size_class =
+		cache_class(cache, POOL_WILDCARD, heap_class_for(&cache->heap, bytes));
 	uint64_t cost_bytes = class_chunks_for(size_class, bytes) * store_page_bytes(store) /
 			      size_class->slab->chunks_per_page;
 	return (struct sampled_value){(uint32_t)(cost_bytes + INDEX_BYTES_PER_ITEM),

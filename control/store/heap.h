@@ -139,6 +139,13 @@ static inline unsigned heap_slab_count(const struct heap *heap) {
 	return heap->pool_count * heap->class_count;
 }
 
+// The class of an item of this size. One that is too large for a chunk is chained, in the last.
+static inline unsigned heap_class_for(const struct heap *heap, size_t item_bytes) {
+	return item_bytes > heap->store->geometry.chunk_limit_bytes
+		       ? heap->class_count
+		       : heap->class_of_size[howmany(item_bytes, 4)];
+}
+
 static inline struct slab *heap_slab(const struct heap *heap, unsigned pool,
 				     unsigned class_number) {
 	return &heap->slabs[pool * heap->class_count + class_number - 1];

@@ -122,19 +122,11 @@ static bool is_given(const struct inherited *inherited, const struct option_row 
 	return false;
 }
 
-static bool is_guarded(const struct inherited *inherited) {
-	static const char *const guards[] = {"enable-ssl", "enable-sasl", "auth-file", NULL};
-	for (size_t i = 0; i < inherited->file.flags.count; i++)
-		if (option_is_among(inherited->file.flags.given[i].row, guards))
-			return true;
-	return false;
-}
-
 static void print_differences(const struct inherited *inherited) {
 	if (inherited->settings.serving.listen.count == 0)
 		printf("# memcached listened on every address. memlane listens only on those "
 		       "above.\n");
-	if (is_guarded(inherited))
+	if (security_is_on(&inherited->settings.serving.security))
 		printf("# UDP has no TLS or passwords, so it stays off until udp-allow names the "
 		       "networks\n"
 		       "# that may read without them. The data plane needs that.\n");

@@ -41,21 +41,11 @@ struct watching {
 	uint64_t lines_left;
 };
 
-// The byte that "%NN" at the front of `text` stands for, or else 0.
-static int encoded_byte(struct span text) {
-	if (text.length < 3 || text.data[0] != '%')
-		return 0;
-	char digits[] = {text.data[1], text.data[2], '\0'};
-	char *end = NULL;
-	int byte = (int)strtol(digits, &end, 16);
-	return *end == '\0' ? byte : 0;
-}
-
 // A key's punctuation is decoded, so that it can be read and searched for. Spaces, control bytes
 // and the percent sign stay as they came.
 static void print_line(struct span line, const char *server) {
 	for (size_t i = 0; i < line.length; i++) {
-		int byte = encoded_byte(span_skip(line, i));
+		int byte = span_percent_byte(span_skip(line, i));
 		if (byte > 0 && ispunct(byte) && byte != '%')
 			i += 2;
 		else

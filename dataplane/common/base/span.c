@@ -3,7 +3,9 @@
 
 #include "common/base/span.h"
 
+#include <ctype.h>
 #include <endian.h>
+#include <stdlib.h>
 
 struct span span_take_word(struct span *rest) {
 	while (rest->length > 0 && rest->data[0] == ' ')
@@ -53,4 +55,11 @@ bool span_to_unsigned(struct span text, uint64_t *number) {
 	}
 	*number = sum;
 	return text.length > 0;
+}
+
+int span_percent_byte(struct span text) {
+	if (text.length < 3 || text.data[0] != '%' || !isxdigit((unsigned char)text.data[1]) ||
+	    !isxdigit((unsigned char)text.data[2]))
+		return -1;
+	return (int)strtol((char[]){text.data[1], text.data[2], '\0'}, NULL, 16);
 }

@@ -73,6 +73,9 @@ size_t span_take_words(struct span *rest, struct span *words, size_t limit);
 // Reads decimal digits and nothing else. False if there are none or they exceed 64 bits.
 bool span_to_unsigned(struct span text, uint64_t *number);
 
+// The byte that "%XX" at the front of `text` stands for, or -1 if that is not there.
+int span_percent_byte(struct span text);
+
 static inline bool span_equal_caseless(struct span left, struct span right) {
 	return left.length == right.length &&
 	       (left.length == 0 || strncasecmp(left.data, right.data, left.length) == 0);

@@ -53,7 +53,7 @@ __attribute__((noinline)) void access_append(struct reader *reader, uint64_t has
 	if (item != NULL) {
 		access->item_bytes = (uint32_t)item_total_bytes(item);
 		access->deadline_s = item_deadline_s(item);
-		access->pool = store->page_table[store_page_of(store, item)].pool;
+		access->pool = store_page_entry(store, item).pool;
 	}
 	atomic_store_explicit(&log->produced, produced + 1, memory_order_release);
 }

@@ -84,7 +84,6 @@ struct store_geometry geometry_of_layout(const struct store_layout *layout) {
 		.chunk_limit_bytes = MIN(page_bytes / 8, LARGEST_CHUNK_BYTES),
 		.lane_count = layout->lane_count,
 		.ghost_count = layout->ghost_count,
-		.lanes_offset = lanes_end(0),
 		.directory_offset = layout->tables_offset,
 		.ghosts_offset = layout->ghosts_offset,
 	};

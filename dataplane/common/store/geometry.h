@@ -20,7 +20,6 @@ struct store_geometry {
 	uint32_t link_bytes; // the size of each chunk of a chained item
 	uint32_t lane_count;
 	uint32_t ghost_count;
-	uint64_t lanes_offset;
 	uint64_t page_table_offset;
 	uint64_t directory_offset;
 	uint64_t ghosts_offset;

@@ -153,7 +153,7 @@ bool lookup_lease(struct reader *reader, const struct lookup *lookup, struct lea
 		return false;
 	const struct item *value = lookup->match.item;
 	COUNT(reader->counters, lease_waits);
-	reader_count_miss(reader, lookup->key, value);
+	reader_count_miss(reader, lookup->key, lookup->hash, value);
 	access_note_miss(reader, lookup->hash, value);
 	*answer = (struct lease_answer){LEASE_TOKEN_WAIT, reader_stale_value(reader, value)};
 	return true;

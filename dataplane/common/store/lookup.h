@@ -33,7 +33,7 @@ static inline void lookup_record(struct reader *reader, const struct lookup *loo
 		access_note_hit(reader, lookup->hash, lookup->item);
 		reader_count_hit(reader, lookup->item);
 	} else {
-		reader_count_miss(reader, lookup->key, lookup->match.item);
+		reader_count_miss(reader, lookup->key, lookup->hash, lookup->match.item);
 		access_note_miss(reader, lookup->hash, lookup->match.item);
 	}
 }

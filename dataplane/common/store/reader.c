@@ -39,7 +39,7 @@ void reader_describe(const struct reader *reader, struct span key, enum key_outc
 	memcpy(sample->key, key.data, sample->key_bytes);
 	if (item == NULL)
 		return;
-	struct page_entry page = reader->store->page_table[store_page_of(reader->store, item)];
+	struct page_entry page = store_page_entry(reader->store, item);
 	sample->class_number = (uint8_t)MIN(page.use, CLASS_LIMIT - 1);
 	sample->value_bytes = item_value_bytes(item);
 }
@@ -57,13 +57,13 @@ __attribute__((noinline)) void reader_sample(struct reader *reader, struct span 
 
 // Kept out of the batches' loops, which are laid out for hits.
 __attribute__((noinline, flatten)) void reader_count_miss(struct reader *reader, struct span key,
-							  const struct item *found) {
+							  uint64_t hash, const struct item *found) {
 	uint8_t pool = store_pool_of(reader->store, key);
 	COUNT(reader->counters, get_misses);
 	counter_add(&reader->counters->pool_misses[pool], 1);
 	enum key_outcome outcome = KEY_MISS;
 	if (found == NULL) {
-		ghost_note_miss(reader->store, pool, store_hash(reader->store, key));
+		ghost_note_miss(reader->store, pool, hash);
 	} else if (!(item_state(found) & STATE_DELETED)) {
 		if (reader_sees_flushed(reader, found)) {
 			COUNT(reader->counters, get_flushed);

@@ -126,7 +126,7 @@ static inline void reader_note_request(struct reader *reader, struct span key,
 }
 
 static inline void reader_count_hit(struct reader *reader, const struct item *item) {
-	struct page_entry page = reader->store->page_table[store_page_of(reader->store, item)];
+	struct page_entry page = store_page_entry(reader->store, item);
 	struct counters *counters = reader->counters;
 	COUNT(counters, get_hits);
 	counter_add(&counters->class_hits[MIN(page.use, CLASS_LIMIT - 1)], 1);
@@ -136,7 +136,8 @@ static inline void reader_count_hit(struct reader *reader, const struct item *it
 }
 
 // `found` is the key's dead or deleted value, if it has one.
-void reader_count_miss(struct reader *reader, struct span key, const struct item *found);
+void reader_count_miss(struct reader *reader, struct span key, uint64_t hash,
+		       const struct item *found);
 
 // Whether a guard, which may be NULL, holds a lease that is still open.
 bool reader_sees_open_lease(const struct reader *reader, const struct item *guard);

@@ -91,6 +91,10 @@ static inline uint32_t store_page_of(const struct store *store, const void *addr
 	return (uint32_t)(store_offset_of(store, address) >> store->geometry.page_shift);
 }
 
+static inline struct page_entry store_page_entry(const struct store *store, const void *address) {
+	return store->page_table[store_page_of(store, address)];
+}
+
 // The address of an offset that was read from the store. NULL for 0 and for one out of range.
 // Spare memory is mapped after the store, so a wrong length in a damaged item cannot cause a fault.
 static inline void *store_at(const struct store *store, uint64_t offset) {

@@ -72,10 +72,6 @@ static const char *unsound_part(const struct store *store) {
 	return directory_is_sound(store) ? NULL : "index directory";
 }
 
-static struct page_entry page_entry_of(const struct store *store, const void *chunk) {
-	return store->page_table[store_page_of(store, chunk)];
-}
-
 // 0 for a page that holds no items.
 static uint32_t item_chunk_bytes(const struct store *store, struct page_entry entry) {
 	if (entry.use == PAGE_FREE || entry.use >= CLASS_LIMIT)
@@ -85,7 +81,8 @@ static uint32_t item_chunk_bytes(const struct store *store, struct page_entry en
 }
 
 static bool starts_item_chunk(const struct store *store, const void *address) {
-	uint32_t chunk_bytes = address ? item_chunk_bytes(store, page_entry_of(store, address)) : 0;
+	uint32_t chunk_bytes =
+		address ? item_chunk_bytes(store, store_page_entry(store, address)) : 0;
 	if (chunk_bytes == 0)
 		return false;
 	uint32_t within_page =
@@ -100,7 +97,7 @@ static bool reach(const struct verification *verification, const void *chunk) {
 }
 
 bool verify_item_fits(const struct store *store, const struct item *item) {
-	struct page_entry entry = page_entry_of(store, item);
+	struct page_entry entry = store_page_entry(store, item);
 	bool in_chained_class = store->header->class_chunk_bytes[entry.use] == 0;
 	if (item->key_bytes == 0 || item->key_bytes > KEY_LIMIT_BYTES ||
 	    in_chained_class != !!(item->shape & SHAPE_CHAINED))
@@ -114,8 +111,8 @@ bool verify_item_fits(const struct store *store, const struct item *item) {
 }
 
 static bool share_a_slab(const struct store *store, const void *one, const void *other) {
-	return page_entry_of(store, one).use == page_entry_of(store, other).use &&
-	       (page_entry_of(store, one).pool == page_entry_of(store, other).pool ||
+	return store_page_entry(store, one).use == store_page_entry(store, other).use &&
+	       (store_page_entry(store, one).pool == store_page_entry(store, other).pool ||
 		store->header->prefix_count == 0);
 }
 
@@ -207,7 +204,7 @@ static bool check_chain(struct verification *verification, uint32_t position,
 	for (unsigned depth = 1; bucket->overflow_line != 0; depth++) {
 		bucket = bucket_overflow(store, bucket);
 		if (bucket == NULL || depth == INDEX_CHAIN_LIMIT ||
-		    page_entry_of(store, bucket).use != PAGE_OVERFLOW_BUCKETS ||
+		    store_page_entry(store, bucket).use != PAGE_OVERFLOW_BUCKETS ||
 		    !reach(verification, bucket)) {
 			note_finding(verification, FINDING_bad_overflow, NULL);
 			return false;

@@ -65,7 +65,7 @@ static enum part part_of(const struct store *store, uint64_t offset) {
 	    (line >= store_line_of(store, store->header->layouts) &&
 	     line <= store_line_of(store, &store->header->lanes_claimed)))
 		return PART_LAYOUT;
-	if (offset < store->geometry.lanes_offset)
+	if (offset < sizeof(struct store_header))
 		return PART_HEADER;
 	if (offset < store->geometry.directory_offset)
 		return PART_LANES;

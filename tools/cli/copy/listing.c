@@ -7,7 +7,6 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 // For memcached's one crawler to be free, and for its hash table to finish growing.
@@ -19,13 +18,10 @@
 static bool decode_key(struct span text, struct entry *entry) {
 	for (entry->key_length = 0; text.length > 0 && entry->key_length < sizeof(entry->key);) {
 		bool is_escape = text.data[0] == '%';
-		if (is_escape && (text.length < 3 || !isxdigit((unsigned char)text.data[1]) ||
-				  !isxdigit((unsigned char)text.data[2])))
+		int byte = is_escape ? span_percent_byte(text) : (unsigned char)text.data[0];
+		if (byte < 0)
 			return false;
-		entry->key[entry->key_length++] =
-			(char)(is_escape ? strtol((char[]){text.data[1], text.data[2], '\0'}, NULL,
-						  16)
-					 : text.data[0]);
+		entry->key[entry->key_length++] = (char)byte;
 		text = span_skip(text, is_escape ? 3 : 1);
 	}
 	return text.length == 0;
