@@ -61,6 +61,10 @@ def write_and_read(address, chance):
     exchange(address, [random_request(chance) for _ in range(1000)])
 
 
+def write_small_values(address, chance):
+    exchange(address, [f"set b:{chance.random()} 0 0 1\r\n5" for _ in range(3000)])
+
+
 def report(address, chance):
     exchange(address, chance.sample(REPORTS, 3))
     time.sleep(0.05)
@@ -122,6 +126,9 @@ def test_mixed_load_and_recovery_have_no_race(start_memlane, store_path, tmp_pat
     server = start_memlane(*flags, udp=True, env=ENVIRONMENT)
     first_index_bytes = server.stats()["hash_bytes"]
     apply_load(server, SECONDS, jobs + [flush_now_and_then, change(server, config)])
+    # A shrink after a flush takes the index back to its first size, and may have come last.
+    server.wait_for(lambda: not server.stats()["resizing"], "the last resize")
+    apply_load(server, 0.5, [write_small_values] * 4 + [report, read_over_udp])
     stats = server.stats()
     print({name: stats[name] for name in ["cmd_get", "cmd_set", *MUST_HAPPEN]})
     assert all(stats[name] > 0 for name in MUST_HAPPEN)
