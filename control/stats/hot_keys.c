@@ -7,9 +7,13 @@
 
 // A key that was asked for once is forgotten after a little over four half-lives.
 #define FORGOTTEN_BELOW_REQUESTS 0.05
+// No sample stands for more of all the requests than this.
+#define SAMPLE_SHARE_LIMIT 0.01
 
 // The weights keep doubling during a burst, so its last few samples stand for most of it. Their
-// keys would look hot by chance, unless the samples shared their weight evenly.
+// keys would look hot by chance, unless the samples shared their weight evenly. That is no
+// help to a heavy sample that comes alone, just after its lane was emptied, so there is a limit
+// too.
 void hot_keys_add(struct hot_keys *hot, enum sample_kind kind, const struct key_sample *batch,
 		  size_t count) {
 	double requests = 0, samples = 0;
@@ -19,13 +23,17 @@ void hot_keys_add(struct hot_keys *hot, enum sample_kind kind, const struct key_
 		requests += sample->weight;
 		samples++;
 	}
+	if (samples == 0)
+		return;
+	hot->requests += requests;
+	double weight = MIN(requests / samples, MAX(SAMPLE_SHARE_LIMIT * hot->requests, 1));
+	hot->weight += weight * samples;
 	for (const struct key_sample *sample = batch; sample < batch + count; sample++) {
 		if (sample_kind_of(sample->outcome) != kind)
 			continue;
-		size_t slot = sketch_add(&hot->sketch, sample_key(sample), requests / samples).slot;
+		size_t slot = sketch_add(&hot->sketch, sample_key(sample), weight).slot;
 		memcpy(&hot->samples[slot], sample, SAMPLE_HEADER_BYTES + sample->key_bytes);
 	}
-	hot->requests += requests;
 }
 
 void hot_keys_decay(struct hot_keys *hot, uint64_t now_ms) {
@@ -37,8 +45,9 @@ void hot_keys_decay(struct hot_keys *hot, uint64_t now_ms) {
 		return;
 	sketch_decay(&hot->sketch, factor, FORGOTTEN_BELOW_REQUESTS);
 	hot->requests *= factor;
-	if (hot->requests < FORGOTTEN_BELOW_REQUESTS / 2)
-		hot->requests = 0;
+	hot->weight *= factor;
+	if (hot->weight < FORGOTTEN_BELOW_REQUESTS / 2)
+		hot->requests = hot->weight = 0;
 }
 
 static double rate_of(const struct hot_keys *hot, double requests) {
@@ -54,11 +63,12 @@ void hot_keys_print(const struct hot_keys *hot, const char *rate_name,
 	stat_format(writer, rate_name, "%.1f", rate_of(hot, hot->requests));
 	for (size_t i = 0; i < HOT_KEYS_SHOWN && ranking[i].score > 0; i++) {
 		const struct key_sample *sample = &hot->samples[ranking[i].slot];
+		double share = ranking[i].score / hot->weight;
 		struct stat_scope scope;
 		const struct stat_writer *row = stat_scope_open(&scope, writer, "%zu:", i + 1);
 		stat_bytes(row, "key", sample_key(sample));
-		stat_format(row, "share", "%.4f", ranking[i].score / hot->requests);
-		stat_format(row, rate_name, "%.1f", rate_of(hot, ranking[i].score));
+		stat_format(row, "share", "%.4f", share);
+		stat_format(row, rate_name, "%.1f", rate_of(hot, share * hot->requests));
 		stat_text(row, "client", peer_format_host(&sample->peer).text);
 	}
 }

@@ -17,6 +17,7 @@
 struct hot_keys {
 	struct sketch sketch;
 	struct key_sample samples[SKETCH_SLOTS]; // the latest of each key
+	double weight; // of all the samples, as the sketch got them
 	// All sampled requests and the time that they took, which decay alike, so their ratio is a
 	// rate.
 	double requests;

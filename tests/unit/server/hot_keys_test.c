@@ -48,22 +48,30 @@ static void take_sample(struct fixture *fixture, const char *key) {
 }
 
 // Every fifth get is for `favourite`, if any, and the rest are spread over a million keys.
+static void run_gets(struct fixture *fixture, int gets, const char *favourite) {
+	for (int get = 0; get < gets; get++) {
+		if (--fixture->sampler.countdown > 0)
+			continue;
+		char key[16];
+		unsigned number = (unsigned)random_below(&fixture->random_state, 1000000);
+		snprintf(key, sizeof(key), "%u", number);
+		take_sample(fixture, get % 5 == 0 && favourite != NULL ? favourite : key);
+	}
+}
+
+static void empty_lane(struct fixture *fixture) {
+	size_t count = 0;
+	while (lane_pop_sample(&fixture->lane, &fixture->batch[count]))
+		count++;
+	hot_keys_add(&fixture->hot, SAMPLE_READ, fixture->batch, count);
+}
+
 static void run_ticks(struct fixture *fixture, int ticks, int gets_per_tick,
 		      const char *favourite) {
 	for (int tick = 0; tick < ticks; tick++) {
-		for (int get = 0; get < gets_per_tick; get++) {
-			if (--fixture->sampler.countdown > 0)
-				continue;
-			char key[16];
-			unsigned number = (unsigned)random_below(&fixture->random_state, 1000000);
-			snprintf(key, sizeof(key), "%u", number);
-			take_sample(fixture, get % 5 == 0 && favourite != NULL ? favourite : key);
-		}
+		run_gets(fixture, gets_per_tick, favourite);
 		hot_keys_decay(&fixture->hot, fixture->now_ms += TICK_MS);
-		size_t count = 0;
-		while (lane_pop_sample(&fixture->lane, &fixture->batch[count]))
-			count++;
-		hot_keys_add(&fixture->hot, SAMPLE_READ, fixture->batch, count);
+		empty_lane(fixture);
 		sampler_start_window(&fixture->sampler, &fixture->lane, TICK_MS);
 	}
 }
@@ -111,6 +119,36 @@ static void no_key_of_a_burst_is_hot_by_chance(void **state) {
 	assert_true(fixture->top_share < 0.01);
 }
 
+// A sampler chooses a weight by how full its lane is. If the lane is then emptied, as by a control
+// plane that is short of CPU and comes late, a sample of great weight can be alone in its batch.
+static void nor_is_one_hot_by_when_the_lane_was_emptied(void **state) {
+	struct fixture *fixture = *state;
+	for (int trial = 0; trial < 2000; trial++) {
+		memset(&fixture->hot, 0, sizeof(fixture->hot));
+		for (int request = 0; request < 100; request++) {
+			if (random_below(&fixture->random_state, 10) == 0)
+				sampler_start_window(&fixture->sampler, &fixture->lane, TICK_MS);
+			if (random_below(&fixture->random_state, 20) == 0)
+				empty_lane(fixture);
+			run_gets(fixture, 100, "favourite");
+		}
+		empty_lane(fixture);
+		assert_string_equal(top_key(fixture), "favourite");
+		assert_in_range(100 * fixture->top_share, 8, 35);
+	}
+}
+
+static void the_only_key_of_a_burst_has_all_of_it(void **state) {
+	struct fixture *fixture = *state;
+	char key[KEY_LIMIT_BYTES + 1] = "";
+	memset(key, 'k', KEY_LIMIT_BYTES);
+	while (fixture->sampler.weight < 1000)
+		take_sample(fixture, key);
+	empty_lane(fixture);
+	assert_string_equal(top_key(fixture), key);
+	assert_true(fixture->top_share == 1);
+}
+
 static void recent_traffic_counts_most(void **state) {
 	struct fixture *fixture = *state;
 	run_ticks(fixture, 3000, 500, "old");
@@ -128,6 +166,10 @@ int main(void) {
 		cmocka_unit_test_setup_teardown(the_key_after_a_burst_is_not_blamed_for_it, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(no_key_of_a_burst_is_hot_by_chance, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(nor_is_one_hot_by_when_the_lane_was_emptied, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(the_only_key_of_a_burst_has_all_of_it, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(recent_traffic_counts_most, set_up, tear_down),
 	};
