@@ -65,6 +65,10 @@ def write_small_values(address, chance):
     exchange(address, [f"set b:{chance.random()} 0 0 1\r\n5" for _ in range(3000)])
 
 
+def write_large_values(address, chance):
+    exchange(address, [f"set b:{chance.random()} 0 0 12000\r\n" + "5" * 12000 for _ in range(100)])
+
+
 def report(address, chance):
     exchange(address, chance.sample(REPORTS, 3))
     time.sleep(0.05)
@@ -116,6 +120,13 @@ def apply_load(server, seconds, jobs):
         list(pool.map(repeat, range(len(jobs)), jobs))
 
 
+def load_until(server, condition, jobs):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, server.stats()
+        apply_load(server, 0.5, jobs)
+
+
 def test_mixed_load_and_recovery_have_no_race(start_memlane, store_path, tmp_path):
     assert b"__tsan_init" in Path(program("memlane-control")).read_bytes(), "see tools/check"
     config = tmp_path / "memlane.conf"
@@ -126,14 +137,14 @@ def test_mixed_load_and_recovery_have_no_race(start_memlane, store_path, tmp_pat
     server = start_memlane(*flags, udp=True, env=ENVIRONMENT)
     first_index_bytes = server.stats()["hash_bytes"]
     apply_load(server, SECONDS, jobs + [flush_now_and_then, change(server, config)])
-    # A shrink after a flush takes the index back to its first size, and may have come last.
+    # How far that load got depends on the CPU that it had, so what is missing is brought about.
+    load_until(server, lambda: "resized the store" in server.log and "items moved" in server.log,
+               jobs + [change(server, config)])
     server.wait_for(lambda: not server.stats()["resizing"], "the last resize")
-    apply_load(server, 0.5, [write_small_values] * 4 + [report, read_over_udp])
-    stats = server.stats()
-    print({name: stats[name] for name in ["cmd_get", "cmd_set", *MUST_HAPPEN]})
-    assert all(stats[name] > 0 for name in MUST_HAPPEN)
-    assert stats["hash_bytes"] > first_index_bytes
-    assert "resized the store" in server.log and "items moved" in server.log
+    load_until(server, lambda: server.stats()["hash_bytes"] > first_index_bytes,
+               [write_small_values] * 4 + [report, read_over_udp])
+    load_until(server, lambda: all(server.stats()[name] > 0 for name in MUST_HAPPEN),
+               jobs + [write_large_values] * 2)
     # A store of this size is served while it is rebuilt.
     exchange(server.address, ["cache_memlimit 65"])
     apply_load(server, 1, jobs)
