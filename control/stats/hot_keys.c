@@ -7,13 +7,19 @@
 
 // A key that was asked for once is forgotten after a little over four half-lives.
 #define FORGOTTEN_BELOW_REQUESTS 0.05
-// No sample stands for more of all the requests than this.
-#define SAMPLE_SHARE_LIMIT 0.01
+// A burst that fills a lane leaves more samples than this, even of the longest keys.
+#define SMALL_BATCH_SAMPLES 16
+#define SMALL_BATCH_SHARE_LIMIT 0.01
 
 // The weights keep doubling during a burst, so its last few samples stand for most of it. Their
-// keys would look hot by chance, unless the samples shared their weight evenly. That is no
-// help to a heavy sample that comes alone, just after its lane was emptied, so there is a limit
-// too.
+// keys would look hot by chance, unless the samples shared their weight evenly. That is no help to
+// a heavy sample that comes almost alone, just after its lane was emptied, so its weight is cut.
+static double weight_of_each(const struct hot_keys *hot, double requests, double samples) {
+	if (samples > SMALL_BATCH_SAMPLES)
+		return requests / samples;
+	return MIN(requests / samples, MAX(SMALL_BATCH_SHARE_LIMIT * hot->requests, 1));
+}
+
 void hot_keys_add(struct hot_keys *hot, enum sample_kind kind, const struct key_sample *batch,
 		  size_t count) {
 	double requests = 0, samples = 0;
@@ -26,7 +32,7 @@ void hot_keys_add(struct hot_keys *hot, enum sample_kind kind, const struct key_
 	if (samples == 0)
 		return;
 	hot->requests += requests;
-	double weight = MIN(requests / samples, MAX(SAMPLE_SHARE_LIMIT * hot->requests, 1));
+	double weight = weight_of_each(hot, requests, samples);
 	hot->weight += weight * samples;
 	for (const struct key_sample *sample = batch; sample < batch + count; sample++) {
 		if (sample_kind_of(sample->outcome) != kind)

@@ -138,15 +138,17 @@ static void nor_is_one_hot_by_when_the_lane_was_emptied(void **state) {
 	}
 }
 
-static void the_only_key_of_a_burst_has_all_of_it(void **state) {
+static void a_burst_of_long_keys_has_its_whole_share(void **state) {
 	struct fixture *fixture = *state;
 	char key[KEY_LIMIT_BYTES + 1] = "";
 	memset(key, 'k', KEY_LIMIT_BYTES);
-	while (fixture->sampler.weight < 1000)
-		take_sample(fixture, key);
+	run_ticks(fixture, 100, 5, NULL);
+	for (int get = 0; get < 4500; get++)
+		if (--fixture->sampler.countdown == 0)
+			take_sample(fixture, key);
 	empty_lane(fixture);
 	assert_string_equal(top_key(fixture), key);
-	assert_true(fixture->top_share == 1);
+	assert_in_range(100 * fixture->top_share, 85, 95);
 }
 
 static void recent_traffic_counts_most(void **state) {
@@ -169,7 +171,7 @@ int main(void) {
 						tear_down),
 		cmocka_unit_test_setup_teardown(nor_is_one_hot_by_when_the_lane_was_emptied, set_up,
 						tear_down),
-		cmocka_unit_test_setup_teardown(the_only_key_of_a_burst_has_all_of_it, set_up,
+		cmocka_unit_test_setup_teardown(a_burst_of_long_keys_has_its_whole_share, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(recent_traffic_counts_most, set_up, tear_down),
 	};
