@@ -66,6 +66,11 @@ class Process:
     def wait_for_log(self, pattern):
         return self.wait_for(lambda: re.search(pattern, self.log), f"the message {pattern!r}")
 
+    def reload(self):
+        before = self.log.count("reloaded")
+        self.send_signal(signal.SIGHUP)
+        self.wait_for(lambda: self.log.count("reloaded") > before, "the reload")
+
     def send_signal(self, number):
         self._child.send_signal(number)
 

@@ -59,6 +59,12 @@ class Application:
             return all(done >= goal for done, goal in zip(self._rounds, goals))
         wait_until(reached, "the application's requests")
 
+    def overwrite(self, idle_key):
+        """No writer comes after this one, so a stale value of the key stays."""
+        self.truth[idle_key] = None
+        assert self._connect()[0].set(idle_key, b"1")
+        self.truth[idle_key] = (b"1",)
+
     def expected(self):
         return {key.encode(): value for key, (value,) in self.truth.items() if value is not None}
 

@@ -86,9 +86,11 @@ def test_writes_to_the_source_alone_are_mended(old_and_new, intercept):
     assert 0 < int(new.connect().command("mg key:3 t").split(b"t")[1]) <= 100
 
 
-def test_a_second_run_mends_and_finishes_one_that_was_killed(fleet, intercept, spawn):
+def test_a_second_run_mends_and_finishes_one_that_was_killed(fleet, intercept, spawn, tmp_path):
+    config = tmp_path / "memlane.conf"
+    config.write_text("[memlane]\nlease-seconds = 1\n")
     old = fleet.start(["memcached"], layout="").servers[0]
-    new = fleet.start(["memlane"], layout="", flags=["--lease-seconds", 1]).servers[1]
+    new = fleet.start(["memlane"], layout="", flags=["--config", config]).servers[1]
     old.connect().set_many(ROWS.items())
     source, killed = intercept(old), threading.Event()
 
@@ -99,6 +101,9 @@ def test_a_second_run_mends_and_finishes_one_that_was_killed(fleet, intercept, s
     source.hooks.append(kill_in_a_later_batch)
     process = spawn(*copy_command(source, new, "--rate", 200, AT_ONCE))
     wait_until(killed.is_set, "the kill")
+    # The leases of the killed run are to lapse soon, but not those of the next.
+    config.write_text("[memlane]\nlease-seconds = 60\n")
+    new.reload()
     deleted, changed, newer, *rest = contents(new)
     assert contents(new).items() < ROWS.items()
     old.connect().delete(deleted), old.connect().set(changed, "changed")

@@ -10,7 +10,7 @@ import pytest
 
 from e2e.migration.application import Application
 from e2e.migration.copying import AT_ONCE, contents, copy, count
-from e2e.router.fleet import reload, values_at
+from e2e.router.fleet import values_at
 from harness import wait_until
 
 LAYOUT = """
@@ -44,7 +44,7 @@ class Cutover:
         """The hosts change one after the other."""
         self.fleet.lay_out(LAYOUT % (*modes, *self.servers))
         for router in self.routers:
-            reload(router)
+            router.reload()
             between()
 
     def copy(self, *flags):
@@ -76,10 +76,10 @@ def test_a_piped_dump_in_place_of_the_copy_brings_old_values_back(fleet):
     with Application(cutover.routers) as application:
         cutover.move_to(MIRRORED)
         dump = contents(fleet.servers[0])
-        application.go_on()
+        application.overwrite("idle:0")
         fleet.servers[1].connect().set_many(pair for pair in dump.items() if pair[1] is not None)
         cutover.move_to(SWITCHED, application.go_on)
-    assert any(str(fault[0]).startswith("busy:") for fault in application.wrong), "a stale read"
+        wait_until(lambda: ("idle:0", b"0", (b"1",)) in application.wrong, "a stale read")
 
 
 @pytest.mark.parametrize("modes", [PREPARED, MIRRORED], ids="-".join)
@@ -155,7 +155,7 @@ def test_writers_of_the_same_keys_leave_no_two_values(fleet, hosts_agree):
     cutover = Cutover(fleet, *ONE_EACH, modes=MIRRORED)
     if not hosts_agree:
         fleet.lay_out(LAYOUT % (*SWITCHED, *ONE_EACH[1:]))
-        reload(cutover.routers[1])
+        cutover.routers[1].reload()
     keys = [b"key:%d" % number for number in range(1500)]
     barrier = threading.Barrier(2, timeout=60)
 

@@ -3,7 +3,6 @@
 
 """Servers on loopback ports, and routers in front of them."""
 
-import signal
 
 from harness import program, run, wait_until
 
@@ -54,12 +53,6 @@ def await_servers(router, count=None):
         stats = router.stats()
         return stats["servers_up"] == (stats["servers"] if count is None else count)
     wait_until(matches, "the router to know which servers are up")
-
-
-def reload(router):
-    before = router.log.count("reloaded")
-    router.send_signal(signal.SIGHUP)
-    router.wait_for(lambda: router.log.count("reloaded") > before, "the reload")
 
 
 class Fleet:

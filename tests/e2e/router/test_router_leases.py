@@ -12,7 +12,7 @@ import pytest
 from e2e.protocol import wire
 from e2e.protocol.wire import exchange
 from e2e.router import django_cache
-from e2e.router.fleet import MEMCACHED, MEMLANE, outcome_of_get, reload, rows, values_at
+from e2e.router.fleet import MEMCACHED, MEMLANE, outcome_of_get, rows, values_at
 from harness import wait_until
 
 KEY = "row:1"
@@ -90,7 +90,7 @@ def test_a_connection_that_gave_up_waiting_stores_nothing(start):
 def test_a_miss_from_before_a_reload_is_not_filled_with_a_stale_value(router):
     loader = router.connect()
     assert loader.get(KEY) is None
-    reload(router)
+    router.reload()
     router.connect().delete(KEY)
     assert loader.set(KEY, "stale") == b"STORED" and loader.get(KEY) is None
 

@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from e2e.router.fleet import MIXED, ONE_POOL, delete_all, reload, rows, values_at
+from e2e.router.fleet import MIXED, ONE_POOL, delete_all, rows, values_at
 from harness import wait_until
 
 OLD, NEW = rows(300, value="old"), rows(300, value="new")
@@ -25,7 +25,7 @@ def owners(fleet):
 def change(fleet, router, layout, how):
     fleet.lay_out(layout)
     if how == "reload":
-        reload(router)
+        router.reload()
         return router
     router.kill()
     return fleet.restart(router)

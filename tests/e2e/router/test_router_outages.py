@@ -9,7 +9,7 @@ import pytest
 
 from e2e.cluster.relay import Relay
 from e2e.protocol import wire
-from e2e.router.fleet import (MEMLANE, await_servers, delete_all, outcome_of_get, reload, rows,
+from e2e.router.fleet import (MEMLANE, await_servers, delete_all, outcome_of_get, rows,
                               values_at)
 from harness import free_port, run, wait_until
 
@@ -70,7 +70,7 @@ def test_a_set_that_a_hung_server_runs_late_does_not_outlast_the_routers_client(
         with relay.stalling():
             assert client.set("key", "late").startswith(b"SERVER_ERROR")
             if how == "reload":
-                reload(router)
+                router.reload()
             else:
                 router.kill()
                 router = fleet.restart(router)

@@ -5,7 +5,7 @@
 
 import pytest
 
-from e2e.router.fleet import (MEMLANE, MIXED, WITH_GUTTER, await_servers, delete_all, reload, rows,
+from e2e.router.fleet import (MEMLANE, MIXED, WITH_GUTTER, await_servers, delete_all, rows,
                               values_at)
 
 DATA = rows(120)
@@ -114,7 +114,7 @@ def test_reads_fall_back_to_another_cluster(fleet, cause):
             server.kill()
     else:
         fleet.lay_out(TWO_CLUSTERS % ("drained", ""))
-        reload(router)
+        router.reload()
     assert values_at(client, DATA) == spare
     assert (client.set("key:0", "new"), client.delete("key:1")) == (b"STORED", b"DELETED")
     assert (client.get("key:0"), client.get("key:1")) == (b"new", None)
@@ -124,7 +124,7 @@ def test_reads_fall_back_to_another_cluster(fleet, cause):
             fleet.restart(server)
     else:
         fleet.lay_out(TWO_CLUSTERS % ("serving", ""))
-        reload(router)
+        router.reload()
     await_servers(router)
     assert values_at(client, DATA) == only(list(DATA)[2:])
 

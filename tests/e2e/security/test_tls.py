@@ -114,10 +114,12 @@ def test_each_address_has_the_tls_of_its_prefix(start_memlane, certificates):
                is_served(lambda: certificates.connect(address, "client"))]
               for address in (server.address, basic, mutual)]
     assert served == [[False, False, True], [False, True, True], [False, False, True]]
+    # A client sees its handshake fail before the server counts that.
+    wait_until(lambda: Client(plain).stats()["ssl_handshake_errors"] >= 5, "the count")
     stats = Client(plain).stats()
     assert (stats["ssl_handshake_errors"], stats["ssl_new_sessions"]) == (5, 4)
     assert 29 * 86400 < stats["ssl_cert_seconds_left"] <= 30 * 86400
-    assert "TLS with 127.0.0.1:" in server.log
+    server.wait_for_log("TLS with 127.0.0.1:")
 
     for version in VERSIONS:
         context = certificates.context(None, version)

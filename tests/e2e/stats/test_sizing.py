@@ -26,12 +26,20 @@ def reasons(tcp):
     return counts
 
 
+def empty_logs(tcp):
+    """If a lane's log filled, the server would sample fewer keys."""
+    tcp.stats("sizing")
+
+
 def lose_keys(tcp):
     """Returns the keys that now miss, by their reason. The store has 4 MB."""
     lost = {reason: keys(reason, 10 + number) for number, reason in enumerate(REASONS[:-1])}
     tcp.set_many((key, "1") for key in lost["flushed"])
     assert tcp.command("flush_all") == b"OK"
-    tcp.set_many((key, VALUE) for key in lost["evicted"] + keys("filler", 3000))
+    large = lost["evicted"] + keys("filler", 3000)
+    for start in range(0, len(large), 100):
+        tcp.set_many((key, VALUE) for key in large[start:start + 100])
+        empty_logs(tcp)
     tcp.set_many((key, "1") for key in lost["deleted"] + lost["expired"])
     for key in lost["deleted"]:
         assert tcp.delete(key) == b"DELETED"
@@ -64,9 +72,8 @@ def loop(reader, tcp, names, passes):
     """Reads the keys in order, again and again, and stores those that miss."""
     for _ in range(passes):
         for start in range(0, len(names), 5):
-            # This empties the lanes' logs. If one filled, the server would sample fewer keys.
             if start % 100 == 0:
-                tcp.stats("sizing")
+                empty_logs(tcp)
             batch = names[start:start + 5]
             found = reader.get_many(batch)
             if missed := [key for key in batch if key.encode() not in found]:

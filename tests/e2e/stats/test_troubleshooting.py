@@ -43,6 +43,16 @@ def culprit(server):
         working.result()
 
 
+def run_under_load(server, command):
+    """Runs it again if the load got too little CPU meanwhile to show in a view of one second."""
+    def output():
+        before = server.stats()["delete_hits"]
+        text = run(program("memlane"), *command.split(), "-s", server.endpoint).stdout
+        is_idle = "top" in command.split() and server.stats()["delete_hits"] < before + 200
+        return not is_idle and text
+    return wait_until(output, "a second of load")
+
+
 def follow(server, heading):
     """Runs each command under the heading, and returns what they print.
 
@@ -51,7 +61,7 @@ def follow(server, heading):
     section = PAGE.read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
     outputs = []
     for command, shown in re.findall(r"(?s)```console\n\$ memlane (.*?)\n(.*?)```", section):
-        outputs.append(run(program("memlane"), *command.split(), "-s", server.endpoint).stdout)
+        outputs.append(run_under_load(server, command))
         titles = re.findall(r"(?m)^[ A-Z/-]+$", shown)
         assert set(titles) <= set(outputs[-1].splitlines()), outputs[-1]
     return outputs

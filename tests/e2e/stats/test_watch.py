@@ -131,8 +131,10 @@ def test_evictions_name_keys_that_are_gone(start_memlane):
     assert event["key"].startswith("old:") and client.get(event["key"]) is None
 
 
-def test_a_watcher_outlasts_the_idle_timeout_and_sees_others_meet_it(start_memlane):
-    server = start_memlane("--idle-timeout", 1)
+def test_a_watcher_outlasts_the_idle_timeout_and_sees_others_meet_it(start_memlane, tmp_path):
+    config = tmp_path / "memlane.conf"
+    config.write_text("")
+    server = start_memlane("--config", config)
     watcher = watch(server, "connevents")
 
     def events_of(port):
@@ -144,6 +146,8 @@ def test_a_watcher_outlasts_the_idle_timeout_and_sees_others_meet_it(start_memla
         events = events_of(port_of(leaving))
         assert next(events) == ("conn_new", None)
     assert next(events) == ("conn_close", "normal")
+    config.write_text("[memlane]\nidle-timeout = 1\n")
+    server.reload()
     events = events_of(port_of(server.connect()))
     assert [next(events), next(events)] == [("conn_new", None), ("conn_close", "idle_timeout")]
 

@@ -22,6 +22,9 @@ def test_nothing_is_torn_stale_or_lost(appliance, spawn, tmp_path, record_proper
     tallies = havoc.tallies
     while tallies["faults"] < FAULTS_PER_ROUND:
         havoc.strike()
+    # A resize can be over before a test that is short of CPU has struck.
+    while not tallies["strikes amid a resize"] and tallies["faults"] < 3 * FAULTS_PER_ROUND:
+        havoc.strike()
     havoc.finish()
     record_property("tallies", dict(tallies))
 

@@ -62,6 +62,11 @@ class Operator:
         self.service.restart()
         self.data.stop()
         self._start_data(program("memlane-dataplane"))
+        self.load.wait_for(lambda: self._unread_udp_bytes() == 0, "the gets that came meanwhile")
+
+    def _unread_udp_bytes(self):
+        sockets = Path(f"/proc/{self.data.pid}/net/udp").read_text().splitlines()[1:]
+        return sum(int(line.split()[4].partition(":")[2], 16) for line in sockets)
 
     def reload(self, sections, **changes):
         seen = len(self.service.process.log)

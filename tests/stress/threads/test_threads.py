@@ -4,6 +4,7 @@
 """Every thread of memlane-control at once, for a build with ThreadSanitizer to watch."""
 
 import contextlib
+import itertools
 import os
 import random
 import signal
@@ -19,6 +20,8 @@ SECONDS = int(os.environ.get("MEMLANE_THREADS_SECONDS", 20))
 # The load must have led to each of these, or it has shown nothing about them.
 MUST_HAPPEN = ["evictions", "slabs_moved", "reclaimed", "grace_periods", "lease_grants",
                "udp_answered_control", "cmd_flush"]
+# Each job of each load has a new one, so that a repeated load writes new keys.
+SEEDS = itertools.count()
 KEPT = "[pool kept]\nprefix = kept:\nshare = 1m\nwhen-full = refuse\n"
 
 WITH_VALUE = ["set {key} 1 {ttl} {length}"] * 8 + [
@@ -117,7 +120,7 @@ def apply_load(server, seconds, jobs):
             job(server.address, chance)
 
     with ThreadPoolExecutor(len(jobs)) as pool:
-        list(pool.map(repeat, range(len(jobs)), jobs))
+        list(pool.map(repeat, itertools.islice(SEEDS, len(jobs)), jobs))
 
 
 def load_until(server, condition, jobs):
