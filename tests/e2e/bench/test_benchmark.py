@@ -15,6 +15,9 @@ from harness import ROOT, program, require, run, wait_until
 from harness.appliance import Appliance
 from harness.namespaces import Link, Namespace
 
+# Only to end a run that hangs. Beside the other stages, a sound one can take over a minute.
+RUN_LIMIT_S = 300
+
 
 def benchmark(*arguments):
     return (ROOT / "tools/benchmark", "--programs", Path(program("memlane")).parent, "--runs", 1,
@@ -38,7 +41,7 @@ def leftovers(pid):
 def test_each_link_gives_a_figure(spawn, section, rows):
     require(len(os.sched_getaffinity(0)) > 1, "two CPUs")
     process = spawn(*benchmark("--seconds", 0.2, section))
-    assert process.wait(timeout_s=60) in (0, 1), process.log
+    assert process.wait(timeout_s=RUN_LIMIT_S) in (0, 1), process.log
     for row in rows:
         assert re.search(rf"^\| {row} \| [\d.]+ \(", process.log, re.MULTILINE)
     assert leftovers(process.pid) == []
@@ -73,7 +76,7 @@ def test_a_baseline_supplies_servers_but_not_the_load(spawn, tmp_path):
         wrapper.write_text(f'#!/bin/sh\necho {name} >> {started}\nexec {program(name)} "$@"\n')
         wrapper.chmod(0o755)
     process = spawn(*benchmark("--seconds", 0.05, "--baseline", tmp_path, "memif", "tcp"))
-    assert process.wait(timeout_s=120) in (0, 1), process.log
+    assert process.wait(timeout_s=RUN_LIMIT_S) in (0, 1), process.log
     tables = re.findall(r"\| Baseline \| Ratio \|\n.*\n((?:\|.*\n)+)", process.log)
     assert [table.count("\n") for table in tables] == [6, 3]
     assert Counter(started.read_text().split()) == {"memlane-control": 5, "memlane-dataplane": 3}
@@ -84,7 +87,8 @@ def test_lcores_share_no_written_line_and_the_document_says_so(tmp_path):
     require(len(os.sched_getaffinity(0)) > 1, "two CPUs")
     document, rest = tmp_path / "performance.md", "\nText.\n\n<!-- other -->\n\n| kept |\n"
     document.write_text("<!-- sharing -->\n\n| old |\n| --- |\n" + rest)
-    table = run(*benchmark("sharing", "--update", document)).stdout.split("\n\n")[1]
+    result = run(*benchmark("sharing", "--update", document), timeout_s=RUN_LIMIT_S)
+    table = result.stdout.split("\n\n")[1]
     assert "| 0 | none: met |" in table
     assert document.read_text() == f"<!-- sharing -->\n\n{table}\n{rest}"
 
