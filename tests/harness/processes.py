@@ -21,13 +21,25 @@ def _assert_sound(command, status, log):
     assert -status not in CRASHES, f"{command} died of {signal.Signals(-status).name}:\n{log}"
 
 
-def run(*command, status=0, timeout_s=60, **options):
+def _end(child):
+    """Asks first, so that a script can remove its own processes, namespaces and files."""
+    child.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        child.wait(PATIENCE_S)
+    child.kill()
+
+
+def run(*command, status=0, timeout_s=60, input=None, **options):
     """Runs a command to its end, with its output as text. A `status` of None accepts any."""
     command = [str(word) for word in command]
-    if "input" not in options:
-        options.setdefault("stdin", subprocess.DEVNULL)
-    result = subprocess.run(command, capture_output=True, errors="backslashreplace",
-                            timeout=timeout_s, **options)
+    options.setdefault("stdin", subprocess.DEVNULL if input is None else subprocess.PIPE)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                          errors="backslashreplace", **options) as child:
+        try:
+            output = child.communicate(input, timeout_s)
+        finally:
+            _end(child)
+    result = subprocess.CompletedProcess(command, child.returncode, *output)
     _assert_sound(command, result.returncode, result.stderr)
     assert status in (None, result.returncode), (
         f"{command} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
