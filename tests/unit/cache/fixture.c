@@ -3,6 +3,7 @@
 
 #include "unit/cache/fixture.h"
 
+#include "common/base/random.h"
 #include "common/store/verify.h"
 
 #include <signal.h>
@@ -10,7 +11,19 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 #include <unistd.h>
+
+// Replaces the C library's, from which a new store takes the seed of its hash. Keys then collide
+// alike in every run, and a failure repeats. $MEMLANE_UNIT_SEED gives another series.
+ssize_t getrandom(void *buffer, size_t length, UNUSED unsigned flags) {
+	static uint64_t calls;
+	const char *series = getenv("MEMLANE_UNIT_SEED");
+	uint64_t state = (series != NULL ? strtoull(series, NULL, 10) << 32 : 0) + calls++;
+	for (size_t i = 0; i < length; i++)
+		((uint8_t *)buffer)[i] = (uint8_t)random_next(&state);
+	return (ssize_t)length;
+}
 
 int rig_setup(void **state) {
 	struct rig *rig = calloc(1, sizeof(*rig));
