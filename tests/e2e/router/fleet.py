@@ -3,7 +3,6 @@
 
 """Servers on loopback ports, and routers in front of them."""
 
-
 from harness import program, run, wait_until
 
 MEMLANE, MEMCACHED, MIXED = 3 * ["memlane"], 3 * ["memcached"], ["memlane", "memcached", "memlane"]

@@ -4,7 +4,6 @@
 """Slow, greedy and broken clients meet the same limits at a router as at a server."""
 
 import contextlib
-import signal
 import socket
 import struct
 import sys
@@ -108,8 +107,7 @@ def test_a_slow_reader_does_not_hold_up_a_reload(start_memlane):
     server.connect().set("large", data)
     with overload.hold_replies(server, 1, "get large\r\n" * 1000)[0] as slow:
         wait_until(lambda: server.stats()["buffer_bytes"] > 2 * len(data), "replies to queue")
-        server.send_signal(signal.SIGHUP)
-        server.wait_for_log("reloaded")
+        server.reload()
         slow.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, MIB)
         reply = b"VALUE large 0 10000\r\n%b\r\nEND\r\n" % data
         assert all(slow.read(len(reply)) == reply for _ in range(1000))

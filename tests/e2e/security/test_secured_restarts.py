@@ -4,8 +4,6 @@
 """Which connections cross a restart, and what it means for the cache when one cannot. And
 that a start which fails leaves no server open."""
 
-import signal
-
 import pytest
 
 from harness import program, run
@@ -91,8 +89,7 @@ def test_a_reloaded_file_without_passwords_is_passed_over(service, certificates)
     server = service.start(auth_file=certificates.passwords)
     del service.settings["auth-file"]
     service.configure()
-    server.send_signal(signal.SIGHUP)
-    server.wait_for_log("reloaded")
+    server.reload()
     service.sections = "# No TLS yet.\na stray line\n[pool some]\nrequire-ttl = yes\n"
     server = service.restart(auth_file=certificates.passwords)
     assert "as it was at the last good start" in server.log

@@ -38,10 +38,8 @@ def test_the_socket_answers_only_an_allow_list(start_memlane, certificates, tmp_
     udp = server.connect_udp()
 
     def reload(text):
-        count = server.log.count("reloaded")
         config.write_text("[memlane]\n" + text)
-        server.send_signal(signal.SIGHUP)
-        server.wait_for(lambda: server.log.count("reloaded") > count, "the reload")
+        server.reload()
 
     assert_dropped(udp, tcp)
     assert "UDP is off in both planes" in server.log

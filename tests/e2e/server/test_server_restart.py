@@ -343,14 +343,12 @@ def test_a_change_that_cannot_start_leaves_the_last_good_file_in_force(service, 
 def test_the_last_good_file_has_what_was_reloaded(service):
     server = service.start(conn_limit=77)
     service.configure(conn_limit=88)
-    server.send_signal(signal.SIGHUP)
-    server.wait_for_log("reloaded")
+    server.reload()
     assert service.restart(thraeds=2).stats()["max_connections"] == 88
 
     del service.settings["thraeds"]
     service.configure(conn_limit=99, listen="192.0.2.77")
-    service.process.send_signal(signal.SIGHUP)
-    service.process.wait_for_log("reloaded")
+    service.process.reload()
     assert service.process.stats()["reload_failed"] == 0
     assert service.restart().stats()["max_connections"] == 77
 
