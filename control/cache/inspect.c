@@ -142,16 +142,19 @@ static unsigned bucket_depth(uint32_t position, uint32_t bucket_count) {
 	return depth + (position >= 1U << depth || position < bucket_count - (1U << depth));
 }
 
+static bool is_live_value(const struct cache_worker *worker, const struct item *item) {
+	return !(item->shape & SHAPE_GUARD) && reader_sees_live(&worker->reader, item);
+}
+
 static void visit_bucket(struct cache_worker *worker, uint32_t position, uint32_t first_hash,
-			 cache_visitor *visit, void *context) {
+			 bool visits_all, cache_visitor *visit, void *context) {
 	const struct store *store = worker->reader.store;
 	for (struct bucket *bucket = index_bucket(store, position); bucket != NULL;
 	     bucket = bucket_overflow(store, bucket))
 		for (const union slot *slot = bucket->slots; slot < bucket->slots + BUCKET_SLOTS;
 		     slot++) {
 			const struct item *item = word_item(store, slot_load(slot));
-			if (item == NULL || (item->shape & SHAPE_GUARD) ||
-			    !reader_sees_live(&worker->reader, item) ||
+			if (item == NULL || !(visits_all || is_live_value(worker, item)) ||
 			    (first_hash != 0 && reverse_bits((uint32_t)store_hash(
 							store, item_key(item))) < first_hash))
 				continue;
@@ -175,8 +178,8 @@ void cache_walk_step(struct cache_worker *worker, struct cache_cursor *cursor, c
 	uint32_t bucket_count = index_bucket_count(worker->reader.store);
 	uint32_t position = index_position(hash, bucket_count);
 	uint32_t range_mask = UINT32_MAX >> bucket_depth(position, bucket_count);
-	visit_bucket(worker, position, cursor->position & range_mask ? cursor->position : 0, visit,
-		     context);
+	visit_bucket(worker, position, cursor->position & range_mask ? cursor->position : 0,
+		     cursor->visits_all, visit, context);
 	lock_release(heap_stripe(&worker->cache->heap, hash));
 	cursor->position = (cursor->position | range_mask) + 1;
 	cursor->finished = cursor->position == 0;

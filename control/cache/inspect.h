@@ -69,6 +69,7 @@ void cache_record_time(struct cache *cache, uint32_t now_s);
 struct cache_cursor {
 	uint32_t position;
 	bool finished;
+	bool visits_all; // guards too, and deleted and dead values; a key may then be seen twice
 };
 
 struct cache_walk_item {

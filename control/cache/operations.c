@@ -8,8 +8,10 @@
 
 #include "cache/expiry.h"
 #include "cache/guard.h"
+#include "cache/inspect.h"
 #include "cache/pools.h"
 #include "common/base/buffer.h"
+#include "common/store/access.h"
 #include "common/store/lookup.h"
 #include "store/crash_point.h"
 
@@ -18,6 +20,9 @@
 #define DEADLINE_PAST 1
 // Twenty digits, and the spaces that memcached allows around them.
 #define NUMBER_LIMIT_BYTES 256
+// A millisecond or two of flush_prefix, in the units of expiry.h. Looking at an item counts as 1.
+#define PREFIX_STEP_EFFORT 16384
+#define BUCKET_EFFORT 2
 
 uint32_t cache_deadline_s(const struct cache_worker *worker, int64_t exptime) {
 	if (exptime == 0)
@@ -529,4 +534,58 @@ void cache_release_lease(struct cache_worker *worker, struct span key, uint64_t 
 
 void cache_flush(struct cache_worker *worker, uint32_t deadline_s) {
 	flush_at(worker, deadline_s);
+}
+
+// flush_prefix.
+
+struct prefix_search {
+	struct span prefix;
+	struct buffer keys; // of one bucket, each after a byte that gives its length
+	int64_t effort_left;
+};
+
+static void note_if_prefixed(void *context, const struct cache_walk_item *visited) {
+	struct prefix_search *search = context;
+	struct span key = item_key(visited->item);
+	search->effort_left--;
+	if (!span_starts_with(key, search->prefix))
+		return;
+	search->effort_left -= REMOVAL_EFFORT;
+	buffer_append(&search->keys, (struct span){&(char){(char)key.length}, 1});
+	buffer_append(&search->keys, key);
+}
+
+// Unlike a delete, it leaves no stale value and no version, and so needs no memory.
+static struct cache_result run_forget(struct locked_key *locked, UNUSED const void *request) {
+	access_note_delete(&locked->worker->reader, locked->hash, locked->live);
+	key_remove_value(locked);
+	key_remove_guard(locked);
+	return result_of(CACHE_OK);
+}
+
+static void forget_keys(struct cache_worker *worker, struct span keys) {
+	while (keys.length > 0) {
+		struct span key = {keys.data + 1, (unsigned char)keys.data[0]};
+		key_run(worker, key, run_forget, NULL);
+		keys = span_skip(keys, 1 + key.length);
+	}
+}
+
+// The stripe is released between finding a key and removing it. Whatever is written to the key
+// meanwhile goes too, as it must: an append or a fill would carry old data past the walk.
+bool cache_flush_prefix(struct cache_worker *worker, struct span prefix, uint32_t *position) {
+	struct prefix_search search = {prefix, buffer_growing(SIZE_MAX), PREFIX_STEP_EFFORT};
+	struct cache_cursor cursor = {.position = *position, .visits_all = true};
+	for (; !cursor.finished && search.effort_left > 0; search.effort_left -= BUCKET_EFFORT) {
+		cache_walk_step(worker, &cursor, note_if_prefixed, &search);
+		if (search.keys.overflowed)
+			break;
+		forget_keys(worker, buffer_span(&search.keys));
+		buffer_truncate(&search.keys, 0);
+	}
+	bool has_missed_keys = search.keys.overflowed;
+	buffer_free(&search.keys);
+	if (!has_missed_keys)
+		*position = cursor.position;
+	return !has_missed_keys;
 }

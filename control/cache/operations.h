@@ -100,3 +100,9 @@ struct lease_answer cache_lease_get(struct cache_worker *worker, struct span key
 
 // Ends everything stored before the deadline, once it comes. Replaces any flush still to come.
 void cache_flush(struct cache_worker *worker, uint32_t deadline_s);
+
+// A bounded step of a walk that removes all that the keys with the prefix hold. The walk starts
+// with a `position` of 0, and is complete when a step leaves 0 there. A position is a place among
+// the hashes, so any number is valid, and means the same after the index has changed size or the
+// store has been adopted. False, with `position` unchanged, if the process is out of memory.
+bool cache_flush_prefix(struct cache_worker *worker, struct span prefix, uint32_t *position);

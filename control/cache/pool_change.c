@@ -154,7 +154,7 @@ static void end_walk(struct pool_move *move) {
 void pool_move_step(struct cache_worker *worker) {
 	struct pool_move *move = &worker->cache->pool_move;
 	struct misplaced misplaced = {&worker->cache->store, buffer_growing(SIZE_MAX)};
-	struct cache_cursor cursor = {move->position, false};
+	struct cache_cursor cursor = {.position = move->position};
 	uint64_t tried_before = move->moved + move->left;
 	// A bucket with nothing to move takes far less time than one whose values are copied.
 	for (uint64_t buckets = 0;

@@ -138,34 +138,53 @@ void events_end_delete(const struct client_events *events, struct watch_event *e
 	watch_publish(&events->stats->watch, event);
 }
 
-static void log_flush(const struct peer *peer, int64_t delay_s) {
-	static struct log_limit limits[FLUSH_LOG_LINES];
-	static _Atomic uint64_t unlogged; // writer: any worker
-	for (size_t i = 0; !log_limit_allows(&limits[i]);) {
+// Each command has its own, so that a run of flush_prefix cannot keep a flush_all out of the log.
+struct flush_log {
+	struct log_limit limits[FLUSH_LOG_LINES];
+	_Atomic uint64_t unlogged; // writer: any worker
+};
+
+static void log_flush(struct flush_log *log, const char *command, const struct peer *peer,
+		      struct span details) {
+	for (size_t i = 0; !log_limit_allows(&log->limits[i]);) {
 		if (++i == FLUSH_LOG_LINES) {
-			unlogged++;
+			log->unlogged++;
 			return;
 		}
 	}
 	char storage[128];
 	struct buffer more = buffer_fixed(storage, sizeof(storage));
-	uint64_t earlier = atomic_exchange(&unlogged, 0);
-	if (delay_s > 0)
-		buffer_append_format(&more, ", due in %" PRId64 " s", delay_s);
+	uint64_t earlier = atomic_exchange(&log->unlogged, 0);
 	if (earlier > 0)
 		buffer_append_format(&more, "; %" PRIu64 " before it came too fast to be logged",
 				     earlier);
-	log_info("flush_all from %s%.*s", peer_format(peer).text, SPAN_FORMAT(buffer_span(&more)));
+	log_info("%s from %s%.*s%.*s", command, peer_format(peer).text, SPAN_FORMAT(details),
+		 SPAN_FORMAT(buffer_span(&more)));
 }
 
 void events_note_flush(const struct client_events *events, uint32_t deadline_s) {
+	static struct flush_log log;
 	struct watch_event event = {
 		.kind = WATCH_DELETIONS,
 		.ttl_s = MAX(ttl_s_of(events, deadline_s), 0),
 		.request.peer = events->peer,
 	};
 	watch_publish(&events->stats->watch, &event);
-	log_flush(&events->peer, event.ttl_s);
+	char storage[64];
+	struct buffer details = buffer_fixed(storage, sizeof(storage));
+	if (event.ttl_s > 0)
+		buffer_append_format(&details, ", due in %" PRId64 " s", event.ttl_s);
+	log_flush(&log, "flush_all", &events->peer, buffer_span(&details));
+}
+
+// The log escapes its lines too, but its format would end the prefix at a NUL.
+void events_note_flush_prefix(const struct client_events *events, struct span prefix) {
+	static struct flush_log log;
+	char storage[5 * KEY_LIMIT_BYTES]; // an escaped byte takes four
+	struct buffer details = buffer_fixed(storage, sizeof(storage));
+	buffer_append(&details, SPAN(", for "));
+	buffer_append_escaped(&details, prefix);
+	log_flush(&log, "flush_prefix", &events->peer, buffer_span(&details));
 }
 
 static void note_connection(const struct client_events *events, const char *close_reason) {

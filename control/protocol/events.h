@@ -40,6 +40,8 @@ void events_end_delete(const struct client_events *events, struct watch_event *e
 
 // This one also goes to the log.
 void events_note_flush(const struct client_events *events, uint32_t deadline_s);
+// For the start of a walk. It goes only to the log.
+void events_note_flush_prefix(const struct client_events *events, struct span prefix);
 
 void events_note_connect(const struct client_events *events);
 void events_note_disconnect(const struct client_events *events, enum close_reason reason);

@@ -14,6 +14,7 @@
 #include "stats/stats.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 // This many batches of a multiget's keys count as one request of a turn.
 #define STEP_BATCHES 4
@@ -179,6 +180,29 @@ static void text_flush_all(struct session *session, const struct request *reques
 		reply_line(session->output, "OK");
 	else
 		reply_line(session->output, ERROR_FLUSH_DISABLED);
+}
+
+// A cursor that cannot be read is an error. If it were cut to 32 bits, the walk would skip keys.
+static void text_flush_prefix(struct session *session, const struct request *request) {
+	struct span words = request->arguments;
+	uint64_t cursor = 0;
+	if ((words.length > 0 && !span_to_unsigned(span_take_word(&words), &cursor)) ||
+	    cursor > UINT32_MAX || words.length > 0) {
+		text_reject(session, ERROR_BAD_FORMAT);
+		return;
+	}
+	COUNT(session->reader->counters, cmd_flush_prefix);
+	if (session->service->flush_disabled) {
+		reply_line(session->output, "CLIENT_ERROR flush_prefix not allowed");
+		return;
+	}
+	uint32_t position = (uint32_t)cursor;
+	if (position == 0)
+		events_note_flush_prefix(&session->events, request->key);
+	if (cache_flush_prefix(session->worker, request->key, &position))
+		buffer_append_format(session->output, "OK %" PRIu32 "\r\n", position);
+	else
+		reply_line(session->output, "SERVER_ERROR out of memory listing keys");
 }
 
 static struct span without_leading_spaces(struct span words) {

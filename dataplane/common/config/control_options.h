@@ -70,7 +70,7 @@
 	NESTED("disable-cas", 'C', FLAG, cache.cas_disabled, RESTART, NULL, NULL, 0, 0, \
 	       "show every CAS value as 0") \
 	OPTION("disable-flush-all", 'F', FLAG, flush_disabled, RELOAD, NULL, NULL, 0, 0, \
-	       "refuse flush_all") \
+	       "refuse flush_all and flush_prefix") \
 	OPTION("disable-dumping", 'X', FLAG, dumps_disabled, RELOAD, NULL, NULL, 0, 0, \
 	       "refuse the commands that list keys") \
 	OPTION("disable-watch", 'W', FLAG, watch_disabled, RELOAD, NULL, NULL, 0, 0, \

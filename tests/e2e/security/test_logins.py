@@ -66,7 +66,8 @@ def test_the_text_login_is_answered_as_memcached_does(start_memlane, start_memca
 def test_no_command_runs_before_a_login(guarded):
     stranger = guarded.connect()
     lines = ["get key", "mg key v", "md key", "flush_all", "stats", "watch", "refresh_certs",
-             "lru_crawler metadump all", "mn replays-deletes", "cache_memlimit 2", ""]
+             "lru_crawler metadump all", "mn replays-deletes", "cache_memlimit 2",
+             "flush_prefix k", ""]
     stranger.send("".join(f"{line}\r\n" for line in lines))
     assert {stranger.read_line() for _ in lines} == {b"CLIENT_ERROR unauthenticated"}
     for opcode, key in ((GET, b"key"), (FLUSH, b""), (STAT, b"")):

@@ -87,6 +87,8 @@ class Key:
             return "".join(self.meta_get("N30").keys() & {"W", "Z"}) or "hit"
         if verb == "flush_all":
             return REPLY_NAMES[self.client.command(verb).decode()]
+        if verb == "flush_prefix":
+            return {b"OK 0": "ok"}[self.client.command(f"{verb} {self.name}")]
         if verb == "lease-set":
             return self.send(verb, f"{self.token} 0 0 1", "x")
         if operation == "ms C":

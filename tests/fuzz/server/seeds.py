@@ -15,6 +15,7 @@ TEXT = [
     "set a 0 0 1\r\nx\r\ndelete a\r\nlease-get a\r\nlease-get a\r\nlease-set a 4 0 0 1\r\ny",
     "set a 0 0 70000\r\nxx",
     "version\r\nverbosity 1\r\nflush_all 2\r\nflush_all noreply\r\nstats reset\r\nquit",
+    "set a:b 0 0 1\r\nx\r\nlease-get a:c\r\nflush_prefix a:\r\nflush_prefix k 4000000000",
     "set a:b 0 9 1\r\nx\r\nstats cachedump 1 0\r\nlru_crawler metadump 1,2",
     *(f"set sess_1 0 0 1\r\nx\r\nget sess_1\r\nstats {group}" for group in
       ["", "settings", "items", "slabs", "sizes", "conns", "pools", "udp", "audit", "hot"]),

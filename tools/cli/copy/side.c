@@ -123,9 +123,9 @@ static int add_activity(UNUSED struct peer *peer, struct span name, struct span 
 		const char *name;
 		bool removes;
 	} write_stats[] = {
-		{"cmd_set", false},   {"cmd_touch", false},  {"incr_hits", false},
-		{"decr_hits", false}, {"delete_hits", true}, {"delete_misses", true},
-		{"cmd_flush", true},
+		{"cmd_set", false},   {"cmd_touch", false},       {"incr_hits", false},
+		{"decr_hits", false}, {"delete_hits", true},      {"delete_misses", true},
+		{"cmd_flush", true},  {"cmd_flush_prefix", true},
 	};
 	struct activity *activity = context;
 	uint64_t count = 0;
