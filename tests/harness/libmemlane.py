@@ -17,7 +17,7 @@ from harness import built_program
 GET, FETCH, SET, ADD, DELETE, MARK, UNMARK, FLUSH = range(8)
 ALLOW_STALE, WITH_DETAILS, OVER_TCP, SKIP_LOCAL, WHOLE_REGION, DIRECT = (1 << n for n in range(6))
 (CAS, REPLACE, APPEND, PREPEND, INCR, DECR, TOUCH, GAT, META, LEASE, FILL, RELEASE,
- FLUSH_ALL) = range(8, 21)
+ FLUSH_ALL, FLUSH_PREFIX) = range(8, 22)
 WITH_CAS, AS_STORED, ANY_KEY, EXPTIME = (1 << n for n in range(6, 10))
 NO_CAS = 2 ** 64 - 1
 STATUSES = ("ok", "miss", "lost", "refused", "queued", "unavailable", "timed out", "server error",

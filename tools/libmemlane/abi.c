@@ -67,7 +67,7 @@ static bool has_value(const struct memlane_request *request) {
 bool request_import(struct memlane_request *ours, const struct memlane_request *theirs,
 		    bool checks_key) {
 	if (!sized_import(ours, sizeof(*ours), theirs) ||
-	    (unsigned)ours->verb > MEMLANE_FLUSH_ALL || (ours->options & ~KNOWN_OPTIONS) != 0 ||
+	    (unsigned)ours->verb > MEMLANE_FLUSH_PREFIX || (ours->options & ~KNOWN_OPTIONS) != 0 ||
 	    (ours->verb == MEMLANE_META && !meta_is_allowed(ours->meta)))
 		return false;
 	if (ours->verb != MEMLANE_META)
@@ -80,6 +80,11 @@ bool request_import(struct memlane_request *ours, const struct memlane_request *
 	}
 	if (ours->key != NULL && ours->key_length == 0)
 		ours->key_length = strnlen(ours->key, MEMLANE_KEY_LIMIT_BYTES + 1);
+	// A prefix cannot be sent in base64.
+	if (ours->verb == MEMLANE_FLUSH_PREFIX)
+		return ours->server != NULL && ours->key != NULL &&
+		       key_is_allowed(ours, checks_key) &&
+		       !key_needs_base64((struct span){ours->key, ours->key_length});
 	bool needs_lease = ours->verb == MEMLANE_FILL || ours->verb == MEMLANE_RELEASE;
 	return key_is_allowed(ours, checks_key) && !echoes_base64_key(ours) &&
 	       (ours->lease_server != NULL || !needs_lease) &&

@@ -85,6 +85,9 @@ enum memlane_verb {
 	MEMLANE_FILL, // stores if the lease in `cas` and `lease_server` still holds
 	MEMLANE_RELEASE, // gives that lease back unused
 	MEMLANE_FLUSH_ALL, // empties every server that the client may read, after `ttl_s`
+	// One step of removing from `server` every key that starts with `key`. Start with a `cas`
+	// of 0, and repeat with the result's `number` there until that is 0.
+	MEMLANE_FLUSH_PREFIX,
 };
 
 enum memlane_option {
@@ -131,7 +134,8 @@ struct memlane_request {
 	const struct memlane_server *server;
 	memlane_then *then;
 	void *context; // comes back in the result and in the load
-	uint64_t cas; // cas, fill, release: from the result of a get or a lease
+	// cas, fill, release: from the result of a get or a lease. flush prefix: the cursor.
+	uint64_t cas;
 	const struct memlane_server *lease_server; // fill, release: that result's `server`
 	uint64_t delta; // incr, decr
 	// A meta command without its key and length, such as "ms T60 c". It may not have q or b.
@@ -169,7 +173,7 @@ struct memlane_result {
 	// MEMLANE_NO_CAS. Of a lease that is MEMLANE_MISS it is the token, or 0 if none was
 	// granted.
 	uint64_t cas;
-	uint64_t number; // of an incr or a decr that is MEMLANE_OK
+	uint64_t number; // with MEMLANE_OK: of an incr or a decr, or a flush prefix's next cursor
 	bool won_lease, lease_is_taken; // meta's W and Z, with MEMLANE_AS_STORED and details
 	// The server's line without its CRLF, for MEMLANE_META and for a server's error; else NULL.
 	const char *reply;

@@ -214,7 +214,8 @@ enum memlane_status memlane_batch_add(struct memlane_batch *batch,
 		return MEMLANE_INVALID;
 	// On flush_all twemproxy would close the connection, and other routers would empty every
 	// server.
-	if (copy.verb == MEMLANE_FLUSH && (copy.server == NULL || copy.server->is_router))
+	if ((copy.verb == MEMLANE_FLUSH || copy.verb == MEMLANE_FLUSH_PREFIX) &&
+	    (copy.server == NULL || copy.server->is_router))
 		return MEMLANE_INVALID;
 	struct operation *operation =
 		reserve_operation(batch) ? operation_new(batch->client, &copy) : NULL;

@@ -127,7 +127,10 @@ void operation_note_answer(struct operation *operation, const struct server *ser
 	char storage[MESSAGE_BYTES];
 	struct buffer text = buffer_fixed(storage, sizeof(storage));
 	buffer_append_format(&text, "%.100s: ", server->endpoint->public.name);
-	if (answer->status == MEMLANE_UNSUPPORTED)
+	if (answer->status == MEMLANE_UNSUPPORTED &&
+	    operation->request.verb == MEMLANE_FLUSH_PREFIX)
+		buffer_append(&text, SPAN("it has no flush_prefix command"));
+	else if (answer->status == MEMLANE_UNSUPPORTED)
 		buffer_append(&text,
 			      SPAN("it has no versions, hold-offs, meta commands or 64-bit flags"));
 	else if (answer->status == MEMLANE_REFUSED && operation->request.verb >= MEMLANE_CAS)

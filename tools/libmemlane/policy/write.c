@@ -66,7 +66,8 @@ static void write_finish(struct operation *write, enum memlane_status status) {
 	}
 	forget_last_write(write);
 	// At the end, since reads do not wait for a flush as they do for a write of their key.
-	if (write->request.verb == MEMLANE_FLUSH || write->request.verb == MEMLANE_FLUSH_ALL)
+	if (write->request.verb == MEMLANE_FLUSH || write->request.verb == MEMLANE_FLUSH_ALL ||
+	    write->request.verb == MEMLANE_FLUSH_PREFIX)
 		local_cache_note_flush(&client->local);
 	if (write->writing.then_queues)
 		write_plan_queue_deletes(write);

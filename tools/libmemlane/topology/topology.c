@@ -141,7 +141,8 @@ size_t memlane_config_owners(const struct memlane_config *config, const char *cl
 			     const struct memlane_server **servers, size_t capacity) {
 	const struct cluster *home = cluster_find(config, cluster);
 	struct memlane_request copy;
-	if (home == NULL || !request_import(&copy, request, true) || copy.verb == MEMLANE_FLUSH)
+	if (home == NULL || !request_import(&copy, request, true) || copy.verb == MEMLANE_FLUSH ||
+	    copy.verb == MEMLANE_FLUSH_PREFIX)
 		return 0;
 	struct owners owners;
 	owners.count = 0; // the array is too large to zero for every key

@@ -29,6 +29,7 @@ enum command_kind {
 	COMMAND_DELETE,
 	// These may not, except for a set with a version.
 	COMMAND_FLUSH,
+	COMMAND_FLUSH_PREFIX,
 	COMMAND_LEASE,
 	COMMAND_INCR,
 	COMMAND_DECR,
@@ -66,7 +67,7 @@ struct command {
 	struct span key, value;
 	struct span meta; // COMMAND_META: the command's name, and then its flags
 	uint64_t flags, version, delta;
-	uint64_t token; // of a lease, or the CAS to compare
+	uint64_t token; // of a lease, or the CAS to compare, or flush_prefix's cursor
 	uint32_t ttl_s, holdoff_s;
 	uint64_t send_by_ms; // if it has not left by then, it is MEMLANE_TIMED_OUT; 0 for any time
 	bool is_exptime; // `ttl_s` is sent as it is

@@ -110,11 +110,19 @@ static bool can_answer_write(const struct parsed_reply *reply, const struct comm
 	}
 }
 
+// A bare OK must not pass for a cursor of 0, which says that the walk is complete.
+static bool read_cursor(const struct parsed_reply *reply, uint64_t *cursor) {
+	return span_starts_with(reply->line, SPAN("OK ")) &&
+	       span_to_unsigned(span_skip(reply->line, strlen("OK ")), cursor);
+}
+
 static bool can_answer(const struct parsed_reply *reply, const struct command *command) {
 	if (reply->type == REPLY_SERVER_ERROR || reply->type == REPLY_CLIENT_ERROR)
 		return true;
 	if (command->kind == COMMAND_PING)
 		return reply->type == REPLY_VERSION;
+	if (command->kind == COMMAND_FLUSH_PREFIX)
+		return read_cursor(reply, &(uint64_t){0});
 	bool reads = command->kind == COMMAND_GET || command->kind == COMMAND_LEASE ||
 		     command->kind == COMMAND_GAT;
 	return reads ? can_answer_read(reply, command) : can_answer_write(reply, command);
@@ -134,6 +142,9 @@ enum reply_progress command_read_reply(const struct command *command, struct spa
 	if (command->kind == COMMAND_INCR || command->kind == COMMAND_DECR)
 		span_to_unsigned(parsed.type == REPLY_NUMBER ? parsed.line : parsed.data,
 				 &reply->answer.number);
+	if (command->kind == COMMAND_FLUSH_PREFIX && !read_cursor(&parsed, &reply->answer.number) &&
+	    span_starts_with(parsed.line, SPAN("ERROR")))
+		reply->answer.status = MEMLANE_UNSUPPORTED;
 	*input = rest;
 	return REPLY_COMPLETE;
 }

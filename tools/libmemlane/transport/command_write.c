@@ -221,7 +221,8 @@ bool command_is_supported(const struct dialect *dialect, const struct command *c
 		return false;
 	if (command->kind == COMMAND_META || command->details || key_needs_base64(command->key))
 		return dialect->meta;
-	if (command->kind == COMMAND_FLUSH || command->kind == COMMAND_LEASE || uses_lease(command))
+	if (command->kind == COMMAND_FLUSH || command->kind == COMMAND_FLUSH_PREFIX ||
+	    command->kind == COMMAND_LEASE || uses_lease(command))
 		return dialect->meta || dialect->lease_get;
 	return !command_has_value(command) || ((dialect->versions || command->version == 0) &&
 					       (dialect->holdoff || !command->needs_holdoff));
@@ -237,6 +238,11 @@ static void put_line(struct buffer *output, const struct dialect *dialect,
 		if (command->ttl_s != 0)
 			put_lifetime(output, SPAN(" "), command);
 		return;
+	case COMMAND_FLUSH_PREFIX:
+		// Even a cursor of 0 is sent. A server that lacks the command would close the
+		// connection if the line ended in a prefix such as "HTTP/".
+		put_start(output, SPAN("flush_prefix "), command);
+		return put_field(output, SPAN(" "), command->token);
 	case COMMAND_GET:
 		return put_get(output, dialect, command);
 	case COMMAND_LEASE:
