@@ -1,7 +1,7 @@
 sync_option = get_option('sync')
 sync_libraries = []
 sync_is_built = true
-foreach name : ['libmariadb', 'rdkafka', 'zlib', 'jansson', 'libevent', 'libsystemd']
+foreach name : ['libmariadb', 'libpq', 'rdkafka', 'zlib', 'libzstd', 'uuid', 'jansson', 'libevent', 'libsystemd']
   sync_libraries += dependency(name, required: sync_option, include_type: 'system')
   sync_is_built = sync_is_built and sync_libraries[-1].found()
 endforeach
@@ -9,27 +9,51 @@ if not sync_is_built
   subdir_done()
 endif
 
-sync_dependencies = [ini, metrics_endpoint, tool_headers, libmemlane, threads, sync_libraries]
+sync_dependencies = [ini, metrics_endpoint, tool_headers, libmemlane, threads, xxhash, sync_libraries]
 sync = declare_dependency(
   link_with: static_library('sync',
     files(
+      'binlog/binlog.c',
+      'binlog/bootstrap.c',
+      'binlog/column.c',
+      'binlog/compression.c',
+      'binlog/database.c',
+      'binlog/events.c',
+      'binlog/mariadb.c',
+      'binlog/mark.c',
+      'binlog/mysql.c',
+      'binlog/requirements.c',
+      'binlog/rows.c',
+      'binlog/statement.c',
+      'binlog/stream.c',
+      'binlog/transaction.c',
       'core/change.c',
+      'core/directive.c',
+      'core/findings.c',
       'core/position.c',
+      'core/position_text.c',
       'core/rule.c',
       'core/settings.c',
+      'daemon.c',
       'delivery/checkpoint.c',
       'delivery/monitor.c',
       'delivery/queues.c',
+      'delivery/scan.c',
       'delivery/sender.c',
-      'kafka.c',
-      'mariadb/binlog.c',
-      'mariadb/bootstrap.c',
-      'mariadb/column.c',
-      'mariadb/database.c',
-      'mariadb/events.c',
-      'mariadb/requirements.c',
-      'mariadb/rows.c',
-      'mariadb/statement.c',
+      'delivery/server_queue.c',
+      'kafka/consumer.c',
+      'kafka/debezium.c',
+      'kafka/json_members.c',
+      'kafka/moved_keys.c',
+      'kafka/record.c',
+      'kafka/topic.c',
+      'postgresql/bootstrap.c',
+      'postgresql/connection.c',
+      'postgresql/pgoutput.c',
+      'postgresql/replication.c',
+      'postgresql/requirements.c',
+      'postgresql/snapshot.c',
+      'setup.c',
     ),
     dependencies: sync_dependencies,
   ),
@@ -48,6 +72,10 @@ configure_file(
   output: 'memlane-sync.service',
   configuration: {'bindir': get_option('prefix') / get_option('bindir')},
   install_dir: 'lib/systemd/system',
+  install_tag: 'sync',
+)
+install_data('../packaging/monitoring/sync-alerts.yml', rename: 'alerts.yml',
+  install_dir: get_option('datadir') / 'memlane-sync',
   install_tag: 'sync',
 )
 install_data('sync.conf', install_dir: get_option('datadir') / 'doc/memlane-sync', install_tag: 'sync')

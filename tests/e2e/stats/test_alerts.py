@@ -4,29 +4,13 @@
 """The alert rules that look back in time, on made-up histories in promtool."""
 
 import itertools
-import json
 
-from harness import ROOT, run
-
-RULES = sorted((ROOT / "tools/packaging/monitoring").glob("*alerts.yml"))
+from harness.alerts import check, firing
 
 
 def series(name, instance, values, **labels):
     text = ",".join(f'{label}="{word}"' for label, word in dict(labels, instance=instance).items())
     return {"series": f"memlane_{name}{{{text}}}", "values": " ".join(map(str, values))}
-
-
-def firing(minute, *alerts):
-    return {"expr": 'count by (alertname, instance) (ALERTS{alertstate="firing"})',
-            "eval_time": f"{minute}m",
-            "exp_samples": [{"labels": f'{{alertname="Memlane{name}",instance="{instance}"}}',
-                             "value": 1} for name, instance in alerts]}
-
-
-def check(tmp_path, inputs, *expectations):
-    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": list(map(str, RULES)), "tests": [
-        {"interval": "1m", "input_series": inputs, "promql_expr_test": expectations}]}))
-    run("promtool", "test", "rules", tmp_path / "test.yml")
 
 
 def gets(instance, before, after, a_minute=60000):

@@ -3,6 +3,7 @@
 
 """/metrics, the dashboard and the alert rules, as Prometheus and its promtool see them."""
 
+import itertools
 import json
 import re
 import urllib.parse
@@ -55,9 +56,11 @@ def test_promtool_accepts_the_rules():
 def queries():
     """Those of the dashboard as Grafana would send them, and those of the rules less the bound.
 
-    test_alerts.py has the rules that need a long history, or a certificate.
+    test_alerts.py has the rules that need a long history, or a certificate, and e2e/sync has the
+    row for invalidation.
     """
-    panels = json.loads(DASHBOARD.read_text())["panels"]
+    panels = itertools.takewhile(lambda panel: panel["title"] != "Invalidation",
+                                 json.loads(DASHBOARD.read_text())["panels"])
     return [target["expr"].replace("$instance", ".*").replace("$__rate_interval", "1m")
             for panel in panels for target in panel["targets"]] + re.findall(
         r"(?m)expr: (?!instance:)(.*) (?:==|>) [\d.]+$", ALERTS.read_text())

@@ -6,12 +6,13 @@
 A test that uses it cannot be marked `sanitized`: Python cannot load a library built with ASan.
 """
 
+import contextlib
 import ctypes
 from ctypes import CFUNCTYPE, POINTER, byref, c_bool, c_char_p, c_int, c_size_t, c_void_p
 
 from harness import built_program
 
-from .rig import query
+from .databases import ERRORS, query
 
 
 class Load(ctypes.Structure):
@@ -32,13 +33,13 @@ class Application:
     """It writes to `primary`, and reads `local` unless a remote marker says otherwise."""
 
     def __init__(self, region, primary, local=None, cluster="c0"):
+        self.primary, self.local = primary.connect(), (local or primary).connect()
         library = self.library = ctypes.CDLL(built_program("tools/libmemlane/libmemlane.so"))
         library.memlane_config_load.restype = library.memlane_client_open.restype = c_void_p
         self.config = c_void_p(library.memlane_config_load(bytes(region.cluster_path), None))
         options = ClientOptions(ctypes.sizeof(ClientOptions), cluster.encode())
         self.client = c_void_p(library.memlane_client_open(self.config, byref(options), None))
         assert self.client
-        self.primary, self.local = primary.connect(), (local or primary).connect()
         self.master_reads = 0
 
     def __enter__(self):
@@ -47,14 +48,19 @@ class Application:
     def __exit__(self, *_):
         self.library.memlane_client_close(self.client)
         self.library.memlane_config_free(self.config)
-        self.primary.close()
-        self.local.close()
+        for session in self.primary, self.local:
+            with contextlib.suppress(*ERRORS):
+                session.close()
 
     def _load(self, _context, loads, _count):
         load = loads[0].contents
         self.master_reads += load.from_master
-        rows = query(self.primary if load.from_master else self.local,
-                     f"SELECT name FROM app.users WHERE id = {int(load.key[5:])}")
+        try:
+            rows = query(self.primary if load.from_master else self.local,
+                         f"SELECT name FROM app.users WHERE id = {int(load.key[5:])}")
+        except ERRORS:
+            self.library.memlane_load_failed(loads[0])
+            return
         if rows:
             name = rows[0][0].encode()
             self.library.memlane_load_found(loads[0], name, c_size_t(len(name)))

@@ -2,34 +2,25 @@
 # Copyright (c) 2026 The memlane authors
 
 import contextlib
-import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 
-from harness import require
+from .databases import MYSQLD, Binlog, PostgreSql
+from .kafka import Topic
+from .rig import Region
 
-from .rig import Database, Region
-
-
-@contextlib.contextmanager
-def new_database(server_id):
-    require(shutil.which("mariadb-install-db"), "mariadb-server-core")
-    with tempfile.TemporaryDirectory(prefix="memlane-test-", dir="/dev/shm") as directory:
-        with contextlib.closing(Database(Path(directory) / "mariadb", server_id)) as database:
-            yield database
+collect_ignore = [] if MYSQLD else ["test_mysql.py"]
 
 
 @pytest.fixture(scope="package")
 def shared_primary():
-    with new_database(1) as database:
+    with Binlog.running() as database:
         yield database
 
 
 @pytest.fixture
 def primary(shared_primary):
-    """A server with an empty table, app.users."""
+    """A server that has a binary log, with an empty table, app.users."""
     shared_primary.reset()
     return shared_primary
 
@@ -37,14 +28,35 @@ def primary(shared_primary):
 @pytest.fixture
 def replica(shared_primary):
     """A replica of `primary`. Ask for it first, so that it sees the table being made."""
-    with new_database(2) as database:
-        position = shared_primary.sql("SELECT @@gtid_binlog_pos")[0][0]
-        database.sql(f"SET GLOBAL gtid_slave_pos = '{position}'",
-                     "CHANGE MASTER TO master_host = '127.0.0.1', master_user = 'root', "
-                     f"master_port = {shared_primary.port}, master_use_gtid = slave_pos, "
-                     "master_ssl = 0",
-                     "START SLAVE")
+    with Binlog.running(2) as database:
+        # An incident that a test has left in the last file would stop the replica.
+        shared_primary.sql("FLUSH LOGS")
+        database.replicate(shared_primary)
         yield database
+
+
+@pytest.fixture(scope="package")
+def shared_postgresql():
+    with PostgreSql.running() as database:
+        yield database
+
+
+@pytest.fixture
+def postgresql(shared_postgresql):
+    """The same table in PostgreSQL, and a publication of it."""
+    shared_postgresql.reset()
+    return shared_postgresql
+
+
+@pytest.fixture(params=["mysql"] if MYSQLD else ["mariadb", "postgresql"])
+def database(request):
+    return request.getfixturevalue("postgresql" if request.param == "postgresql" else "primary")
+
+
+@pytest.fixture
+def topic():
+    with contextlib.closing(Topic()) as made:
+        yield made
 
 
 @pytest.fixture

@@ -1,99 +1,20 @@
 # SPDX-License-Identifier: MIT
 # Copyright (c) 2026 The memlane authors
 
-"""MariaDB servers, cache clusters and the daemon, all on loopback and in one directory."""
+"""Cache clusters and the daemon, all on loopback and in one directory."""
 
 import contextlib
-import getpass
 import json
 import re
 import threading
 import urllib.request
 
-import pymysql
+from harness import Server, free_port, program, run, wait_until
 
-from harness import Process, Server, free_port, program, run, wait_until
+from .databases import PASSWORD
 
-PASSWORD = "s3cret #word"
 USERS = "[rule users]\ntable = app.users\nkey = user:${id}\n"
 UPDATES = USERS + "action = update\nvalue = ${name}\nversion = revision\n"
-
-
-class Database:
-    """A MariaDB of our own. It reads no option file, and serves loopback alone, without TLS."""
-
-    def __init__(self, directory, server_id):
-        self.directory, self.port = directory, free_port()
-        self.flags = ["--no-defaults", f"--datadir={directory}/data", f"--tmpdir={directory}",
-                      f"--user={getpass.getuser()}", "--innodb-log-file-size=16M",
-                      "--innodb-flush-method=fsync", "--skip-name-resolve", "--skip-ssl"]
-        directory.mkdir()
-        run("mariadb-install-db", *self.flags, "--auth-root-authentication-method=normal",
-            "--skip-test-db")
-        # A log name this short is one that Connector/C's own event parser fails on.
-        self.flags += [f"--socket={directory}/socket", "--bind-address=127.0.0.1",
-                       f"--port={self.port}", f"--server-id={server_id}", "--log-bin=b",
-                       "--binlog-format=ROW", "--binlog-row-metadata=FULL", "--log-slave-updates"]
-        self.start()
-        self.sql("SET sql_log_bin = 0",
-                 f"CREATE USER memlane_sync@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'",
-                 "GRANT REPLICATION SLAVE, BINLOG MONITOR, SLAVE MONITOR, SELECT ON *.* "
-                 "TO memlane_sync@'127.0.0.1'")
-
-    def start(self, *flags):
-        def answers():
-            with contextlib.suppress(pymysql.OperationalError):
-                return self.sql("SELECT 1")
-        self.process = Process(["/usr/sbin/mariadbd", *self.flags, *flags], self.directory / "log")
-        self.process.wait_for(answers, "MariaDB to start")
-
-    def close(self):
-        self.process.kill()
-
-    def connect(self):
-        return pymysql.connect(unix_socket=f"{self.directory}/socket", user="root",
-                               autocommit=True, charset="utf8mb4")
-
-    def sql(self, *statements):
-        """Runs statements in one session, and returns the rows of the last."""
-        with self.connect() as session:
-            return [query(session, statement) for statement in statements][-1]
-
-    def reset(self):
-        self.sql("DROP DATABASE IF EXISTS app", "CREATE DATABASE app",
-                 "CREATE TABLE app.users (id INT PRIMARY KEY, name VARCHAR(300), "
-                 "revision BIGINT NOT NULL DEFAULT 1)")
-
-    def add_users(self, count):
-        self.sql("INSERT INTO app.users SELECT seq, CONCAT('name', seq), 1 "
-                 f"FROM app.seq_1_to_{count}")
-
-    def users(self):
-        return {f"user:{number}".encode(): name.encode()
-                for number, name in self.sql("SELECT id, name FROM app.users")}
-
-    def catch_up_with(self, primary):
-        position = primary.sql("SELECT @@gtid_binlog_pos")[0][0]
-        assert self.sql(f"SELECT MASTER_GTID_WAIT('{position}', 20)") == ((0,),)
-
-    @contextlib.contextmanager
-    def setting(self, name, value):
-        previous = self.sql(f"SELECT @@global.{name}")[0][0]
-        self.sql(f"SET GLOBAL {name} = {value}")
-        try:
-            yield
-        finally:
-            self.sql(f"SET GLOBAL {name} = {previous!r}")
-
-    @property
-    def section(self):
-        return f"[mariadb]\nport = {self.port}\npassword-file = password\n"
-
-
-def query(session, statement):
-    with session.cursor() as cursor:
-        cursor.execute(statement)
-        return cursor.fetchall()
 
 
 class Region:
@@ -137,7 +58,9 @@ class Region:
 
     @property
     def command(self):
-        return program("memlane-sync"), "--config", self.directory / "sync.conf"
+        """With the default second delete, each drain would take 10 s."""
+        return (program("memlane-sync"), "--config", self.directory / "sync.conf",
+                "--second-delete", 0, "--check-period", 1)
 
     def start(self, *flags):
         daemon = self.spawn(*self.command, "--metrics", self.metrics_port, *flags)
@@ -148,10 +71,16 @@ class Region:
         """Runs the daemon to the end of the log, and returns what it said."""
         return run(*self.command, "--drain", *flags, status=status, timeout_s=30).stderr
 
+    def expect_loss(self, cause):
+        """The daemon stops for the loss if it is told to, and by default flushes and goes on."""
+        assert cause in self.drain("--on-loss", "stop", status=3)
+        assert re.search(f"changes are lost.*{cause}", self.drain())
+        assert "lost" not in self.drain()
+
     def follow(self, text):
         """Configures the daemon, and gives it a position at the end of the log."""
         self.configure(text)
-        self.drain()
+        assert "lost" not in self.drain()
 
     def position(self):
         return json.loads(self.position_path.read_text())
@@ -179,6 +108,13 @@ class Region:
         """What one server has of the keys."""
         with self.servers[index].connect() as client:
             return {key: value.data for key, value in client.get_many(keys).items()}
+
+    def differences(self, database, rows):
+        """The cached users that differ from their rows, and how many are cached in all."""
+        truth, keys = database.users(), [f"user:{number}" for number in range(1, rows + 1)]
+        held = [self.held(keys, index) for index in range(len(self.servers))]
+        return [(key, value, truth.get(key)) for values in held for key, value in values.items()
+                if value != truth.get(key)], sum(map(len, held))
 
     def survivors(self, *keys, index=0):
         return sorted(key.decode() for key in self.held(keys, index))

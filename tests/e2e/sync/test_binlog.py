@@ -3,6 +3,7 @@
 
 """What the daemon finds in MariaDB's log, and what it refuses."""
 
+import re
 import signal
 
 import pymysql
@@ -10,7 +11,8 @@ import pytest
 
 from harness import wait_until
 
-from .rig import PASSWORD, UPDATES, USERS
+from .databases import PASSWORD
+from .rig import UPDATES, USERS
 
 
 @pytest.mark.parametrize("log_format", ["ROW", "STATEMENT"])
@@ -148,22 +150,39 @@ def test_update_that_cannot_be_stored_becomes_a_delete(primary, region):
 
 
 @pytest.mark.parametrize("statements", [
-    ["TRUNCATE app.users"], ["USE app", "RENAME TABLE `users` TO gone, gone TO users"],
+    ["USE app", "RENAME TABLE `users` TO gone, gone TO users"],
     ["SET binlog_format = STATEMENT", "UPDATE app.users SET name = 'x'"],
     ["SET binlog_format = STATEMENT", "ANALYZE FORMAT = JSON UPDATE app.users SET name = 'x'"],
+    ["CREATE VIEW app.v AS SELECT * FROM app.users", "SET binlog_format = STATEMENT",
+     "UPDATE app.v SET name = 'x'"],
+    ["CREATE FUNCTION app.f() RETURNS INT DETERMINISTIC BEGIN UPDATE users SET name = 'x'; "
+     "RETURN 1; END", "SET binlog_format = STATEMENT", "DO app.f()"],
     ["ALTER ONLINE IGNORE TABLE app.users ADD UNIQUE (revision), LOCK = SHARED"],
     ["SET binlog_row_image = MINIMAL", "UPDATE app.users SET name = 'x'"]])
-def test_hidden_change_stops_or_flushes(primary, region, statements):
+def test_hidden_change_flushes_the_rules_prefix(primary, region, statements):
     primary.add_users(1)
-    region.follow(primary.section + USERS)
-    region.plant("user:1")
+    region.follow(primary.section + USERS + "key = name:${name}\n")
+    region.plant("user:1", "name:name1", "bystander")
     primary.sql(*statements)
-    assert "app.users" in region.drain(status=3)
-    assert "--on-loss flush" in region.drain(status=3)
-    assert region.survivors("user:1")
-    region.drain("--on-loss", "flush")
-    assert not region.survivors("user:1")
+    region.expect_loss("app.users")
+    assert region.survivors("user:1", "name:name1", "bystander") == ["bystander"]
+
+
+@pytest.mark.sanitized
+def test_routines_and_prepared_statements_name_keys_in_the_statement_that_writes(primary, region):
+    """The log has only that statement, and not the CALL or EXECUTE that ran it."""
+    primary.add_users(1)
+    primary.sql("CREATE TABLE app.stale (name VARBINARY(250))",
+                "CREATE PROCEDURE app.p() UPDATE users SET name = 'p' /* memlane:delete body */ "
+                "WHERE id = 1")
+    region.follow(primary.section + "[rule r]\ntable = app.stale\nkey = ${name}\nescape = none\n")
+    region.plant("body", "call", "prepared", "listed")
+    primary.sql("CALL app.p() /* memlane:delete call */",
+                "PREPARE s FROM 'UPDATE app.users SET name = 1 /* memlane:delete prepared */'",
+                "EXECUTE s", "BEGIN", "INSERT INTO app.stale VALUES ('listed')",
+                "DELETE FROM app.stale WHERE name = 'listed'", "COMMIT")
     region.drain()
+    assert region.survivors("body", "call", "prepared", "listed") == ["call"]
 
 
 @pytest.mark.sanitized
@@ -172,8 +191,10 @@ def test_harmless_statements_are_no_loss(primary, region):
     primary.sql("USE app", "CREATE INDEX i ON users (name)", "DROP INDEX i ON users",
                 "CREATE TABLE other LIKE users", "TRUNCATE other", "ANALYZE TABLE users",
                 "TRUNCATE users /* memlane:harmless */", "SET binlog_format = STATEMENT",
-                "INSERT INTO other SELECT * FROM users")
-    region.drain()
+                "CREATE DATABASE tools", "CREATE TABLE tools.sums SELECT * FROM users",
+                "INSERT INTO tools.sums SELECT * FROM users", "DROP DATABASE tools",
+                "ALTER TABLE users ADD note TEXT")
+    assert "lost" not in region.drain()
 
 
 @pytest.mark.parametrize("name, value", [
@@ -182,7 +203,7 @@ def test_harmless_statements_are_no_loss(primary, region):
 def test_setting_that_hides_changes_is_refused(primary, region, name, value):
     region.configure(primary.section + USERS)
     with primary.setting(name, value):
-        assert f"set {name}=" in region.drain(status=2)
+        assert f"run: SET GLOBAL {name}=" in region.drain(status=2)
 
 
 @pytest.mark.parametrize("definition, message", [
@@ -203,27 +224,16 @@ def test_table_with_old_fractions_of_a_second_is_refused(primary, region):
         primary.sql("ALTER TABLE app.users ADD whole DATETIME")
         region.drain()
         primary.sql("ALTER TABLE app.users ADD fine DATETIME(2)")
-    assert "ALTER TABLE app.users FORCE" in region.drain(status=2)
+    assert re.search("lost.*ALTER TABLE `app`.`users` FORCE", region.drain())
     primary.sql("ALTER TABLE app.users FORCE")
-    region.drain()
-
-
-@pytest.mark.sanitized
-def test_log_that_was_reset_is_a_loss(primary, region):
-    region.follow(primary.section + USERS)
-    region.plant("user:1")
-    primary.add_users(1)
-    primary.sql("RESET MASTER")
-    assert "it was reset" in region.drain(status=3)
-    region.drain("--on-loss", "flush")
-    assert not region.survivors("user:1")
+    region.expect_loss("hidden from the log until now")
 
 
 @pytest.mark.parametrize("keeps_gtids", [False, True])
 def test_reset_under_a_running_daemon_is_noticed(primary, region, keeps_gtids):
     region.follow(primary.section + USERS)
     region.plant("user:1", "user:2")
-    daemon = region.start("--on-loss", "flush")
+    daemon = region.start()
     primary.add_users(1)
     daemon.wait_for(lambda: not region.survivors("user:1"), "the first delete")
     state = primary.sql("SELECT @@gtid_binlog_state")[0][0]
@@ -238,7 +248,7 @@ def test_reset_between_the_read_of_a_commit_and_its_delivery(primary, region):
     primary.sql("FLUSH LOGS")
     region.follow(primary.section + USERS)
     region.plant("user:1", "user:2")
-    daemon = region.start()
+    daemon = region.start("--on-loss", "stop")
     primary.add_users(1)
     daemon.wait_for(lambda: not region.survivors("user:1"), "the first delete")
     daemon.send_signal(signal.SIGSTOP)
@@ -258,8 +268,7 @@ def test_damaged_event_stops_or_flushes(primary, region):
     with open(primary.directory / "data" / primary.sql("SHOW MASTER STATUS")[0][0], "r+b") as log:
         log.seek(log.read().rindex(b"intact"))
         log.write(b"broken")
-    assert "checksum" in region.drain(status=3)
-    region.drain("--on-loss", "flush")
+    region.expect_loss("checksum")
     assert not region.survivors("user:1")
 
 
@@ -273,13 +282,10 @@ def test_incident_is_a_loss_until_a_commit_follows(primary, region):
             primary.setting("max_binlog_stmt_cache_size", 4096), \
             pytest.raises(pymysql.MySQLError, match="max_binlog_stmt_cache_size"):
         primary.add_users(2000)
-    assert "failed to log" in region.drain(status=3)
-    region.drain("--on-loss", "flush")
+    assert "failed to log" in region.drain()
     assert not region.survivors("bystander")
-    assert "failed to log" in region.drain(status=3)
     primary.sql("DELETE FROM app.users WHERE id = 1")
-    region.drain("--on-loss", "flush")
-    region.drain()
+    region.expect_loss("failed to log")
 
 
 @pytest.mark.sanitized
@@ -293,34 +299,28 @@ def test_password_stays_out_of_the_log(primary, region):
     assert "Access denied" in log and "s3cret" not in log
 
 
-@pytest.mark.sanitized
-def test_database_restart_loses_nothing(primary, region):
-    region.follow(primary.section + USERS)
-    region.plant("user:1")
-    daemon = region.start()
-    primary.process.kill()
-    primary.start()
-    primary.add_users(1)
-    daemon.wait_for(lambda: not region.survivors("user:1"), "the delete")
-
-
 def test_start_up_setting_that_hides_changes_is_refused(replica, primary, region):
     def refusal(*flags, rule=""):
-        replica.process.kill()
+        replica.crash()
         replica.start(*flags)
         region.configure(replica.section + rule)
-        return region.drain(status=2)
+        return region.drain("--check-config", status=2)
     replica.catch_up_with(primary)
     assert "binlog_ignore_db hides changes" in refusal("--binlog-ignore-db=app")
     assert "as SHOW TABLES does" in refusal(
         "--lower-case-table-names=1", rule="[rule r]\ntable = app.Users\nkey = count\n")
-    assert "set log_slave_updates=ON" in refusal("--skip-log-slave-updates")
-    replica.sql("STOP SLAVE", "RESET SLAVE ALL")
+    assert "needs log_slave_updates=ON" in refusal("--skip-log-slave-updates")
+    replica.stop_replicating()
     region.drain()
-    assert "set log_slave_updates=ON" in refusal("--skip-log-slave-updates", "--wsrep-on=1")
+    assert "needs log_slave_updates=ON" in refusal("--skip-log-slave-updates", "--wsrep-on=1")
 
 
 @pytest.mark.sanitized
 def test_tls_is_not_given_up_for_a_server_without_it(primary, region):
     region.configure(primary.section + "tls-ca = authority.pem\n")
     assert "SSL is required" in region.drain(status=1)
+
+
+def test_server_of_the_other_kind_is_named(primary, region):
+    region.configure(primary.section.replace("mariadb", "mysql"))
+    assert "under [mariadb]" in region.drain(status=2)

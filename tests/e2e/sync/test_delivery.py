@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import free_port, require, run, wait_until
+from harness import ROOT, free_port, require, run, wait_until
 
 from .rig import UPDATES, USERS
 
@@ -27,12 +27,8 @@ def pair(primary, region):
     return region
 
 
-def end_of(database):
-    return database.sql("SELECT @@gtid_binlog_pos")[0][0]
-
-
 def wait_until_saved(region, database, index):
-    wait_until(lambda: region.position()["servers"][index]["position"] == end_of(database),
+    wait_until(lambda: region.position()["servers"][index]["position"] == database.end(),
                "the position to be saved")
 
 
@@ -74,9 +70,10 @@ def test_slow_server_slows_the_reader_and_loses_nothing(primary, pair):
 def test_overflow_stops_or_flushes_that_server_alone(primary, pair):
     pair.servers[0].kill()
     primary.add_users(1000)
-    assert "backlog is full" in pair.drain("--backlog-limit", "4k", status=3)
-    daemon = pair.start("--backlog-limit", "4k", "--on-loss", "flush")
+    assert "backlog is full" in pair.drain("--backlog-limit", "4k", "--on-loss", "stop", status=3)
+    daemon = pair.start("--backlog-limit", "4k")
     wait_until_saved(pair, primary, 1)
+    assert pair.metrics()["losses_total"] > 0 and not pair.survivors("user:1", index=1)
     daemon.kill()
     assert [server["owes_flush"] for server in pair.position()["servers"]] == [True, False]
     pair.revive(0)
@@ -93,8 +90,7 @@ def test_purged_log_stops_or_flushes_the_server_that_was_behind(primary, pair):
     daemon.stop()
     purge(primary)
     pair.revive(0)
-    assert "no longer has" in pair.drain(status=3)
-    pair.drain("--on-loss", "flush")
+    pair.expect_loss("no longer has")
     assert [pair.survivors("user:1", "bystander", index=i) for i in (0, 1)] == [[], ["bystander"]]
 
 
@@ -104,7 +100,7 @@ def test_flush_is_followed_by_a_new_scan(primary, region):
     region.follow(primary.section + UPDATES + "bootstrap = yes\n")
     primary.sql("UPDATE app.users SET name = 'new', revision = 2")
     purge(primary)
-    region.drain("--on-loss", "flush")
+    region.drain()
     assert region.held(["user:1"]) == {b"user:1": b"new"}
 
 
@@ -184,7 +180,7 @@ def test_position_file_of_format_1_still_opens(primary, region):
     assert region.survivors(*keys, index=0) == ["bystander", "user:3", "user:4"]
     assert set(region.survivors(*keys, index=1)) <= {"user:4"}
     assert region.position()["resume"] == "0-1-3,7-1-1"
-    assert region.position().keys() == json.loads(SAMPLE.read_text()).keys()
+    assert region.position().keys() >= json.loads(SAMPLE.read_text()).keys()
 
     region.position_path.write_text(region.adopt(SAMPLE).replace("true", "false"))
     region.configure(primary.section + UPDATES + "bootstrap = yes\n")
@@ -217,7 +213,8 @@ def test_second_daemon_is_refused(pair):
     (USERS + "key = user:{id}\n", "names no column"), (USERS + "key = a ${id}\n", "has a space"),
     (USERS + "key = ${id\n", "expected ${COLUMN}"), (USERS + USERS, "rename one"),
     ("host = 127.0.0.1:3306\n", "an address alone"),
-    ("[kafka]\ntopic = t\n", "needs one source"), ("hots = a\n", "the nearest is 'host'")])
+    ("[kafka]\ntopic = t\n", "needs one source"), ("hots = a\n", "the nearest is 'host'"),
+    ("[sync]\nmetrics = 10.0.0.5\n", "IPV4:PORT")])
 @pytest.mark.sanitized
 def test_wrong_configuration_is_explained(region, text, message):
     region.cluster_path.write_text(f"[pool p]\nservers = 127.0.0.1:{free_port()}\n")
@@ -225,7 +222,8 @@ def test_wrong_configuration_is_explained(region, text, message):
     assert message in run(*region.command, "--check-config", status=2).stderr
 
 
-def test_demo():
+@pytest.mark.parametrize("source", ["mariadb", "postgresql"])
+def test_demo(source):
     require(shutil.which("mariadb"), "mariadb-client-core")
-    demo = Path(__file__).resolve().parents[3] / "tools/sync/demo"
-    assert '{"name":"Teapot","price":19.50}' in run(demo).stdout
+    shown = run(ROOT / "tools/sync/demo", source).stdout
+    assert '{"name":"Teapot","price":19.50}' in shown and "front-page = (not cached)" in shown

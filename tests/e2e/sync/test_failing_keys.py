@@ -12,7 +12,6 @@ import pytest
 from harness import Client, wait_until
 
 from .rig import UPDATES, USERS
-from .test_delivery import end_of
 
 COUNT = 2000
 KEYS = [f"user:{number}" for number in range(1, COUNT + 1)]
@@ -74,7 +73,7 @@ def test_failing_keys_hold_up_no_other_and_are_tried_again(primary, region, prox
     assert region.position()["resume"] == before
     proxy.failing = set()
     region.drain()
-    assert old_keys(region) == set() and region.position()["resume"] == end_of(primary)
+    assert old_keys(region) == set() and region.position()["resume"] == primary.end()
 
 
 @pytest.mark.sanitized
@@ -83,7 +82,7 @@ def test_too_many_failing_keys_are_a_reported_loss(primary, region, proxy):
     region.plant("user:1")
     proxy.failing = set(KEYS)
     primary.add_users(COUNT)
-    assert "refuses deletes and its backlog is full" in region.drain("--backlog-limit", "4k",
-                                                                     status=3)
-    region.start("--backlog-limit", "4k", "--on-loss", "flush")
+    assert "refuses deletes and its backlog is full" in region.drain(
+        "--backlog-limit", "4k", "--on-loss", "stop", status=3)
+    region.start("--backlog-limit", "4k")
     wait_until(lambda: old_keys(region) == set(), "the flush")

@@ -3,50 +3,21 @@
 
 """Kafka as the source, against librdkafka's mock cluster."""
 
+import contextlib
 import json
+import time
 from pathlib import Path
 
-import confluent_kafka
 import pytest
 
-from harness import wait_until
+from harness import run, wait_until
+
+from .kafka import Topic
 
 pytestmark = pytest.mark.sanitized
 
-PARTITIONS = 4  # what the mock gives a new topic
 SAMPLE = Path(__file__).with_name("position-format-1-kafka.json")
 RULE = "[rule all]\nkey = k:${key}\naction = update\n"
-
-
-class Topic:
-    def __init__(self):
-        self.producer = confluent_kafka.Producer({"test.mock.num.brokers": 3, "log_level": 0})
-        brokers = self.producer.list_topics("changes", timeout=10).brokers.values()
-        self.brokers = ",".join(f"{broker.host}:{broker.port}" for broker in brokers)
-        self.section = f"[kafka]\nbrokers = {self.brokers}\ntopic = changes\n"
-
-    def send(self, *records, **options):
-        for key, value, version in records:
-            self.producer.produce("changes", key=key, value=value, **options,
-                                  headers={"version": str(version)} if version else {})
-        assert self.producer.flush(10) == 0
-
-    def overflow_first_partition(self):
-        for _ in range(12):  # the mock keeps 5 MB of a partition
-            self.send(("big", "x" * 600_000, 1), partition=0)
-
-    def committed(self):
-        consumer = confluent_kafka.Consumer({"bootstrap.servers": self.brokers,
-                                             "group.id": "memlane-sync"})
-        partitions = [confluent_kafka.TopicPartition("changes", n) for n in range(PARTITIONS)]
-        total = sum(max(each.offset, 0) for each in consumer.committed(partitions, timeout=10))
-        consumer.close()
-        return total
-
-
-@pytest.fixture
-def topic():
-    return Topic()
 
 
 def test_duplicates_and_reordering_are_harmless(topic, region):
@@ -80,8 +51,7 @@ def test_expired_records_stop_or_flush(topic, region):
     region.follow(topic.section + "[rule all]\nkey = ${key}\n")
     region.plant("bystander")
     topic.overflow_first_partition()
-    assert "no longer holds" in region.drain(status=3)
-    region.drain("--on-loss", "flush")
+    region.expect_loss("no longer holds")
     assert not region.survivors("bystander")
 
 
@@ -101,14 +71,14 @@ def test_position_file_of_format_1_still_opens(topic, region):
     assert [region.survivors("before", "a", "b", index=i) for i in (0, 1)] == [
         ["a", "before"], ["b", "before"]]
     assert region.position()["resume"] == "0:2,1:1,2:0,3:0"
-    assert region.position().keys() == json.loads(SAMPLE.read_text()).keys()
+    assert region.position().keys() >= json.loads(SAMPLE.read_text()).keys()
 
 
 def test_lead_in_another_partition_does_not_spare_a_server_from_a_gap(topic, region):
     start_from_sample(topic, region)
     topic.overflow_first_partition()
     region.position_path.write_text(region.adopt(SAMPLE).replace("0:2,", "0:14,"))
-    region.drain("--on-loss", "flush")
+    region.drain()
     assert [region.survivors("a", "b", index=i) for i in (0, 1)] == [["a"], []]
 
 
@@ -117,3 +87,85 @@ def test_wrong_property_is_not_quoted(topic, region):
     (region.directory / "properties").write_text("# TLS\nsecurity.protocol = s3cret\n")
     log = region.drain(status=2)
     assert "properties:2" in log and "s3cret" not in log
+
+
+def test_key_that_moves_to_a_partition_with_lower_offsets_keeps_no_old_value(topic, region):
+    region.configure(topic.section + "version-from = offset\n" + RULE)
+    topic.send(*[(key, "old", None) for key in "ab"] * 5, partition=0)
+    region.drain()
+    assert len(region.survivors("k:a", "k:b")) == 2
+    topic.send(("a", "new", None), ("b", None, None), partition=1)
+    region.drain()
+    assert region.survivors("k:a", "k:b") == []
+
+
+@pytest.mark.parametrize("old_partition", [0, 1])
+def test_key_in_two_partitions_of_a_backlog_is_deleted(topic, region, old_partition):
+    """Nothing says which of its records is the later, whichever the daemon reads first."""
+    region.configure(topic.section + "version-from = offset\n" + RULE)
+    topic.send(*[("a", "old", None)] * 5, ("stays", "x", None), partition=old_partition)
+    topic.send(("a", None, None), partition=1 - old_partition)
+    region.drain()
+    assert region.survivors("k:a", "k:stays") == ["k:stays"]
+
+
+def test_timestamp_that_falls_keeps_no_old_value(topic, region):
+    region.configure(topic.section + "version-from = timestamp\n" + RULE)
+    now_ms = int(time.time() * 1000)
+    topic.send(*[(key, "old", None) for key in "abc"], timestamp=now_ms)
+    topic.send(("a", "new", None), ("b", None, None), timestamp=now_ms - 5)
+    region.drain()
+    assert region.survivors("k:a", "k:b", "k:c") == ["k:c"]
+
+
+def test_partition_without_a_leader_is_reported_and_holds_up_no_other(topic, region):
+    region.follow(topic.section + RULE)
+    topic.send(("a", "1", 1), partition=0)
+    topic.send(("b", "1", 1), partition=1)
+    topic.set_leader(0, -1)
+    assert "partition 0 of changes has no leader" in run(
+        *region.command, "--check-config", status=2).stderr
+    daemon = region.start()
+    region.wait_for_metric("stuck_partitions", 1)
+    daemon.wait_for(lambda: region.survivors("k:a", "k:b") == ["k:b"], "the other partition")
+    topic.set_leader(0, 1)
+    daemon.wait_for(lambda: region.survivors("k:a") and not region.metrics()["stuck_partitions"],
+                    "the partition's return")
+    assert "lost" not in daemon.log
+
+
+def test_pause_longer_than_a_tombstones_life_is_a_loss(topic, region):
+    """The mock gives no topic's settings, so the daemon assumes compaction with Kafka's default."""
+    region.follow(topic.section + RULE)
+    region.plant("k:a", "bystander")
+    position = region.position()
+    caught_up_s, rest = position["mark"].split(maxsplit=1)
+    for hours, survivors in (23, ["bystander", "k:a"]), (25, ["bystander"]):
+        position["mark"] = f"{int(caught_up_s) - 3600 * hours} {rest}"
+        region.position_path.write_text(json.dumps(position))
+        assert ("delete.retention.ms" in region.drain()) == (hours > 24)
+        assert region.survivors("k:a", "bystander") == survivors
+    assert "lost" not in region.drain()
+
+
+def test_broker_that_is_down_holds_up_no_other(topic, region):
+    for partition in range(4):
+        topic.set_leader(partition, 1 if partition else 2)
+    region.follow(topic.section + RULE)
+    daemon = region.start()
+    topic.stop_broker(2)
+    region.wait_for_metric("stuck_partitions", 1)
+    topic.send(("b", "1", 1), partition=1)
+    daemon.wait_for(lambda: region.survivors("k:b"), "the other broker's partition")
+    assert daemon.log.count("following the log") == 1
+
+
+def test_topic_that_is_made_anew_and_grows_past_the_position_is_a_loss(topic, region):
+    topic.send(("a", "1", 1), partition=2)
+    region.follow(topic.section + RULE)
+    assert "lost" not in region.drain() and region.survivors("k:a")
+    with contextlib.closing(Topic()) as new:
+        new.send(("a", None, 2), ("b", "1", 1), partition=2)
+        region.configure(new.section + RULE)
+        region.expect_loss("made anew")
+    assert not region.survivors("k:a")

@@ -45,7 +45,7 @@ def test_value_too_long_to_send_in_time_blocks_no_other(primary, region):
     assert region.held(["user:1", "user:2"]) == {b"user:2": b"b"}
 
 
-def test_server_too_slow_for_a_whole_batch_still_catches_up(primary, region):
+def test_server_too_slow_for_a_whole_batch_gets_each_delete_once(primary, region):
     region.add_server()
     region.plant("user:1", "user:100", "bystander")
     with SlowLink(region.servers[0].address) as link, link.dripping(0.01):
@@ -53,8 +53,10 @@ def test_server_too_slow_for_a_whole_batch_still_catches_up(primary, region):
                                        f"[pool p]\nservers = {link}\n")
         region.follow(primary.section + USERS)
         primary.add_users(100)
-        assert "timed out" in region.drain()
+        region.drain()
     assert region.survivors("user:1", "user:100", "bystander") == ["bystander"]
+    stats = region.servers[0].stats()
+    assert stats["delete_hits"] + stats["delete_misses"] == 100
 
 
 def test_daemon_says_that_it_replays_deletes_before_it_sends_any(primary, region):

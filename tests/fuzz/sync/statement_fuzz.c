@@ -4,7 +4,7 @@
 // An SQL statement, read with backslash escapes and without.
 
 #include "common/base/assertions.h"
-#include "sync/mariadb/statement.h"
+#include "sync/binlog/statement.h"
 
 #include <ctype.h>
 

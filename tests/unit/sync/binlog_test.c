@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// The binary log's parser, on the logs that `record` took from MariaDB 10.11.
+// The binary log's parser, on the logs that `record` took from MariaDB 10.11 and MySQL 8.4.
 
 #include "common/base/assertions.h"
 #include "common/base/random.h"
-#include "sync/mariadb/column.h"
+#include "sync/binlog/column.h"
 #include "unit/sync/log_rig.h"
 
 #include <errno.h>
@@ -22,11 +22,13 @@
 #include <cmocka.h>
 
 #define MAGIC_BYTES 4
-#define HEADER_BYTES 19
 #define TYPE_OFFSET 4
 #define LENGTH_OFFSET 9
+#define END_OFFSET 13
+#define FLAGS_OFFSET 17
 
 struct log {
+	enum source_kind source;
 	char bytes[8192];
 	size_t count;
 	struct span events[128];
@@ -34,6 +36,7 @@ struct log {
 
 static const struct log *load(const char *name) {
 	static struct log log;
+	log.source = strncmp(name, "mysql", 5) == 0 ? SOURCE_MYSQL : SOURCE_MARIADB;
 	char path[64];
 	snprintf(path, sizeof(path), "logs/%s.binlog", name);
 	FILE *file = fopen(path, "re");
@@ -64,7 +67,7 @@ static struct span without_checksum(struct span event) {
 
 // Opens the rig, and gives it the events before that one.
 static void play_until(struct log_rig *rig, const struct log *log, size_t end) {
-	log_rig_open(rig);
+	log_rig_open(rig, log->source);
 	for (size_t i = 0; i < end; i++)
 		assert_true(log_rig_parse(rig, log->events[i]) >= 0);
 }
@@ -72,6 +75,8 @@ static void play_until(struct log_rig *rig, const struct log *log, size_t end) {
 static void describe(const struct transaction *transaction, struct buffer *text) {
 	static const char *const kinds[] = {"delete", "set", "tombstone", "unmark"};
 	const struct commit_id *gtid = &transaction->gtid;
+	buffer_append_format(text, "%s%s", gtid->origin.tag,
+			     gtid->origin.tag[0] != '\0' ? " " : "");
 	buffer_append_format(text, "%u-%u-%" PRIu64 "%s%s%s:", gtid->partition, gtid->server_id,
 			     gtid->sequence, transaction->prepares_xa ? " prepares" : "",
 			     transaction->rolls_back_xa  ? " rolls back"
@@ -79,7 +84,8 @@ static void describe(const struct transaction *transaction, struct buffer *text)
 							 : "",
 			     transaction->may_be_undone ? " may be undone" : "");
 	if (transaction->prepares_xa || transaction->completes_xa)
-		buffer_append_format(text, " xid %s;", transaction->xid + 6);
+		buffer_append_format(text, " xid %s;",
+				     transaction->xid + (gtid->first != 0 ? 0 : 6));
 	struct span rest = buffer_span(&transaction->collector.changes);
 	for (struct change change; change_unpack(&rest, &change);) {
 		buffer_append_format(text, " %s %.*s", kinds[change.kind], SPAN_FORMAT(change.key));
@@ -88,8 +94,8 @@ static void describe(const struct transaction *transaction, struct buffer *text)
 		buffer_append_format(text, "%s%.*s;", change.kind == CHANGE_SET ? " " : "",
 				     SPAN_FORMAT(change.value));
 	}
-	if (transaction->is_lost)
-		buffer_append_format(text, " lost %s", transaction->loss.text);
+	if (transaction->collector.loss.happened)
+		buffer_append_format(text, " lost %s", transaction->collector.loss.cause.text);
 	buffer_append_format(text, "\n");
 }
 
@@ -99,10 +105,10 @@ static void expect_log(const char *name, const char *expected) {
 	char storage[4096] = "";
 	struct buffer text = buffer_fixed(storage, sizeof(storage));
 	struct log_rig rig;
-	log_rig_open(&rig);
+	log_rig_open(&rig, log->source);
 	for (size_t i = 0; i < log->count; i++) {
 		int outcome = log_rig_parse(&rig, log->events[i]);
-		assert_in_range(outcome, EVENT_TAKEN, EVENT_ENDS_TRANSACTION);
+		assert_in_range(outcome, EVENT_TAKEN, EVENT_BEGINS_FILE);
 		if (outcome == EVENT_ENDS_TRANSACTION) {
 			describe(&rig.parser.transaction, &text);
 			assert_int_equal(rig.parser.end.offset,
@@ -159,15 +165,65 @@ static void xa_and_rollbacks_are_flagged(UNUSED void **state) {
 
 static void hidden_changes_are_losses(UNUSED void **state) {
 	expect_log("losses",
-		   "0-1-1: lost at 0-1-1, a statement such as TRUNCATE, or one under "
-		   "binlog_format=STATEMENT, changed app.users and logged no rows\n"
-		   "0-1-2: lost at 0-1-2, a change to app.users lacks 'name': binlog_row_image was "
+		   "0-1-1: lost a statement such as TRUNCATE or ALTER, or one under "
+		   "binlog_format=STATEMENT, may have changed app.users and logged no rows\n"
+		   "0-1-2: lost a change to app.users lacks 'name': binlog_row_image was "
 		   "not FULL, or templates cannot use its type\n"
-		   "0-1-3:\n"
-		   "0-1-4: lost at 0-1-4, a change to app.users was logged when it had no column "
-		   "'name'\n");
-	expect_log("no_metadata", "0-1-1: lost at 0-1-1, a change to app.users was logged without "
+		   "0-1-3: lost a statement such as TRUNCATE or ALTER, or one under "
+		   "binlog_format=STATEMENT, may have changed app.users and logged no rows\n"
+		   "0-1-4: lost a change to app.users was logged when it had no column 'name'\n");
+	expect_log("no_metadata", "0-1-1: lost a change to app.users was logged without "
 				  "binlog_row_metadata=FULL\n");
+}
+
+static void mysql_logs_read_alike_whether_compressed_or_not(UNUSED void **state) {
+	const char *expected =
+		"0-0-1: set user:1 v1 \"Ada\"; set user:2 v1 null; delete name:Ada;\n"
+		"0-0-2: delete page; tombstone user:2 v1; set user:3 v4 null;\n"
+		"0-0-3 prepares: xid X'78',X'',1; tombstone user:1 v1; delete name:Ada;\n"
+		"0-0-4 commits: xid X'78',X'',1;\n"
+		"0-0-5: tombstone user:3 v4;\n"
+		"night_job 0-0-70000: delete count;\n";
+	expect_log("mysql_rows", expected);
+	expect_log("mysql_compressed", expected);
+	first_of_type(load("mysql_compressed"), TRANSACTION_PAYLOAD_EVENT);
+}
+
+// Plays the first transaction of "rows" until its row event, which gets these bytes at `offset`.
+static void play_altered_rows(struct log_rig *rig, size_t offset, struct span bytes,
+			      uint8_t flags) {
+	const struct log *log = load("rows");
+	size_t index = first_of_type(log, WRITE_ROWS_EVENT_V1);
+	struct span event = without_checksum(log->events[index]);
+	char copy[512];
+	memcpy(copy, event.data, event.length);
+	memcpy(copy + offset, bytes.data, bytes.length);
+	copy[FLAGS_OFFSET] = (char)flags;
+	play_until(rig, log, index);
+	assert_int_equal(log_rig_parse_with_checksum(rig, (struct span){copy, event.length}),
+			 EVENT_TAKEN);
+}
+
+// MariaDB 12.3 gives the type 172 to the fragments of a long row event.
+static void unknown_event_is_a_loss_unless_it_may_be_ignored(UNUSED void **state) {
+	for (int may_ignore = 0; may_ignore <= 1; may_ignore++) {
+		struct log_rig rig;
+		play_altered_rows(&rig, TYPE_OFFSET, SPAN("\xac"),
+				  may_ignore ? LOG_EVENT_IGNORABLE_F : 0);
+		assert_int_equal(rig.parser.transaction.collector.loss.affects[ALL_KEYS],
+				 !may_ignore);
+		event_parser_free(&rig.parser);
+	}
+}
+
+// As from MariaDB 11.4. At offset 0 the transaction would pass for one that queries can see.
+static void event_without_an_end_stays_past_the_start_of_its_transaction(UNUSED void **state) {
+	struct log_rig rig;
+	play_altered_rows(&rig, END_OFFSET, SPAN("\0\0\0\0"), 0);
+	const struct log *log = load("rows");
+	assert_true(rig.parser.end.offset >
+		    (uint64_t)(log->events[first_of_type(log, GTID_EVENT)].data - log->bytes));
+	event_parser_free(&rig.parser);
 }
 
 static void transaction_without_an_end_is_refused(UNUSED void **state) {
@@ -210,7 +266,7 @@ static size_t count_unnoticed_cuts(const char *name, uint8_t type) {
 			&rig, (struct span){log->events[index].data, length});
 		for (size_t i = index + 1; outcome == EVENT_TAKEN && i < log->count; i++)
 			outcome = log_rig_parse(&rig, log->events[i]);
-		unnoticed += outcome >= 0 && !rig.parser.transaction.is_lost;
+		unnoticed += outcome >= 0 && !rig.parser.transaction.collector.loss.happened;
 		event_parser_free(&rig.parser);
 	}
 	return unnoticed;
@@ -223,6 +279,7 @@ static void cut_event_is_an_error_or_a_loss(UNUSED void **state) {
 	assert_int_equal(count_unnoticed_cuts("rows", TABLE_MAP_EVENT),
 			 1); // before the primary key
 	assert_int_equal(count_unnoticed_cuts("compressed", WRITE_ROWS_COMPRESSED_EVENT_V1), 0);
+	assert_int_equal(count_unnoticed_cuts("mysql_compressed", TRANSACTION_PAYLOAD_EVENT), 0);
 }
 
 static void impossible_plain_length_gets_no_memory(UNUSED void **state) {
@@ -341,6 +398,9 @@ int main(void) {
 		cmocka_unit_test(comments_give_keys_and_only_replicated_ones_unmark),
 		cmocka_unit_test(xa_and_rollbacks_are_flagged),
 		cmocka_unit_test(hidden_changes_are_losses),
+		cmocka_unit_test(mysql_logs_read_alike_whether_compressed_or_not),
+		cmocka_unit_test(unknown_event_is_a_loss_unless_it_may_be_ignored),
+		cmocka_unit_test(event_without_an_end_stays_past_the_start_of_its_transaction),
 		cmocka_unit_test(transaction_without_an_end_is_refused),
 		cmocka_unit_test(checksum_catches_each_cut_and_flipped_bit),
 		cmocka_unit_test(cut_event_is_an_error_or_a_loss),

@@ -6,7 +6,9 @@
 #include "common/base/assertions.h"
 
 #include <endian.h>
+#include <memlane.h>
 #include <stdlib.h>
+#include <zlib.h>
 
 static struct rule users = {
 	.name = "rule users",
@@ -19,12 +21,14 @@ static struct rule users = {
 
 static struct rule names = {
 	.name = "rule names",
+	.index = 1,
 	.qualified_table = "app.users",
 	.key_texts = {1, {"name:${name}"}},
 };
 
 static struct rule types = {
 	.name = "rule types",
+	.index = 2,
 	.qualified_table = "app.types",
 	.key_texts = {1, {"types:${id}"}},
 	.action = ACTION_UPDATE,
@@ -33,14 +37,28 @@ static struct rule types = {
 	.version_name = "id",
 };
 
-static struct sync_settings settings = {.mariadb.comments = true,
+static struct sync_settings settings = {.database.has_directives = true,
 					.rules = {&users, &names, &types}};
 
-void log_rig_open(struct log_rig *rig) {
+const struct sync_settings *log_rig_settings(enum source_kind source) {
 	for (; settings.rules[settings.rule_count] != NULL; settings.rule_count++)
-		ASSERT(rule_compile(settings.rules[settings.rule_count], &rig->error) == 0);
+		ASSERT(rule_compile(settings.rules[settings.rule_count], &(struct error){""}) == 0);
+	settings.source = source;
+	return &settings;
+}
+
+void log_rig_check_changes(const struct collector *collector) {
+	struct span changes = buffer_span(&collector->changes);
+	for (struct change change; change_unpack(&changes, &change);) {
+		ASSERT(memlane_key_is_valid(change.key.data, change.key.length));
+		ASSERT((change.version > 0) ==
+		       (change.kind == CHANGE_SET || change.kind == CHANGE_TOMBSTONE));
+	}
+}
+
+void log_rig_open(struct log_rig *rig, enum source_kind source) {
 	*rig = (struct log_rig){0};
-	event_parser_init(&rig->parser, &settings, &rig->counters);
+	event_parser_init(&rig->parser, log_rig_settings(source), &rig->counters);
 	rig->parser.server_id = 1;
 	rig->parser.backslash_escapes = rig->parser.has_checksums = true;
 }
@@ -53,6 +71,10 @@ static int parse_copy(struct log_rig *rig, struct span event, size_t checksum_by
 	memcpy(copy, event.data, event.length);
 	memcpy(copy + event.length, &checksum, checksum_bytes);
 	int outcome = event_parse(&rig->parser, (struct span){copy, length}, &rig->error);
+	while (outcome >= 0 && rig->parser.in_payload) {
+		int next = event_parse_next(&rig->parser, &rig->error);
+		outcome = next != EVENT_TAKEN ? next : outcome;
+	}
 	free(copy);
 	return outcome;
 }

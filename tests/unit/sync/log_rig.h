@@ -5,9 +5,7 @@
 
 #pragma once
 
-#include "sync/mariadb/events.h"
-
-#define CHECKSUM_BYTES 4
+#include "sync/binlog/events.h"
 
 struct log_rig {
 	struct sync_counters counters;
@@ -15,10 +13,17 @@ struct log_rig {
 	struct error error;
 };
 
-// End it with event_parser_free().
-void log_rig_open(struct log_rig *rig);
+// The rules, under that source.
+const struct sync_settings *log_rig_settings(enum source_kind source);
 
-// Parses a copy of exactly the event's size, so that ASan sees any read past its end.
+// Whatever a log holds, no key may be one that could inject a command.
+void log_rig_check_changes(const struct collector *collector);
+
+// End it with event_parser_free().
+void log_rig_open(struct log_rig *rig, enum source_kind source);
+
+// Parses a copy of exactly the event's size, so that ASan sees any read past its end. Of a
+// compressed transaction it gives the outcome of the last event that has one.
 int log_rig_parse(struct log_rig *rig, struct span event);
 
 // The same for an event without a checksum. It gets a right one, if the parser expects one.

@@ -5,7 +5,7 @@
 
 #include "common/base/buffer.h"
 #include "common/base/random.h"
-#include "sync/mariadb/statement.h"
+#include "sync/binlog/statement.h"
 
 #include <stdlib.h>
 
@@ -40,6 +40,15 @@ static const char *const changing[] = {
 	"/*M!100100 TRUNCATE users */",
 	"-- note\nTRUNCATE users",
 	"# note\nTRUNCATE users",
+	"UPDATE a_view SET a = 1",
+	"INSERT INTO app.with_a_trigger VALUES (1)",
+	"SELECT `app`.`f`()",
+	"ALTER TABLE users RENAME COLUMN a TO b",
+	"ALTER TABLE users DROP a",
+	"ALTER TABLE IF EXISTS app.users MODIFY a TINYINT",
+	"ALTER TABLE users CONVERT TO CHARACTER SET latin1",
+	"ALTER TABLE users ADD FOREIGN KEY (a) REFERENCES other (id) ON UPDATE SET NULL",
+	"ALTER TABLE users DROP FOREIGN KEY f",
 };
 
 static const char *const harmless[] = {
@@ -48,10 +57,9 @@ static const char *const harmless[] = {
 	"TRUNCATE other",
 	"TRUNCATE elsewhere.users",
 	"TRUNCATE users_old",
-	"UPDATE other SET a = 'users'",
-	"DELETE FROM other /* users */",
-	"DELETE FROM other -- users",
-	"INSERT INTO other SELECT * FROM users",
+	"TRUNCATE other /* users */",
+	"TRUNCATE other -- users",
+	"INSERT INTO elsewhere.other SELECT * FROM users",
 	"CREATE TABLE other LIKE users",
 	"CREATE OR REPLACE TABLE other LIKE users",
 	"CREATE INDEX i ON users (a)",
@@ -59,8 +67,8 @@ static const char *const harmless[] = {
 	"DROP DATABASE elsewhere",
 	"DROP TEMPORARY TABLE users",
 	"ALTER TABLE users ADD a INT",
-	"ALTER TABLE users RENAME COLUMN a TO b",
-	"ALTER TABLE users DROP a",
+	"ALTER TABLE users DROP INDEX i, ALTER a DROP DEFAULT, COMMENT 'modify'",
+	"ALTER TABLE other ADD FOREIGN KEY (a) REFERENCES users (id) ON DELETE CASCADE",
 	"ANALYZE TABLE users",
 	"RENAME USER users TO b",
 };
@@ -96,6 +104,8 @@ static void bare_name_is_in_the_default_schema(UNUSED void **state) {
 	assert_false(changes_users(SPAN("TRUNCATE users"), "elsewhere"));
 	assert_false(changes_users(SPAN("TRUNCATE users"), ""));
 	assert_true(changes_users(SPAN("TRUNCATE app.users"), "elsewhere"));
+	assert_false(changes_users(SPAN("UPDATE users SET a = 'app.users'"), "elsewhere"));
+	assert_true(changes_users(SPAN("UPDATE app.other SET a = 1"), "elsewhere"));
 }
 
 static void directives_are_found_in_comments_alone(UNUSED void **state) {
@@ -155,9 +165,8 @@ static void cut_statements_are_read_within_their_bounds(UNUSED void **state) {
 				abort();
 			struct span cut = {memcpy(copy, changing[i], length), length};
 			expect_words(cut, true, "");
-			if (changes_users(cut, "app"))
-				assert_true(memmem(copy, length, "app", 3) ||
-					    memmem(copy, length, "users", 5));
+			if (changes_users(cut, "elsewhere"))
+				assert_true(memmem(copy, length, "app", 3));
 			free(copy);
 		}
 }

@@ -190,6 +190,10 @@ struct memlane_config *memlane_config_of_servers(const char *servers, struct mem
 // records where the config puts keys there. Call it before opening a client. False on failure.
 bool memlane_config_use_spool(struct memlane_config *config, const char *directory,
 			      struct memlane_error *error);
+// Only records where the config puts keys, for a program that keeps its missed deletes itself. Such
+// a program must also flush each server that returns to the file.
+bool memlane_config_use_history(struct memlane_config *config, const char *directory,
+				struct memlane_error *error);
 // Close its clients first.
 void memlane_config_free(struct memlane_config *config);
 
@@ -216,6 +220,12 @@ const char *memlane_config_region(const struct memlane_config *config, const cha
 size_t memlane_config_owners(const struct memlane_config *config, const char *cluster,
 			     const struct memlane_request *request,
 			     const struct memlane_server **servers, size_t capacity);
+
+// The same for the servers of the region that held the key under an earlier cluster file, as
+// recorded by memlane_config_use_spool() or memlane_config_use_history().
+size_t memlane_config_former_owners(const struct memlane_config *config, const char *cluster,
+				    const char *key, size_t key_length,
+				    const struct memlane_server **servers, size_t capacity);
 
 bool memlane_key_is_valid(const char *key, size_t key_length);
 

@@ -358,3 +358,17 @@ size_t config_former_owners(const struct memlane_config *config, const struct cl
 		search_layout(&search, &history->layouts[i]);
 	return search.count;
 }
+
+size_t memlane_config_former_owners(const struct memlane_config *config, const char *cluster,
+				    const char *key, size_t key_length,
+				    const struct memlane_server **servers, size_t capacity) {
+	const struct cluster *home = cluster_find(config, cluster);
+	const struct endpoint *owners[FORMER_OWNER_LIMIT];
+	struct hashed_key hashed = {.text = {key, key_length}};
+	size_t count = home != NULL ? config_former_owners(config, home, &hashed, owners,
+							   ARRAY_LENGTH(owners))
+				    : 0;
+	for (size_t i = 0; i < MIN(count, capacity); i++)
+		servers[i] = &owners[i]->public;
+	return count;
+}

@@ -21,6 +21,7 @@
 struct update {
 	const struct memlane_config *config;
 	const char *directory;
+	bool has_spools;
 	int directory_descriptor;
 	char path[PATH_MAX];
 	struct history *history;
@@ -69,7 +70,8 @@ static int write_new_file(const struct update *update, struct error *error) {
 static int visit_spools(const struct update *update, void (*act)(struct spool *spool),
 			struct error *error) {
 	int status = 0;
-	for (size_t i = 0; status == 0 && i < update->config->endpoint_count; i++) {
+	for (size_t i = 0; update->has_spools && status == 0 && i < update->config->endpoint_count;
+	     i++) {
 		struct spool spool;
 		status = spool_open(&spool, update->directory,
 				    &update->config->endpoints[i]->address, error);
@@ -131,13 +133,14 @@ static int update_under_lock(struct update *update, struct error *error) {
 	return status;
 }
 
-bool memlane_config_use_spool(struct memlane_config *config, const char *directory,
-			      struct memlane_error *public_error) {
+static bool use_directory(struct memlane_config *config, const char *directory, bool has_spools,
+			  struct memlane_error *public_error) {
 	char *copy = strdup(directory != NULL ? directory : "");
 	struct history *history = calloc(1, sizeof(*history));
 	struct update update = {
 		.config = config,
 		.directory = copy,
+		.has_spools = has_spools,
 		.history = history,
 		.old_text = buffer_growing(HISTORY_LIMIT_BYTES),
 		.new_text = buffer_growing(HISTORY_LIMIT_BYTES),
@@ -155,7 +158,19 @@ bool memlane_config_use_spool(struct memlane_config *config, const char *directo
 	}
 	free(config->spool_directory);
 	history_free(config->history);
-	config->spool_directory = copy;
+	config->spool_directory = has_spools ? copy : NULL;
 	config->history = history;
+	if (!has_spools)
+		free(copy);
 	return true;
+}
+
+bool memlane_config_use_spool(struct memlane_config *config, const char *directory,
+			      struct memlane_error *error) {
+	return use_directory(config, directory, true, error);
+}
+
+bool memlane_config_use_history(struct memlane_config *config, const char *directory,
+				struct memlane_error *error) {
+	return use_directory(config, directory, false, error);
 }

@@ -4,6 +4,7 @@
 #include "sync/core/change.h"
 
 #include "common/base/assertions.h"
+#include "common/base/clock.h"
 
 #include <memlane.h>
 #include <stddef.h>
@@ -21,6 +22,7 @@ struct packed_change {
 	uint32_t ttl_s;
 	uint32_t flags;
 	uint32_t value_bytes;
+	bool may_be_misnumbered;
 } __attribute__((packed));
 
 static size_t header_bytes(enum change_kind kind) {
@@ -52,6 +54,7 @@ void change_pack(struct buffer *list, const struct change *change) {
 		.ttl_s = change->ttl_s,
 		.flags = change->flags,
 		.value_bytes = (uint32_t)change->value.length,
+		.may_be_misnumbered = change->may_be_misnumbered,
 	};
 	if (!buffer_grow(list, change_packed_bytes(change)))
 		return;
@@ -75,6 +78,7 @@ bool change_unpack(struct span *list, struct change *change) {
 		.flags = header.flags,
 		.holdoff_s = header.holdoff_s,
 		.kind = header.kind,
+		.may_be_misnumbered = header.may_be_misnumbered,
 	};
 	ASSERT(change_packed_bytes(change) <= list->length);
 	*list = span_skip(*list, change_packed_bytes(change));
@@ -94,6 +98,14 @@ void collector_free(struct collector *collector) {
 	buffer_free(&collector->value);
 }
 
+void collector_begin(struct collector *collector, uint64_t made_ms) {
+	buffer_truncate(&collector->changes, 0);
+	if (collector->loss.happened)
+		collector->loss = (struct loss){0};
+	collector->read_ms = clock_steady_ms();
+	collector->counters->source_lag_seconds = (MAX(clock_wall_ms(), made_ms) - made_ms) / 1000;
+}
+
 void collector_reject_key(struct collector *collector, const char *origin, struct span key) {
 	collector->counters->illegal_keys_total++;
 	if (log_limit_allows(&collector->key_warnings))
@@ -107,6 +119,7 @@ void collector_add(struct collector *collector, const char *origin, struct chang
 		return;
 	change.kind = collector->is_scan ? CHANGE_SCANNED : change.kind;
 	change.read_ms = collector->read_ms;
+	change.may_be_misnumbered = collector->may_be_misnumbered;
 	if (memlane_key_is_valid(change.key.data, change.key.length))
 		change_pack(&collector->changes, &change);
 	else

@@ -9,6 +9,7 @@
 #include "common/base/buffer.h"
 #include "common/base/log.h"
 #include "sync/core/counters.h"
+#include "sync/core/loss.h"
 
 enum change_kind {
 	CHANGE_DELETE,
@@ -16,6 +17,7 @@ enum change_kind {
 	CHANGE_TOMBSTONE, // deletes, and makes the server refuse older versions for `ttl_s`
 	CHANGE_UNMARK, // deletes the key's remote marker
 	CHANGE_SCANNED, // a set that comes from a table scan, not from the log
+	CHANGE_FLUSH_PREFIX, // removes every key that begins with `key`
 };
 
 struct change {
@@ -27,6 +29,9 @@ struct change {
 	uint32_t flags;
 	uint32_t holdoff_s;
 	enum change_kind kind;
+	// The version may be lower than that of an earlier change, so a refusal does not show that
+	// the server has something newer. The key is then deleted.
+	bool may_be_misnumbered;
 };
 
 // A plain delete can replace any change to a value, since an absent key is never stale.
@@ -44,8 +49,10 @@ bool change_unpack(struct span *list, struct change *change);
 struct collector {
 	struct sync_counters *counters;
 	bool is_scan; // keep only sets: a scan fills the caches, and leaves deletes to the log
-	uint64_t read_ms; // given to each change
+	bool may_be_misnumbered; // given to each change, as is `read_ms`
+	uint64_t read_ms;
 	struct buffer changes;
+	struct loss loss; // of the changes that could not be collected
 	struct buffer value; // where a rule builds a value
 	struct log_limit key_warnings;
 	struct log_limit version_warnings;
@@ -53,6 +60,10 @@ struct collector {
 
 struct collector collector_make(struct sync_counters *counters);
 void collector_free(struct collector *collector);
+
+// Drops what has been collected, for a commit that is read now and was made at `made_ms`, Unix
+// time.
+void collector_begin(struct collector *collector, uint64_t made_ms);
 
 // Counts and logs a key that no cache can hold. `origin` says where the key came from.
 void collector_reject_key(struct collector *collector, const char *origin, struct span key);

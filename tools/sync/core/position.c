@@ -3,22 +3,32 @@
 
 #include "sync/core/position.h"
 
-#include "common/base/assertions.h"
-#include "common/base/span.h"
-
-#include <inttypes.h>
-
 void position_copy(struct position *target, const struct position *source) {
 	target->count = source->count;
 	memmove(target->last, source->last, source->count * sizeof(struct commit_id));
 }
 
-// Where the partition's entry is, or would go.
-static size_t index_of(const struct position *position, uint32_t partition) {
+void log_place_copy(struct log_place *target, const struct log_place *source) {
+	position_copy(&target->position, &source->position);
+	target->rereads = source->rereads;
+	if (source->rereads)
+		position_copy(&target->earlier, &source->earlier);
+	target->mark = source->mark;
+}
+
+static int compare_partitions(const struct commit_id *left, const struct commit_id *right) {
+	if (left->partition != right->partition)
+		return left->partition < right->partition ? -1 : 1;
+	return memcmp(&left->origin, &right->origin, sizeof(left->origin));
+}
+
+// The index of the first entry that sorts after the commit.
+static size_t index_after(const struct position *position, const struct commit_id *commit) {
 	size_t low = 0;
 	for (size_t high = position->count; low < high;) {
 		size_t middle = (low + high) / 2;
-		if (position->last[middle].partition < partition)
+		int order = compare_partitions(&position->last[middle], commit);
+		if (order < 0 || (order == 0 && position->last[middle].first <= commit->first))
 			low = middle + 1;
 		else
 			high = middle;
@@ -26,21 +36,42 @@ static size_t index_of(const struct position *position, uint32_t partition) {
 	return low;
 }
 
+// The only entry that can hold the commit, or NULL.
+static const struct commit_id *entry_for(const struct position *position,
+					 const struct commit_id *commit) {
+	size_t index = index_after(position, commit);
+	return index > 0 && compare_partitions(&position->last[index - 1], commit) == 0
+		       ? &position->last[index - 1]
+		       : NULL;
+}
+
 const struct commit_id *position_find(const struct position *position, uint32_t partition) {
-	size_t index = index_of(position, partition);
-	const struct commit_id *entry = position->last + index;
-	return index < position->count && entry->partition == partition ? entry : NULL;
+	return entry_for(position, &(struct commit_id){.partition = partition});
+}
+
+// Whether two entries become one. `left` does not sort after `right`.
+static bool joins(const struct commit_id *left, const struct commit_id *right) {
+	return compare_partitions(left, right) == 0 &&
+	       (right->first == 0 || right->first - 1 <= left->sequence);
 }
 
 bool position_set(struct position *position, struct commit_id commit) {
-	size_t index = index_of(position, commit.partition);
-	struct commit_id *entry = position->last + index;
-	if (index == position->count || entry->partition != commit.partition) {
-		if (position->count == POSITION_PARTITION_LIMIT)
-			return false;
-		memmove(entry + 1, entry, (position->count++ - index) * sizeof(commit));
+	struct commit_id *entries = position->last;
+	size_t end = index_after(position, &commit), start = end;
+	if (start > 0 && joins(&entries[start - 1], &commit)) {
+		commit.first = entries[--start].first;
+		if (commit.first != 0)
+			commit.sequence = MAX(commit.sequence, entries[start].sequence);
 	}
-	*entry = commit;
+	for (; end < position->count && joins(&commit, &entries[end]); end++)
+		commit.sequence = MAX(commit.sequence, entries[end].sequence);
+	if (start == end && position->count == POSITION_ENTRY_LIMIT)
+		return false;
+	if (start + 1 != end)
+		memmove(entries + start + 1, entries + end,
+			(position->count - end) * sizeof(commit));
+	position->count = position->count + 1 + start - end;
+	entries[start] = commit;
 	return true;
 }
 
@@ -49,10 +80,18 @@ void position_set_all(struct position *position, const struct position *commits)
 		position_set(position, commits->last[i]);
 }
 
+// Two of MariaDB's servers can each give out the same number in one domain.
+bool position_has(const struct position *position, const struct commit_id *commit) {
+	const struct commit_id *last = entry_for(position, commit);
+	return last != NULL &&
+	       (commit->sequence < last->sequence ||
+		(commit->sequence == last->sequence && commit->server_id == last->server_id));
+}
+
 void position_drop_reached(struct position *position, const struct position *reader) {
 	size_t kept = 0;
 	for (size_t i = 0; i < position->count; i++) {
-		const struct commit_id *read = position_find(reader, position->last[i].partition);
+		const struct commit_id *read = entry_for(reader, &position->last[i]);
 		if (read == NULL || read->sequence < position->last[i].sequence)
 			position->last[kept++] = position->last[i];
 	}
@@ -61,45 +100,8 @@ void position_drop_reached(struct position *position, const struct position *rea
 
 bool position_covers(const struct position *position, const struct position *target) {
 	for (size_t i = 0; i < target->count; i++) {
-		const struct commit_id *last = position_find(position, target->last[i].partition);
+		const struct commit_id *last = entry_for(position, &target->last[i]);
 		if ((last != NULL ? last->sequence : 0) < target->last[i].sequence)
-			return false;
-	}
-	return true;
-}
-
-struct position_text position_format(const struct position *position, enum source_kind kind) {
-	struct position_text result = {""};
-	struct buffer text = buffer_fixed(result.text, sizeof(result.text));
-	for (size_t i = 0; i < position->count; i++) {
-		const struct commit_id *last = &position->last[i];
-		ASSERT(i == 0 || last[-1].partition < last->partition);
-		buffer_append_format(&text, "%s%" PRIu32, i > 0 ? "," : "", last->partition);
-		if (kind == SOURCE_MARIADB)
-			buffer_append_format(&text, "-%" PRIu32 "-%" PRIu64, last->server_id,
-					     last->sequence);
-		else
-			buffer_append_format(&text, ":%" PRIu64, last->sequence);
-	}
-	return result;
-}
-
-static bool take_number(struct span *text, struct span end, uint64_t limit, uint64_t *number) {
-	return span_to_unsigned(span_take_until(text, end), number) && *number <= limit;
-}
-
-bool position_parse(struct position *position, enum source_kind kind, struct span text) {
-	for (position->count = 0; text.length > 0;) {
-		uint64_t partition, server_id = 0, sequence;
-		bool is_valid =
-			kind == SOURCE_MARIADB
-				? take_number(&text, SPAN("-"), UINT32_MAX, &partition) &&
-					  take_number(&text, SPAN("-"), UINT32_MAX, &server_id) &&
-					  take_number(&text, SPAN(","), UINT64_MAX, &sequence)
-				: take_number(&text, SPAN(":"), INT32_MAX, &partition) &&
-					  take_number(&text, SPAN(","), INT64_MAX, &sequence);
-		if (!is_valid || position_find(position, partition) != NULL ||
-		    !position_set(position, (struct commit_id){partition, server_id, sequence}))
 			return false;
 	}
 	return true;

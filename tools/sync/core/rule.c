@@ -70,9 +70,11 @@ static int compile_template(struct template *template, const char *text, struct 
 static int split_table(struct rule *rule, struct error *error) {
 	const char *text = rule->qualified_table;
 	const char *dot = strchr(text, '.');
-	if (dot == NULL || dot == text || dot[1] == '\0' || strchr(text, '`') != NULL)
-		return error_set(error, -EINVAL,
-				 "table takes DATABASE.TABLE without backquotes, not '%s'", text);
+	if (dot == NULL || dot == text || dot[1] == '\0' || strpbrk(text, "`\"") != NULL)
+		return error_set(
+			error, -EINVAL,
+			"table takes DATABASE.TABLE or SCHEMA.TABLE without quotes, not '%s'",
+			text);
 	rule->schema = (struct span){text, (size_t)(dot - text)};
 	rule->table = span_of(dot + 1);
 	return 0;
@@ -141,6 +143,7 @@ int rule_compile(struct rule *rule, struct error *error) {
 	for (size_t i = 0; i < rule->key_texts.count; i++)
 		if (compile_key(rule, i, error) < 0)
 			return -EINVAL;
+	rule->key_column_count = rule->column_count;
 	if (rule->action == ACTION_UPDATE)
 		return compile_update(rule, error);
 	if (rule->bootstrap || rule->value_text != NULL || rule->version_name != NULL ||
@@ -149,6 +152,16 @@ int rule_compile(struct rule *rule, struct error *error) {
 			error, -EINVAL,
 			"value, version, flags, the TTLs and bootstrap need action = update");
 	return 0;
+}
+
+struct span rule_key_prefix(const struct rule *rule, size_t key_index, struct buffer storage) {
+	const struct template *key = &rule->keys[key_index];
+	for (size_t i = 0; i < key->part_count && !storage.overflowed; i++) {
+		buffer_append(&storage, key->parts[i].literal);
+		if (key->parts[i].column >= 0)
+			break;
+	}
+	return buffer_span(&storage);
 }
 
 static void append_percent_escaped(struct buffer *key, struct span text) {

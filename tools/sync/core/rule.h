@@ -35,6 +35,7 @@ enum key_escape {
 struct rule {
 	// As the file gives them.
 	const char *name;
+	size_t index; // among the rules
 	unsigned line;
 	const char *qualified_table;
 	struct option_list key_texts;
@@ -55,6 +56,7 @@ struct rule {
 	struct span table;
 	size_t column_count;
 	struct span columns[RULE_COLUMN_LIMIT]; // the names of those that the rule uses
+	size_t key_column_count; // so many of them, at the front, are in its keys
 	struct template keys[RULE_KEY_LIMIT];
 	struct template value;
 	int version_column;
@@ -65,6 +67,10 @@ int rule_compile(struct rule *rule, struct error *error);
 
 // The column's index in the rule's `columns`, in either letter case, or -1.
 int rule_find_column(const struct rule *rule, struct span name);
+
+// What every key of one of the rule's templates begins with. `storage` must be large enough for a
+// key.
+struct span rule_key_prefix(const struct rule *rule, size_t key_index, struct buffer storage);
 
 // Collects the changes for one row. A row is an array of texts in the order of the rule's
 // `columns`, where SQL's NULL has no `data`. An insert has no `before`, and a delete no `after`.

@@ -5,6 +5,8 @@
 
 #include "sync/core/settings.h"
 
+#include "common/net/host_port.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -23,7 +25,7 @@ static const struct option_row invocation_rows[] = {
 	{"config", 'c', OPTION_TEXT, FIELD(config_path), "FILE", "/etc/memlane/sync.conf", 0, 0,
 	 "the source and the rules"},
 	{"check-config", 0, OPTION_FLAG, FIELD(check_config), NULL, NULL, 0, 0,
-	 "print the configuration as it is understood, connect to nothing, and exit"},
+	 "print the configuration, name what the source lacks for it, and exit"},
 	{"drain", 0, OPTION_FLAG, FIELD(drain), NULL, NULL, 0, 0,
 	 "deliver what the log holds now, finish the scans that are due, and exit"},
 	{"bootstrap", 0, OPTION_FLAG, FIELD(force_bootstrap), NULL, NULL, 0, 0,
@@ -42,8 +44,12 @@ static const struct option_row sync_rows[] = {
 	 "send plain deletes to each server, or to its cluster's router"},
 	{"hold-off", 0, OPTION_SECONDS, FIELD(holdoff_s), "SECONDS", "0", 0, 3600,
 	 "how long a deleted key refuses fills"},
-	{"on-loss", 0, OPTION_CHOICE, FIELD(on_loss), "stop|flush", "stop", 0, 0,
-	 "when changes are lost: exit with 3, or flush the servers that lack them"},
+	{"second-delete", 0, OPTION_SECONDS, FIELD(second_delete_s), "SECONDS", "10", 0, 3600,
+	 "delete each key again after this long, for readers in an old snapshot; 0 for never"},
+	{"on-loss", 0, OPTION_CHOICE, FIELD(on_loss), "stop|flush", "flush", 0, 0,
+	 "when changes are lost: exit with 3, or flush the keys that may be stale"},
+	{"check-period", 0, OPTION_SECONDS, FIELD(check_period_s), "SECONDS", "5", 1, 3600,
+	 "how often to check the source's settings and tables"},
 	{"backlog-limit", 0, OPTION_BYTES, FIELD(backlog_limit_bytes), "SIZE", "64m",
 	 4 * KIBIBYTE, 64 * GIBIBYTE, "how much may wait for one server"},
 	{"metrics", 0, OPTION_TEXT, FIELD(metrics_address), "[ADDRESS:]PORT", NULL, 0, 0,
@@ -52,22 +58,37 @@ static const struct option_row sync_rows[] = {
 	 "changes a second to check against the caches; 0 for none"},
 };
 
-static const struct option_row mariadb_rows[] = {
-	{"host", 0, OPTION_TEXT, FIELD(mariadb.host), "HOST", "127.0.0.1", 0, 0,
-	 "the server that this region's applications read"},
-	{"port", 0, OPTION_NUMBER, FIELD(mariadb.port), "PORT", "3306", 1, UINT16_MAX, "its port"},
-	{"socket", 0, OPTION_TEXT, FIELD(mariadb.socket_path), "PATH", NULL, 0, 0,
-	 "its Unix socket, in place of host and port"},
-	{"user", 0, OPTION_TEXT, FIELD(mariadb.user), "NAME", "memlane_sync", 0, 0, "the account"},
-	{"password-file", 0, OPTION_TEXT, FIELD(mariadb.password_path), "FILE", NULL, 0, 0,
-	 "holds the password on its first line"},
-	{"password", 0, OPTION_REFUSED, 0, "TEXT", NULL, 0, 0, PASSWORD_ADVICE},
-	{"tls-ca", 0, OPTION_TEXT, FIELD(mariadb.tls_ca_path), "FILE", NULL, 0, 0,
-	 "require TLS, and a server certificate that this authority signed"},
-	{"server-id", 0, OPTION_NUMBER, FIELD(mariadb.server_id), "NUMBER", NULL, 1, UINT32_MAX,
+#define CONNECTION_ROWS(default_port) \
+	{"host", 0, OPTION_TEXT, FIELD(database.host), "HOST", "127.0.0.1", 0, 0, \
+	 "the server that this region's applications read"}, \
+	{"port", 0, OPTION_NUMBER, FIELD(database.port), "PORT", default_port, 1, UINT16_MAX, \
+	 "its port"}, \
+	{"socket", 0, OPTION_TEXT, FIELD(database.socket_path), "PATH", NULL, 0, 0, \
+	 "its Unix socket in place of a host; for PostgreSQL, that socket's directory"}, \
+	{"user", 0, OPTION_TEXT, FIELD(database.user), "NAME", "memlane_sync", 0, 0, "the account"}, \
+	{"password-file", 0, OPTION_TEXT, FIELD(database.password_path), "FILE", NULL, 0, 0, \
+	 "holds the password on its first line"}, \
+	{"password", 0, OPTION_REFUSED, 0, "TEXT", NULL, 0, 0, PASSWORD_ADVICE}, \
+	{"tls-ca", 0, OPTION_TEXT, FIELD(database.tls_ca_path), "FILE", NULL, 0, 0, \
+	 "require TLS, and a server certificate that this authority signed"}
+
+static const struct option_row binlog_rows[] = {
+	CONNECTION_ROWS("3306"),
+	{"server-id", 0, OPTION_NUMBER, FIELD(database.server_id), "NUMBER", NULL, 1, UINT32_MAX,
 	 "unique among the server's replicas; by default a hash of host and position file"},
-	{"comments", 0, OPTION_FLAG, FIELD(mariadb.comments), NULL, "yes", 0, 0,
+	{"comments", 0, OPTION_FLAG, FIELD(database.has_directives), NULL, "yes", 0, 0,
 	 "take keys from comments in statements"},
+};
+
+static const struct option_row postgresql_rows[] = {
+	CONNECTION_ROWS("5432"),
+	{"database", 0, OPTION_TEXT, FIELD(database.name), "NAME", NULL, 0, 0, "which to follow"},
+	{"slot", 0, OPTION_TEXT, FIELD(database.slot), "NAME", "memlane_sync", 0, 0,
+	 "the replication slot, which the daemon creates; one for each daemon"},
+	{"publication", 0, OPTION_TEXT, FIELD(database.publication), "NAME", "memlane_sync", 0, 0,
+	 "the publication that has the rules' tables"},
+	{"messages", 0, OPTION_FLAG, FIELD(database.has_directives), NULL, "yes", 0, 0,
+	 "take keys from pg_logical_emit_message()"},
 };
 
 static const struct option_row kafka_rows[] = {
@@ -78,6 +99,8 @@ static const struct option_row kafka_rows[] = {
 	 "the consumer group under which offsets are committed; one for each region"},
 	{"properties-file", 0, OPTION_TEXT, FIELD(kafka.properties_path), "FILE", NULL, 0, 0,
 	 "NAME=VALUE lines for librdkafka, such as those of TLS and SASL"},
+	{"format", 0, OPTION_CHOICE, FIELD(kafka.format), "auto|raw|debezium", "auto", 0, 0,
+	 "what a record holds; auto is raw, but takes a record of Debezium's for a loss"},
 	{"version-from", 0, OPTION_CHOICE, FIELD(kafka.version_from), "header|offset|timestamp",
 	 "header", 0, 0, "what a record's version is"},
 	{"version-header", 0, OPTION_TEXT, FIELD(kafka.version_header), "NAME", "version", 0, 0,
@@ -113,14 +136,27 @@ static const struct option_row rule_rows[] = {
 
 static const struct option_table invocation_table = {
 	.command = "memlane-sync",
-	.summary = "Keeps caches true to a database, from its binary log or from a Kafka topic.\n"
+	.summary = "Keeps caches true to a database, from its commit log or from a Kafka topic.\n"
 		   "The options from --cluster on can also be given in the file's [sync] section.",
 	TABLE_OF(invocation_rows),
 };
 static const struct option_table sync_table = {TABLE_OF(sync_rows)};
-static const struct option_table mariadb_table = {TABLE_OF(mariadb_rows)};
-static const struct option_table kafka_table = {TABLE_OF(kafka_rows)};
 static const struct option_table rule_table = {TABLE_OF(rule_rows)};
+
+static const struct {
+	const char *section;
+	struct option_table table;
+} sources[SOURCE_KINDS] = {
+	[SOURCE_MARIADB] = {"mariadb", {TABLE_OF(binlog_rows)}},
+	[SOURCE_MYSQL] = {"mysql", {TABLE_OF(binlog_rows)}},
+	[SOURCE_POSTGRESQL] = {"postgresql", {TABLE_OF(postgresql_rows)}},
+	[SOURCE_KAFKA] = {"kafka", {TABLE_OF(kafka_rows)}},
+};
+#define SOURCE_SECTIONS "[mariadb], [mysql], [postgresql] or [kafka]"
+
+const char *sync_source_name(enum source_kind kind) {
+	return sources[kind].section;
+}
 
 // Finds the rule of an entry's section, and creates it at the section's first entry.
 static int find_rule(struct sync_settings *settings, const struct config_entry *entry,
@@ -136,6 +172,7 @@ static int find_rule(struct sync_settings *settings, const struct config_entry *
 	*rule = settings->rule_count < RULE_LIMIT ? calloc(1, sizeof(**rule)) : NULL;
 	if (*rule == NULL)
 		return error_set(error, -E2BIG, "a file can have %d rules at most", RULE_LIMIT);
+	(*rule)->index = settings->rule_count;
 	settings->rules[settings->rule_count++] = *rule;
 	options_set_defaults(&rule_table, *rule);
 	(*rule)->name = entry->section;
@@ -148,15 +185,13 @@ static int assign_entry(struct sync_settings *settings, const struct config_entr
 	const struct config *config = &settings->config;
 	if (strcmp(entry->section, "sync") == 0)
 		return config_assign(config, entry, &sync_table, settings, error);
-	if (strcmp(entry->section, "mariadb") == 0)
-		return config_assign(config, entry, &mariadb_table, settings, error);
-	if (strcmp(entry->section, "kafka") == 0)
-		return config_assign(config, entry, &kafka_table, settings, error);
+	if (strcmp(entry->section, sources[settings->source].section) == 0)
+		return config_assign(config, entry, &sources[settings->source].table, settings,
+				     error);
 	if (!span_starts_with(span_of(entry->section), SPAN("rule ")))
 		return config_refuse(config, entry->line, error,
-				     "%s must be under [sync], [mariadb], [kafka] or [rule NAME], "
-				     "not [%s]",
-				     entry->key, entry->section);
+				     "%s must be under [sync], [%s] or [rule NAME], not [%s]",
+				     entry->key, sources[settings->source].section, entry->section);
 	struct rule *rule;
 	if (find_rule(settings, entry, &rule, error) < 0)
 		return config_blame(config, entry->section_line, error);
@@ -191,9 +226,9 @@ static int assign_entries(struct sync_settings *settings, struct error *error) {
 // A path in the file is relative to the file.
 static int resolve_paths(struct sync_settings *settings, struct error *error) {
 	const char **paths[] = {
-		&settings->cluster_path,        &settings->position_path,
-		&settings->mariadb.socket_path, &settings->mariadb.password_path,
-		&settings->mariadb.tls_ca_path, &settings->kafka.properties_path,
+		&settings->cluster_path,         &settings->position_path,
+		&settings->database.socket_path, &settings->database.password_path,
+		&settings->database.tls_ca_path, &settings->kafka.properties_path,
 	};
 	_Static_assert(ARRAY_LENGTH(paths) == ARRAY_LENGTH(settings->owned_paths), "one for each");
 	const char *file = settings->config_path;
@@ -213,7 +248,8 @@ static int compile_record_rule(struct rule *rule, struct error *error) {
 	if (rule->qualified_table || rule->version_name || rule->bootstrap ||
 	    rule->bootstrap_period_s != 0)
 		return error_set(error, -EINVAL,
-				 "table, version and bootstrap are for [mariadb]; remove them");
+				 "a raw record has no table, version column or bootstrap; remove "
+				 "them, or set format = debezium");
 	rule->columns[RECORD_KEY] = SPAN("key");
 	rule->columns[RECORD_VALUE] = SPAN("value");
 	rule->columns[RECORD_VERSION] = SPAN("version");
@@ -226,40 +262,78 @@ static int compile_record_rule(struct rule *rule, struct error *error) {
 		return -EINVAL;
 	if (rule->column_count > RECORD_COLUMNS)
 		return error_set(error, -EINVAL,
-				 "a record has ${key}, ${value} and ${version}, but no ${%.*s}",
+				 "a raw record has ${key}, ${value} and ${version}, but no "
+				 "${%.*s}; for a row's columns, set format = debezium",
 				 SPAN_FORMAT(rule->columns[RECORD_COLUMNS]));
 	return 0;
 }
 
-static int compile_table_rule(struct rule *rule, struct error *error) {
-	if (rule->qualified_table == NULL)
-		return error_set(error, -EINVAL, "[%s] needs table = DATABASE.TABLE", rule->name);
+static int compile_rule(const struct sync_settings *settings, struct rule *rule,
+			struct error *error) {
+	bool is_kafka = settings->source == SOURCE_KAFKA;
+	if (is_kafka && settings->kafka.format != FORMAT_DEBEZIUM)
+		return compile_record_rule(rule, error);
+	if (is_kafka && (rule->bootstrap || rule->bootstrap_period_s != 0))
+		return error_set(
+			error, -EINVAL,
+			"a topic has no table to scan; have Debezium take a snapshot instead");
+	if (!is_kafka && rule->qualified_table == NULL)
+		return error_set(error, -EINVAL, "[%s] needs table = %s.TABLE", rule->name,
+				 settings->source == SOURCE_POSTGRESQL ? "SCHEMA" : "DATABASE");
 	return rule_compile(rule, error);
 }
 
-static int choose_source(struct sync_settings *settings, struct error *error) {
-	const char *path = settings->config_path;
-	bool has_kafka = find_entry(&settings->config, "kafka", NULL) != NULL;
-	if (has_kafka == (find_entry(&settings->config, "mariadb", NULL) != NULL))
-		return error_set(error, -EINVAL,
-				 "%s needs one source: settings under [mariadb] or under [kafka]",
-				 path);
-	settings->source = has_kafka ? SOURCE_KAFKA : SOURCE_MARIADB;
-	if (has_kafka && (settings->kafka.brokers == NULL || settings->kafka.topic == NULL))
-		return error_set(error, -EINVAL, "%s: [kafka] needs brokers and topic", path);
-	const char *colon = strchr(settings->mariadb.host, ':');
-	if (colon != NULL && strchr(colon + 1, ':') == NULL)
-		return error_set(error, -EINVAL,
-				 "%s: host takes a name or an address alone; use port, user and "
-				 "password-file for the rest",
-				 path);
-	if (settings->rule_count == 0 && (has_kafka || !settings->mariadb.comments))
-		return error_set(error, -EINVAL, "%s gives no keys; add a [rule NAME]", path);
+static int compile_rules(struct sync_settings *settings, struct error *error) {
+	if (settings->rule_count == 0 && !settings->database.has_directives)
+		return error_set(error, -EINVAL, "%s gives no keys; add a [rule NAME]",
+				 settings->config_path);
 	for (size_t i = 0; i < settings->rule_count; i++)
-		if ((has_kafka ? compile_record_rule : compile_table_rule)(settings->rules[i],
-									   error) < 0)
+		if (compile_rule(settings, settings->rules[i], error) < 0)
 			return config_blame(&settings->config, settings->rules[i]->line, error);
 	return 0;
+}
+
+static int choose_source(struct sync_settings *settings, struct error *error) {
+	size_t count = 0;
+	for (enum source_kind kind = 0; kind < SOURCE_KINDS; kind++) {
+		if (find_entry(&settings->config, sources[kind].section, NULL) == NULL)
+			continue;
+		settings->source = kind;
+		count++;
+	}
+	if (count != 1)
+		return error_set(error, -EINVAL,
+				 "%s needs one source: settings under " SOURCE_SECTIONS,
+				 settings->config_path);
+	options_set_defaults(&sources[settings->source].table, settings);
+	return 0;
+}
+
+static bool is_slot_name(const char *name) {
+	size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_");
+	return length > 0 && length < 64 && name[length] == '\0';
+}
+
+// NULL if the source's section is in order.
+static const char *fault_of_source(const struct sync_settings *settings) {
+	const struct kafka_settings *kafka = &settings->kafka;
+	const struct database_settings *database = &settings->database;
+	if (settings->source == SOURCE_KAFKA && (kafka->brokers == NULL || kafka->topic == NULL))
+		return "[kafka] needs brokers and topic";
+	if (kafka->format == FORMAT_DEBEZIUM && kafka->version_from != VERSION_HEADER)
+		return "Debezium's rows take their versions from a rule's version; remove "
+		       "version-from";
+	const char *colon = database->host != NULL ? strchr(database->host, ':') : NULL;
+	if (colon != NULL && strchr(colon + 1, ':') == NULL)
+		return "host takes a name or an address alone; use port, user and password-file "
+		       "for the rest";
+	if (settings->source == SOURCE_POSTGRESQL && database->name == NULL)
+		return "[postgresql] needs database = NAME";
+	if (settings->source == SOURCE_POSTGRESQL &&
+	    (!is_slot_name(database->slot) || !is_slot_name(database->publication)))
+		return "slot and publication take up to 63 lower-case letters, digits and "
+		       "underscores";
+	return NULL;
 }
 
 int sync_settings_load(struct sync_settings *settings, int argc, char **argv, struct error *error) {
@@ -267,8 +341,6 @@ int sync_settings_load(struct sync_settings *settings, int argc, char **argv, st
 	const struct option_table *tables[] = {&invocation_table, &sync_table, NULL};
 	options_set_defaults(&invocation_table, settings);
 	options_set_defaults(&sync_table, settings);
-	options_set_defaults(&mariadb_table, settings);
-	options_set_defaults(&kafka_table, settings);
 	struct command_line line;
 	if (options_scan(tables, argc, argv, &line, error) < 0 ||
 	    options_apply(&line, &invocation_table, settings, error) < 0)
@@ -276,10 +348,36 @@ int sync_settings_load(struct sync_settings *settings, int argc, char **argv, st
 	if (settings->print_version)
 		return 0;
 	if (config_load(&settings->config, settings->config_path, error) < 0 ||
-	    assign_entries(settings, error) < 0 || resolve_paths(settings, error) < 0 ||
+	    choose_source(settings, error) < 0 || assign_entries(settings, error) < 0 ||
+	    resolve_paths(settings, error) < 0 ||
 	    options_apply(&line, &sync_table, settings, error) < 0)
 		return -EINVAL;
-	return choose_source(settings, error);
+	const char *address = settings->metrics_address, *fault = fault_of_source(settings);
+	if (address != NULL && !socket_address_parse(&(union socket_address){0}, address))
+		return error_set(error, -EINVAL,
+				 "metrics takes PORT, IPV4:PORT or [IPV6]:PORT, not '%s'", address);
+	if (fault != NULL)
+		return error_set(error, -EINVAL, "%s: %s", settings->config_path, fault);
+	return compile_rules(settings, error);
+}
+
+int sync_settings_read_password(const struct sync_settings *settings,
+				char password[PASSWORD_LIMIT_BYTES], struct error *error) {
+	const char *path = settings->database.password_path;
+	password[0] = '\0';
+	if (path == NULL)
+		return 0;
+	FILE *file = fopen(path, "re");
+	if (file == NULL)
+		return error_set(error, -EINVAL, "cannot read %s: %m; check password-file", path);
+	if (fgets(password, PASSWORD_LIMIT_BYTES, file) == NULL)
+		password[0] = '\0';
+	fclose(file);
+	password[strcspn(password, "\r\n")] = '\0';
+	// Some editors begin a file with a byte order mark.
+	if (span_starts_with(span_of(password), SPAN("\xef\xbb\xbf")))
+		memmove(password, password + 3, strlen(password) - 2);
+	return 0;
 }
 
 void sync_settings_free(struct sync_settings *settings) {
@@ -308,18 +406,23 @@ static void append_rule(struct buffer *line, const struct rule *rule) {
 }
 
 static void append_source(struct buffer *line, const struct sync_settings *settings) {
-	const struct mariadb_settings *mariadb = &settings->mariadb;
+	const struct database_settings *database = &settings->database;
 	const struct kafka_settings *kafka = &settings->kafka;
+	buffer_append_format(line, "%s: ", sync_source_name(settings->source));
 	if (settings->source == SOURCE_KAFKA)
-		buffer_append_format(line, "kafka: %s at %s as %s", kafka->topic, kafka->brokers,
+		buffer_append_format(line, "%s at %s as %s", kafka->topic, kafka->brokers,
 				     kafka->group);
-	else if (mariadb->socket_path != NULL)
-		buffer_append_format(line, "mariadb: %s at %s", mariadb->user,
-				     mariadb->socket_path);
+	else if (database->socket_path != NULL)
+		buffer_append_format(line, "%s at %s", database->user, database->socket_path);
 	else
-		buffer_append_format(line, "mariadb: %s at %s:%" PRIu64, mariadb->user,
-				     mariadb->host, mariadb->port);
-	buffer_append_format(line, ", hold-off %" PRIu64 " s, on loss %s", settings->holdoff_s,
+		buffer_append_format(line, "%s at %s:%" PRIu64, database->user, database->host,
+				     database->port);
+	if (settings->source == SOURCE_POSTGRESQL)
+		buffer_append_format(line, ", database %s, slot %s, publication %s", database->name,
+				     database->slot, database->publication);
+	buffer_append_format(line,
+			     ", hold-off %" PRIu64 " s, second delete %" PRIu64 " s, on loss %s",
+			     settings->holdoff_s, settings->second_delete_s,
 			     settings->on_loss == ON_LOSS_FLUSH ? "flush" : "stop");
 }
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// What the command line and the configuration file say. Nothing writes these after the start.
+// What the command line and the configuration file say. Nothing writes these once they are
+// loaded: a reload makes new ones.
 
 #pragma once
 
@@ -9,7 +10,7 @@
 #include "sync/core/position.h"
 #include "sync/core/rule.h"
 
-#define RULE_LIMIT 256
+#define PASSWORD_LIMIT_BYTES 1024
 
 enum loss_policy {
 	ON_LOSS_STOP,
@@ -27,7 +28,13 @@ enum kafka_version {
 	VERSION_TIMESTAMP,
 };
 
-// The columns that a Kafka record offers to its rule.
+enum record_format {
+	FORMAT_AUTO, // raw, but one that is Debezium's counts as a loss
+	FORMAT_RAW,
+	FORMAT_DEBEZIUM,
+};
+
+// The columns that a raw Kafka record offers to its rule.
 enum record_column {
 	RECORD_KEY,
 	RECORD_VALUE,
@@ -35,15 +42,21 @@ enum record_column {
 	RECORD_COLUMNS,
 };
 
-struct mariadb_settings {
+struct database_settings {
 	const char *host;
 	uint64_t port;
 	const char *socket_path;
 	const char *user;
 	const char *password_path;
 	const char *tls_ca_path;
-	uint64_t server_id;
-	bool comments;
+	bool has_directives; // `comments`, or PostgreSQL's `messages`
+
+	uint64_t server_id; // of MariaDB and MySQL
+
+	// Of PostgreSQL.
+	const char *name;
+	const char *slot;
+	const char *publication;
 };
 
 struct kafka_settings {
@@ -51,6 +64,7 @@ struct kafka_settings {
 	const char *topic;
 	const char *group;
 	const char *properties_path;
+	uint64_t format;
 	uint64_t version_from;
 	const char *version_header;
 };
@@ -67,12 +81,14 @@ struct sync_settings {
 	const char *metrics_address;
 	uint64_t route;
 	uint64_t holdoff_s;
+	uint64_t second_delete_s;
+	uint64_t check_period_s;
 	uint64_t on_loss;
 	uint64_t backlog_limit_bytes;
 	uint64_t verify_rate;
 
 	enum source_kind source;
-	struct mariadb_settings mariadb;
+	struct database_settings database;
 	struct kafka_settings kafka;
 	size_t rule_count;
 	struct rule *rules[RULE_LIMIT];
@@ -84,6 +100,13 @@ struct sync_settings {
 // End it with sync_settings_free(), also after a failure.
 int sync_settings_load(struct sync_settings *settings, int argc, char **argv, struct error *error);
 void sync_settings_free(struct sync_settings *settings);
+
+// The name of the source's section, such as "mysql".
+const char *sync_source_name(enum source_kind kind);
+
+// Reads password-file, which may change between connections. The password is empty without one.
+int sync_settings_read_password(const struct sync_settings *settings,
+				char password[PASSWORD_LIMIT_BYTES], struct error *error);
 
 // Describes the source and the rules as they were understood.
 void sync_settings_print(const struct sync_settings *settings);

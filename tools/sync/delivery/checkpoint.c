@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -14,10 +15,6 @@
 
 #define FORMAT 1
 #define FRESH_START "flush the caches and remove the file to start afresh"
-
-static const char *source_of(const struct sync_settings *settings) {
-	return settings->source == SOURCE_KAFKA ? "kafka" : "mariadb";
-}
 
 static bool read_server(struct queues *queues, json_t *entry) {
 	const char *name, *text;
@@ -32,10 +29,36 @@ static bool read_server(struct queues *queues, json_t *entry) {
 		if (strcmp(queue->server->name, name) != 0)
 			continue;
 		position_copy(&queue->skip_until, &position);
-		queue->owes_flush = owes_flush && !queue->server->is_router;
+		queue->owes_flush = false;
 		queue->needs_scan = false;
+		if (owes_flush)
+			queue_replace_with_flush(queue);
 	}
 	return true;
+}
+
+static bool read_mark(struct log_mark *mark, const json_t *member) {
+	struct span text = span_of(json_is_string(member) ? json_string_value(member) : "");
+	for (size_t i = 0; i < ARRAY_LENGTH(mark->numbers) && member != NULL; i++)
+		if (!span_to_unsigned(span_take_word(&text), &mark->numbers[i]))
+			return false;
+	return true;
+}
+
+// NULL for an index that no rule has.
+static const char *table_name(const struct sync_settings *settings, size_t index) {
+	if (index == ALL_KEYS)
+		return "all";
+	return index < settings->rule_count ? settings->rules[index]->name : NULL;
+}
+
+static void read_tables(struct queues *queues, const json_t *tables) {
+	for (size_t i = 0; i <= ALL_KEYS; i++) {
+		const char *name = table_name(queues->settings, i);
+		if (name != NULL)
+			queues->queued.tables.of[i] =
+				(uint64_t)json_integer_value(json_object_get(tables, name));
+	}
 }
 
 static bool read_positions(struct checkpoint *checkpoint, json_t *root) {
@@ -43,22 +66,28 @@ static bool read_positions(struct checkpoint *checkpoint, json_t *root) {
 	const struct sync_settings *settings = queues->settings;
 	json_t *servers, *scans;
 	const char *resume;
-	struct position position;
+	struct log_place place = {0};
 	if (json_unpack(root, "{s:s, s:o, s:o}", "resume", &resume, "servers", &servers, "scans",
 			&scans) < 0 ||
 	    !json_is_array(servers) ||
-	    !position_parse(&position, settings->source, span_of(resume)))
+	    !position_parse(&place.position, settings->source, span_of(resume)) ||
+	    !read_mark(&place.mark, json_object_get(root, "mark")))
 		return false;
-	// A server that the file does not list is new, and no scan has filled it.
-	for (size_t i = 0; i < queues->count; i++)
-		queues->each[i].needs_scan = true;
+	// A server that the file does not list is new, or has been away from the cluster file. No
+	// scan has filled it, and whatever it holds has missed its deletes.
+	for (struct server_queue *queue = queues->each; queue < queues->each + queues->count;
+	     queue++) {
+		queue->needs_scan = true;
+		queue->owes_flush = settings->on_loss == ON_LOSS_FLUSH && !queue->server->is_router;
+	}
 	for (size_t i = 0; i < json_array_size(servers); i++)
 		if (!read_server(queues, json_array_get(servers, i)))
 			return false;
 	for (size_t i = 0; i < settings->rule_count && !settings->force_bootstrap; i++)
 		checkpoint->scans[i].started_s = (uint64_t)json_integer_value(
 			json_object_get(scans, settings->rules[i]->name));
-	queues_advance(queues, &position);
+	read_tables(queues, json_object_get(root, "tables"));
+	queues_advance(queues, &place);
 	return true;
 }
 
@@ -74,7 +103,7 @@ static int read_root(struct checkpoint *checkpoint, json_t *root, struct error *
 	bool is_ours = format > 0 &&
 		       json_unpack(root, "{s:s, s?s}", "source", &source, "topic", &topic) == 0;
 	// The offsets of one topic mean nothing in another.
-	if (is_ours && (strcmp(source, source_of(settings)) != 0 ||
+	if (is_ours && (strcmp(source, sync_source_name(settings->source)) != 0 ||
 			(settings->kafka.topic && strcmp(topic, settings->kafka.topic) != 0)))
 		return error_set(error, -EINVAL,
 				 "%s belongs to another source (%s %s); give each its own position",
@@ -123,15 +152,34 @@ void checkpoint_close(struct checkpoint *checkpoint) {
 // While the log is read again for a server that is behind, another's position stays where it was.
 static json_t *describe_server(const struct server_queue *queue, enum source_kind kind) {
 	struct position position;
-	position_copy(&position, &queue->reached.position);
+	position_copy(&position, &queue->reached.place.position);
 	position_set_all(&position, &queue->skip_until);
 	return json_pack("{s:s, s:s, s:b}", "name", queue->server->name, "position",
-			 position_format(&position, kind).text, "owes_flush", queue->owes_flush);
+			 position_format(&position, kind).text, "owes_flush",
+			 queue_owes_any_flush(queue));
+}
+
+static json_t *describe_mark(const struct log_mark *mark) {
+	char storage[ARRAY_LENGTH(mark->numbers) * 22];
+	struct buffer text = buffer_fixed(storage, sizeof(storage));
+	for (size_t i = 0; i < ARRAY_LENGTH(mark->numbers); i++)
+		buffer_append_format(&text, "%s%" PRIu64, i > 0 ? " " : "", mark->numbers[i]);
+	return json_stringn(text.data, text.length);
+}
+
+static json_t *describe_tables(const struct sync_settings *settings,
+			       const struct table_states *states) {
+	json_t *tables = json_object();
+	for (size_t i = 0; i <= ALL_KEYS; i++)
+		if (table_name(settings, i) != NULL)
+			json_object_set_new(tables, table_name(settings, i),
+					    json_integer((json_int_t)states->of[i]));
+	return tables;
 }
 
 // Returns the file's contents, or NULL if memory is short. `resume` gets the position of the
 // server that is furthest behind.
-static json_t *describe(struct checkpoint *checkpoint, struct position *resume) {
+static json_t *describe(struct checkpoint *checkpoint, struct position *resume, uint64_t *step) {
 	struct queues *queues = checkpoint->queues;
 	const struct sync_settings *settings = queues->settings;
 	json_t *servers = json_array(), *scans = json_object();
@@ -139,7 +187,7 @@ static json_t *describe(struct checkpoint *checkpoint, struct position *resume) 
 	bool needs_scan = false;
 	for (struct server_queue *queue = queues->each; queue < queues->each + queues->count;
 	     queue++) {
-		queue_update_progress(queue, queues);
+		queue_update_progress(queue, &queues->queued);
 		if (queue->reached.step < oldest->step)
 			oldest = &queue->reached;
 		needs_scan |= queue->needs_scan;
@@ -148,9 +196,9 @@ static json_t *describe(struct checkpoint *checkpoint, struct position *resume) 
 			servers = NULL;
 		}
 	}
-	ASSERT(checkpoint->saved_step <= oldest->step && oldest->step <= queues->read_step);
-	checkpoint->saved_step = oldest->step;
-	position_copy(resume, &oldest->position);
+	ASSERT(checkpoint->saved_step <= oldest->step && oldest->step <= queues->queued.step);
+	*step = oldest->step;
+	position_copy(resume, log_place_resume(&oldest->place));
 	// A scan that some server has missed is left out, so that a restart runs it again.
 	for (size_t i = 0; i < settings->rule_count && !needs_scan; i++) {
 		const struct scan_record *scan = &checkpoint->scans[i];
@@ -158,10 +206,11 @@ static json_t *describe(struct checkpoint *checkpoint, struct position *resume) 
 			json_object_set_new(scans, settings->rules[i]->name,
 					    json_integer((json_int_t)scan->started_s));
 	}
-	return json_pack("{s:i, s:s, s:s*, s:s, s:o, s:o}", "format", FORMAT, "source",
-			 source_of(settings), "topic", settings->kafka.topic, "resume",
-			 position_format(resume, settings->source).text, "servers", servers,
-			 "scans", scans);
+	return json_pack("{s:i, s:s, s:s*, s:s, s:o, s:o, s:o, s:o}", "format", FORMAT, "source",
+			 sync_source_name(settings->source), "topic", settings->kafka.topic,
+			 "resume", position_format(resume, settings->source).text, "servers",
+			 servers, "scans", scans, "mark", describe_mark(&oldest->place.mark),
+			 "tables", describe_tables(settings, &oldest->tables));
 }
 
 static bool sync_directory_of(const char *path) {
@@ -190,7 +239,8 @@ int checkpoint_save(struct checkpoint *checkpoint, struct error *error) {
 	struct queues *queues = checkpoint->queues;
 	struct position resume;
 	queues_lock(queues);
-	json_t *root = describe(checkpoint, &resume);
+	uint64_t step;
+	json_t *root = describe(checkpoint, &resume, &step);
 	queues_unlock(queues);
 	char *text = json_dumps(root, JSON_INDENT(2));
 	json_decref(root);
@@ -206,6 +256,7 @@ int checkpoint_save(struct checkpoint *checkpoint, struct error *error) {
 	checkpoint->written = text;
 	queues_lock(queues);
 	position_copy(&queues->saved, &resume);
+	checkpoint->saved_step = step;
 	queues_unlock(queues);
 	return 0;
 }

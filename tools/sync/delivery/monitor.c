@@ -27,6 +27,9 @@
 	    queue->completed - queue->deferred_count)                                           \
 	ROW(unstored_total, "counter", "Updates that became deletes at this server",            \
 	    queue->unstored)                                                                    \
+	ROW(second_deletes, "gauge", "Deletes that wait to be sent again",                      \
+	    queue->second_added - queue->second_released)                                       \
+	ROW(prefix_flushes_total, "counter", "Prefixes flushed", queue->prefixes_flushed)       \
 	ROW(flushes_total, "counter", "Flushes delivered", queue->flushes)
 
 enum verdict {
@@ -183,7 +186,7 @@ bool monitor_print_metrics(void *context, struct buffer *page) {
 	struct queues *queues = monitor->queues;
 #define COUNTER(name, type, help)             \
 	add_heading(page, #name, type, help); \
-	buffer_append_format(page, PREFIX #name " %" PRIu64 "\n", (uint64_t)queues->counters.name);
+	buffer_append_format(page, PREFIX #name " %" PRIu64 "\n", (uint64_t)queues->counters->name);
 	SYNC_COUNTERS(COUNTER)
 	queues_lock(queues);
 	const struct server_queue *end = queues->each + queues->count;

@@ -1,63 +1,25 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// One queue of changes for each cache server, and how far in the log each server has come. With a
-// queue each, a server that is down delays no other.
+// One queue of changes for each cache server of the region. With a queue each, a server that is
+// down delays no other.
 //
-// The source thread and the scan thread add changes, the main thread sends and removes them
-// (sender.c), and the checkpoint thread saves the positions. One lock guards every field below
-// that changes, apart from the atomic ones. It is the daemon's only lock.
+// The threads of the source, the scans and the checks add changes, the main thread sends and
+// removes them (sender.c), and the checkpoint thread saves the positions. One lock guards every
+// field below that changes, apart from the atomic ones. It is the daemon's only lock.
 
 #pragma once
 
-#include "common/base/byte_queue.h"
-#include "sync/core/settings.h"
 #include "sync/core/shutdown.h"
+#include "sync/delivery/server_queue.h"
 
-#include <jansson.h>
-#include <memlane.h>
 #include <pthread.h>
 
 // The most servers that can hold one key.
 #define OWNER_LIMIT 1024
 #define SAMPLE_LIMIT 2048
-
-struct progress {
-	uint64_t step; // the queues' `read_step`, which orders positions as they were read
-	struct position position;
-};
-
-struct server_queue {
-	const struct memlane_server *server;
-	struct byte_queue changes;
-	uint64_t added; // changes ever added
-	uint64_t completed; // of those, how many were delivered, deferred, or replaced by a flush
-	// Deletes that were answered with an error, as a router answers those for a dead server
-	// behind it. They are tried again apart from `changes`, so that they delay no other key.
-	struct byte_queue deferred;
-	uint64_t deferred_count;
-	uint64_t first_deferred; // `completed` when `deferred` stopped being empty
-	uint64_t generation; // rises when a flush replaces the changes
-	bool owes_flush;
-
-	// The sender writes these.
-	bool is_down;
-	uint64_t flushes;
-	uint64_t unstored; // sets that were delivered as deletes
-
-	bool needs_scan; // the server may lack rows that a scan has already passed
-	uint64_t scan_cutoff_ms; // scanned rows that were read until then are unsafe to store
-	json_t *changed_keys; // the set of keys that the log changed during a scan's chunk
-
-	// The checkpoint writes these. The server has had everything up to `reached`, and will be
-	// at `pending` once queue_delivered() is as high as `pending_added`.
-	struct progress reached;
-	struct progress pending;
-	uint64_t pending_added;
-	// After a restart, the log is read from the server that is furthest behind. This is the
-	// server's own saved position, in those partitions where the reader has yet to reach it.
-	struct position skip_until;
-};
+// So many losses are logged in five seconds.
+#define LOSS_LOG_LINES 10
 
 // A change that monitor.c will look for in one server.
 struct sample {
@@ -73,8 +35,8 @@ struct sample {
 struct queues {
 	const struct sync_settings *settings;
 	const struct memlane_config *cluster;
+	struct sync_counters *counters;
 	struct shutdown shutdown;
-	struct sync_counters counters;
 	_Atomic bool found_position; // the source sets it: the log holds the saved position
 	int wake_descriptor; // an eventfd that wakes the main thread when a queue gets work
 	size_t count;
@@ -83,11 +45,11 @@ struct queues {
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed; // a queue has shrunk, its server is down, or the daemon stops
-	struct position read; // everything up to here is queued; the source writes it
-	uint64_t read_step; // rises each time that `read` is set
+	struct progress queued; // the source writes its place, and the checks its tables
 	struct position saved; // the position file's `resume`; the checkpoint writes it
 	bool chunk_is_open; // the scan writes it
 	uint64_t scan_epoch; // the sender raises it to have every table scanned again
+	struct log_limit loss_warnings[LOSS_LOG_LINES];
 
 	// The source's thread writes these.
 	uint64_t random;
@@ -96,7 +58,7 @@ struct queues {
 	struct sample samples[SAMPLE_LIMIT]; // a ring
 };
 
-// The caller zeroes `queues` and sets its first two fields. Close it also after a failure.
+// The caller zeroes `queues` and sets its first three fields. Close it also after a failure.
 int queues_open(struct queues *queues, struct error *error);
 void queues_close(struct queues *queues);
 
@@ -108,38 +70,31 @@ bool queues_are_locked(void);
 // The request that carries a change to every cluster of the region, and not through a router.
 struct memlane_request change_request(const struct change *change);
 
-// These need the lock.
+// The rest are what a source calls. They take the lock themselves. Those that can lose changes
+// return -ENODATA if the policy is to stop. They wait while a server that is up has a full queue,
+// and return -ECANCELED if the daemon stops meanwhile.
 
-// Removes the first `count` changes, which take `bytes`.
-void queue_complete(struct server_queue *queue, size_t count, size_t bytes);
-// Adds a change to `deferred`. False if memory is short.
-bool queue_defer(struct server_queue *queue, const struct change *change);
-// Removes the first deferred change, which takes `bytes`.
-void queue_drop_deferred(struct server_queue *queue, size_t bytes);
-// How many changes have been delivered with none missing before them.
-uint64_t queue_delivered(const struct server_queue *queue);
-// Brings the queue's `reached` up to date.
-void queue_update_progress(struct server_queue *queue, const struct queues *queues);
+// Queues what has been collected of a commit, or of a scan if `commit` is NULL, and then the
+// flushes for its loss. `as_deletes` turns sets and tombstones into plain deletes.
+int queues_add(struct queues *queues, const struct collector *collector,
+	       const struct commit_id *commit, bool as_deletes, struct error *error);
 
-// The rest are what a source calls. They take the lock themselves, and return -ENODATA if changes
-// are lost and the policy is to stop.
+// Records that everything up to the place is queued.
+void queues_advance(struct queues *queues, const struct log_place *place);
 
-// Queues a commit's packed changes, or a scan's if `commit` is NULL. `as_deletes` turns sets and
-// tombstones into plain deletes. It waits while a server that is up has a full queue, and returns
-// -ECANCELED if the daemon stops meanwhile.
-int queues_add(struct queues *queues, struct span changes, const struct commit_id *commit,
-	       bool as_deletes, struct error *error);
+// Flushes the keys of a loss, at the servers that lack the commit, or at all if it is NULL.
+int queues_lose(struct queues *queues, const struct loss *loss, const struct commit_id *commit,
+		struct error *error);
 
-// Records that everything up to the position is queued.
-void queues_advance(struct queues *queues, const struct position *position);
+// For a log that no longer holds what follows `place`, as `error` says. Moves `place` on to the
+// next server's position, or else to `fallback`, and flushes the servers that are short of that.
+// If the log `is_another`, no saved position means anything in it.
+int queues_lose_log(struct queues *queues, struct log_place *place, const struct position *fallback,
+		    bool is_another, struct error *error);
 
-// For a commit whose changes are unknown, as `error` says. Flushes the servers that lack it.
-int queues_lose_commit(struct queues *queues, const struct commit_id *commit, struct error *error);
-
-// For a log that no longer holds what follows `position`, as `error` says. Moves `position` on to
-// the next server's, or else to `fallback`, and flushes the servers that are short of that.
-int queues_lose_log(struct queues *queues, struct position *position,
-		    const struct position *fallback, struct error *error);
+// Flushes the keys of each rule whose changes are hidden, or were since the check before.
+int queues_take_findings(struct queues *queues, const struct findings *findings,
+			 struct error *error);
 
 // A scan opens a chunk before it reads some rows, and closes it once it has added them. A row is
 // left out if the log changes its key in between: that change may be a plain delete, which leaves

@@ -11,8 +11,11 @@
 #define BATCH_CHANGES 1024
 #define BATCH_BYTES (256 * KIBIBYTE)
 #define RETRY_MS 100
-// A longer value is tried once, and then sent as a delete. Its length may be why the batch timed
-// out, and it would then block the queue for ever.
+// A batch has no deadline of its own, so that no answer of a slow server is thrown away. The
+// library still gives up on a server that is silent for tcp-timeout-ms.
+#define BATCH_TIMEOUT_MS (24 * 3600 * 1000)
+// A longer value is tried once, and then sent as a delete. Its length may be why the batch failed,
+// and it would then block the queue for ever.
 #define RETRIED_VALUE_LIMIT_BYTES MEBIBYTE
 // Half of the least tombstone-ttl, so no tombstone can expire between a row's read and its store.
 #define SCANNED_ROW_LIFE_MS 5000
@@ -21,6 +24,7 @@ enum batch_kind {
 	BATCH_NONE,
 	BATCH_OF_CHANGES,
 	BATCH_OF_DEFERRED,
+	BATCH_PREFIX_STEP,
 	BATCH_FLUSH,
 	BATCH_PROBE, // one get, to learn whether the server answers
 };
@@ -31,14 +35,15 @@ struct sender {
 	struct memlane_batch *batch;
 	enum batch_kind in_flight;
 	struct buffer changes; // a copy of the queue's front, since the queue moves when it grows
+	struct prefix_flush step; // a copy too
 	uint64_t generation; // the queue's, when the copy was made
 	uint64_t retry_ms;
 	uint64_t deferred_due_ms;
-	bool sent_deferred; // in the last batch; new changes then have the next turn
+	enum batch_kind last_kind; // so that the kinds take turns
+	uint64_t started_ms;
 	bool as_delete[BATCH_CHANGES]; // which of the queue's first changes are sent as deletes
 	bool used_router;
 	bool avoids_router; // after a failure, which may have been the router's
-	bool timed_out; // the server may still be working through the last batch
 	struct log_limit warnings;
 };
 
@@ -70,20 +75,36 @@ static bool is_unsafe_row(const struct server_queue *queue, const struct change 
 						  change->read_ms + SCANNED_ROW_LIFE_MS < now_ms);
 }
 
-// Drops the unsafe rows at the front of the queue, and copies a batch that ends before the next.
-static void copy_front(struct sender *sender, uint64_t now_ms) {
+static bool goes_in_batch(const struct server_queue *queue, const struct change *change,
+			  uint64_t now_ms) {
+	return change->kind != CHANGE_FLUSH_PREFIX && !is_unsafe_row(queue, change, now_ms);
+}
+
+// Starts the prefix flushes and drops the unsafe rows that are at the front of the queue.
+static void clear_front(struct sender *sender, uint64_t now_ms) {
 	struct server_queue *queue = sender->queue;
-	struct span rest = byte_queue_span(&queue->changes);
-	struct change change;
-	while (change_unpack(&rest, &change) && is_unsafe_row(queue, &change, now_ms)) {
-		queue_complete(queue, 1, change_packed_bytes(&change));
-		queue->needs_scan = true;
+	for (;;) {
+		struct span rest = byte_queue_span(&queue->changes);
+		struct change change;
+		if (!change_unpack(&rest, &change) || goes_in_batch(queue, &change, now_ms))
+			return;
+		if (change.kind == CHANGE_FLUSH_PREFIX) {
+			queue_start_prefix_flush(queue, &change);
+		} else {
+			queue_complete(queue, 1, change_packed_bytes(&change));
+			queue->needs_scan = true;
+		}
 		memset(sender->as_delete, 0, sizeof(sender->as_delete));
 	}
-	rest = byte_queue_span(&queue->changes);
-	struct span batch = {rest.data, 0};
+}
+
+// Copies a batch off the front of a list.
+static void copy_batch(struct sender *sender, const struct byte_queue *list, uint64_t now_ms) {
+	struct span rest = byte_queue_span(list), batch = {rest.data, 0};
+	struct change change;
 	for (size_t count = 0; count < BATCH_CHANGES && batch.length < BATCH_BYTES; count++) {
-		if (!change_unpack(&rest, &change) || is_unsafe_row(queue, &change, now_ms))
+		if (!change_unpack(&rest, &change) ||
+		    !goes_in_batch(sender->queue, &change, now_ms))
 			break;
 		batch.length += change_packed_bytes(&change);
 	}
@@ -91,45 +112,48 @@ static void copy_front(struct sender *sender, uint64_t now_ms) {
 	buffer_append(&sender->changes, batch);
 }
 
-static void copy_deferred(struct sender *sender) {
-	struct span rest = byte_queue_span(&sender->queue->deferred), batch = {rest.data, 0};
-	struct change change;
-	for (size_t count = 0; count < BATCH_CHANGES && change_unpack(&rest, &change); count++)
-		batch.length += change_packed_bytes(&change);
-	buffer_truncate(&sender->changes, 0);
-	buffer_append(&sender->changes, batch);
-}
-
-static bool deferred_have_turn(const struct sender *sender, uint64_t now_ms) {
-	return sender->queue->deferred_count > 0 && now_ms >= sender->deferred_due_ms &&
-	       (!sender->sent_deferred || byte_queue_length(&sender->queue->changes) == 0);
+// The first kind that has work after the kind that was sent last, so that none starves another.
+static enum batch_kind take_turn(const struct sender *sender, uint64_t now_ms) {
+	const struct server_queue *queue = sender->queue;
+	const bool has_work[] = {
+		[BATCH_OF_CHANGES] = byte_queue_length(&queue->changes) > 0,
+		[BATCH_OF_DEFERRED] =
+			queue->deferred_count > 0 && now_ms >= sender->deferred_due_ms,
+		[BATCH_PREFIX_STEP] = !TAILQ_EMPTY(&queue->prefix_flushes),
+	};
+	for (size_t i = 1; i <= ARRAY_LENGTH(has_work); i++) {
+		enum batch_kind kind = (sender->last_kind + i) % ARRAY_LENGTH(has_work);
+		if (has_work[kind])
+			return kind;
+	}
+	return queue->is_down ? BATCH_PROBE : BATCH_NONE;
 }
 
 static enum batch_kind choose_batch(struct sender *sender, uint64_t now_ms) {
 	struct server_queue *queue = sender->queue;
 	ASSERT(queues_are_locked());
+	queue_release_second_deletes(queue, now_ms);
+	// Only after the flush, since a scan's rows are judged by when that was.
+	if (!queue->owes_flush)
+		clear_front(sender, now_ms);
 	if (sender->generation != queue->generation)
 		memset(sender->as_delete, 0, sizeof(sender->as_delete));
 	sender->generation = queue->generation;
-	// A retry would wait behind the batch that timed out, and time out too. A probe's answer
-	// shows that the server has worked through that batch.
-	if (sender->timed_out)
-		return BATCH_PROBE;
-	if (queue->owes_flush)
+	if (queue->owes_flush || (queue->second_flush_ms != 0 && now_ms >= queue->second_flush_ms))
 		return BATCH_FLUSH;
-	sender->sent_deferred = deferred_have_turn(sender, now_ms);
-	if (sender->sent_deferred) {
-		copy_deferred(sender);
-		return BATCH_OF_DEFERRED;
-	}
-	copy_front(sender, now_ms);
-	if (queue->needs_scan && !queue->is_down && queue->deferred_count == 0) {
+	if (queue->needs_scan && !queue->is_down && queue_delivered(queue) == queue->completed) {
 		queue->needs_scan = false;
 		sender->queues->scan_epoch++;
 	}
-	if (sender->changes.length > 0)
-		return BATCH_OF_CHANGES;
-	return queue->is_down ? BATCH_PROBE : BATCH_NONE;
+	enum batch_kind kind = take_turn(sender, now_ms);
+	if (kind == BATCH_NONE || kind == BATCH_PROBE)
+		return kind;
+	if (kind == BATCH_PREFIX_STEP)
+		sender->step = *TAILQ_FIRST(&queue->prefix_flushes);
+	else
+		copy_batch(sender, kind == BATCH_OF_CHANGES ? &queue->changes : &queue->deferred,
+			   now_ms);
+	return sender->last_kind = kind;
 }
 
 // Results are matched to changes by index, so the batch ends at a change that cannot be added.
@@ -155,6 +179,12 @@ static void start_batch(struct sender *sender) {
 	sender->used_router = false;
 	if (sender->in_flight == BATCH_OF_CHANGES || sender->in_flight == BATCH_OF_DEFERRED)
 		add_changes(sender);
+	else if (sender->in_flight == BATCH_PREFIX_STEP)
+		memlane_batch_add(batch,
+				  MEMLANE_REQUEST(.verb = MEMLANE_FLUSH_PREFIX,
+						  .key = sender->step.prefix,
+						  .key_length = sender->step.length,
+						  .cas = sender->step.cursor, .server = server));
 	else if (sender->in_flight == BATCH_FLUSH)
 		memlane_batch_add(batch, MEMLANE_REQUEST(.verb = MEMLANE_FLUSH, .server = server));
 	else
@@ -198,6 +228,15 @@ static bool try_to_defer(struct sender *sender, size_t index, const struct chang
 	return true;
 }
 
+// Records that are read again after a restart are refused, and a second delete of each would remove
+// the values that follow them.
+static void note_unstored(struct sender *sender, const struct change *change) {
+	sender->queue->unstored++;
+	if (!change->may_be_misnumbered)
+		queue_add_second_delete(sender->queue, change_as_delete(change),
+					sender->started_ms);
+}
+
 // Completes the changes before the first that was neither delivered nor deferred. All after it are
 // sent again, to keep their order. Returns the first failure other than a rejected value, or NULL.
 static const struct memlane_result *complete_changes(struct sender *sender) {
@@ -207,10 +246,16 @@ static const struct memlane_result *complete_changes(struct sender *sender) {
 	struct change change;
 	for (size_t i = 0; i < total && change_unpack(&rest, &change); i++) {
 		const struct memlane_result *result = memlane_batch_result(sender->batch, i);
-		if (count == i && (is_delivered(result) || try_to_defer(sender, i, &change))) {
+		if (result->status == MEMLANE_REFUSED && change.may_be_misnumbered &&
+		    !sender->as_delete[i]) {
+			sender->as_delete[i] = true;
+			sender->queues->counters->bad_versions_total++;
+		} else if (count == i &&
+			   (is_delivered(result) || try_to_defer(sender, i, &change))) {
 			count++;
 			bytes += change_packed_bytes(&change);
-			sender->queue->unstored += sender->as_delete[i];
+			if (sender->as_delete[i])
+				note_unstored(sender, &change);
 		} else if (!sender->as_delete[i] && is_rejected_value(&change, result)) {
 			sender->as_delete[i] = true;
 			if (log_limit_allows(&sender->warnings))
@@ -248,6 +293,32 @@ static const struct memlane_result *complete_deferred(struct sender *sender) {
 	return NULL;
 }
 
+// Returns the result if it is a failure of the server, or else NULL.
+static const struct memlane_result *complete_prefix_step(struct sender *sender,
+							 const struct memlane_result *result) {
+	if (result->status == MEMLANE_OK) {
+		queue_step_prefix_flush(sender->queue, result->number);
+		return NULL;
+	}
+	if (result->status != MEMLANE_UNSUPPORTED)
+		return result;
+	if (log_limit_allows(&sender->warnings))
+		log_warning("%s cannot flush a prefix, so it will be emptied",
+			    sender->queue->server->name);
+	queue_replace_with_flush(sender->queue);
+	return NULL;
+}
+
+static void complete_flush(struct sender *sender) {
+	struct server_queue *queue = sender->queue;
+	queue->owes_flush = false;
+	if (sender->started_ms >= queue->second_flush_ms)
+		queue->second_flush_ms = 0;
+	queue->needs_scan = true;
+	queue->scan_cutoff_ms = clock_steady_ms();
+	queue->flushes++;
+}
+
 // A failure through a router says nothing of the server, which is then tried directly at once.
 static void note_failure(struct sender *sender, const struct memlane_result *failure) {
 	struct server_queue *queue = sender->queue;
@@ -257,9 +328,9 @@ static void note_failure(struct sender *sender, const struct memlane_result *fai
 			    memlane_status_name(failure->status), failure->message);
 	if (sender->used_router)
 		return;
-	sender->timed_out = failure->status == MEMLANE_TIMED_OUT;
-	queue->is_down = true;
 	queue->scan_cutoff_ms = clock_steady_ms();
+	queue->down_since_ms = queue->is_down ? queue->down_since_ms : queue->scan_cutoff_ms;
+	queue->is_down = true;
 	sender->retry_ms = queue->scan_cutoff_ms + RETRY_MS;
 }
 
@@ -279,14 +350,11 @@ static void on_batch_done(void *context, struct memlane_batch *batch) {
 	// A router answers with an error if the probe's key belongs to a dead server behind it.
 	if (sender->in_flight == BATCH_PROBE && first->status == MEMLANE_SERVER_ERROR)
 		failure = NULL;
-	if (is_current && sender->in_flight == BATCH_FLUSH && failure == NULL) {
-		queue->owes_flush = false;
-		queue->needs_scan = true;
-		queue->scan_cutoff_ms = clock_steady_ms();
-		queue->flushes++;
-	}
+	if (is_current && sender->in_flight == BATCH_PREFIX_STEP)
+		failure = complete_prefix_step(sender, first);
+	if (is_current && sender->in_flight == BATCH_FLUSH && failure == NULL)
+		complete_flush(sender);
 	sender->avoids_router = failure != NULL;
-	sender->timed_out = false;
 	if (failure != NULL) {
 		note_failure(sender, failure);
 	} else if (queue->is_down) {
@@ -306,6 +374,7 @@ void senders_run(struct senders *senders) {
 			continue;
 		queues_lock(queues);
 		sender->in_flight = choose_batch(sender, now_ms);
+		sender->started_ms = now_ms;
 		queues_unlock(queues);
 		if (sender->in_flight != BATCH_NONE)
 			start_batch(sender);
@@ -321,7 +390,8 @@ int senders_open(struct senders *senders, struct queues *queues, struct memlane_
 		sender->queue = &queues->each[i];
 		sender->changes = buffer_growing(GIBIBYTE);
 		sender->batch = memlane_batch_new(
-			client, MEMLANE_BATCH_OPTIONS(.done = on_batch_done, .context = sender));
+			client, MEMLANE_BATCH_OPTIONS(.done = on_batch_done, .context = sender,
+						      .timeout_ms = BATCH_TIMEOUT_MS));
 		if (sender->batch == NULL)
 			return -ENOMEM;
 	}

@@ -2,15 +2,24 @@
 // Copyright (c) 2026 The memlane authors
 
 // What the daemon needs of a log. A driver turns its log into changes, and passes them on with the
-// last group of calls in queues.h. Its own calls fail with -EAGAIN if another try may work.
+// last group of calls in queues.h. Its own calls fail with -EAGAIN if another try may work, and
+// with -EINVAL if somebody must first change a setting.
 
 #pragma once
 
 #include "sync/delivery/queues.h"
 
+#include <errno.h>
+
+// How follow() ends if the log no longer holds what comes after the place, and if it is no longer
+// the log that the place is in.
+#define SOURCE_GAP (-ESTALE)
+#define SOURCE_OTHER_LOG (-EIDRM)
+
 struct source {
 	struct queues *queues;
-	struct position position; // from where to read next
+	struct log_place place; // from where to read next
+	bool is_first_run; // so `place` is empty
 	void *state; // the driver's
 
 	// connect() sets these.
@@ -19,16 +28,18 @@ struct source {
 };
 
 struct source_driver {
-	// Connects, and checks that the server hides no changes.
+	// Looks for all that would keep changes from the daemon, on a connection of its own.
+	int (*check)(const struct sync_settings *settings, struct findings *findings,
+		     struct error *error);
 	int (*connect)(struct source *source, struct error *error);
-	// Reads on from `position` until the daemon stops. -ESTALE if the log no longer holds that
-	// position, and -ENODATA if changes are lost and the policy is to stop.
+	// Reads on from `place` until the daemon stops.
 	int (*follow)(struct source *source, struct error *error);
 	// Also called after a failed connect().
 	void (*disconnect)(struct source *source);
-	// Queues every row of the rule's table, on another thread. NULL if there are no tables.
+	// Queues every row of the rule's table, on a connection of its own. NULL if there are no
+	// tables.
 	int (*scan)(struct queues *queues, const struct rule *rule, struct error *error);
 };
 
-// In mariadb/binlog.c and kafka.c, which export nothing else.
-extern const struct source_driver mariadb_driver, kafka_driver;
+// In binlog/binlog.c, postgresql/replication.c and kafka/topic.c, which export nothing else.
+extern const struct source_driver binlog_driver, postgresql_driver, kafka_driver;
