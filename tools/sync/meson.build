@@ -48,6 +48,7 @@ sync = declare_dependency(
       'kafka/record.c',
       'kafka/topic.c',
       'postgresql/bootstrap.c',
+      'postgresql/catch_up.c',
       'postgresql/connection.c',
       'postgresql/pgoutput.c',
       'postgresql/replication.c',

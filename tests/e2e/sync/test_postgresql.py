@@ -204,3 +204,35 @@ def test_wrong_password_is_named_and_not_quoted(postgresql, region):
     assert "password authentication failed" in log and "s3cret" not in log
     region.configure(postgresql.section + "tls-ca = authority.pem\n")
     assert "SSL was required" in region.drain(status=None)
+
+
+@pytest.mark.parametrize("has_spare_slot", [True, False])
+def test_backlog_is_read_in_bulk_if_a_slot_is_free_and_then_streamed(postgresql, region,
+                                                                     has_spare_slot):
+    region.follow(postgresql.section + UPDATES)
+    if not has_spare_slot:
+        postgresql.sql("SELECT pg_create_physical_replication_slot('other' || number) FROM "
+                       "generate_series(2, current_setting('max_replication_slots')::int) number")
+    postgresql.add_users(2000)
+    write_wal(postgresql, 5)
+    postgresql.sql("DELETE FROM app.users WHERE id > 1000")
+    logged = len(postgresql.process.log)
+    with postgresql.setting("log_statement", "'all'"):
+        daemon = region.start()
+        postgresql.sql("UPDATE app.users SET name = 'new', revision = 2 WHERE id = 1")
+        daemon.wait_for(lambda: region.differences(postgresql, 2000) == ([], 1000), "all changes")
+    assert ("get_binary_changes" in postgresql.process.log[logged:]) == has_spare_slot
+    region.wait_for_metric("changes_total", 3001)
+    assert region.metrics()["changes_total"] == 3001 and "lost" not in daemon.log
+    wait_until(lambda: not postgresql.sql("SELECT FROM pg_replication_slots WHERE temporary"))
+
+
+def test_backlog_that_cannot_be_read_in_bulk_is_streamed(postgresql, region):
+    region.follow(postgresql.section + USERS)
+    region.plant("user:1", "bystander")
+    postgresql.add_users(1)
+    write_wal(postgresql, 5)
+    with postgresql.setting("temp_file_limit", 1):
+        assert "lost" not in region.drain()
+    assert "exceeds temp_file_limit" in postgresql.process.log
+    assert region.survivors("user:1", "bystander") == ["bystander"]

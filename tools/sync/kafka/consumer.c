@@ -45,6 +45,14 @@ static void log_client(UNUSED const rd_kafka_t *consumer, UNUSED int level,
 
 int consumer_open(struct consumer *consumer, const struct kafka_settings *settings,
 		  struct error *error) {
+	// Once its queue is full, librdkafka fetches nothing for a second, so a backlog is read at
+	// one queue a second. Only from version 2.2 can that pause be shortened.
+	static const char *const defaults[][2] = {
+		{"log_level", "3"},
+		{"queued.min.messages", "500000"},
+		{"queued.max.messages.kbytes", "131072"},
+		{"fetch.queue.backoff.ms", "10"},
+	};
 	// Delivery depends on these, so they are set last and override the user's properties.
 	const char *const fixed[][2] = {
 		{"bootstrap.servers", settings->brokers}, {"group.id", settings->group},
@@ -52,7 +60,8 @@ int consumer_open(struct consumer *consumer, const struct kafka_settings *settin
 		{"enable.partition.eof", "true"},         {"isolation.level", "read_committed"},
 	};
 	rd_kafka_conf_t *conf = rd_kafka_conf_new();
-	rd_kafka_conf_set(conf, "log_level", "3", NULL, 0);
+	for (size_t i = 0; i < ARRAY_LENGTH(defaults); i++)
+		rd_kafka_conf_set(conf, defaults[i][0], defaults[i][1], NULL, 0);
 	rd_kafka_conf_set_log_cb(conf, log_client);
 	int status = settings->properties_path
 			     ? load_properties(conf, settings->properties_path, error)

@@ -13,6 +13,7 @@
 // Each is JSON, and has no `data` if it is absent or null.
 struct change_event {
 	struct span op, before, after, source;
+	struct span connector, database, schema, table; // from `source`
 	struct span key; // the record's: the columns of the primary key
 };
 
@@ -38,6 +39,20 @@ static struct span payload_of(struct span text) {
 	return is_wrapped ? value : text;
 }
 
+static void read_source(struct change_event *event) {
+	struct cursor members = json_members_of(event->source);
+	for (struct span name, value; json_take_member(&members, &name, &value);) {
+		if (span_equal(name, SPAN("connector")))
+			event->connector = value;
+		else if (span_equal(name, SPAN("db")))
+			event->database = value;
+		else if (span_equal(name, SPAN("schema")))
+			event->schema = value;
+		else if (span_equal(name, SPAN("table")))
+			event->table = value;
+	}
+}
+
 static bool read_event(struct change_event *event, struct span payload) {
 	struct cursor members = json_members_of(payload);
 	for (struct span name, value; json_take_member(&members, &name, &value);) {
@@ -52,6 +67,7 @@ static bool read_event(struct change_event *event, struct span payload) {
 		else if (span_equal(name, SPAN("source")))
 			event->source = value;
 	}
+	read_source(event);
 	return !members.overrun && event->op.length == 3 && event->source.data != NULL;
 }
 
@@ -66,9 +82,8 @@ static bool is_string(struct span value, struct span text) {
 
 static bool is_of_table(const struct change_event *event, const struct rule *rule) {
 	return rule->qualified_table == NULL ||
-	       (is_string(json_find_member(event->source, SPAN("table")), rule->table) &&
-		(is_string(json_find_member(event->source, SPAN("db")), rule->schema) ||
-		 is_string(json_find_member(event->source, SPAN("schema")), rule->schema)));
+	       (is_string(event->table, rule->table) && (is_string(event->database, rule->schema) ||
+							 is_string(event->schema, rule->schema)));
 }
 
 // A string loses its quotes, and all else stays as it is written. False if that fails.
@@ -122,7 +137,7 @@ static bool may_be_filler(const struct change_event *event, struct span text) {
 	bool is_empty = text.length == 0 || span_equal(text, SPAN("0")) ||
 			span_equal(text, SPAN("0.0")) || span_equal(text, SPAN("false"));
 	return is_empty && event->after.data == NULL &&
-	       is_string(json_find_member(event->source, SPAN("connector")), SPAN("postgresql"));
+	       is_string(event->connector, SPAN("postgresql"));
 }
 
 // Returns a column of the rule's keys whose old value is not known, or -1. `before` may be NULL.
@@ -189,9 +204,8 @@ void debezium_collect(const struct sync_settings *settings, struct span key, str
 				  "rows",
 				  op);
 	}
-	struct span table =
-		matches == 0 ? json_find_member(event.source, SPAN("table")) : (struct span){0};
-	if (op != 'm' && table.data != NULL && log_limit_allows(&collector->key_warnings))
+	if (matches == 0 && op != 'm' && event.table.data != NULL &&
+	    log_limit_allows(&collector->key_warnings))
 		log_warning("the topic has records of the table %.*s, which no rule names",
-			    (int)MIN(table.length, 80), table.data);
+			    (int)MIN(event.table.length, 80), event.table.data);
 }

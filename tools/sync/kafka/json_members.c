@@ -28,20 +28,30 @@ static size_t end_of_string(struct span text, size_t start) {
 	return i + 1;
 }
 
+// The same for an object or an array, in which only quotes and brackets matter.
+static size_t end_of_nested(struct span text) {
+	static const int8_t steps[UINT8_MAX + 1] = {['{'] = 1, ['['] = 1, ['}'] = -1, [']'] = -1};
+	size_t i = 1;
+	int64_t depth = 1;
+	while (depth > 0 && i < text.length) {
+		depth += steps[(uint8_t)text.data[i]];
+		i = text.data[i] == '"' ? end_of_string(text, i) : i + 1;
+	}
+	return i + (depth > 0);
+}
+
 static struct span take_value(struct cursor *cursor) {
 	struct span text = cursor->rest = skip_space(cursor->rest);
-	size_t i = 0, depth = 0;
-	while (i < text.length) {
-		char byte = text.data[i];
-		if (depth == 0 &&
-		    (byte == ',' || byte == ':' || byte == '}' || byte == ']' || is_space(byte)))
-			break;
-		depth += byte == '{' || byte == '[';
-		depth -= byte == '}' || byte == ']';
-		i = byte == '"' ? end_of_string(text, i) : i + 1;
-	}
-	cursor->overrun |= i == 0 || depth > 0;
-	return cursor_take(cursor, i);
+	if (span_starts_with(text, SPAN("\"")))
+		return cursor_take(cursor, end_of_string(text, 0));
+	if (span_starts_with(text, SPAN("{")) || span_starts_with(text, SPAN("[")))
+		return cursor_take(cursor, end_of_nested(text));
+	size_t length = 0;
+	while (length < text.length && text.data[length] != ',' && text.data[length] != '}' &&
+	       !is_space(text.data[length]))
+		length++;
+	cursor->overrun |= length == 0;
+	return cursor_take(cursor, length);
 }
 
 struct cursor json_members_of(struct span object) {
@@ -60,12 +70,4 @@ bool json_take_member(struct cursor *members, struct span *name, struct span *va
 	if (!members->overrun)
 		*name = (struct span){quoted.data + 1, quoted.length - 2};
 	return !members->overrun;
-}
-
-struct span json_find_member(struct span object, struct span name) {
-	struct cursor members = json_members_of(object);
-	for (struct span found, value; json_take_member(&members, &found, &value);)
-		if (span_equal(found, name))
-			return value;
-	return (struct span){0};
 }

@@ -14,6 +14,3 @@ struct cursor json_members_of(struct span object);
 // Gives a name without its quotes and a value as it is written. False after the last, and at text
 // that is not JSON, which also sets `overrun`.
 bool json_take_member(struct cursor *members, struct span *name, struct span *value);
-
-// The value of one member. It has no `data` if there is none.
-struct span json_find_member(struct span object, struct span name);

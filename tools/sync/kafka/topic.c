@@ -18,6 +18,7 @@
 // record.
 #define ADVANCE_INTERVAL_MS 50
 #define COMMIT_INTERVAL_MS 500
+#define LEAST_TOMBSTONE_LIFE_S 60
 
 enum mark_number {
 	MARK_CAUGHT_UP_S, // every record from before this Unix time has been read
@@ -170,8 +171,8 @@ static int check_compaction(struct kafka *kafka, struct error *error) {
 	for (uint32_t i = 0; i < kafka->partitions; i++)
 		caught_up_s = MIN(caught_up_s, kafka->at_end_s[i]);
 	// A reader that keeps up moves the mark once a check-period, and need not ask the brokers.
-	bool is_late =
-		*marked_s != 0 && now_s > *marked_s + 2 * kafka->settings->check_period_s + 1;
+	bool is_late = *marked_s != 0 &&
+		       now_s > *marked_s + kafka->settings->check_period_s + LEAST_TOMBSTONE_LIFE_S;
 	if (!is_late || (now_s - *marked_s) * 1000 < tombstone_life_ms(kafka)) {
 		*marked_s = *marked_s == 0 ? now_s : MAX(*marked_s, caught_up_s);
 		return 0;

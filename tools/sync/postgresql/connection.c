@@ -96,8 +96,16 @@ int connection_query(struct connection *connection, const char *sql, const char 
 	PQclear(connection->result);
 	connection->result = result;
 	ExecStatusType status = PQresultStatus(result);
-	return status == PGRES_TUPLES_OK || status == PGRES_COPY_BOTH
+	return status == PGRES_TUPLES_OK || status == PGRES_COPY_BOTH || status == PGRES_COPY_OUT
 		       ? PQntuples(result)
+		       : connection_failed(connection, error);
+}
+
+int connection_end_copy(struct connection *connection, struct error *error) {
+	PQclear(connection->result);
+	connection->result = PQgetResult(connection->handle);
+	return PQresultStatus(connection->result) == PGRES_COMMAND_OK
+		       ? 0
 		       : connection_failed(connection, error);
 }
 

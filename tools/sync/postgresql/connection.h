@@ -27,6 +27,9 @@ int connection_query(struct connection *connection, const char *sql, const char 
 		     struct error *error);
 #define PARAMETERS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+// Takes the outcome of a COPY or a stream that has given its last row.
+int connection_end_copy(struct connection *connection, struct error *error);
+
 // A value of the last query. It has no `data` if it is NULL, and otherwise ends in NUL.
 struct span connection_value(const struct connection *connection, int row, int column);
 bool connection_is_true(const struct connection *connection, int row, int column);

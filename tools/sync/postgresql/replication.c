@@ -7,7 +7,7 @@
 #include "sync/core/cursor.h"
 #include "sync/delivery/source.h"
 #include "sync/postgresql/bootstrap.h"
-#include "sync/postgresql/connection.h"
+#include "sync/postgresql/catch_up.h"
 #include "sync/postgresql/pgoutput.h"
 #include "sync/postgresql/requirements.h"
 #include "sync/postgresql/snapshot.h"
@@ -18,6 +18,7 @@
 
 #define VISIBILITY_PAUSE_LIMIT_US 20000
 #define POLL_MS 100
+#define BUSY_PACKETS_PER_MS 32
 #define STATUS_INTERVAL_MS 1000
 // Each status asks for an answer, which a server that is busy decoding may put off for 30 s.
 #define SILENCE_LIMIT_MS 60000
@@ -43,6 +44,7 @@ struct replication {
 	uint64_t snapshot_ms;
 	uint64_t status_ms; // when the last status was sent
 	uint64_t heard_ms;
+	unsigned recent_packets;
 };
 
 static uint64_t lsn_of(const struct position *position) {
@@ -178,7 +180,7 @@ static int send_status(struct replication *replication, bool wants_answer, struc
 
 static int send_status_if_due(struct replication *replication, uint64_t now_ms,
 			      struct error *error) {
-	return now_ms < replication->status_ms + STATUS_INTERVAL_MS
+	return !replication->is_streaming || now_ms < replication->status_ms + STATUS_INTERVAL_MS
 		       ? 0
 		       : send_status(replication, true, error);
 }
@@ -215,8 +217,11 @@ static int queue_changes(struct replication *replication, struct error *error) {
 	if (collector->changes.length == 0 && !collector->changes.overflowed &&
 	    !collector->loss.happened)
 		return 0;
-	int status = await_visibility(replication, error);
-	if (status == 0)
+	// The slot, from which a catch-up reads, may be behind the position.
+	bool is_new =
+		replication->parser.commit_lsn >= lsn_of(&replication->source->place.position);
+	int status = is_new ? await_visibility(replication, error) : 0;
+	if (status == 0 && is_new)
 		status = queues_add(
 			replication->source->queues, collector,
 			&(struct commit_id){.sequence = replication->parser.commit_lsn + 1}, false,
@@ -232,7 +237,8 @@ static void advance(struct source *source, uint64_t lsn) {
 	queues_advance(source->queues, &source->place);
 }
 
-static int take_message(struct replication *replication, struct span message, struct error *error) {
+static int take_message(void *context, struct span message, struct error *error) {
+	struct replication *replication = context;
 	struct pgoutput *parser = &replication->parser;
 	int outcome = pgoutput_parse(parser, message, error);
 	if (outcome == PGOUTPUT_TAKEN && parser->collector.changes.length > TRANSACTION_LIMIT_BYTES)
@@ -270,14 +276,25 @@ static int explain_end(struct replication *replication, struct error *error) {
 	static const char *const passing[] = {"08", "40", "53", "55", "57"};
 	struct connection *stream = &replication->stream;
 	replication->is_streaming = false;
-	PQclear(stream->result);
-	stream->result = PQgetResult(stream->handle);
-	connection_failed(stream, error);
+	if (connection_end_copy(stream, error) == 0)
+		return connection_failed(stream, error);
 	const char *state = PQresultErrorField(stream->result, PG_DIAG_SQLSTATE);
 	bool passes = state == NULL;
 	for (size_t i = 0; i < ARRAY_LENGTH(passing) && !passes; i++)
 		passes = strncmp(state, passing[i], 2) == 0;
 	return passes ? -EAGAIN : SOURCE_GAP;
+}
+
+// The server sends each message by itself, and pays for waking a reader that waits for it. So while
+// they come fast, this lets them gather for a millisecond.
+static void pause_if_busy(struct replication *replication, struct pollfd *input, uint64_t now_ms) {
+	bool is_busy = replication->recent_packets > BUSY_PACKETS_PER_MS;
+	if (is_busy && poll(input, 1, 0) > 0)
+		return;
+	if (is_busy)
+		usleep(1000);
+	if (is_busy || now_ms != replication->heard_ms)
+		replication->recent_packets = 0;
 }
 
 static int await_input(struct replication *replication, struct error *error) {
@@ -286,7 +303,9 @@ static int await_input(struct replication *replication, struct error *error) {
 	int status = send_status_if_due(replication, now_ms, error);
 	if (status < 0)
 		return status;
-	if (poll(&(struct pollfd){.fd = PQsocket(stream), .events = POLLIN}, 1, POLL_MS) > 0) {
+	struct pollfd input = {.fd = PQsocket(stream), .events = POLLIN};
+	pause_if_busy(replication, &input, now_ms);
+	if (poll(&input, 1, POLL_MS) > 0) {
 		replication->heard_ms = now_ms;
 		return PQconsumeInput(stream) ? 0 : connection_failed(&replication->stream, error);
 	}
@@ -301,6 +320,7 @@ static int receive(struct replication *replication, struct error *error) {
 	if (length <= 0)
 		return length == 0 ? await_input(replication, error)
 				   : explain_end(replication, error);
+	replication->recent_packets++;
 	int status = take_packet(replication, (struct span){bytes, (size_t)length}, error);
 	PQfreemem(bytes);
 	return status;
@@ -328,24 +348,23 @@ static int check_place(struct replication *replication, struct error *error) {
 	return 0;
 }
 
-static int replication_follow(struct source *source, struct error *error) {
-	struct replication *replication = source->state;
-	const struct database_settings *settings = &source->queues->settings->database;
+static int start_stream(struct replication *replication, const struct position *from,
+			struct error *error) {
+	const struct database_settings *settings = &replication->parser.settings->database;
 	char sql[512];
 	snprintf(sql, sizeof(sql),
 		 "START_REPLICATION SLOT \"%s\" LOGICAL %.17s (proto_version '1', "
 		 "publication_names '%s', messages '%s')",
-		 settings->slot, position_format(&source->place.position, SOURCE_POSTGRESQL).text,
+		 settings->slot, position_format(from, SOURCE_POSTGRESQL).text,
 		 settings->publication, settings->has_directives ? "true" : "false");
-	int status = check_place(replication, error);
-	if (status == 0)
-		status = connection_query(&replication->stream, sql, NULL, error);
+	int status = connection_query(&replication->stream, sql, NULL, error);
 	replication->is_streaming = status == 0;
-	replication->heard_ms = clock_steady_ms();
-	source->queues->found_position |= replication->is_streaming;
-	while (status == 0 && !source->queues->shutdown.requested)
-		status = receive(replication, error);
 	return status;
+}
+
+static int start_stream_at_end(void *context, struct error *error) {
+	struct replication *replication = context;
+	return start_stream(replication, &replication->source->end, error);
 }
 
 // Once the stream has ended in order, the slot has moved and is free for the next connection.
@@ -362,6 +381,40 @@ static void end_stream(struct replication *replication) {
 		    (length == 0 && (poll(&input, 1, POLL_MS) < 0 || !PQconsumeInput(stream))))
 			return;
 	}
+}
+
+static int catch_up_and_stream(struct replication *replication, struct error *error) {
+	struct source *source = replication->source;
+	struct catch_up catch_up = {source->queues->settings, &source->queues->shutdown,
+				    take_message, start_stream_at_end, .context = replication};
+	int status = catch_up_run(&catch_up, lsn_of(&source->place.position), lsn_of(&source->end),
+				  error);
+	if (status > 0)
+		advance(source, lsn_of(&source->end));
+	if (status != 0)
+		return MIN(status, 0);
+	// The last chunk has failed, so the stream has started too far on.
+	if (replication->is_streaming) {
+		end_stream(replication);
+		replication->is_streaming = false;
+		connection_close(&replication->stream);
+		replication->stream = (struct connection){0};
+		status = connection_open(&replication->stream, source->queues->settings, true,
+					 error);
+	}
+	return status < 0 ? status : start_stream(replication, &source->place.position, error);
+}
+
+static int replication_follow(struct source *source, struct error *error) {
+	struct replication *replication = source->state;
+	int status = check_place(replication, error);
+	if (status == 0)
+		status = catch_up_and_stream(replication, error);
+	source->queues->found_position |= status == 0;
+	replication->heard_ms = clock_steady_ms();
+	while (status == 0 && !source->queues->shutdown.requested)
+		status = receive(replication, error);
+	return status;
 }
 
 static void replication_disconnect(struct source *source) {
