@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-//   source (binlog/, postgresql/, kafka/) -> core/rule.c -> delivery/queues.c -> delivery/sender.c
+//   source (binlog/, postgresql/, kafka/) -> core/rule.c -> delivery/dispatch.c ->
+//   delivery/sender.c
 //
 // There are five threads. One follows the log, one checks the source's settings, one scans tables,
 // one saves the position, and the main thread talks to the caches. delivery/queues.h describes the
@@ -73,7 +74,7 @@ static int follow_once(struct daemon *daemon, struct error *error) {
 	if (status < 0)
 		return status;
 	*error = cause;
-	status = queues_lose_log(queues, &source->place, &source->fallback,
+	status = losses_skip_log(queues, &source->place, &source->fallback,
 				 outcome == SOURCE_OTHER_LOG, error);
 	// Without a pause, a log that fails at every place would have the servers flushed without
 	// end.
@@ -127,7 +128,7 @@ static int check_once(struct daemon *daemon, struct findings *last, struct error
 		return status;
 	counters->stuck_partitions = findings.stuck_partitions;
 	counters->retained_wal_bytes = findings.retained_wal_bytes;
-	return queues_take_findings(&daemon->queues, &findings, error);
+	return losses_take_findings(&daemon->queues, &findings, error);
 }
 
 static void *run_check_thread(void *context) {
@@ -326,7 +327,7 @@ static int start_first_run(struct daemon *daemon, struct error *error) {
 	struct findings findings = findings_make();
 	int status = setup_check_source(daemon->setup, &findings, error);
 	if (status == 0)
-		status = queues_take_findings(&daemon->queues, &findings, error);
+		status = losses_take_findings(&daemon->queues, &findings, error);
 	findings_free(&findings);
 	source->is_first_run = true;
 	if (status == 0)

@@ -36,6 +36,8 @@ sync = declare_dependency(
       'core/settings.c',
       'daemon.c',
       'delivery/checkpoint.c',
+      'delivery/dispatch.c',
+      'delivery/losses.c',
       'delivery/monitor.c',
       'delivery/queues.c',
       'delivery/scan.c',

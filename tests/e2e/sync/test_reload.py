@@ -115,3 +115,15 @@ def test_memcached_is_emptied_since_it_cannot_flush_a_prefix(primary, region, st
     primary.sql("TRUNCATE app.users")
     assert "cannot flush a prefix" in region.drain()
     assert not region.survivors("user:1")
+
+
+def test_server_that_forbids_flushes_still_gets_deletes(primary, region, start_memlane):
+    region.servers.append(start_memlane("-F"))
+    region.cluster_path.write_text(f"[pool p]\nservers = {region.servers[0].endpoint}\n")
+    region.follow(primary.section + USERS)
+    region.plant("user:1", "user:2")
+    daemon = region.start()
+    primary.sql("TRUNCATE app.users")
+    region.wait_for_metric(f'owes_flush{{server="{region.servers[0].endpoint}"}}', 1)
+    primary.add_users(1)
+    daemon.wait_for(lambda: region.survivors("user:1", "user:2") == ["user:2"], "the delete")

@@ -59,6 +59,20 @@ def test_server_too_slow_for_a_whole_batch_gets_each_delete_once(primary, region
     assert stats["delete_hits"] + stats["delete_misses"] == 100
 
 
+def test_server_that_hardly_answers_stalls_no_other(primary, region):
+    region.add_server()
+    quick = region.add_server()
+    region.plant("user:300")
+    with SlowLink(region.servers[0].address) as link, link.dripping(0.2):
+        region.cluster_path.write_text("[client]\ntcp-timeout-ms = 10000\n[pool p]\n"
+                                       f"replica = {link}\nreplica = {quick}\n")
+        region.follow(primary.section + USERS)
+        primary.add_users(300)
+        daemon = region.start("--backlog-limit", "4k")
+        daemon.wait_for(lambda: not region.survivors("user:300", index=1), "the last delete")
+        assert f"{link} is down or too slow" in daemon.log
+
+
 def test_daemon_says_that_it_replays_deletes_before_it_sends_any(primary, region):
     region.add_server()
     region.plant("user:1")

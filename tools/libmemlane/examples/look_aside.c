@@ -14,6 +14,8 @@ struct database {
 };
 
 // A real loader makes one query for all the keys, on the master if a load's from_master is set.
+// It uses a connection of its own with autocommit on. Inside the caller's transaction it could see
+// a row from before the lease, and so cache a value whose delete has already come.
 static void load_users(void *context, struct memlane_load *const *loads, size_t count) {
 	const struct database *database = context;
 	for (size_t i = 0; i < count; i++) {

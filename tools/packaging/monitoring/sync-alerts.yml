@@ -51,7 +51,7 @@ groups:
           description: "If the server can be read, it has stale values. Once the backlog is full, it will be flushed."
 
       - alert: MemlaneSyncServerDown
-        expr: memlane_sync_server_up == 0
+        expr: memlane_sync_server_up == 0 or memlane_sync_owes_flush == 1
         for: 2m
         labels: {severity: critical}
         annotations:

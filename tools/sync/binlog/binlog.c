@@ -143,7 +143,7 @@ static int take_loss(struct binlog *binlog, struct error *error) {
 		binlog->dialect->has_passed(&binlog->queries, &binlog->visible, &binlog->parser,
 					    &binlog->source->place.position, error);
 	return is_old != 0 ? MIN(is_old, 0)
-			   : queues_lose(binlog->source->queues, &loss, NULL, error);
+			   : losses_flush(binlog->source->queues, &loss, NULL, error);
 }
 
 static int queue_changes(struct binlog *binlog, const struct collector *collector, bool as_deletes,
@@ -153,8 +153,8 @@ static int queue_changes(struct binlog *binlog, const struct collector *collecto
 		return 0;
 	int status = await_visibility(binlog, error);
 	return status < 0 ? status
-			  : queues_add(binlog->source->queues, collector,
-				       &binlog->parser.transaction.gtid, as_deletes, error);
+			  : dispatch_changes(binlog->source->queues, collector,
+					     &binlog->parser.transaction.gtid, as_deletes, error);
 }
 
 static int prepare_xa(struct binlog *binlog, struct transaction *transaction, struct error *error) {
@@ -177,8 +177,8 @@ static void free_prepared(struct binlog *binlog, struct prepared *prepared) {
 }
 
 // An xid is unknown if it was prepared before the place from which this connection reads. If its
-// commit has been queued before, nothing is lost: queues_lose() knows which servers had it before a
-// restart.
+// commit has been queued before, nothing is lost: losses_flush() knows which servers had it before
+// a restart.
 static int complete_xa(struct binlog *binlog, struct transaction *transaction,
 		       struct error *error) {
 	struct prepared *prepared = TAILQ_FIRST(&binlog->prepared);

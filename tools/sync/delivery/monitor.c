@@ -27,6 +27,7 @@
 	    queue->completed - queue->deferred_count)                                           \
 	ROW(unstored_total, "counter", "Updates that became deletes at this server",            \
 	    queue->unstored)                                                                    \
+	ROW(owes_flush, "gauge", "Whether a flush waits", queue->owes_flush)                    \
 	ROW(second_deletes, "gauge", "Deletes that wait to be sent again",                      \
 	    queue->second_added - queue->second_released)                                       \
 	ROW(prefix_flushes_total, "counter", "Prefixes flushed", queue->prefixes_flushed)       \

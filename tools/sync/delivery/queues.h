@@ -70,31 +70,23 @@ bool queues_are_locked(void);
 // The request that carries a change to every cluster of the region, and not through a router.
 struct memlane_request change_request(const struct change *change);
 
-// The rest are what a source calls. They take the lock themselves. Those that can lose changes
-// return -ENODATA if the policy is to stop. They wait while a server that is up has a full queue,
-// and return -ECANCELED if the daemon stops meanwhile.
+// These four need the lock. Here and in dispatch.h and losses.h, a call that can lose changes
+// returns -ENODATA if the policy is to stop. One that adds changes waits while a server that is up
+// has a full queue, and returns -ECANCELED if the daemon stops meanwhile.
 
-// Queues what has been collected of a commit, or of a scan if `commit` is NULL, and then the
-// flushes for its loss. `as_deletes` turns sets and tombstones into plain deletes.
-int queues_add(struct queues *queues, const struct collector *collector,
-	       const struct commit_id *commit, bool as_deletes, struct error *error);
-
+int queues_enqueue(struct queues *queues, struct server_queue *queue, const struct change *change,
+		   struct error *error);
+// Counts and logs a loss. Returns 0 if the caller is to flush `what`.
+int queues_apply_loss_policy(struct queues *queues, struct error cause, const char *what,
+			     struct error *error);
+// Has the server emptied, in place of all that waits for it.
+void queues_schedule_flush(struct queues *queues, struct server_queue *queue);
 // Records that everything up to the place is queued.
+void queues_advance_locked(struct queues *queues, const struct log_place *place);
+
+// The rest take the lock themselves.
+
 void queues_advance(struct queues *queues, const struct log_place *place);
-
-// Flushes the keys of a loss, at the servers that lack the commit, or at all if it is NULL.
-int queues_lose(struct queues *queues, const struct loss *loss, const struct commit_id *commit,
-		struct error *error);
-
-// For a log that no longer holds what follows `place`, as `error` says. Moves `place` on to the
-// next server's position, or else to `fallback`, and flushes the servers that are short of that.
-// If the log `is_another`, no saved position means anything in it.
-int queues_lose_log(struct queues *queues, struct log_place *place, const struct position *fallback,
-		    bool is_another, struct error *error);
-
-// Flushes the keys of each rule whose changes are hidden, or were since the check before.
-int queues_take_findings(struct queues *queues, const struct findings *findings,
-			 struct error *error);
 
 // A scan opens a chunk before it reads some rows, and closes it once it has added them. A row is
 // left out if the log changes its key in between: that change may be a plain delete, which leaves

@@ -3,6 +3,8 @@
 
 #include "sync/delivery/scan.h"
 
+#include "sync/delivery/dispatch.h"
+
 #include <errno.h>
 #include <inttypes.h>
 
@@ -29,7 +31,7 @@ int scan_add_row(struct scan *scan, const struct span *row, struct error *error)
 	rule_apply(scan->rule, NULL, row, &scan->collector);
 	scan->rows++;
 	scan->queues->counters->bootstrap_rows_total++;
-	return queues_add(scan->queues, &scan->collector, NULL, false, error);
+	return dispatch_changes(scan->queues, &scan->collector, NULL, false, error);
 }
 
 // A chunk is held in memory whole, and its rows must be stored within seconds of the query. So it

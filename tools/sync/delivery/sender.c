@@ -11,6 +11,7 @@
 #define BATCH_CHANGES 1024
 #define BATCH_BYTES (256 * KIBIBYTE)
 #define RETRY_MS 100
+#define FLUSH_RETRY_MS 1000
 // A batch has no deadline of its own, so that no answer of a slow server is thrown away. The
 // library still gives up on a server that is silent for tcp-timeout-ms.
 #define BATCH_TIMEOUT_MS (24 * 3600 * 1000)
@@ -39,6 +40,7 @@ struct sender {
 	uint64_t generation; // the queue's, when the copy was made
 	uint64_t retry_ms;
 	uint64_t deferred_due_ms;
+	uint64_t flush_due_ms; // after the server has refused one
 	enum batch_kind last_kind; // so that the kinds take turns
 	uint64_t started_ms;
 	bool as_delete[BATCH_CHANGES]; // which of the queue's first changes are sent as deletes
@@ -133,13 +135,12 @@ static enum batch_kind choose_batch(struct sender *sender, uint64_t now_ms) {
 	struct server_queue *queue = sender->queue;
 	ASSERT(queues_are_locked());
 	queue_release_second_deletes(queue, now_ms);
-	// Only after the flush, since a scan's rows are judged by when that was.
-	if (!queue->owes_flush)
-		clear_front(sender, now_ms);
+	clear_front(sender, now_ms);
 	if (sender->generation != queue->generation)
 		memset(sender->as_delete, 0, sizeof(sender->as_delete));
 	sender->generation = queue->generation;
-	if (queue->owes_flush || (queue->second_flush_ms != 0 && now_ms >= queue->second_flush_ms))
+	bool second_is_due = queue->second_flush_ms != 0 && now_ms >= queue->second_flush_ms;
+	if ((queue->owes_flush || second_is_due) && now_ms >= sender->flush_due_ms)
 		return BATCH_FLUSH;
 	if (queue->needs_scan && !queue->is_down && queue_delivered(queue) == queue->completed) {
 		queue->needs_scan = false;
@@ -300,7 +301,7 @@ static const struct memlane_result *complete_prefix_step(struct sender *sender,
 		queue_step_prefix_flush(sender->queue, result->number);
 		return NULL;
 	}
-	if (result->status != MEMLANE_UNSUPPORTED)
+	if (result->status != MEMLANE_UNSUPPORTED && result->status != MEMLANE_SERVER_ERROR)
 		return result;
 	if (log_limit_allows(&sender->warnings))
 		log_warning("%s cannot flush a prefix, so it will be emptied",
@@ -309,14 +310,27 @@ static const struct memlane_result *complete_prefix_step(struct sender *sender,
 	return NULL;
 }
 
-static void complete_flush(struct sender *sender) {
+// The same. A server that forbids flushes still gets its other changes.
+static const struct memlane_result *complete_flush(struct sender *sender,
+						   const struct memlane_result *result) {
 	struct server_queue *queue = sender->queue;
+	if (result->status == MEMLANE_SERVER_ERROR) {
+		sender->flush_due_ms = sender->started_ms + FLUSH_RETRY_MS;
+		if (log_limit_allows(&sender->warnings))
+			log_warning("%s may have stale values, and refuses a flush (%s); restart "
+				    "it without -F",
+				    queue->server->name, result->message);
+		return NULL;
+	}
+	if (!is_delivered(result))
+		return result;
 	queue->owes_flush = false;
 	if (sender->started_ms >= queue->second_flush_ms)
 		queue->second_flush_ms = 0;
 	queue->needs_scan = true;
 	queue->scan_cutoff_ms = clock_steady_ms();
 	queue->flushes++;
+	return NULL;
 }
 
 // A failure through a router says nothing of the server, which is then tried directly at once.
@@ -352,8 +366,8 @@ static void on_batch_done(void *context, struct memlane_batch *batch) {
 		failure = NULL;
 	if (is_current && sender->in_flight == BATCH_PREFIX_STEP)
 		failure = complete_prefix_step(sender, first);
-	if (is_current && sender->in_flight == BATCH_FLUSH && failure == NULL)
-		complete_flush(sender);
+	if (is_current && sender->in_flight == BATCH_FLUSH)
+		failure = complete_flush(sender, first);
 	sender->avoids_router = failure != NULL;
 	if (failure != NULL) {
 		note_failure(sender, failure);

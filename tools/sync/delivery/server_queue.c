@@ -219,3 +219,9 @@ void queue_update_progress(struct server_queue *queue, const struct progress *qu
 		queue->pending_second = queue->second_added;
 	}
 }
+
+// Skipping ends at the partition's first
+// commit that is not before the saved one, so GTIDs out of order can cause a repeat, but no gap.
+bool queue_already_has(const struct server_queue *queue, const struct commit_id *commit) {
+	return commit != NULL && position_has(&queue->skip_until, commit);
+}

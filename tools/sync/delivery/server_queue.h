@@ -108,6 +108,9 @@ void queue_step_prefix_flush(struct server_queue *queue, uint64_t cursor);
 void queue_replace_with_flush(struct server_queue *queue);
 bool queue_owes_any_flush(const struct server_queue *queue);
 
+// Whether the server got the commit before the restart. False for NULL.
+bool queue_already_has(const struct server_queue *queue, const struct commit_id *commit);
+
 // How many changes have been delivered with none missing before them.
 uint64_t queue_delivered(const struct server_queue *queue);
 // Brings `reached` up to date. `queued` is the latest progress.

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-// What the daemon needs of a log. A driver turns its log into changes, and passes them on with the
-// last group of calls in queues.h. Its own calls fail with -EAGAIN if another try may work, and
-// with -EINVAL if somebody must first change a setting.
+// What the daemon needs of a log. A driver turns its log into changes, and passes them on with
+// dispatch_changes(), losses_flush() and queues_advance(). Its own calls fail with -EAGAIN if
+// another try may work, and with -EINVAL if somebody must first change a setting.
 
 #pragma once
 
-#include "sync/delivery/queues.h"
+#include "sync/delivery/dispatch.h"
+#include "sync/delivery/losses.h"
 
 #include <errno.h>
 

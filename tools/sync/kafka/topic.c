@@ -181,7 +181,7 @@ static int check_compaction(struct kafka *kafka, struct error *error) {
 	loss_note(&loss, ALL_KEYS,
 		  "the daemon is further behind than delete.retention.ms, so compaction may have "
 		  "removed deletes");
-	int status = queues_lose(kafka->source->queues, &loss, NULL, error);
+	int status = losses_flush(kafka->source->queues, &loss, NULL, error);
 	*marked_s = status == 0 ? now_s : *marked_s;
 	return status;
 }
@@ -208,7 +208,7 @@ static int take_record(struct kafka *kafka, const rd_kafka_message_t *record,
 	bool has_moved = kafka->tracks_keys &&
 			 moved_keys_add(&kafka->moved_keys,
 					(struct span){record->key, record->key_len}, id->partition);
-	int status = queues_add(queues, &kafka->collector, id, has_moved, error);
+	int status = dispatch_changes(queues, &kafka->collector, id, has_moved, error);
 	if (status == 0 && !kafka->verifies_mark) {
 		kafka->mark.numbers[MARK_PARTITION] = id->partition;
 		kafka->mark.numbers[MARK_SEQUENCE] = id->sequence;

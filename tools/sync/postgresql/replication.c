@@ -222,7 +222,7 @@ static int queue_changes(struct replication *replication, struct error *error) {
 		replication->parser.commit_lsn >= lsn_of(&replication->source->place.position);
 	int status = is_new ? await_visibility(replication, error) : 0;
 	if (status == 0 && is_new)
-		status = queues_add(
+		status = dispatch_changes(
 			replication->source->queues, collector,
 			&(struct commit_id){.sequence = replication->parser.commit_lsn + 1}, false,
 			error);
