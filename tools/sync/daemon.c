@@ -272,9 +272,9 @@ static void reload(struct daemon *daemon) {
 	struct daemon_process *process = daemon->process;
 	struct error error;
 	struct setup *next = setup_load(process->argc, process->argv, &error);
-	process->counters.reload_failed =
-		next == NULL || setup_may_follow(daemon->setup, next, &error) < 0;
-	if (process->counters.reload_failed) {
+	bool is_refused = next == NULL || setup_may_follow(daemon->setup, next, &error) < 0;
+	process->counters.reload_failed = is_refused;
+	if (is_refused) {
 		log_error("%s; the old settings stay in force", error.text);
 		setup_free(next);
 		return;

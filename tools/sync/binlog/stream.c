@@ -110,7 +110,8 @@ static int request_from_mysql(struct database *stream, unsigned id, const struct
 	append_le(&packet, 0, 4); // the length of a file's name
 	append_le(&packet, FIRST_EVENT_OFFSET, 8);
 	append_le(&packet, set.length, 4);
-	buffer_append(&packet, buffer_span(&set));
+	if (set.data != NULL)
+		buffer_append(&packet, buffer_span(&set));
 	packet.overflowed |= set.overflowed;
 	buffer_free(&set);
 	return send_command(stream, COM_BINLOG_DUMP_GTID, &packet, error);

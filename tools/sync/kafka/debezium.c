@@ -154,8 +154,7 @@ static void apply_rule(const struct change_event *event, const struct rule *rule
 		       struct collector *collector) {
 	bool replaces_row = event->op.data[1] == 'u' || event->op.data[1] == 'd';
 	bool has_before = event->before.data != NULL, has_after = event->after.data != NULL;
-	struct row before, after;
-	before.strings = after.strings = NULL;
+	struct row before = {0}, after = {0};
 	// Without the old row, a version that has fallen shows only when a server refuses it.
 	collector->may_be_misnumbered = replaces_row && !has_before;
 	int lacking = has_before ? read_row(rule, event->before, NULL, &before) : -1;

@@ -129,7 +129,7 @@ static int apply_rule(const struct rule *rule, const struct relation *relation, 
 		return relation->lacking;
 	if (operation != 'I' && relation->without_old_value >= 0)
 		return relation->without_old_value;
-	struct tuple old, new;
+	struct tuple old = {0}, new = {0};
 	bool has_old = cursor_be(rows, 1) != 'N', has_new = operation != 'D';
 	if (has_old)
 		take_tuple(relation, rows, &old);
