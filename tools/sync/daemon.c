@@ -41,6 +41,7 @@ struct daemon {
 	bool is_connected; // when the source's thread starts
 	uint64_t
 		commits_at_loss; // plus 1, at the last loss of the log; the source's thread uses it
+	struct log_limit announcements;
 	_Atomic bool has_checked; // the thread of the checks sets it
 
 	// Only the checkpoint's thread uses these.
@@ -60,8 +61,10 @@ static int follow_once(struct daemon *daemon, struct error *error) {
 	const struct source_driver *driver = daemon->setup->driver;
 	struct source *source = &daemon->source;
 	struct queues *queues = &daemon->queues;
-	log_info("following the log from '%s'",
-		 position_format(log_place_resume(&source->place), queues->settings->source).text);
+	if (log_limit_allows(&daemon->announcements))
+		log_info("following the log from '%s'",
+			 position_format(log_place_resume(&source->place), queues->settings->source)
+				 .text);
 	queues->counters->source_up = 1;
 	int outcome = driver->follow(source, error);
 	queues->counters->source_up = 0;
@@ -74,6 +77,7 @@ static int follow_once(struct daemon *daemon, struct error *error) {
 	if (status < 0)
 		return status;
 	*error = cause;
+	source->queued_before.count = 0;
 	status = losses_skip_log(queues, &source->place, &source->fallback,
 				 outcome == SOURCE_OTHER_LOG, error);
 	// Without a pause, a log that fails at every place would have the servers flushed without
@@ -141,7 +145,7 @@ static void *run_check_thread(void *context) {
 		int status = check_once(daemon, &last, &error);
 		if (status == 0)
 			daemon->has_checked = true;
-		else if (status != -ECANCELED && !may_try_again(daemon, status))
+		else if (status < 0 && status != -ECANCELED && !may_try_again(daemon, status))
 			shutdown_request(stop, status, &error);
 	} while (!(settings->drain && daemon->has_checked) &&
 		 sleep_unless_shutdown(stop, settings->check_period_s * 1000));

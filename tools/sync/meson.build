@@ -43,6 +43,7 @@ sync = declare_dependency(
       'delivery/scan.c',
       'delivery/sender.c',
       'delivery/server_queue.c',
+      'kafka/compaction.c',
       'kafka/consumer.c',
       'kafka/debezium.c',
       'kafka/json_members.c',

@@ -28,7 +28,7 @@ ERRORS = pymysql.Error, psycopg2.Error
 def query(session, statement):
     with session.cursor() as cursor:
         cursor.execute(statement)
-        return tuple(cursor.fetchall()) if cursor.description else ()
+        return () if cursor.description is None else tuple(cursor.fetchall())
 
 
 class Database:

@@ -3,19 +3,78 @@
 
 """A topic in librdkafka's mock cluster, since neither Debian nor conda-forge has a broker."""
 
+import contextlib
 import ctypes
 import json
 import socket
+import socketserver
 import struct
+import threading
 from ctypes import c_char_p, c_void_p
 
 import confluent_kafka
 
 PARTITIONS = 4
+API_METADATA, API_VERSIONS, API_DESCRIBE_CONFIGS = 3, 18, 32
+TOPIC_AUTHORIZATION_FAILED = 29
+
+
+def _text(text):
+    return struct.pack(">h", len(text)) + text.encode()
+
+
+def _receive(link):
+    length = link.recv(4, socket.MSG_WAITALL)
+    return length and link.recv(int.from_bytes(length, "big"), socket.MSG_WAITALL)
+
+
+def _send(link, message):
+    link.sendall(struct.pack(">i", len(message)) + message)
+
+
+class _Describer(socketserver.ThreadingTCPServer):
+    """Stands before the mock's only broker, and answers DescribeConfigs, which the mock lacks."""
+
+    daemon_threads = True
+
+    def __init__(self, broker, configs):
+        super().__init__(("127.0.0.1", 0), self._serve)
+        self.broker, self.configs = broker, configs
+
+    def _describe(self, version):
+        entries = [_text(name) + _text(value) + bytes(7 if version else 3)
+                   for name, value in (self.configs or {}).items()]
+        code = 0 if self.configs else TOPIC_AUTHORIZATION_FAILED
+        return (struct.pack(">iihhb", 0, 1, code, -1, 2) + _text("changes")
+                + struct.pack(">i", len(entries)) + b"".join(entries))
+
+    def _amend(self, api, version, reply):
+        """Lists the new request, makes this broker the controller, and gives it our port."""
+        if api == API_VERSIONS and version < 3:
+            count = int.from_bytes(reply[6:10], "big")
+            start = struct.pack(">ihhh", count + 1, API_DESCRIBE_CONFIGS, 0, 1)
+            return reply[:6] + start + reply[10:]
+        if api == API_METADATA:
+            start = reply.index(b"mockCluster")
+            end = start + reply[start - 1] - (version >= 9)
+            reply = reply[:end] + struct.pack(">i", 1) + reply[end + 4:]
+        old, new = (b"127.0.0.1" + struct.pack(">i", port)
+                    for _, port in (self.broker, self.server_address))
+        return reply.replace(old, new)
+
+    def _serve(self, client, *_):
+        with contextlib.suppress(OSError), socket.create_connection(self.broker) as broker:
+            while request := _receive(client):
+                api, version = struct.unpack(">hh", request[:4])
+                if api == API_DESCRIBE_CONFIGS:
+                    _send(client, request[4:8] + self._describe(version))
+                else:
+                    _send(broker, request)
+                    _send(client, self._amend(api, version, _receive(broker)))
 
 
 class Topic:
-    def __init__(self, partitions=PARTITIONS, linger_ms=0):
+    def __init__(self, partitions=PARTITIONS, linger_ms=0, brokers=3):
         library = self.library = ctypes.CDLL("librdkafka.so.1")
         for name in "conf_new", "new", "mock_cluster_new":
             getattr(library, f"rd_kafka_{name}").restype = c_void_p
@@ -23,8 +82,8 @@ class Topic:
         settings = c_void_p(library.rd_kafka_conf_new())
         library.rd_kafka_conf_set(settings, b"log_level", b"0", None, 0)
         self.handle = c_void_p(library.rd_kafka_new(0, settings, None, 0))
-        self.cluster = c_void_p(library.rd_kafka_mock_cluster_new(self.handle, 3))
-        assert library.rd_kafka_mock_topic_create(self.cluster, b"changes", partitions, 3) == 0
+        self.cluster = c_void_p(library.rd_kafka_mock_cluster_new(self.handle, brokers))
+        assert library.rd_kafka_mock_topic_create(self.cluster, b"changes", partitions, brokers) == 0
         self.brokers = library.rd_kafka_mock_cluster_bootstraps(self.cluster).decode()
         self.producer = confluent_kafka.Producer({"bootstrap.servers": self.brokers,
                                                   "log_level": 0, "linger.ms": linger_ms})
@@ -34,6 +93,11 @@ class Topic:
         del self.producer
         self.library.rd_kafka_mock_cluster_destroy(self.cluster)
         self.library.rd_kafka_destroy(self.handle)
+
+    @property
+    def first_broker(self):
+        host, port = self.brokers.split(",")[0].split(":")
+        return host, int(port)
 
     def set_leader(self, partition, broker):
         assert self.library.rd_kafka_mock_partition_set_leader(
@@ -50,13 +114,11 @@ class Topic:
 
     def leave_gap(self):
         """Uses up an offset of partition 0 with a batch that has no record, as compaction would."""
-        self.set_leader(0, 1)
         body = struct.pack(">ibIhiqqqhii", 0, 2, 0, 0, 0, 0, 0, -1, -1, -1, 1)
         batch = struct.pack(">qi", 0, len(body)) + body
         produce = struct.pack(">hhihhhiih7siii", 0, 3, 1, -1, -1, 1, 1000, 1, 7, b"changes", 1, 0,
                               len(batch)) + batch
-        host, port = self.brokers.split(",")[0].split(":")
-        with socket.create_connection((host, int(port)), 10) as broker:
+        with socket.create_connection(self.first_broker, 10) as broker:
             broker.sendall(struct.pack(">i", len(produce)) + produce)
             assert broker.recv(4)
 
@@ -71,6 +133,19 @@ class Topic:
         total = sum(max(each.offset, 0) for each in consumer.committed(partitions, timeout=10))
         consumer.close()
         return total
+
+
+@contextlib.contextmanager
+def described_topic(configs):
+    """A topic whose configs the daemon can ask for. It is refused if they are None."""
+    with contextlib.closing(Topic(brokers=1)) as topic, \
+            _Describer(topic.first_broker, configs) as describer:
+        threading.Thread(target=describer.serve_forever, args=(0.01,)).start()
+        topic.section = topic.section.replace(topic.brokers, "%s:%d" % describer.server_address)
+        try:
+            yield topic
+        finally:
+            describer.shutdown()
 
 
 def debezium(op, before=None, after=None, connector="mysql", table="users", schemas=False):

@@ -272,8 +272,9 @@ def test_damaged_event_stops_or_flushes(primary, region):
     assert not region.survivors("user:1")
 
 
+@pytest.mark.parametrize("rotates", [False, True])
 @pytest.mark.sanitized
-def test_incident_is_a_loss_until_a_commit_follows(primary, region):
+def test_incident_is_a_loss(primary, region, rotates):
     """A table without transactions keeps the rows that did not fit in the log's cache."""
     primary.sql("ALTER TABLE app.users ENGINE = MyISAM")
     region.follow(primary.section + USERS)
@@ -282,10 +283,9 @@ def test_incident_is_a_loss_until_a_commit_follows(primary, region):
             primary.setting("max_binlog_stmt_cache_size", 4096), \
             pytest.raises(pymysql.MySQLError, match="max_binlog_stmt_cache_size"):
         primary.add_users(2000)
-    assert "failed to log" in region.drain()
-    assert not region.survivors("bystander")
-    primary.sql("DELETE FROM app.users WHERE id = 1")
+    primary.sql("FLUSH LOGS" if rotates else "DELETE FROM app.users WHERE id = 1")
     region.expect_loss("failed to log")
+    assert not region.survivors("bystander")
 
 
 @pytest.mark.sanitized

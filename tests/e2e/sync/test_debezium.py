@@ -3,9 +3,11 @@
 
 """Debezium's change events on Kafka. The records are made here, in the form of its guides."""
 
+import base64
+
 import pytest
 
-from .kafka import debezium
+from .kafka import debezium, described_topic
 from .rig import UPDATES, USERS
 
 pytestmark = pytest.mark.sanitized
@@ -44,8 +46,10 @@ def test_values_are_stored_by_their_rows_versions(topic, region):
           debezium("u", user(2, "long"), user(2, unavailable, 2), "postgresql"),
           debezium("d", user(3, "gone", 5)), debezium("r", None, user(3, "gone", 5)),
           debezium("c", None, user(4, "old", 5)),
-          debezium("u", None, user(4, "fell", 4), "postgresql"))
-    assert region.held([f"user:{number}" for number in range(1, 5)]) == {
+          debezium("u", None, user(4, "fell", 4), "postgresql"),
+          *(debezium("u", None, user(number, value), "postgresql") for number, value in enumerate(
+              [unavailable, [unavailable], base64.b64encode(unavailable.encode()).decode()], 5)))
+    assert region.held([f"user:{number}" for number in range(1, 8)]) == {
         b"user:1": b"read", b"user:2": b"long"}
 
 
@@ -78,11 +82,11 @@ def test_record_is_not_taken_for_a_raw_one(topic, region):
     assert region.survivors("product:1", "bystander") == ["bystander"]
 
 
-def test_records_that_compaction_has_removed_are_a_loss(topic, region):
-    topic.set_leader(0, 1)
-    drain(topic, region, BY_NAME, debezium("c", None, user(1, "first")))
-    region.plant("name:first", "bystander")
-    topic.leave_gap()
-    assert "compaction" in drain(topic, region, BY_NAME,
-                                 debezium("u", user(1, "second"), user(1, "third")))
-    assert region.survivors("name:first", "bystander") == ["bystander"]
+@pytest.mark.parametrize("policy", ["compact", "delete"])
+def test_gap_in_a_compacted_topic_is_a_loss(region, policy):
+    with described_topic({"cleanup.policy": policy}) as topic:
+        drain(topic, region, BY_NAME, debezium("c", None, user(1, "first")))
+        region.plant("name:first")
+        topic.leave_gap()
+        log = drain(topic, region, BY_NAME, debezium("u", user(1, "second"), user(1, "third")))
+    assert ("compaction" in log) == (not region.survivors("name:first")) == (policy == "compact")

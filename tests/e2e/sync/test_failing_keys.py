@@ -86,3 +86,15 @@ def test_too_many_failing_keys_are_a_reported_loss(primary, region, proxy):
         "--backlog-limit", "4k", "--on-loss", "stop", status=3)
     region.start("--backlog-limit", "4k")
     wait_until(lambda: old_keys(region) == set(), "the flush")
+
+
+def test_routers_backlog_goes_to_its_servers_when_it_leaves_the_file(primary, region, proxy):
+    region.follow("verify-rate = 0\n" + primary.section + USERS)
+    region.plant("user:1")
+    proxy.failing.add("user:1")
+    daemon = region.start()
+    primary.add_users(1)
+    region.wait_for_metric(f'deferred_changes{{server="{proxy.name}"}}', 1)
+    region.cluster_path.write_text(f"[pool p]\nservers = {region.servers[0].endpoint}\n")
+    daemon.reload()
+    daemon.wait_for(lambda: not region.survivors("user:1"), "the delete")

@@ -12,7 +12,7 @@ import pytest
 
 from harness import run, wait_until
 
-from .kafka import Topic
+from .kafka import Topic, described_topic
 
 pytestmark = pytest.mark.sanitized
 
@@ -134,18 +134,23 @@ def test_partition_without_a_leader_is_reported_and_holds_up_no_other(topic, reg
     assert "lost" not in daemon.log
 
 
-def test_pause_longer_than_a_tombstones_life_is_a_loss(topic, region):
-    """The mock gives no topic's settings, so the daemon assumes compaction with Kafka's default."""
-    region.follow(topic.section + RULE)
-    region.plant("k:a", "bystander")
-    position = region.position()
-    caught_up_s, rest = position["mark"].split(maxsplit=1)
-    for hours, survivors in (23, ["bystander", "k:a"]), (25, ["bystander"]):
-        position["mark"] = f"{int(caught_up_s) - 3600 * hours} {rest}"
+@pytest.mark.parametrize("configs, pause_s, is_loss", [
+    ({"cleanup.policy": "compact,delete", "delete.retention.ms": "600000"}, 500, False),
+    ({"cleanup.policy": "compact,delete", "delete.retention.ms": "600000"}, 700, True),
+    ({"cleanup.policy": "delete", "delete.retention.ms": "600000"}, 200_000, False),
+    (None, 23 * 3600, False), (None, 25 * 3600, True)])
+def test_pause_longer_than_a_tombstones_life_is_a_loss(region, configs, pause_s, is_loss):
+    with described_topic(configs) as topic:
+        region.follow(topic.section + RULE)
+        region.plant("k:a", "bystander")
+        position = region.position()
+        caught_up_s, rest = position["mark"].split(maxsplit=1)
+        position["mark"] = f"{int(caught_up_s) - pause_s} {rest}"
         region.position_path.write_text(json.dumps(position))
-        assert ("delete.retention.ms" in region.drain()) == (hours > 24)
-        assert region.survivors("k:a", "bystander") == survivors
-    assert "lost" not in region.drain()
+        log = region.drain()
+    assert ("delete.retention.ms" in log, "cannot describe" in log) == (is_loss, configs is None)
+    assert region.survivors("k:a", "bystander") == ["bystander", "k:a"][:2 - is_loss]
+    assert int(region.position()["mark"].split()[0]) >= int(caught_up_s)
 
 
 def test_broker_that_is_down_holds_up_no_other(topic, region):

@@ -54,7 +54,7 @@ def test_crash_without_sync_binlog_is_a_loss_and_a_shutdown_is_not(primary, regi
         assert "lost" not in region.drain()
         touch(primary, 1)
         primary.crash()
-        primary.start("--sync-binlog=0")
+        primary.start()
         region.expect_loss("crashed")
     finally:
         primary.sql("SET GLOBAL sync_binlog = 1")
@@ -102,7 +102,8 @@ def test_failover_is_a_loss_only_if_the_replica_lacks_what_was_read(primary, reg
         primary.reset()
         region.follow(primary.section + USERS)
         region.plant("user:1", "user:2", "user:3", "bystander")
-        daemon = region.start()
+        # The saved position then stays before the commit that the replica may lack.
+        daemon = region.start("--second-delete", 3600)
         replica.catch_up_with(primary)
         if is_behind:
             replica.stop_replicating()

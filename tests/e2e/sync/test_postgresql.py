@@ -84,7 +84,7 @@ def test_check_config_mends_a_partitioned_table_and_the_publication(postgresql, 
     postgresql.sql("DELETE FROM app.t WHERE id = 1")
     assert "lost" not in region.drain() and region.survivors("t:1", "t:2") == ["t:2"]
     postgresql.sql('TRUNCATE app."low part"')
-    region.expect_loss("app.t was rewritten")
+    region.expect_loss("app.t was truncated, rewritten")
     assert not region.survivors("t:2")
 
 
@@ -106,7 +106,8 @@ def test_table_that_cannot_be_followed_is_refused(postgresql, region, definition
      "ALTER PUBLICATION memlane_sync ADD TABLE app.users"],
     ["DROP PUBLICATION memlane_sync", "DELETE FROM app.users",
      "CREATE PUBLICATION memlane_sync FOR TABLE app.users"],
-    ["DROP TABLE app.users"]])
+    ["DROP TABLE app.users", "CREATE TABLE app.users (id int PRIMARY KEY)",
+     "ALTER PUBLICATION memlane_sync ADD TABLE app.users"]])
 def test_change_that_the_publication_missed_is_a_loss(postgresql, region, statements):
     postgresql.add_users(1)
     region.follow(postgresql.section + USERS)
@@ -236,3 +237,49 @@ def test_backlog_that_cannot_be_read_in_bulk_is_streamed(postgresql, region):
         assert "lost" not in region.drain()
     assert "exceeds temp_file_limit" in postgresql.process.log
     assert region.survivors("user:1", "bystander") == ["bystander"]
+
+
+def test_value_from_before_a_rewrite_does_not_outlive_its_flush(postgresql, region):
+    """The check finds the rewrite while the reader, which may not connect, is still before it."""
+    postgresql.add_users(1)
+    region.follow(postgresql.section + UPDATES)
+    postgresql.sql("UPDATE app.users SET name = 'ada', revision = 2", postgresql.convert_names,
+                   "ALTER ROLE memlane_sync NOREPLICATION")
+    try:
+        daemon = region.spawn(*region.command, "--metrics", region.metrics_port)
+        daemon.wait_for_log("rewritten")
+        region.wait_for_metric(f'prefix_flushes_total{{server="{region.servers[0].endpoint}"}}', 1)
+    finally:
+        postgresql.sql("ALTER ROLE memlane_sync REPLICATION")
+    region.wait_for_metric("changes_total", 1)
+    daemon.wait_for(lambda: region.position()["tables"]["rule users"] > 1, "the last flush")
+    assert not region.survivors("user:1")
+
+
+def test_long_transaction_reports_its_truncate_once(postgresql, region):
+    region.follow(postgresql.section + USERS)
+    postgresql.sql("BEGIN", "TRUNCATE app.users",
+                   "INSERT INTO app.users SELECT generate_series(1, 100000)", "COMMIT")
+    assert len(re.findall("was truncated$", region.drain(), re.MULTILINE)) == 1
+
+
+def test_dead_server_is_given_up_before_the_slot_is(postgresql, region):
+    region.lay_out(clusters=2)
+    region.follow(postgresql.section + USERS)
+    region.plant("bystander")
+    region.servers[1].kill()
+    daemon = region.start()
+    with postgresql.setting("max_slot_wal_keep_size", "'16MB'"):
+        postgresql.add_users(1)
+        write_wal(postgresql, 10)
+        daemon.wait_for_log("that server will be flushed.*near max_slot_wal_keep_size")
+        daemon.wait_for(lambda: postgresql.sql("CHECKPOINT", "SELECT FROM pg_replication_slots "
+                                               "WHERE safe_wal_size > 12e6"), "the slot to move")
+    assert region.survivors("bystander") and region.position()["servers"][1]["owes_flush"]
+
+
+def test_second_daemon_is_refused_the_slot(postgresql, region):
+    region.follow(postgresql.section + USERS)
+    region.start()
+    wait_until(lambda: postgresql.sql("SELECT FROM pg_replication_slots WHERE active"))
+    assert "its own slot" in region.drain("--position", region.directory / "other", status=2)

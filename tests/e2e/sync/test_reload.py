@@ -120,10 +120,25 @@ def test_memcached_is_emptied_since_it_cannot_flush_a_prefix(primary, region, st
 def test_server_that_forbids_flushes_still_gets_deletes(primary, region, start_memlane):
     region.servers.append(start_memlane("-F"))
     region.cluster_path.write_text(f"[pool p]\nservers = {region.servers[0].endpoint}\n")
-    region.follow(primary.section + USERS)
-    region.plant("user:1", "user:2")
-    daemon = region.start()
-    primary.sql("TRUNCATE app.users")
-    region.wait_for_metric(f'owes_flush{{server="{region.servers[0].endpoint}"}}', 1)
-    primary.add_users(1)
-    daemon.wait_for(lambda: region.survivors("user:1", "user:2") == ["user:2"], "the delete")
+    primary.add_table("t")
+    region.follow(primary.section + USERS + "[rule t]\ntable = app.t\nkey = t:${id}\n")
+    keys = [f"user:{number}" for number in range(1, 5001)]
+    region.plant(*keys)
+    primary.sql("TRUNCATE app.t")
+    primary.add_users(len(keys))
+    with region.servers[0].frozen():
+        daemon = region.start()
+        region.wait_for_metric("changes_total", len(keys))
+    daemon.wait_for(lambda: not region.survivors(*keys), "the deletes behind the flush")
+    assert region.metrics()[f'owes_flush{{server="{region.servers[0].endpoint}"}}'] == 1
+
+
+def test_keys_of_a_rule_whose_table_was_mistyped_are_flushed(database, region):
+    region.follow(database.section + USERS)
+    region.configure(database.section + USERS.replace("app.users", "app.user"))
+    database.add_users(1)
+    assert "app.user" in region.drain()
+    region.plant("user:1", "bystander")
+    region.configure(database.section + USERS)
+    region.expect_loss("hidden from the log until now")
+    assert region.survivors("user:1", "bystander") == ["bystander"]

@@ -165,12 +165,12 @@ static void xa_and_rollbacks_are_flagged(UNUSED void **state) {
 
 static void hidden_changes_are_losses(UNUSED void **state) {
 	expect_log("losses",
-		   "0-1-1: lost a statement such as TRUNCATE or ALTER, or one under "
-		   "binlog_format=STATEMENT, may have changed app.users and logged no rows\n"
+		   "0-1-1: lost INSERT may have changed app.users, and was logged as a statement "
+		   "without its rows\n"
 		   "0-1-2: lost a change to app.users lacks 'name': binlog_row_image was "
 		   "not FULL, or templates cannot use its type\n"
-		   "0-1-3: lost a statement such as TRUNCATE or ALTER, or one under "
-		   "binlog_format=STATEMENT, may have changed app.users and logged no rows\n"
+		   "0-1-3: lost ALTER may have changed app.users, and was logged as a statement "
+		   "without its rows\n"
 		   "0-1-4: lost a change to app.users was logged when it had no column 'name'\n");
 	expect_log("no_metadata", "0-1-1: lost a change to app.users was logged without "
 				  "binlog_row_metadata=FULL\n");

@@ -16,6 +16,7 @@
 
 #define VISIBILITY_PAUSE_LIMIT_US 20000
 #define IDLE_CHECK_MS 1000
+#define DURABLE_CONDITION "@@sync_binlog = 1 AND @@innodb_flush_log_at_trx_commit IN (1, 3)"
 // A transaction with more changes than this is queued in parts.
 #define TRANSACTION_LIMIT_BYTES (64 * MEBIBYTE)
 
@@ -37,7 +38,7 @@ struct binlog {
 	// Prepared transactions are held only in memory, so the next connection must read again
 	// from before the oldest of them.
 	TAILQ_HEAD(, prepared) prepared;
-	struct position queued_before; // by the connection before this one
+
 	struct visible_log visible;
 	uint64_t idle_check_ms; // when to look again at a log that sends only heartbeats
 	bool was_behind; // at the last such look, and the stream has not moved since
@@ -82,7 +83,8 @@ static int query_variables(struct binlog *binlog, struct error *error) {
 	int status = database_query(
 		&binlog->queries,
 		SPAN("SELECT @@global.server_id, @@global.binlog_checksum <> 'NONE', "
-		     "@@global.sql_mode NOT LIKE '%NO_BACKSLASH_ESCAPES%', @@log_bin"),
+		     "@@global.sql_mode NOT LIKE '%NO_BACKSLASH_ESCAPES%', "
+		     "@@log_bin, " DURABLE_CONDITION),
 		error);
 	MYSQL_ROW row = binlog->queries.row;
 	if (row == NULL)
@@ -90,6 +92,7 @@ static int query_variables(struct binlog *binlog, struct error *error) {
 	binlog->parser.server_id = (uint32_t)strtoul(row[0], NULL, 10);
 	binlog->parser.has_checksums = row[1][0] == '1';
 	binlog->parser.backslash_escapes = row[2][0] == '1';
+	binlog->parser.is_durable = row[4][0] == '1';
 	return row[3][0] == '1'
 		       ? 0
 		       : error_set(error, -EAGAIN, "the server has no binary log; set log_bin");
@@ -186,7 +189,7 @@ static int complete_xa(struct binlog *binlog, struct transaction *transaction,
 		prepared = TAILQ_NEXT(prepared, link);
 	if (prepared == NULL) {
 		if (!transaction->rolls_back_xa &&
-		    !position_has(&binlog->queued_before, &transaction->gtid))
+		    !position_has(&binlog->source->queued_before, &transaction->gtid))
 			loss_note(&transaction->collector.loss, ALL_KEYS,
 				  "an XA transaction was prepared before the daemon's first run, "
 				  "or in a gap");
@@ -230,12 +233,11 @@ static int end_transaction(struct binlog *binlog, struct span event, struct erro
 // come, so the changes so far go as deletes, which are right either way.
 static int queue_if_large(struct binlog *binlog, struct error *error) {
 	struct transaction *transaction = &binlog->parser.transaction;
-	struct buffer *changes = &transaction->collector.changes;
-	if (changes->length <= TRANSACTION_LIMIT_BYTES || !transaction->is_open ||
-	    transaction->prepares_xa)
+	if (transaction->collector.changes.length <= TRANSACTION_LIMIT_BYTES ||
+	    !transaction->is_open || transaction->prepares_xa)
 		return 0;
 	int status = queue_changes(binlog, &transaction->collector, true, error);
-	buffer_truncate(changes, 0);
+	collector_clear(&transaction->collector);
 	return status;
 }
 
@@ -278,16 +280,24 @@ static int take_event(struct binlog *binlog, struct error *error) {
 	return status;
 }
 
+static int check_place(struct binlog *binlog, const struct log_place *place, struct error *error) {
+	int status = mark_verify(&place->mark, &binlog->parser, &binlog->queries, error);
+	return status != 0
+		       ? MIN(status, 0)
+		       : binlog->dialect->check_position(&binlog->queries, &place->position, error);
+}
+
 static int binlog_follow(struct source *source, struct error *error) {
 	struct binlog *binlog = source->state;
 	struct log_place *place = &source->place;
-	int status = mark_verify(&place->mark, &binlog->parser, &binlog->queries, error);
-	if (status == 0)
-		status = binlog->dialect->check_position(&binlog->queries, &place->position, error);
+	int status = check_place(binlog, place, error);
+	if (status == 0 && source_furthest(source) != place)
+		status = check_place(binlog, source_furthest(source), error);
 	if (status < 0)
 		return status;
 	if (place->rereads) {
-		position_copy(&binlog->queued_before, &place->position);
+		if (position_covers(&place->position, &source->queued_before))
+			position_copy(&source->queued_before, &place->position);
 		position_copy(&place->position, &place->earlier);
 		place->rereads = false;
 	}

@@ -13,6 +13,7 @@ struct event_parser {
 	// The caller sets these to the server's global values.
 	uint32_t server_id;
 	bool backslash_escapes;
+	bool is_durable; // a crash leaves the log and the tables with the same commits
 	bool has_checksums; // until a file's format description says otherwise
 
 	struct file_position end; // of the last event that gave its end

@@ -45,9 +45,11 @@ static int query_end(struct database *database, const struct visible_log *visibl
 			  : MIN(found, 0);
 }
 
-// `state` lists the log's last GTID for each pair of domain and server. One GTID of ours that it
-// covers is enough, because an operator can drop an unused domain from the state.
-static bool state_covers_any(struct span state, const struct position *read) {
+// `state` lists the log's last GTID for each pair of domain and server. It must cover ours in each
+// domain that it has. It need not have them all, because an operator can drop an unused one.
+static bool state_covers(struct span state, const struct position *read) {
+	bool is_listed[POSITION_ENTRY_LIMIT] = {0};
+	size_t listed_count = 0, covered_count = 0;
 	while (state.length > 0) {
 		struct position one;
 		if (!position_parse(&one, SOURCE_MARIADB, span_take_until(&state, SPAN(","))) ||
@@ -55,10 +57,14 @@ static bool state_covers_any(struct span state, const struct position *read) {
 			continue;
 		const struct commit_id *last = one.last,
 				       *ours = position_find(read, last->partition);
-		if (ours && ours->server_id == last->server_id && ours->sequence <= last->sequence)
-			return true;
+		if (ours == NULL)
+			continue;
+		listed_count += !is_listed[ours - read->last];
+		is_listed[ours - read->last] = true;
+		covered_count +=
+			ours->server_id == last->server_id && ours->sequence <= last->sequence;
 	}
-	return read->count == 0;
+	return read->count == 0 || (covered_count > 0 && covered_count == listed_count);
 }
 
 // After RESET MASTER the server accepts any position for its empty log, and sends a reader of the
@@ -66,7 +72,7 @@ static bool state_covers_any(struct span state, const struct position *read) {
 static int check_position(struct database *database, const struct position *read,
 			  struct error *error) {
 	int status = database_query(database, SPAN("SELECT @@gtid_binlog_state"), error);
-	if (database->row != NULL && !state_covers_any(span_of(database->row[0]), read))
+	if (database->row != NULL && !state_covers(span_of(database->row[0]), read))
 		return error_set(error, SOURCE_OTHER_LOG,
 				 "the binary log no longer has the saved position: it was reset, "
 				 "or is another server's");

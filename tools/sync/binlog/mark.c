@@ -15,13 +15,18 @@ enum mark_number {
 	MARK_FILE_TIME_S,
 	MARK_EVENT_OFFSET, // 0 if no transaction of the file has been read
 	MARK_EVENT_HASH,
+	MARK_IS_DURABLE,
 };
 
 struct search {
 	const uint64_t *mark;
 	char file[PATH_MAX];
-	uint64_t files_to_check; // for how they end, from the marked one on
+	uint64_t later_files; // than the one that is being read
+	bool is_mariadb;
+	bool checks_for_crash;
 	bool has_found_file, has_found_event;
+	bool has_found_gtid; // from which the stream will go on
+	bool has_found_incident; // since the last GTID
 	bool last_ends_file;
 };
 
@@ -35,6 +40,7 @@ void mark_file(struct log_mark *mark, const struct event_parser *parser) {
 	struct log_mark file = {{parser->server_id, parser->end.file_number, parser->file_time_s}};
 	if (memcmp(mark, &file, MARK_EVENT_OFFSET * sizeof(file.numbers[0])) != 0)
 		*mark = file;
+	mark->numbers[MARK_IS_DURABLE] = parser->is_durable;
 }
 
 void mark_event(struct log_mark *mark, const struct event_parser *parser, struct span event) {
@@ -54,7 +60,8 @@ static int report_other_log(struct error *error) {
 
 static int report_crash(struct error *error) {
 	return error_set(error, SOURCE_OTHER_LOG,
-			 "the server crashed, and without sync_binlog=1 its log may lack commits");
+			 "the server crashed, and did not sync each commit, so its log and its "
+			 "tables may differ");
 }
 
 // Returns 1 if the log has the marked file, or 0 if that was purged.
@@ -66,17 +73,32 @@ static int find_file(struct search *search, struct database *queries, struct err
 		if (last == marked)
 			snprintf(search->file, sizeof(search->file), "%s", queries->row[0]);
 	}
-	if (status == 0)
-		status = database_query(queries,
-					SPAN("SELECT 1 FROM DUAL WHERE @@sync_binlog <> 1"), error);
 	if (status < 0 || last < marked)
 		return status < 0 ? status : report_other_log(error);
-	search->files_to_check = queries->row != NULL ? last - marked : 0;
+	search->later_files = last - marked;
 	return search->file[0] != '\0';
 }
 
-// A server that stops or turns to a new file says so in the last event of the old one. After a
-// crash, the next file's format description follows some other event.
+// A server that stops or turns to a new file says so in the last event of the old one, and one that
+// crashes does not. MariaDB's stream begins in the last file that it can, so it would leave out an
+// incident that no commit of its own file follows.
+static int turn_to_next_file(struct search *search, struct error *error) {
+	if (search->checks_for_crash && !search->last_ends_file)
+		return report_crash(error);
+	if (search->has_found_incident)
+		return error_set(error, SOURCE_OTHER_LOG,
+				 "the server says that it failed to log some changes");
+	search->later_files--;
+	search->last_ends_file = false;
+	return 0;
+}
+
+static bool is_over(const struct search *search) {
+	bool checks_for_incident = search->is_mariadb && !search->has_found_gtid;
+	return search->has_found_event &&
+	       (search->later_files == 0 || !(search->checks_for_crash || checks_for_incident));
+}
+
 static int take_event(struct search *search, struct span bytes, struct error *error) {
 	struct log_event event = event_of(bytes);
 	if (event.type == FORMAT_DESCRIPTION_EVENT && !search->has_found_file) {
@@ -91,16 +113,21 @@ static int take_event(struct search *search, struct span bytes, struct error *er
 		return hash_of(bytes) == search->mark[MARK_EVENT_HASH] ? 0
 								       : report_other_log(error);
 	}
-	if (event.type == FORMAT_DESCRIPTION_EVENT && !search->last_ends_file)
-		return report_crash(error);
-	search->files_to_check -= event.type == FORMAT_DESCRIPTION_EVENT;
+	if (event.type == FORMAT_DESCRIPTION_EVENT)
+		return turn_to_next_file(search, error);
+	if (event.type == GTID_EVENT || event.type == GTID_LOG_EVENT ||
+	    event.type == GTID_TAGGED_LOG_EVENT) {
+		search->has_found_gtid = search->mark[MARK_EVENT_OFFSET] != 0;
+		search->has_found_incident = false;
+	}
+	search->has_found_incident |= event.type == INCIDENT_EVENT && search->is_mariadb;
 	search->last_ends_file = event.type == STOP_EVENT || event.type == ROTATE_EVENT;
 	return 0;
 }
 
 static int search_log(struct search *search, struct database *stream, struct error *error) {
 	int status = 0;
-	while (status == 0 && (!search->has_found_event || search->files_to_check > 0)) {
+	while (status == 0 && !is_over(search)) {
 		struct span event;
 		status = stream_take_event(stream, &event, error);
 		if (status == 0)
@@ -116,7 +143,10 @@ static int search_log(struct search *search, struct database *stream, struct err
 int mark_verify(const struct log_mark *mark, const struct event_parser *parser,
 		struct database *queries, struct error *error) {
 	const struct sync_settings *settings = parser->rows.settings;
-	struct search search = {.mark = mark->numbers};
+	struct search search = {.mark = mark->numbers,
+				.is_mariadb = settings->source == SOURCE_MARIADB,
+				.checks_for_crash =
+					!parser->is_durable || !mark->numbers[MARK_IS_DURABLE]};
 	if (search.mark[MARK_FILE_NUMBER] == 0 || search.mark[MARK_SERVER_ID] != parser->server_id)
 		return 0;
 	int status = find_file(&search, queries, error);

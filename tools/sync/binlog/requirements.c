@@ -35,10 +35,10 @@ static int query_about_table(struct check *check, const char *select, const stru
 	return database_query(&check->database, buffer_span(&check->sql), check->error);
 }
 
-static void need_grant(struct check *check, const char *privilege, struct span object) {
+static void need_grant(struct check *check, const char *privilege) {
 	findings_add(check->findings, FINDING_FAULT, ALL_KEYS,
-		     "the account lacks a privilege; run: GRANT %s ON %.*s TO %s", privilege,
-		     SPAN_FORMAT(object), check->account);
+		     "the account lacks a privilege; run: GRANT %s ON *.* TO %s", privilege,
+		     check->account);
 }
 
 static int find_account(struct check *check) {
@@ -60,7 +60,7 @@ static int check_may_replicate(struct check *check) {
 		may |= strstr(row[0], "REPLICATION SLAVE") ||
 		       strstr(row[0], "ALL PRIVILEGES ON *.*");
 	if (status == 0 && !may)
-		need_grant(check, "REPLICATION SLAVE", SPAN("*.*"));
+		need_grant(check, "REPLICATION SLAVE");
 	return status;
 }
 
@@ -74,7 +74,7 @@ static int find_whether_replica(struct check *check) {
 	int status = query(check, sql);
 	check->is_replica = check->database.row != NULL;
 	if (status == -EINVAL && !check->is_mysql)
-		need_grant(check, "SLAVE MONITOR", SPAN("*.*"));
+		need_grant(check, "SLAVE MONITOR");
 	return status == -EINVAL ? 0 : status;
 }
 
@@ -114,6 +114,7 @@ static void need_variable(struct check *check, const struct variable *variable) 
 static int check_variables(struct check *check) {
 	bool has_rules = check->settings->rule_count > 0, mysql = check->is_mysql;
 	bool comments = check->settings->database.has_directives;
+	static const char for_crashes[] = "or else each crash of it flushes the caches";
 	static const char for_comments[] = "to log comments, unless you set comments = no";
 	// clang-format off
 	const struct variable variables[] = {
@@ -141,7 +142,9 @@ static int check_variables(struct check *check) {
 		 " WHERE variable_name = 'wsrep_on' AND variable_value = 'ON')",
 		 "log_slave_updates=ON", REMEDY_RESTART, "to log the writes of other Galera nodes"},
 		{true, FINDING_ADVICE, "@@sync_binlog <> 1", "sync_binlog=1", REMEDY_SET,
-		 "or else each crash of it flushes the caches"},
+		 for_crashes},
+		{true, FINDING_ADVICE, "@@innodb_flush_log_at_trx_commit NOT IN (1, 3)",
+		 "innodb_flush_log_at_trx_commit=1", REMEDY_SET, for_crashes},
 	};
 	// clang-format on
 	int status = 0;
@@ -169,8 +172,7 @@ static int check_filters(struct check *check) {
 	const struct sync_settings *settings = check->settings;
 	int status = database_query_log_status(&check->database, check->error);
 	if (status == -EINVAL)
-		need_grant(check, check->is_mysql ? "REPLICATION CLIENT" : "BINLOG MONITOR",
-			   SPAN("*.*"));
+		need_grant(check, check->is_mysql ? "REPLICATION CLIENT" : "BINLOG MONITOR");
 	MYSQL_ROW row = check->database.row;
 	struct span only = span_of(row && row[2] ? row[2] : "");
 	struct span ignored = span_of(row && row[3] ? row[3] : "");
@@ -279,12 +281,24 @@ static int check_table(struct check *check, const struct rule *rule) {
 	}
 	if (status != -EINVAL)
 		return status;
-	check->findings->tables.of[rule->index] = TABLE_UNCHECKED;
+	// If the name is mistyped, the table that was meant goes unwatched.
 	if (mysql_errno(check->database.connection) == ER_TABLEACCESS_DENIED_ERROR)
-		need_grant(check, "SELECT", quoted);
+		findings_add(check->findings, FINDING_HIDES, rule->index,
+			     "the account cannot see a table %s, so check its name or grant it; "
+			     "run: GRANT SELECT ON %.*s TO %s",
+			     rule->qualified_table, SPAN_FORMAT(quoted), check->account);
 	else
-		findings_add(check->findings, FINDING_FAULT, rule->index, "%s", check->error->text);
+		findings_add(check->findings, FINDING_HIDES, rule->index, "%s", check->error->text);
 	return 0;
+}
+
+static int find_end(struct check *check) {
+	int status = query(check, check->is_mysql ? "SELECT @@global.gtid_executed"
+						  : "SELECT @@gtid_binlog_pos");
+	if (status == 0)
+		position_parse(&check->findings->end, check->settings->source,
+			       span_of(check->database.row[0]));
+	return status;
 }
 
 int requirements_check(const struct sync_settings *settings, struct findings *findings,
@@ -302,6 +316,8 @@ int requirements_check(const struct sync_settings *settings, struct findings *fi
 		status = steps[i](&check);
 	for (size_t i = 0; i < settings->rule_count && status == 0; i++)
 		status = check_table(&check, settings->rules[i]);
+	if (status == 0)
+		status = find_end(&check);
 	database_close(&check.database);
 	return status;
 }

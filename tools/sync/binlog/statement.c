@@ -241,6 +241,10 @@ static struct token take_verb(struct statement *statement) {
 					 : verb;
 }
 
+struct span statement_verb(struct statement statement) {
+	return take_verb(&statement).text;
+}
+
 bool statement_changes_rows(struct statement statement, struct span schema, struct span table) {
 	struct token verb = take_verb(&statement);
 	if (is_among(verb, "CREATE") && statement_begins_with(statement, "OR")) {

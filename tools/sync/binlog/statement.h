@@ -24,6 +24,9 @@ bool statement_take_directive(struct statement *statement, struct span *directiv
 // Whether the statement's first word is this one, in either letter case.
 bool statement_begins_with(struct statement statement, const char *word);
 
+// Its first word, such as TRUNCATE.
+struct span statement_verb(struct statement statement);
+
 // Whether running the statement can change the table's rows, or what SELECT shows of them. In doubt
 // it says yes, which costs a flush, where a wrong no would leave stale values.
 bool statement_changes_rows(struct statement statement, struct span schema, struct span table);

@@ -110,9 +110,9 @@ static void check_for_unlogged_rows(struct loss *loss, const struct sync_setting
 		const struct rule *rule = settings->rules[i];
 		if (statement_changes_rows(statement, rule->schema, rule->table))
 			loss_note(loss, i,
-				  "a statement such as TRUNCATE or ALTER, or one under "
-				  "binlog_format=STATEMENT, may have changed %s and logged no rows",
-				  rule->qualified_table);
+				  "%.*s may have changed %s, and was logged as a statement without "
+				  "its rows",
+				  SPAN_FORMAT(statement_verb(statement)), rule->qualified_table);
 	}
 }
 

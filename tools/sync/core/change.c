@@ -98,10 +98,14 @@ void collector_free(struct collector *collector) {
 	buffer_free(&collector->value);
 }
 
-void collector_begin(struct collector *collector, uint64_t made_ms) {
+void collector_clear(struct collector *collector) {
 	buffer_truncate(&collector->changes, 0);
 	if (collector->loss.happened)
 		collector->loss = (struct loss){0};
+}
+
+void collector_begin(struct collector *collector, uint64_t made_ms) {
+	collector_clear(collector);
 	collector->read_ms = clock_steady_ms();
 	collector->counters->source_lag_seconds = (MAX(clock_wall_ms(), made_ms) - made_ms) / 1000;
 }

@@ -49,6 +49,7 @@ bool change_unpack(struct span *list, struct change *change);
 struct collector {
 	struct sync_counters *counters;
 	bool is_scan; // keep only sets: a scan fills the caches, and leaves deletes to the log
+	bool makes_deletes; // also for a rule that updates, since the row is not whole
 	bool may_be_misnumbered; // given to each change, as is `read_ms`
 	uint64_t read_ms;
 	struct buffer changes;
@@ -61,7 +62,10 @@ struct collector {
 struct collector collector_make(struct sync_counters *counters);
 void collector_free(struct collector *collector);
 
-// Drops what has been collected, for a commit that is read now and was made at `made_ms`, Unix
+// Drops what has been collected.
+void collector_clear(struct collector *collector);
+
+// The same, for a commit that is read now and was made at `made_ms`, Unix
 // time.
 void collector_begin(struct collector *collector, uint64_t made_ms);
 

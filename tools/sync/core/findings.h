@@ -8,6 +8,7 @@
 
 #include "common/base/buffer.h"
 #include "sync/core/loss.h"
+#include "sync/core/position.h"
 
 enum finding_kind {
 	FINDING_ADVICE, // the daemon works, but would work better
@@ -34,6 +35,8 @@ struct findings {
 	struct table_states tables;
 	uint64_t stuck_partitions;
 	uint64_t retained_wal_bytes;
+	bool is_near_log_limit; // past which the database drops what the daemon has yet to confirm
+	struct position end; // of the log, once the tables were checked; empty if not known
 };
 
 // End it with findings_free().

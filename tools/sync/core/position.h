@@ -78,7 +78,7 @@ bool position_parse(struct position *position, enum source_kind kind, struct spa
 // numbers with it, by which it can tell that the log is still the one that it read. Each source
 // names them in an enum of its own. All are 0 if it has none yet.
 struct log_mark {
-	uint64_t numbers[5];
+	uint64_t numbers[6];
 };
 
 // All that a source needs in order to go on reading.

@@ -247,7 +247,7 @@ static struct change make_change(const struct rule *rule, enum change_kind kind,
 				 const struct span *row, const struct span *previous,
 				 struct collector *collector) {
 	struct change change = {.kind = kind, .key = key, .flags = (uint32_t)rule->flags};
-	if (rule->action == ACTION_INVALIDATE)
+	if (rule->action == ACTION_INVALIDATE || collector->makes_deletes)
 		return change_as_delete(&change);
 	if (!read_version(rule, row, &change.version))
 		return reject_version(rule, &change, "is not a number above 0", collector);

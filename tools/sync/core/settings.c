@@ -301,6 +301,13 @@ static int choose_source(struct sync_settings *settings, struct error *error) {
 		settings->source = kind;
 		count++;
 	}
+	for (const struct config_entry *entry = settings->config.entries;
+	     entry != NULL && count == 0; entry = entry->next)
+		if (strcmp(entry->section, "sync") != 0 &&
+		    !span_starts_with(span_of(entry->section), SPAN("rule ")))
+			return config_refuse(&settings->config, entry->section_line, error,
+					     "[%s] is no source; write " SOURCE_SECTIONS,
+					     entry->section);
 	if (count != 1)
 		return error_set(error, -EINVAL,
 				 "%s needs one source: settings under " SOURCE_SECTIONS,

@@ -61,6 +61,17 @@ static void read_tables(struct queues *queues, const json_t *tables) {
 	}
 }
 
+static bool read_furthest(struct queues *queues, json_t *member) {
+	const char *text;
+	json_t *mark;
+	queues->is_behind_earlier_run = member != NULL;
+	return member == NULL ||
+	       (json_unpack(member, "{s:s, s:o}", "position", &text, "mark", &mark) == 0 &&
+		position_parse(&queues->furthest.position, queues->settings->source,
+			       span_of(text)) &&
+		read_mark(&queues->furthest.mark, mark));
+}
+
 static bool read_positions(struct checkpoint *checkpoint, json_t *root) {
 	struct queues *queues = checkpoint->queues;
 	const struct sync_settings *settings = queues->settings;
@@ -88,7 +99,7 @@ static bool read_positions(struct checkpoint *checkpoint, json_t *root) {
 			json_object_get(scans, settings->rules[i]->name));
 	read_tables(queues, json_object_get(root, "tables"));
 	queues_advance(queues, &place);
-	return true;
+	return read_furthest(queues, json_object_get(root, "furthest"));
 }
 
 static int read_root(struct checkpoint *checkpoint, json_t *root, struct error *error) {
@@ -150,9 +161,14 @@ void checkpoint_close(struct checkpoint *checkpoint) {
 }
 
 // While the log is read again for a server that is behind, another's position stays where it was.
-static json_t *describe_server(const struct server_queue *queue, enum source_kind kind) {
+// A router's changes are for the servers behind it, so none of those is further than `router`, the
+// one that is furthest behind. It may be NULL.
+static json_t *describe_server(const struct server_queue *queue, const struct server_queue *router,
+			       enum source_kind kind) {
+	const struct server_queue *slower =
+		router != NULL && router->reached.step < queue->reached.step ? router : queue;
 	struct position position;
-	position_copy(&position, &queue->reached.place.position);
+	position_copy(&position, &slower->reached.place.position);
 	position_set_all(&position, &queue->skip_until);
 	return json_pack("{s:s, s:s, s:b}", "name", queue->server->name, "position",
 			 position_format(&position, kind).text, "owes_flush",
@@ -165,6 +181,17 @@ static json_t *describe_mark(const struct log_mark *mark) {
 	for (size_t i = 0; i < ARRAY_LENGTH(mark->numbers); i++)
 		buffer_append_format(&text, "%s%" PRIu64, i > 0 ? " " : "", mark->numbers[i]);
 	return json_stringn(text.data, text.length);
+}
+
+// NULL if no more has been read than `resume`.
+static json_t *describe_furthest(const struct queues *queues, const struct position *resume) {
+	const struct log_place *place =
+		queues->is_behind_earlier_run ? &queues->furthest : &queues->queued.place;
+	if (position_covers(resume, &place->position))
+		return NULL;
+	return json_pack("{s:s, s:o}", "position",
+			 position_format(&place->position, queues->settings->source).text, "mark",
+			 describe_mark(&place->mark));
 }
 
 static json_t *describe_tables(const struct sync_settings *settings,
@@ -184,14 +211,20 @@ static json_t *describe(struct checkpoint *checkpoint, struct position *resume, 
 	const struct sync_settings *settings = queues->settings;
 	json_t *servers = json_array(), *scans = json_object();
 	const struct progress *oldest = &queues->each[0].reached;
+	const struct server_queue *router = NULL, *end = queues->each + queues->count;
 	bool needs_scan = false;
-	for (struct server_queue *queue = queues->each; queue < queues->each + queues->count;
-	     queue++) {
+	for (struct server_queue *queue = queues->each; queue < end; queue++) {
 		queue_update_progress(queue, &queues->queued);
 		if (queue->reached.step < oldest->step)
 			oldest = &queue->reached;
+		if (queue->server->is_router &&
+		    (router == NULL || queue->reached.step < router->reached.step))
+			router = queue;
 		needs_scan |= queue->needs_scan;
-		if (json_array_append_new(servers, describe_server(queue, settings->source)) < 0) {
+	}
+	for (const struct server_queue *queue = queues->each; queue < end; queue++) {
+		if (json_array_append_new(servers,
+					  describe_server(queue, router, settings->source)) < 0) {
 			json_decref(servers);
 			servers = NULL;
 		}
@@ -206,11 +239,13 @@ static json_t *describe(struct checkpoint *checkpoint, struct position *resume, 
 			json_object_set_new(scans, settings->rules[i]->name,
 					    json_integer((json_int_t)scan->started_s));
 	}
-	return json_pack("{s:i, s:s, s:s*, s:s, s:o, s:o, s:o, s:o}", "format", FORMAT, "source",
-			 sync_source_name(settings->source), "topic", settings->kafka.topic,
-			 "resume", position_format(resume, settings->source).text, "servers",
-			 servers, "scans", scans, "mark", describe_mark(&oldest->place.mark),
-			 "tables", describe_tables(settings, &oldest->tables));
+	return json_pack("{s:i, s:s, s:s*, s:s, s:o, s:o, s:o, s:o, s:o*}", "format", FORMAT,
+			 "source", sync_source_name(settings->source), "topic",
+			 settings->kafka.topic, "resume",
+			 position_format(resume, settings->source).text, "servers", servers,
+			 "scans", scans, "mark", describe_mark(&oldest->place.mark), "tables",
+			 describe_tables(settings, &oldest->tables), "furthest",
+			 describe_furthest(queues, resume));
 }
 
 static bool sync_directory_of(const char *path) {

@@ -68,8 +68,11 @@ static int enqueue_for_former_owners(struct queues *queues, const struct change 
 
 int dispatch_changes(struct queues *queues, const struct collector *collector,
 		     const struct commit_id *commit, bool as_deletes, struct error *error) {
-	if (collector->changes.overflowed)
-		return error_set(error, -ENOMEM, "the changes of one commit do not fit in memory");
+	if (collector->changes.overflowed) {
+		struct loss loss = {0};
+		loss_note(&loss, ALL_KEYS, "the changes of one commit do not fit in memory");
+		return losses_flush(queues, &loss, commit, error);
+	}
 	struct span changes = buffer_span(&collector->changes);
 	int status = 0;
 	uint64_t count = 0;

@@ -34,23 +34,28 @@ static bool list_prefixes(const struct sync_settings *settings, const struct los
 	return !list->overflowed;
 }
 
+static bool affects_values(const struct sync_settings *settings, const struct loss *loss) {
+	for (size_t i = 0; i < settings->rule_count; i++)
+		if (loss_affects(loss, settings->rules[i]) &&
+		    settings->rules[i]->action == ACTION_UPDATE)
+			return true;
+	return false;
+}
+
 // A flush goes straight to the server, so it could overtake a value on its way through a router.
 static bool router_may_hold_values(const struct queues *queues, const struct loss *loss) {
-	bool has_values = false, router_is_busy = false;
-	for (size_t i = 0; i < queues->settings->rule_count; i++) {
-		const struct rule *rule = queues->settings->rules[i];
-		has_values |= loss_affects(loss, rule) && rule->action == ACTION_UPDATE;
-	}
+	bool router_is_busy = false;
 	for (const struct server_queue *queue = queues->each; queue < queues->each + queues->count;
 	     queue++)
 		router_is_busy |= queue->server->is_router && queue->completed < queue->added;
-	return has_values && router_is_busy;
+	return router_is_busy && affects_values(queues->settings, loss);
 }
 
 // What was lost: a commit, or else the log up to a position. With neither, every server lacks it.
 struct lost_part {
 	const struct commit_id *commit;
 	const struct position *until;
+	bool is_whole_log;
 };
 
 // Partitions interleave differently in each run, so each of two servers can lead in a different
@@ -89,7 +94,9 @@ static int flush_lost_keys(struct queues *queues, const struct loss *loss, struc
 	if (!any_lacks)
 		return 0;
 	struct buffer list = buffer_growing(16 * MEBIBYTE);
-	bool by_prefix = list_prefixes(queues->settings, loss, &list) &&
+	// Only the flush of a whole server is in the position file. One of a prefix relies on a
+	// restart finding the loss again, which it cannot once the old log's marks are replaced.
+	bool by_prefix = !part.is_whole_log && list_prefixes(queues->settings, loss, &list) &&
 			 !router_may_hold_values(queues, loss);
 	int status = queues_apply_loss_policy(queues, loss->cause,
 					      by_prefix ? describe_prefixes(buffer_span(&list)).text
@@ -132,13 +139,17 @@ int losses_skip_log(struct queues *queues, struct log_place *place, const struct
 	loss_note(&loss, ALL_KEYS, "%s", error->text);
 	queues_lock(queues);
 	const struct position *nearest = is_another ? NULL : nearest_saved_position(queues);
-	int status = flush_lost_keys(queues, &loss, (struct lost_part){.until = nearest}, error);
+	int status = flush_lost_keys(
+		queues, &loss, (struct lost_part){.until = nearest, .is_whole_log = is_another},
+		error);
 	if (status == 0) {
 		if (nearest == NULL)
 			position_copy(&place->position, fallback);
 		else
 			position_set_all(&place->position, nearest);
 		place->rereads = false;
+		queues->is_behind_earlier_run &= nearest != NULL;
+		queues->awaits_reader &= !is_another;
 		place->mark = is_another ? (struct log_mark){0} : place->mark;
 		for (size_t i = 0; i < queues->count && is_another; i++)
 			queues->each[i].skip_until.count = 0;
@@ -148,33 +159,74 @@ int losses_skip_log(struct queues *queues, struct log_place *place, const struct
 	return status;
 }
 
+// Compares the tables' states with those of the check before, and notes what is lost. Returns
+// whether any of that loss is new.
+static bool compare_tables(const struct queues *queues, struct table_states *tables,
+			   struct loss *loss) {
+	const struct sync_settings *settings = queues->settings;
+	bool is_new = loss->happened;
+	for (size_t i = 0; i < ARRAY_LENGTH(tables->of); i++) {
+		uint64_t before = queues->queued.tables.of[i];
+		if (loss->affects[i]) {
+			tables->of[i] = TABLE_HIDDEN;
+		} else if (before == TABLE_HIDDEN) {
+			loss_note(loss, i, "changes were hidden from the log until now");
+		} else if (before != TABLE_UNCHECKED && before != tables->of[i]) {
+			is_new = true;
+			loss_note(loss, i,
+				  "%s was truncated, rewritten, replaced or published anew",
+				  i < settings->rule_count ? settings->rules[i]->qualified_table
+							   : "a table");
+		}
+	}
+	return is_new;
+}
+
+// A check runs ahead of the reader, which may yet store values from before what it found. So the
+// tables count as hidden, and are flushed at each check, until the reader has passed that point.
+static bool await_reader(struct queues *queues, const struct findings *findings,
+			 const struct loss *loss, bool is_new) {
+	if (is_new || !queues->awaits_reader)
+		position_copy(&queues->awaited, &findings->end);
+	queues->awaits_reader = affects_values(queues->settings, loss) &&
+				!position_covers(&queues->queued.place.position, &queues->awaited);
+	return queues->awaits_reader;
+}
+
+// A server that is down holds back the saved position, and with it a slot. If the database gave the
+// slot up, every server would have to be flushed.
+static int release_log(struct queues *queues, struct error *error) {
+	int status = 0;
+	for (struct server_queue *queue = queues->each;
+	     queue < queues->each + queues->count && status == 0; queue++) {
+		if (!queue->is_down || queue->server->is_router ||
+		    queue_delivered(queue) == queue->added)
+			continue;
+		error_describe(error, "%s is down, and the slot is near max_slot_wal_keep_size",
+			       queue->server->name);
+		status = queues_apply_loss_policy(queues, *error, "that server", error);
+		queues_schedule_flush(queues, queue);
+	}
+	return status;
+}
+
 int losses_take_findings(struct queues *queues, const struct findings *findings,
 			 struct error *error) {
 	struct loss loss = findings->hidden;
 	struct table_states tables = findings->tables;
 	queues_lock(queues);
-	for (size_t i = 0; i < ARRAY_LENGTH(tables.of); i++) {
-		uint64_t before = queues->queued.tables.of[i];
-		if (findings->hidden.affects[i])
-			tables.of[i] = TABLE_HIDDEN;
-		else if (tables.of[i] == TABLE_UNCHECKED)
-			tables.of[i] = before;
-		else if (before == TABLE_HIDDEN)
-			loss_note(&loss, i, "changes were hidden from the log until now");
-		else if (before != TABLE_UNCHECKED && before != tables.of[i])
-			loss_note(&loss, i,
-				  "%s was rewritten, replaced, or published anew, which the log "
-				  "does not show",
-				  i < queues->settings->rule_count
-					  ? queues->settings->rules[i]->qualified_table
-					  : "a table");
-	}
+	bool awaits = await_reader(queues, findings, &loss, compare_tables(queues, &tables, &loss));
+	for (size_t i = 0; i < ARRAY_LENGTH(tables.of) && awaits; i++)
+		tables.of[i] = loss.affects[i] ? TABLE_HIDDEN : tables.of[i];
 	int status =
 		loss.happened ? flush_lost_keys(queues, &loss, (struct lost_part){0}, error) : 0;
+	if (status == 0 && findings->is_near_log_limit &&
+	    queues->settings->on_loss == ON_LOSS_FLUSH)
+		status = release_log(queues, error);
 	if (status == 0) {
 		queues->queued.tables = tables;
 		queues->queued.step++;
 	}
 	queues_unlock(queues);
-	return status;
+	return status < 0 ? status : awaits;
 }

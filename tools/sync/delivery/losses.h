@@ -18,6 +18,7 @@ int losses_flush(struct queues *queues, const struct loss *loss, const struct co
 int losses_skip_log(struct queues *queues, struct log_place *place, const struct position *fallback,
 		    bool is_another, struct error *error);
 
-// Flushes the keys of each rule whose changes are hidden, or were since the check before.
+// Flushes the keys of each rule whose changes are hidden, or were since the check before. Returns
+// whether the next check must flush them again.
 int losses_take_findings(struct queues *queues, const struct findings *findings,
 			 struct error *error);

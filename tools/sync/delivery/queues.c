@@ -171,6 +171,9 @@ void queues_advance_locked(struct queues *queues, const struct log_place *place)
 	ASSERT(holds_lock);
 	log_place_copy(&queues->queued.place, place);
 	queues->queued.step++;
+	if (queues->is_behind_earlier_run &&
+	    position_covers(&place->position, &queues->furthest.position))
+		queues->is_behind_earlier_run = false;
 	for (size_t i = 0; i < queues->count; i++)
 		position_drop_reached(&queues->each[i].skip_until, &place->position);
 }

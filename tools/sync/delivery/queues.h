@@ -46,6 +46,14 @@ struct queues {
 	pthread_mutex_t lock;
 	pthread_cond_t changed; // a queue has shrunk, its server is down, or the daemon stops
 	struct progress queued; // the source writes its place, and the checks its tables
+	// After a restart, the furthest place that an earlier run read. The caches may reflect all
+	// up to there, so the log must still hold that too. The source's thread writes these two.
+	bool is_behind_earlier_run;
+	struct log_place furthest;
+	// A flush for a check's finding must be repeated until the reader has come this far, since
+	// older values from the log can follow it. The thread of the checks writes these two.
+	bool awaits_reader;
+	struct position awaited;
 	struct position saved; // the position file's `resume`; the checkpoint writes it
 	bool chunk_is_open; // the scan writes it
 	uint64_t scan_epoch; // the sender raises it to have every table scanned again

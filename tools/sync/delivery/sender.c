@@ -306,7 +306,7 @@ static const struct memlane_result *complete_prefix_step(struct sender *sender,
 	if (log_limit_allows(&sender->warnings))
 		log_warning("%s cannot flush a prefix, so it will be emptied",
 			    sender->queue->server->name);
-	queue_replace_with_flush(sender->queue);
+	queue_widen_prefix_flushes(sender->queue);
 	return NULL;
 }
 

@@ -22,16 +22,20 @@ void queue_open(struct server_queue *queue, const struct memlane_server *server,
 	TAILQ_INIT(&queue->prefix_flushes);
 }
 
-void queue_close(struct server_queue *queue) {
-	byte_queue_free(&queue->changes);
-	byte_queue_free(&queue->deferred);
-	byte_queue_free(&queue->second_deletes);
+static void drop_prefix_flushes(struct server_queue *queue) {
 	for (struct prefix_flush *next, *each = TAILQ_FIRST(&queue->prefix_flushes); each;
 	     each = next) {
 		next = TAILQ_NEXT(each, link);
 		free(each);
 	}
 	TAILQ_INIT(&queue->prefix_flushes);
+}
+
+void queue_close(struct server_queue *queue) {
+	byte_queue_free(&queue->changes);
+	byte_queue_free(&queue->deferred);
+	byte_queue_free(&queue->second_deletes);
+	drop_prefix_flushes(queue);
 }
 
 static bool push(struct byte_queue *list, const struct change *change) {
@@ -173,6 +177,11 @@ void queue_step_prefix_flush(struct server_queue *queue, uint64_t cursor) {
 		flush->completed = flush->again_completed;
 	}
 	TAILQ_INSERT_TAIL(&queue->prefix_flushes, flush, link);
+}
+
+void queue_widen_prefix_flushes(struct server_queue *queue) {
+	drop_prefix_flushes(queue);
+	queue->owes_flush = true;
 }
 
 void queue_replace_with_flush(struct server_queue *queue) {

@@ -104,6 +104,8 @@ void queue_start_prefix_flush(struct server_queue *queue, const struct change *c
 // Records the answer to a step of the first of those. `cursor` is 0 if its walk is complete.
 void queue_step_prefix_flush(struct server_queue *queue, uint64_t cursor);
 
+// Owes the server a flush in place of those. Its other changes stay, in case it refuses that too.
+void queue_widen_prefix_flushes(struct server_queue *queue);
 // Drops all that waits, and owes the server a flush instead.
 void queue_replace_with_flush(struct server_queue *queue);
 bool queue_owes_any_flush(const struct server_queue *queue);

@@ -22,11 +22,17 @@ struct source {
 	struct log_place place; // from where to read next
 	bool is_first_run; // so `place` is empty
 	void *state; // the driver's
+	struct position queued_before; // the driver's too, and kept from one connection to the next
 
 	// connect() sets these.
 	struct position end; // of the log
 	struct position fallback; // where to start in a first run, or after a gap
 };
+
+// The furthest that the log has been read, by this run or an earlier one.
+static inline const struct log_place *source_furthest(const struct source *source) {
+	return source->queues->is_behind_earlier_run ? &source->queues->furthest : &source->place;
+}
 
 struct source_driver {
 	// Looks for all that would keep changes from the daemon, on a connection of its own.

@@ -9,7 +9,6 @@
 #define REQUEST_TIMEOUT_MS 10000
 // For an answer that the daemon can do without.
 #define SHORT_TIMEOUT_MS 2000
-#define DEFAULT_TOMBSTONE_LIFE_MS (24 * 3600 * 1000ULL)
 
 // The error leaves out librdkafka's own message, which quotes the value: it may be a password.
 static int load_properties(rd_kafka_conf_t *conf, const char *path, struct error *error) {
@@ -170,15 +169,21 @@ int consumer_query_bounds(const struct consumer *consumer, struct position *olde
 	return count;
 }
 
-static uint64_t tombstone_life_in(rd_kafka_event_t *reply) {
+void consumer_get_fetched_ends(const struct consumer *consumer, uint32_t partitions,
+			       struct position *ends) {
+	for (uint32_t i = 0; i < partitions; i++) {
+		int64_t low, high;
+		if (!rd_kafka_get_watermark_offsets(consumer->handle, consumer->settings->topic,
+						    (int32_t)i, &low, &high) &&
+		    high >= 0)
+			position_set(ends, (struct commit_id){.partition = i,
+							      .sequence = (uint64_t)high});
+	}
+}
+
+static uint64_t tombstone_life_in(const rd_kafka_ConfigResource_t *topic) {
 	size_t count = 0;
-	const rd_kafka_ConfigResource_t **resources =
-		reply != NULL && !rd_kafka_event_error(reply)
-			? rd_kafka_DescribeConfigs_result_resources(
-				  rd_kafka_event_DescribeConfigs_result(reply), &count)
-			: NULL;
-	const rd_kafka_ConfigEntry_t **entries =
-		count > 0 ? rd_kafka_ConfigResource_configs(resources[0], &count) : NULL;
+	const rd_kafka_ConfigEntry_t **entries = rd_kafka_ConfigResource_configs(topic, &count);
 	uint64_t life_ms = DEFAULT_TOMBSTONE_LIFE_MS, number;
 	for (size_t i = 0; entries != NULL && i < count; i++) {
 		const char *name = rd_kafka_ConfigEntry_name(entries[i]),
@@ -194,21 +199,41 @@ static uint64_t tombstone_life_in(rd_kafka_event_t *reply) {
 	return life_ms;
 }
 
-uint64_t consumer_query_tombstone_life_ms(const struct consumer *consumer) {
+static int read_configs(rd_kafka_event_t *reply, uint64_t *life_ms, struct error *error) {
+	rd_kafka_resp_err_t code =
+		reply != NULL ? rd_kafka_event_error(reply) : RD_KAFKA_RESP_ERR__TIMED_OUT;
+	size_t count = 0;
+	const rd_kafka_ConfigResource_t **topics =
+		code ? NULL
+		     : rd_kafka_DescribeConfigs_result_resources(
+			       rd_kafka_event_DescribeConfigs_result(reply), &count);
+	if (count > 0)
+		code = rd_kafka_ConfigResource_error(topics[0]);
+	if (code || count == 0)
+		return error_set(error,
+				 code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ? -EINVAL
+										      : -EAGAIN,
+				 "cannot describe the topic's configs: %s", rd_kafka_err2str(code));
+	*life_ms = tombstone_life_in(topics[0]);
+	return 0;
+}
+
+int consumer_query_tombstone_life(const struct consumer *consumer, uint64_t *life_ms,
+				  struct error *error) {
 	rd_kafka_ConfigResource_t *topic =
 		rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, consumer->settings->topic);
 	rd_kafka_AdminOptions_t *options =
 		rd_kafka_AdminOptions_new(consumer->handle, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
 	rd_kafka_queue_t *replies = rd_kafka_queue_new(consumer->handle);
-	rd_kafka_AdminOptions_set_request_timeout(options, SHORT_TIMEOUT_MS, NULL, 0);
+	rd_kafka_AdminOptions_set_request_timeout(options, REQUEST_TIMEOUT_MS / 2, NULL, 0);
 	rd_kafka_DescribeConfigs(consumer->handle, &topic, 1, options, replies);
 	rd_kafka_event_t *reply = rd_kafka_queue_poll(replies, REQUEST_TIMEOUT_MS);
-	uint64_t life_ms = tombstone_life_in(reply);
+	int status = read_configs(reply, life_ms, error);
 	rd_kafka_event_destroy(reply);
 	rd_kafka_queue_destroy(replies);
 	rd_kafka_AdminOptions_destroy(options);
 	rd_kafka_ConfigResource_destroy(topic);
-	return life_ms;
+	return status;
 }
 
 // librdkafka waits for a leader without a word, so a consumer cannot tell such a partition from an

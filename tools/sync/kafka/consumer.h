@@ -31,10 +31,15 @@ int consumer_count_partitions(const struct consumer *consumer, struct error *err
 int consumer_query_bounds(const struct consumer *consumer, struct position *oldest,
 			  struct position *end, struct error *error);
 
-// How long the topic keeps a tombstone: for ever if it is not compacted. If the brokers will not
-// say, it is taken to be compacted, with Kafka's default.
+// The next offset of each partition, as of the last fetch from it. This asks no broker.
+void consumer_get_fetched_ends(const struct consumer *consumer, uint32_t partitions,
+			       struct position *ends);
+
+// Gives how long the topic keeps a tombstone: for ever if it is not compacted.
 #define RETAINED_FOR_EVER UINT64_MAX
-uint64_t consumer_query_tombstone_life_ms(const struct consumer *consumer);
+#define DEFAULT_TOMBSTONE_LIFE_MS (24 * 3600 * 1000ULL)
+int consumer_query_tombstone_life(const struct consumer *consumer, uint64_t *life_ms,
+				  struct error *error);
 
 // Finds the partitions that cannot be read.
 int kafka_check(const struct sync_settings *settings, struct findings *findings,

@@ -7,9 +7,6 @@
 
 #include <jansson.h>
 
-// Debezium's stand-in for a long value that PostgreSQL left out of its log.
-#define UNAVAILABLE SPAN("\"__debezium_unavailable_value\"")
-
 // Each is JSON, and has no `data` if it is absent or null.
 struct change_event {
 	struct span op, before, after, source;
@@ -20,6 +17,7 @@ struct change_event {
 // The columns that a rule uses.
 struct row {
 	struct span values[RULE_COLUMN_LIMIT];
+	bool lacks_value; // of a column that is in no key
 	json_t *strings; // owns those that had escapes
 };
 
@@ -102,6 +100,15 @@ static bool to_text(struct span *value, struct row *row) {
 	return true;
 }
 
+// Debezium's stand-in for a long value that PostgreSQL left out of its log: as text, which may be
+// inside an array, or in base64 for a binary column.
+static bool is_unavailable(struct span value) {
+	const struct span text = SPAN("__debezium_unavailable_value");
+	return value.length > text.length &&
+	       (memmem(value.data, value.length, text.data, text.length) != NULL ||
+		span_equal(value, SPAN("\"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==\"")));
+}
+
 // A value that is unavailable is taken from `before`, if there is one. Returns a column that the
 // object lacks, or -1.
 static int read_row(const struct rule *rule, struct span object, const struct row *before,
@@ -112,9 +119,15 @@ static int read_row(const struct rule *rule, struct span object, const struct ro
 		int index = rule_find_column(rule, name);
 		if (index < 0)
 			continue;
-		bool is_available = !span_equal(value, UNAVAILABLE);
-		found[index] = is_available ? to_text(&value, row) : before != NULL;
-		row->values[index] = is_available || before == NULL ? value : before->values[index];
+		if (!is_unavailable(value)) {
+			found[index] = to_text(&value, row);
+			row->values[index] = value;
+		} else if (before != NULL && !before->lacks_value) {
+			found[index] = true;
+			row->values[index] = before->values[index];
+		} else {
+			row->lacks_value = found[index] = (size_t)index >= rule->key_column_count;
+		}
 	}
 	for (size_t i = 0; i < rule->column_count; i++)
 		if (!found[i])
@@ -162,6 +175,7 @@ static void apply_rule(const struct change_event *event, const struct rule *rule
 		lacking = find_unknown_old_value(event, rule, has_before ? &before : NULL);
 	if (lacking < 0 && has_after)
 		lacking = read_row(rule, event->after, has_before ? &before : NULL, &after);
+	collector->makes_deletes = after.lacks_value;
 	if (lacking < 0)
 		rule_apply(rule, has_before ? before.values : NULL, has_after ? after.values : NULL,
 			   collector);

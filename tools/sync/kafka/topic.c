@@ -6,7 +6,7 @@
 // progress, and as the start of a run that has no position file.
 
 #include "sync/delivery/source.h"
-#include "sync/kafka/consumer.h"
+#include "sync/kafka/compaction.h"
 #include "sync/kafka/moved_keys.h"
 #include "sync/kafka/record.h"
 
@@ -18,7 +18,6 @@
 // record.
 #define ADVANCE_INTERVAL_MS 50
 #define COMMIT_INTERVAL_MS 500
-#define LEAST_TOMBSTONE_LIFE_S 60
 
 enum mark_number {
 	MARK_CAUGHT_UP_S, // every record from before this Unix time has been read
@@ -41,12 +40,9 @@ struct kafka {
 	bool verifies_mark; // its partition is being read from the marked record on
 	struct position committed;
 	rd_kafka_queue_t *commit_reply; // NULL unless a commit is unanswered
-	// For each partition, when the reader was last at its end, or UINT64_MAX while it is.
-	uint64_t at_end_s[POSITION_ENTRY_LIMIT];
+	bool has_read; // a record, since the last advance
 	unsigned failed_checks; // in a row
-	bool knows_tombstone_life;
-	uint64_t tombstone_life_ms;
-	bool has_lost_to_compaction;
+	struct compaction compaction;
 	// While the reader catches up with a topic that may have gained partitions.
 	bool tracks_keys;
 	struct moved_keys moved_keys;
@@ -79,7 +75,12 @@ static void choose_fallback(struct kafka *kafka) {
 		if (!position_find(&source->end, partition) ||
 		    !position_find(&kafka->oldest, partition)) {
 			position_set(&kafka->oldest, saved);
-			position_set(&source->end, saved);
+			const struct commit_id *furthest =
+				position_find(&source_furthest(source)->position, partition);
+			position_set(&source->end,
+				     furthest != NULL && furthest->sequence > saved.sequence
+					     ? *furthest
+					     : saved);
 		}
 		const struct commit_id *oldest = position_find(&kafka->oldest, partition);
 		bool is_held =
@@ -117,6 +118,7 @@ static int kafka_connect(struct source *source, struct error *error) {
 		return status;
 	kafka->partitions = (uint32_t)status;
 	choose_fallback(kafka);
+	compaction_init(&kafka->compaction, &kafka->consumer, &source->end);
 	return source->is_first_run ? read_group_offsets(kafka, error) : 0;
 }
 
@@ -156,59 +158,42 @@ static void commit_offsets(struct kafka *kafka, bool wait) {
 	take_commit_reply(kafka, wait);
 }
 
-static uint64_t tombstone_life_ms(struct kafka *kafka) {
-	if (!kafka->knows_tombstone_life)
-		kafka->tombstone_life_ms = consumer_query_tombstone_life_ms(&kafka->consumer);
-	kafka->knows_tombstone_life = true;
-	return kafka->tombstone_life_ms;
-}
-
-// Compaction removes a tombstone after delete.retention.ms, and leaves the offsets around it valid.
-// So a reader that falls behind by that long may never see a delete.
-static int check_compaction(struct kafka *kafka, struct error *error) {
-	uint64_t now_s = clock_wall_ms() / 1000, caught_up_s = now_s;
-	uint64_t *marked_s = &kafka->mark.numbers[MARK_CAUGHT_UP_S];
-	for (uint32_t i = 0; i < kafka->partitions; i++)
-		caught_up_s = MIN(caught_up_s, kafka->at_end_s[i]);
-	// A reader that keeps up moves the mark once a check-period, and need not ask the brokers.
-	bool is_late = *marked_s != 0 &&
-		       now_s > *marked_s + kafka->settings->check_period_s + LEAST_TOMBSTONE_LIFE_S;
-	if (!is_late || (now_s - *marked_s) * 1000 < tombstone_life_ms(kafka)) {
-		*marked_s = *marked_s == 0 ? now_s : MAX(*marked_s, caught_up_s);
-		return 0;
-	}
+static int check_age(struct kafka *kafka, struct error *error) {
 	struct loss loss = {0};
-	loss_note(&loss, ALL_KEYS,
-		  "the daemon is further behind than delete.retention.ms, so compaction may have "
-		  "removed deletes");
-	int status = losses_flush(kafka->source->queues, &loss, NULL, error);
-	*marked_s = status == 0 ? now_s : *marked_s;
+	uint64_t caught_up_s = kafka->mark.numbers[MARK_CAUGHT_UP_S];
+	compaction_check_age(&kafka->compaction, &kafka->read, kafka->settings->check_period_s,
+			     &caught_up_s, &loss);
+	int status = loss.happened ? losses_flush(kafka->source->queues, &loss, NULL, error) : 0;
+	if (status == 0)
+		kafka->mark.numbers[MARK_CAUGHT_UP_S] = caught_up_s;
 	return status;
 }
 
-// Of a row's records, compaction keeps only the last. Debezium's earlier ones may have named other
-// keys, and its last may be a tombstone, which names none. A transaction's marker also leaves a gap
-// in the offsets, so this looks only at what was written before the daemon connected.
-static void check_gap(struct kafka *kafka, const struct commit_id *id) {
-	if (kafka->settings->kafka.format != FORMAT_DEBEZIUM || kafka->has_lost_to_compaction ||
+// A transaction's marker also leaves a gap in the offsets, so this looks only at what was written
+// before the daemon connected.
+static int check_gap(struct kafka *kafka, const struct commit_id *id, struct error *error) {
+	if (kafka->settings->kafka.format != FORMAT_DEBEZIUM ||
 	    id->sequence <= position_find(&kafka->read, id->partition)->sequence + 1 ||
-	    !position_has(&kafka->source->end, id) || tombstone_life_ms(kafka) == RETAINED_FOR_EVER)
-		return;
-	kafka->has_lost_to_compaction = true;
-	loss_note(&kafka->collector.loss, ALL_KEYS,
-		  "compaction has removed records of partition %u", id->partition);
+	    !position_has(&kafka->source->end, id))
+		return 0;
+	struct loss loss = {0};
+	compaction_check_gap(&kafka->compaction, id->partition, &loss);
+	return loss.happened ? losses_flush(kafka->source->queues, &loss, NULL, error) : 0;
 }
 
 static int take_record(struct kafka *kafka, const rd_kafka_message_t *record,
 		       const struct commit_id *id, struct error *error) {
 	struct queues *queues = kafka->source->queues;
+	int status = check_gap(kafka, id, error);
+	if (status < 0)
+		return status;
 	queues->counters->commits_total++;
+	kafka->has_read = true;
 	record_collect(kafka->settings, record, &kafka->collector);
-	check_gap(kafka, id);
 	bool has_moved = kafka->tracks_keys &&
 			 moved_keys_add(&kafka->moved_keys,
 					(struct span){record->key, record->key_len}, id->partition);
-	int status = dispatch_changes(queues, &kafka->collector, id, has_moved, error);
+	status = dispatch_changes(queues, &kafka->collector, id, has_moved, error);
 	if (status == 0 && !kafka->verifies_mark) {
 		kafka->mark.numbers[MARK_PARTITION] = id->partition;
 		kafka->mark.numbers[MARK_SEQUENCE] = id->sequence;
@@ -250,9 +235,6 @@ static int take_message(struct kafka *kafka, const rd_kafka_message_t *message,
 	int status = is_end ? 0 : take_record(kafka, message, &id, error);
 	if (status < 0)
 		return status;
-	uint64_t *at_end_s = &kafka->at_end_s[id.partition];
-	if (is_end || *at_end_s == UINT64_MAX)
-		*at_end_s = is_end ? UINT64_MAX : clock_wall_ms() / 1000;
 	position_set(&kafka->read, id);
 	return 0;
 }
@@ -265,11 +247,9 @@ static void advance(struct kafka *kafka) {
 		kafka->tracks_keys = false;
 		moved_keys_free(&kafka->moved_keys);
 	}
-	uint32_t idle_count = 0;
-	while (idle_count < kafka->partitions && kafka->at_end_s[idle_count] == UINT64_MAX)
-		idle_count++;
-	if (idle_count == kafka->partitions)
+	if (!kafka->has_read && position_covers(&kafka->read, &kafka->compaction.ends))
 		source->queues->counters->source_lag_seconds = 0;
+	kafka->has_read = false;
 	if (kafka->tracks_keys)
 		return;
 	position_copy(&source->place.position, &kafka->read);
@@ -297,7 +277,8 @@ static int assign(struct kafka *kafka, struct error *error) {
 	for (uint32_t partition = 0; partition < kafka->partitions; partition++)
 		if (position_find(&kafka->read, partition) == NULL)
 			position_set(&kafka->read, offset_id(partition, 0));
-	if (!position_covers(&source->end, &kafka->read))
+	if (!position_covers(&source->end, &kafka->read) ||
+	    !position_covers(&source->end, &source_furthest(source)->position))
 		return error_set(
 			error, SOURCE_OTHER_LOG,
 			"topic %s ends before the saved position: it was made anew or cut short",
@@ -324,7 +305,7 @@ static int check_topic(struct kafka *kafka, struct error *error) {
 	kafka->failed_checks = count < 0 ? kafka->failed_checks + 1 : 0;
 	if (count < 0 && kafka->failed_checks > 1)
 		return count;
-	return check_compaction(kafka, error);
+	return check_age(kafka, error);
 }
 
 static int do_what_is_due(struct kafka *kafka, struct error *error) {
@@ -361,6 +342,9 @@ static int kafka_follow(struct source *source, struct error *error) {
 		if (status < 0)
 			break;
 	}
+	// Or a daemon that runs only briefly each time would never count as caught up.
+	if (status == 0)
+		status = check_age(kafka, error);
 	if (status != SOURCE_OTHER_LOG)
 		advance(kafka);
 	return status;

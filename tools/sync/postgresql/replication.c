@@ -62,6 +62,7 @@ static uint64_t lsn_in(const struct connection *connection, int column) {
 		       : 0;
 }
 
+// This waits for the transactions that are open, and fails at the statement's timeout.
 static int create_slot(struct replication *replication, const char *name, struct error *error) {
 	int status = connection_query(
 		&replication->queries,
@@ -69,10 +70,8 @@ static int create_slot(struct replication *replication, const char *name, struct
 		PARAMETERS(name), error);
 	if (status < 0) {
 		struct error cause = *error;
-		return error_set(error, status,
-				 "cannot create the slot %s, which waits for open transactions to "
-				 "end: %.300s",
-				 name, cause.text);
+		return error_set(error, status, "cannot create the slot %s: %.300s", name,
+				 cause.text);
 	}
 	log_info("created the replication slot %s", name);
 	replication->slot_is_new = true;
@@ -85,13 +84,14 @@ static int create_slot(struct replication *replication, const char *name, struct
 static int find_slot(struct replication *replication, struct error *error) {
 	const char *name = replication->parser.settings->database.slot;
 	struct connection *queries = &replication->queries;
-	int count = connection_query(queries,
-				     "SELECT confirmed_flush_lsn, plugin = 'pgoutput' AND database "
-				     "= current_database(), "
-				     "wal_status = 'lost' OR to_jsonb(s) ->> 'conflicting' = "
-				     "'true' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL "
-				     "FROM pg_replication_slots s WHERE slot_name = $1",
-				     PARAMETERS(name), error);
+	int count = connection_query(
+		queries,
+		"SELECT confirmed_flush_lsn, plugin = 'pgoutput' AND database "
+		"= current_database(), "
+		"wal_status = 'lost' OR to_jsonb(s) ->> 'conflicting' = "
+		"'true' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL, active "
+		"FROM pg_replication_slots s WHERE slot_name = $1",
+		PARAMETERS(name), error);
 	if (count <= 0)
 		return count < 0 ? count : create_slot(replication, name, error);
 	if (!connection_is_true(queries, 0, 1))
@@ -99,6 +99,10 @@ static int find_slot(struct replication *replication, struct error *error) {
 			error, -EINVAL,
 			"the slot %s is for another database or program; choose another slot",
 			name);
+	if (replication->source->is_first_run && connection_is_true(queries, 0, 3))
+		return error_set(error, -EINVAL,
+				 "another daemon is using the slot %s; give this one its own slot",
+				 name);
 	replication->slot_lsn = lsn_in(queries, 0);
 	if (!connection_is_true(queries, 0, 2))
 		return 0;
@@ -226,7 +230,7 @@ static int queue_changes(struct replication *replication, struct error *error) {
 			replication->source->queues, collector,
 			&(struct commit_id){.sequence = replication->parser.commit_lsn + 1}, false,
 			error);
-	buffer_truncate(&collector->changes, 0);
+	collector_clear(collector);
 	return status;
 }
 
@@ -329,11 +333,12 @@ static int receive(struct replication *replication, struct error *error) {
 // The server would start at the slot without a word if that is ahead of what we ask for.
 static int check_place(struct replication *replication, struct error *error) {
 	struct source *source = replication->source;
-	const struct log_mark *mark = &source->place.mark;
+	const struct log_place *furthest = source_furthest(source);
+	const struct log_mark *mark = &furthest->mark;
 	uint64_t lsn = lsn_of(&source->place.position);
 	if ((mark->numbers[MARK_SYSTEM_ID] != 0 &&
 	     memcmp(mark, &replication->mark, sizeof(*mark)) != 0) ||
-	    lsn > lsn_of(&source->end))
+	    lsn_of(&furthest->position) > lsn_of(&source->end))
 		return error_set(error, SOURCE_OTHER_LOG,
 				 "the WAL is not the one that was read: the server was promoted, "
 				 "restored or replaced");
@@ -341,7 +346,8 @@ static int check_place(struct replication *replication, struct error *error) {
 	    (replication->slot_is_new && lsn != lsn_of(&source->fallback)))
 		return error_set(error, SOURCE_GAP,
 				 "the slot %s no longer has what follows the saved position: it "
-				 "was dropped, or fell behind by more than max_slot_wal_keep_size",
+				 "was dropped, was used by another daemon, or fell behind by more "
+				 "than max_slot_wal_keep_size",
 				 replication->parser.settings->database.slot);
 	source->place.mark = replication->mark;
 	queues_advance(source->queues, &source->place);

@@ -31,6 +31,8 @@ static const char server_problems[] =
 	"  HAVING count(*) >= current_setting('max_replication_slots')::int "
 	"UNION ALL SELECT false, 'the server allows no replication, and then needs a restart; run: ' || "
 	"  'ALTER SYSTEM SET max_wal_senders = 10' WHERE current_setting('max_wal_senders') = '0' "
+	"UNION ALL SELECT false, 'only from version 16 can a standby be followed; name its primary' "
+	"  WHERE pg_is_in_recovery() AND current_setting('server_version_num')::int < 160000 "
 	"UNION ALL SELECT true, format('the publication is missing; run: ' || "
 	"  'CREATE PUBLICATION %I WITH (publish_via_partition_root)', $2::text) "
 	"  WHERE NOT EXISTS (SELECT FROM pg_publication WHERE pubname = $2::text) "
@@ -38,9 +40,12 @@ static const char server_problems[] =
 	"  'SET (publish = ''insert, update, delete, truncate'')', pubname) FROM pg_publication "
 	"  WHERE pubname = $2::text AND NOT (pubinsert AND pubupdate AND pubdelete AND pubtruncate) ";
 
-static const char retained_bytes[] =
-	"SELECT round(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() "
-	"  ELSE pg_current_wal_lsn() END - restart_lsn) FROM pg_replication_slots WHERE slot_name = $1 ";
+// The end of the WAL, how much the slot keeps, and whether that is over half of what it may.
+static const char wal_state[] =
+	"SELECT lsn, round(lsn - restart_lsn), safe_wal_size < lsn - restart_lsn "
+	"FROM (SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() "
+	"  ELSE pg_current_wal_flush_lsn() END AS lsn) wal "
+	"LEFT JOIN pg_replication_slots ON slot_name = $1 ";
 
 // $1 is the publication, and then come a rule's schema, table and columns. `part` has the table and
 // its partitions.
@@ -59,7 +64,7 @@ static const char table_problems[] =
 	ABOUT_TABLE
 	", published AS (SELECT to_jsonb(t) AS entry FROM pg_publication_tables t "
 	"  WHERE pubname = $1::text AND schemaname = $2::text AND tablename = $3::text) "
-	"SELECT false, format('there is no table %s.%s; write it as the catalog does', $2, $3) "
+	"SELECT true, format('there is no table %s.%s; write it as the catalog does', $2, $3) "
 	"  WHERE NOT EXISTS (SELECT FROM root) "
 	"UNION ALL SELECT true, format('%s is not a logged table; give rules to those under it', name) "
 	"  FROM part WHERE relkind NOT IN ('r', 'p') OR relpersistence <> 'p' "
@@ -121,14 +126,15 @@ static int add_problems(struct connection *connection, const char *sql,
 	return MIN(count, 0);
 }
 
-// Leaves the number as it is if the query gives none.
-static int query_number(struct connection *connection, const char *sql,
-			const char *const *parameters, uint64_t *number, struct error *error) {
-	int count = connection_query(connection, sql, parameters, error);
-	uint64_t found;
-	if (count > 0 && span_to_unsigned(connection_value(connection, 0, 0), &found))
-		*number = found;
-	return MIN(count, 0);
+static int check_wal(struct connection *connection, const char *slot, struct findings *findings,
+		     struct error *error) {
+	int status = connection_query(connection, wal_state, PARAMETERS(slot), error);
+	if (status <= 0)
+		return status;
+	position_parse(&findings->end, SOURCE_POSTGRESQL, connection_value(connection, 0, 0));
+	span_to_unsigned(connection_value(connection, 0, 1), &findings->retained_wal_bytes);
+	findings->is_near_log_limit = connection_is_true(connection, 0, 2);
+	return 0;
 }
 
 static int check_table(struct connection *connection, const char *publication,
@@ -142,9 +148,12 @@ static int check_table(struct connection *connection, const char *publication,
 	if (status == 0 && rule->bootstrap)
 		status = add_problems(connection, bootstrap_problems, parameters, rule->index,
 				      findings, error);
-	return status < 0 ? status
-			  : query_number(connection, table_state, parameters,
-					 &findings->tables.of[rule->index], error);
+	if (status == 0)
+		status = connection_query(connection, table_state, parameters, error);
+	if (status > 0)
+		span_to_unsigned(connection_value(connection, 0, 0),
+				 &findings->tables.of[rule->index]);
+	return MIN(status, 0);
 }
 
 int postgresql_check(const struct sync_settings *settings, struct findings *findings,
@@ -158,12 +167,11 @@ int postgresql_check(const struct sync_settings *settings, struct findings *find
 		status = add_problems(&connection, server_problems,
 				      PARAMETERS(database->slot, database->publication), ALL_KEYS,
 				      findings, error);
-	if (status == 0)
-		status = query_number(&connection, retained_bytes, PARAMETERS(database->slot),
-				      &findings->retained_wal_bytes, error);
 	for (size_t i = 0; i < settings->rule_count && status == 0; i++)
 		status = check_table(&connection, database->publication, settings->rules[i],
 				     findings, error);
+	if (status == 0)
+		status = check_wal(&connection, database->slot, findings, error);
 	connection_close(&connection);
 	return status;
 }
