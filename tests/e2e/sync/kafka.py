@@ -83,7 +83,7 @@ class Topic:
         library.rd_kafka_conf_set(settings, b"log_level", b"0", None, 0)
         self.handle = c_void_p(library.rd_kafka_new(0, settings, None, 0))
         self.cluster = c_void_p(library.rd_kafka_mock_cluster_new(self.handle, brokers))
-        assert library.rd_kafka_mock_topic_create(self.cluster, b"changes", partitions, brokers) == 0
+        assert not library.rd_kafka_mock_topic_create(self.cluster, b"changes", partitions, brokers)
         self.brokers = library.rd_kafka_mock_cluster_bootstraps(self.cluster).decode()
         self.producer = confluent_kafka.Producer({"bootstrap.servers": self.brokers,
                                                   "log_level": 0, "linger.ms": linger_ms})

@@ -106,7 +106,8 @@ static int read_chunk(void *context, struct scan *scan, uint64_t limit, struct e
 	}
 	buffer_append_format(&reader->sql, " LIMIT %" PRIu64, limit);
 	int status = database_query(database, buffer_span(&reader->sql), error);
-	for (uint64_t count = 1; status == 0 && database->row != NULL; database_next_row(database)) {
+	for (uint64_t count = 1; status == 0 && database->row != NULL;
+	     database_next_row(database)) {
 		const unsigned long *lengths = mysql_fetch_lengths(database->result);
 		struct span row[RULE_COLUMN_LIMIT];
 		for (size_t i = 0; i < reader->rule->column_count; i++)
