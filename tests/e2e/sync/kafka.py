@@ -70,7 +70,9 @@ class _Describer(socketserver.ThreadingTCPServer):
                     _send(client, request[4:8] + self._describe(version))
                 else:
                     _send(broker, request)
-                    _send(client, self._amend(api, version, _receive(broker)))
+                    if not (reply := _receive(broker)):
+                        return
+                    _send(client, self._amend(api, version, reply))
 
 
 class Topic:

@@ -19,7 +19,7 @@ from .databases import ERRORS, query
 from .rig import USERS, running
 
 ROWS = 300
-SECONDS = float(os.environ.get("MEMLANE_SYNC_SECONDS", 5))
+SECONDS = float(os.environ.get("MEMLANE_SYNC_SECONDS", 8))
 SEED = int(os.environ.get("MEMLANE_SYNC_SEED", 9))
 # A reader's transaction lasts far less than this.
 FLAGS = "--second-delete", 2
@@ -99,6 +99,11 @@ def test_cache_agrees_with_the_database_after_random_kills(database, filled):
     def reload_daemon():
         daemons[-1].send_signal(signal.SIGHUP)
 
+    def await_save():
+        """Without new positions, each start would delete every key again and hide any fault."""
+        before = region.position()["resume"]
+        daemons[-1].wait_for(lambda: region.position()["resume"] != before, "a new position")
+
     with load(region, database, SECONDS):
         end, rounds = time.monotonic() + SECONDS, 0
         while rounds == 0 or time.monotonic() < end:
@@ -110,11 +115,13 @@ def test_cache_agrees_with_the_database_after_random_kills(database, filled):
                 fault()
                 region.revive(victim)
             rounds += 1
+            await_save()
+        await_save()
     daemons[-1].kill()
     log = region.drain() + "".join(daemon.log for daemon in daemons)
     wrong, cached = region.differences(database, ROWS)
     print(f"{rounds} rounds of 8 faults; {cached} values are cached")
-    assert wrong == [] and cached > 0
+    assert wrong == [] and cached > ROWS / 4
     assert "lost" not in log, "a flush would hide a change that was missed"
 
 

@@ -16,8 +16,8 @@ enum finding_kind {
 	FINDING_HIDES, // keys can go stale with no trace in the log
 };
 
-// For each rule and for ALL_KEYS: one of these two, or else a hash of whatever must stay the same
-// if the log is to have shown every change since the last check.
+// For each rule and for ALL_KEYS: one of the first two, or else a hash of whatever must stay the
+// same if the log is to have shown every change since the last check.
 enum table_state {
 	TABLE_UNCHECKED,
 	TABLE_HIDDEN,
