@@ -146,11 +146,9 @@ struct flush_log {
 
 static void log_flush(struct flush_log *log, const char *command, const struct peer *peer,
 		      struct span details) {
-	for (size_t i = 0; !log_limit_allows(&log->limits[i]);) {
-		if (++i == FLUSH_LOG_LINES) {
-			log->unlogged++;
-			return;
-		}
+	if (!log_limits_allow(log->limits, FLUSH_LOG_LINES)) {
+		log->unlogged++;
+		return;
 	}
 	char storage[128];
 	struct buffer more = buffer_fixed(storage, sizeof(storage));

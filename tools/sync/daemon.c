@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Copyright (c) 2026 The memlane authors
 
-//   source (binlog/, postgresql/, kafka/) -> core/rule.c -> delivery/dispatch.c ->
-//   delivery/sender.c
+//   a source's driver -> core/rule.c -> delivery/dispatch.c -> delivery/sender.c -> caches
 //
 // There are five threads. One follows the log, one checks the source's settings, one scans tables,
 // one saves the position, and the main thread talks to the caches. delivery/queues.h describes the
@@ -38,11 +37,11 @@ struct daemon {
 	struct queues queues;
 	struct checkpoint checkpoint;
 	struct source source;
-	bool is_connected; // when the source's thread starts
-	uint64_t
-		commits_at_loss; // plus 1, at the last loss of the log; the source's thread uses it
-	struct log_limit announcements;
 	_Atomic bool has_checked; // the thread of the checks sets it
+
+	// Only the source's thread uses these.
+	uint64_t commits_at_loss; // at the last loss of the log; UINT64_MAX before the first
+	struct log_limit announcements;
 
 	// Only the checkpoint's thread uses these.
 	struct position drain_target; // the end of the log when the daemon started
@@ -82,9 +81,9 @@ static int follow_once(struct daemon *daemon, struct error *error) {
 				 outcome == SOURCE_OTHER_LOG, error);
 	// Without a pause, a log that fails at every place would have the servers flushed without
 	// end.
-	if (daemon->commits_at_loss == queues->counters->commits_total + 1)
+	if (daemon->commits_at_loss == queues->counters->commits_total)
 		sleep_unless_shutdown(&queues->shutdown, RECONNECT_MS);
-	daemon->commits_at_loss = queues->counters->commits_total + 1;
+	daemon->commits_at_loss = queues->counters->commits_total;
 	return status;
 }
 
@@ -97,8 +96,8 @@ static void *run_source_thread(void *context) {
 	struct shutdown *stop = &daemon->queues.shutdown;
 	struct log_limit warnings = {0};
 	struct error error;
-	int status =
-		daemon->is_connected ? 0 : daemon->setup->driver->connect(&daemon->source, &error);
+	bool is_connected = daemon->source.state != NULL;
+	int status = is_connected ? 0 : daemon->setup->driver->connect(&daemon->source, &error);
 	while (!stop->requested && (status == 0 || may_try_again(daemon, status))) {
 		if (status == 0) {
 			status = follow_once(daemon, &error);
@@ -337,7 +336,6 @@ static int start_first_run(struct daemon *daemon, struct error *error) {
 	if (status == 0)
 		status = daemon->setup->driver->connect(source, error);
 	source->is_first_run = false;
-	daemon->is_connected = true;
 	if (status < 0)
 		return status;
 	position_copy(&source->place.position, &source->fallback);
@@ -348,8 +346,9 @@ static int start_first_run(struct daemon *daemon, struct error *error) {
 // Only --drain gives up on a source that is away, or that refuses us.
 static int start_later_run(struct daemon *daemon, struct error *error) {
 	log_place_copy(&daemon->source.place, &daemon->queues.queued.place);
-	daemon->is_connected = daemon->setup->settings.drain;
-	return daemon->is_connected ? daemon->setup->driver->connect(&daemon->source, error) : 0;
+	return daemon->setup->settings.drain
+		       ? daemon->setup->driver->connect(&daemon->source, error)
+		       : 0;
 }
 
 static int open_source(struct daemon *daemon, struct error *error) {
@@ -401,6 +400,7 @@ int daemon_run(struct daemon_process *process, struct setup *setup, struct error
 		return error_set(error, -ENOMEM, "out of memory");
 	daemon->process = process;
 	daemon->setup = setup;
+	daemon->commits_at_loss = UINT64_MAX;
 	int status = open_daemon(daemon, error);
 	if (status == 0)
 		status = run_threads(daemon, error);

@@ -8,6 +8,7 @@
 #include "common/base/macros.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 PRINTF_LIKE(2) void log_line(const char *severity, const char *format, ...);
@@ -28,3 +29,11 @@ struct log_limit {
 // True at most once in five seconds. False while the log's reader has stalled, so that no client
 // can make a thread wait for it.
 bool log_limit_allows(struct log_limit *limit);
+
+// The same for a message that may come `count` times in those five seconds.
+static inline bool log_limits_allow(struct log_limit *limits, size_t count) {
+	for (size_t i = 0; i < count; i++)
+		if (log_limit_allows(&limits[i]))
+			return true;
+	return false;
+}

@@ -14,7 +14,6 @@
 
 #include <stdlib.h>
 
-#define VISIBILITY_PAUSE_LIMIT_US 20000
 #define IDLE_CHECK_MS 1000
 #define DURABLE_CONDITION "@@sync_binlog = 1 AND @@innodb_flush_log_at_trx_commit IN (1, 3)"
 // A transaction with more changes than this is queued in parts.
@@ -61,22 +60,19 @@ static int check_not_reset(struct binlog *binlog, struct error *error) {
 // A commit is logged before queries can see it, by whole seconds under semi-synchronous
 // replication. After a delete in between, a reader would put the old row back in the cache.
 static int await_visibility(struct binlog *binlog, struct error *error) {
-	for (useconds_t pause_us = 0;
-	     !binlog->dialect->is_visible(&binlog->visible, &binlog->parser);
-	     pause_us = MIN(2 * pause_us + 100, VISIBILITY_PAUSE_LIMIT_US)) {
-		if (pause_us > 0)
-			usleep(pause_us);
-		if (binlog->source->queues->shutdown.requested)
-			return -ECANCELED;
-		int status =
-			binlog->dialect->query_visible(&binlog->queries, &binlog->visible, error);
+	useconds_t pause_us = 0;
+	int status = 0;
+	while (status == 0 && !binlog->dialect->is_visible(&binlog->visible, &binlog->parser)) {
+		bool is_late = pause_us == VISIBILITY_PAUSE_LIMIT_US;
+		status = source_pause_for_commit(binlog->source, &pause_us);
+		if (status == 0)
+			status = binlog->dialect->query_visible(&binlog->queries, &binlog->visible,
+								error);
 		// If the log was reset after the commit was read, that may never become visible.
-		if (status == 0 && pause_us == VISIBILITY_PAUSE_LIMIT_US)
+		if (status == 0 && is_late)
 			status = check_not_reset(binlog, error);
-		if (status < 0)
-			return status;
 	}
-	return 0;
+	return status;
 }
 
 static int query_variables(struct binlog *binlog, struct error *error) {
@@ -151,8 +147,7 @@ static int take_loss(struct binlog *binlog, struct error *error) {
 
 static int queue_changes(struct binlog *binlog, const struct collector *collector, bool as_deletes,
 			 struct error *error) {
-	if (collector->changes.length == 0 && !collector->changes.overflowed &&
-	    !collector->loss.happened)
+	if (collector_is_empty(collector))
 		return 0;
 	int status = await_visibility(binlog, error);
 	return status < 0 ? status

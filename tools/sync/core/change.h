@@ -62,6 +62,11 @@ struct collector {
 struct collector collector_make(struct sync_counters *counters);
 void collector_free(struct collector *collector);
 
+static inline bool collector_is_empty(const struct collector *collector) {
+	return collector->changes.length == 0 && !collector->changes.overflowed &&
+	       !collector->loss.happened;
+}
+
 // Drops what has been collected.
 void collector_clear(struct collector *collector);
 

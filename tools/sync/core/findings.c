@@ -27,7 +27,6 @@ void findings_add(struct findings *findings, enum finding_kind kind, size_t rule
 	vsnprintf(line.text, sizeof(line.text), format, arguments);
 	va_end(arguments);
 	buffer_append(&findings->lines, (struct span){line.text, strlen(line.text) + 1});
-	findings->count++;
 	findings->fault_count += kind != FINDING_ADVICE;
 	if (kind == FINDING_HIDES)
 		loss_note(&findings->hidden, rule_index, "%s", line.text);

@@ -29,8 +29,7 @@ struct table_states {
 
 struct findings {
 	struct buffer lines; // each names a problem and how to mend it, and ends in NUL
-	size_t count;
-	size_t fault_count; // those that are more than advice
+	size_t fault_count; // of the lines that are more than advice
 	struct loss hidden;
 	struct table_states tables;
 	uint64_t stuck_partitions;

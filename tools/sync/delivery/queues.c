@@ -94,10 +94,7 @@ int queues_apply_loss_policy(struct queues *queues, struct error cause, const ch
 				 "%.400s; run once with --on-loss flush to flush what may be stale",
 				 cause.text);
 	queues->counters->losses_total++;
-	size_t line = 0;
-	while (line < LOSS_LOG_LINES && !log_limit_allows(&queues->loss_warnings[line]))
-		line++;
-	if (line < LOSS_LOG_LINES)
+	if (log_limits_allow(queues->loss_warnings, LOSS_LOG_LINES))
 		log_warning("changes are lost, so %s will be flushed: %s", what, cause.text);
 	return 0;
 }

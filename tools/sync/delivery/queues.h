@@ -51,7 +51,8 @@ struct queues {
 	bool is_behind_earlier_run;
 	struct log_place furthest;
 	// A flush for a check's finding must be repeated until the reader has come this far, since
-	// older values from the log can follow it. The thread of the checks writes these two.
+	// older values from the log can follow it. The thread of the checks writes these two, and
+	// the source's ends the wait if the log is replaced.
 	bool awaits_reader;
 	struct position awaited;
 	struct position saved; // the position file's `resume`; the checkpoint writes it

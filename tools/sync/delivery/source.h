@@ -21,7 +21,7 @@ struct source {
 	struct queues *queues;
 	struct log_place place; // from where to read next
 	bool is_first_run; // so `place` is empty
-	void *state; // the driver's
+	void *state; // the driver's, from connect() until disconnect(); otherwise NULL
 	struct position queued_before; // the driver's too, and kept from one connection to the next
 
 	// connect() sets these.
@@ -32,6 +32,18 @@ struct source {
 // The furthest that the log has been read, by this run or an earlier one.
 static inline const struct log_place *source_furthest(const struct source *source) {
 	return source->queues->is_behind_earlier_run ? &source->queues->furthest : &source->place;
+}
+
+#define VISIBILITY_PAUSE_LIMIT_US 20000
+
+// Call it before each try to see a commit that queries may not see yet, with a `pause_us` that
+// starts at 0. Most show at once, so the pause grows from nothing. Returns -ECANCELED if the daemon
+// stops.
+static inline int source_pause_for_commit(const struct source *source, useconds_t *pause_us) {
+	if (*pause_us > 0)
+		usleep(*pause_us);
+	*pause_us = MIN(2 * *pause_us + 100, VISIBILITY_PAUSE_LIMIT_US);
+	return source->queues->shutdown.requested ? -ECANCELED : 0;
 }
 
 struct source_driver {

@@ -16,7 +16,6 @@
 #include <poll.h>
 #include <stdlib.h>
 
-#define VISIBILITY_PAUSE_LIMIT_US 20000
 #define POLL_MS 100
 #define BUSY_PACKETS_PER_MS 32
 #define STATUS_INTERVAL_MS 1000
@@ -197,29 +196,29 @@ static bool is_visible(const struct replication *replication) {
 		snapshot_shows(connection_value(&replication->queries, 0, 0), parser->xid));
 }
 
+static int take_snapshot(struct replication *replication, struct error *error) {
+	int status = connection_query(&replication->queries, "SELECT pg_current_snapshot()", NULL,
+				      error);
+	replication->snapshot_ms = clock_steady_ms();
+	return status < 0 ? status
+			  : send_status_if_due(replication, replication->snapshot_ms, error);
+}
+
 // After a delete that came before its commit was visible, a reader would put the old row back.
 static int await_visibility(struct replication *replication, struct error *error) {
-	for (useconds_t pause_us = 0; !is_visible(replication);
-	     pause_us = MIN(2 * pause_us + 100, VISIBILITY_PAUSE_LIMIT_US)) {
-		if (pause_us > 0)
-			usleep(pause_us);
-		if (replication->source->queues->shutdown.requested)
-			return -ECANCELED;
-		int status = connection_query(&replication->queries, "SELECT pg_current_snapshot()",
-					      NULL, error);
-		replication->snapshot_ms = clock_steady_ms();
-		if (status >= 0)
-			status = send_status_if_due(replication, replication->snapshot_ms, error);
-		if (status < 0)
-			return status;
+	useconds_t pause_us = 0;
+	int status = 0;
+	while (status == 0 && !is_visible(replication)) {
+		status = source_pause_for_commit(replication->source, &pause_us);
+		if (status == 0)
+			status = take_snapshot(replication, error);
 	}
-	return 0;
+	return status;
 }
 
 static int queue_changes(struct replication *replication, struct error *error) {
 	struct collector *collector = &replication->parser.collector;
-	if (collector->changes.length == 0 && !collector->changes.overflowed &&
-	    !collector->loss.happened)
+	if (collector_is_empty(collector))
 		return 0;
 	// The slot, from which a catch-up reads, may be behind the position.
 	bool is_new =
